@@ -1,0 +1,3 @@
+module clustercerts
+
+go 1.26
