@@ -1,0 +1,38 @@
+#!/bin/bash
+# Builds the modules into library/: one binary for each of ARCHES (default "amd64 arm64";
+# "native" means this machine's), their checksums, and a link for each module's name.
+set -euo pipefail
+
+cd "$(dirname "$0")/.."
+if ! command -v go >/dev/null; then
+  echo "cannot build the modules in $PWD: go is not on the PATH" >&2
+  echo "hint: install Go, or use the collection tarball, which holds the binaries" >&2
+  exit 1
+fi
+
+version=$(sed -n 's/^version: *//p' galaxy.yml | tr -d "\"'")
+native=$(go env GOHOSTARCH)
+arches=${ARCHES:-amd64 arm64}
+
+# Several playbook runs may ask for a build at once.
+mkdir -p library
+exec {lock}<library
+if command -v flock >/dev/null; then flock "$lock"; fi
+
+for arch in ${arches//native/$native}; do
+  CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false \
+    -ldflags "-s -w -buildid= -X main.version=$version" -o "library/clustercerts-linux-$arch" ./modules
+done
+
+cd library
+if command -v sha256sum >/dev/null; then sum=(sha256sum); else sum=(shasum -a 256); fi
+"${sum[@]}" clustercerts-linux-* >SHA256SUMS.new
+mv SHA256SUMS.new SHA256SUMS
+
+binary=clustercerts-linux-$native
+if [[ $(go env GOHOSTOS) == linux && -x $binary ]]; then
+  modules=$("./$binary" modules)
+  for module in $modules; do
+    [[ $(readlink "$module") == "$binary" ]] || ln -sf "$binary" "$module"
+  done
+fi

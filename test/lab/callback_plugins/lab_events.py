@@ -1,0 +1,47 @@
+"""Records each task's outcome and the recap as JSON lines in $LAB_EVENTS."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.plugins.callback import CallbackBase
+
+
+def plain(value: object) -> object:
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def record(**fields: object) -> None:
+    with open(os.environ["LAB_EVENTS"], "a") as events:
+        events.write(json.dumps(fields, default=plain) + "\n")
+
+
+def record_task(outcome: Any, status: str) -> None:
+    task = outcome._task
+    record(
+        name=task.name or task.action,
+        action=task.action,
+        path=task.get_path(),
+        host=outcome._host.name,
+        status=status,
+        result=outcome._result,
+    )
+
+
+class CallbackModule(CallbackBase):  # type: ignore[misc]
+    CALLBACK_VERSION = 2.0
+    CALLBACK_TYPE = "aggregate"
+    CALLBACK_NAME = "lab_events"
+
+    def v2_runner_on_ok(self, result: Any) -> None:
+        record_task(result, "changed" if result.is_changed() else "ok")
+
+    def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        record_task(result, "ignored" if ignore_errors else "failed")
+
+    def v2_runner_on_unreachable(self, result: Any) -> None:
+        record_task(result, "unreachable")
+
+    def v2_playbook_on_stats(self, stats: Any) -> None:
+        record(recap={host: stats.summarize(host) for host in stats.processed})
