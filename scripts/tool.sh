@@ -5,6 +5,7 @@
 #   dev                           pytest, Molecule, the linters and the type checker
 #   collections                   the Ansible collections that Kubespray needs
 #   etcd/3.4|3.5|3.6|3.7          etcd, etcdctl and (from 3.5) etcdutl
+#   writer                        test/writer, built
 #   kubernetes                    kubeadm, kubelet, kubectl and the control plane
 #   host-image                    the root file system of the test hosts (needs root)
 #
@@ -69,6 +70,8 @@ build_etcd() {
   mv "$dir/server" "$dir/etcd"
 }
 
+build_writer() { CGO_ENABLED=0 go build -C "$root/test/writer" -trimpath -ldflags '-s -w' -o "$dir/writer"; }
+
 # Installing these packages would start an etcd service on this machine.
 unpack_etcd() {
   have apt-get || die "it comes from Debian 12's packages, and apt-get is not installed" "test the other versions"
@@ -99,6 +102,7 @@ case $name in
   collections) recipe="fetch_collections ansible==12.0.0" ;;
   etcd/3.4) recipe="unpack_etcd etcd-server=3.4.* etcd-client=3.4.*" ;;
   etcd/3.[567]) recipe="build_etcd $(cat "$root/test/$name"/go.{mod,sum} | sha256sum)" ;;
+  writer) recipe="build_writer $(cat "$root"/test/writer/{go.mod,*.go} | sha256sum)" ;;
   kubernetes) recipe="fetch_kubernetes kubernetes-client==1.34.3 kubernetes-node==1.34.3 kubernetes-server==1.34.3" ;;
   host-image) recipe="build_image bookworm ca-certificates containerd dbus iproute2 openssh-server openssl procps
     python3 python3-apt runc sudo systemd systemd-sysv" ;;

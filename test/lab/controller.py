@@ -101,7 +101,7 @@ class Controller(ABC):
         `check` is Ansible's check mode. A failed run raises, unless `may_fail`.
         The working directory is not the project's, and has no ansible.cfg.
         """
-        command = [*self.prefix, ansible_bin() / "ansible-playbook", "-i", self.inventory_file]
+        command: list[Arg] = [*self.prefix, ansible_bin() / "ansible-playbook", "-i", self.inventory_file]
         command += [ROOT / "playbooks" / name, *args]
         if limit:
             command += ["--limit", limit]

@@ -13,6 +13,7 @@ from lab.shell import Arg, Completed, LabError, sh, wait_for
 from lab.tools import tool
 
 GATEWAY, GATEWAY6 = "192.0.2.254", "2001:db8::254"
+CERT_DIR = "/etc/ssl/etcd/ssl"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -25,6 +26,7 @@ class Host:
         self.namespace = f"{controller}-{number}"
         self.dir = lab_dir / "hosts" / str(number)
         self.root = self.dir / "root"
+        self.cert_dir = self.path(CERT_DIR)
         self._controller = controller
         self._port = f"port{number}"
         self._nspawn: subprocess.Popen[bytes] | None = None

@@ -29,7 +29,7 @@ class Run:
     def read(cls, code: int, output: str, events: Path) -> "Run":
         """Combine a finished process with what callback_plugins/lab_events.py recorded."""
         records = [json.loads(line) for line in events.read_text().splitlines()]
-        recap = next((record["recap"] for record in records if "recap" in record), {})
+        recap: dict[str, dict[str, int]] = next((record["recap"] for record in records if "recap" in record), {})
         return cls(code, output, recap, [Task(**record) for record in records if "recap" not in record])
 
     @property

@@ -17,3 +17,7 @@ def tool(name: str) -> Path:
 
 def ansible_bin() -> Path:
     return tool(f"ansible/{os.environ.get('ANSIBLE_CORE') or '2.17'}") / "bin"
+
+
+def etcd_bin(version: str | None = None) -> Path:
+    return tool(f"etcd/{version or os.environ.get('ETCD_MINOR') or '3.5'}")
