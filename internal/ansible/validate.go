@@ -1,0 +1,51 @@
+package ansible
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/go-playground/validator/v10"
+)
+
+var rules = sync.OnceValue(func() *validator.Validate {
+	v := validator.New(validator.WithRequiredStructEnabled())
+	v.RegisterTagNameFunc(OptionName)
+	v.RegisterAlias("abspath", "startswith=/")
+	return v
+})
+
+func validate(target any) error {
+	err := rules().Struct(target)
+	var broken validator.ValidationErrors
+	if !errors.As(err, &broken) {
+		return err
+	}
+	sentences := make([]string, len(broken))
+	for i, rule := range broken {
+		sentences[i] = explain(rule)
+	}
+	return errors.New(strings.Join(sentences, "; "))
+}
+
+// explain shows the value only for rules that no secret option has.
+func explain(rule validator.FieldError) string {
+	name := rule.Field()
+	switch rule.Tag() {
+	case "required", "required_without", "required_with":
+		return name + " is required"
+	case "oneof":
+		choices := strings.Fields(rule.Param())
+		given := fmt.Sprint(rule.Value())
+		return fmt.Sprintf("%s must be one of %s, not %q (did you mean %s?)", name, strings.Join(choices, ", "), given, nearest(given, choices))
+	case "min":
+		return fmt.Sprintf("%s must be at least %s", name, rule.Param())
+	case "max":
+		return fmt.Sprintf("%s must be at most %s", name, rule.Param())
+	case "abspath":
+		return fmt.Sprintf("%s must be an absolute path, not %q", name, rule.Value())
+	default:
+		return fmt.Sprintf("%s breaks the rule %s", name, strings.TrimSuffix(rule.Tag()+"="+rule.Param(), "="))
+	}
+}

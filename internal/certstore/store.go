@@ -1,0 +1,217 @@
+package certstore
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const lockWait = 60 * time.Second
+
+// Store is a locked directory. Names are plain file names within it.
+type Store struct {
+	dir   string
+	lock  *os.File
+	owner Owner
+}
+
+// Open locks dir, creating it if need be, and drops the temporary files of a
+// killed run. New files will belong to owner.
+func Open(dir string, owner Owner) (*Store, error) {
+	if err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o755); err != nil { //nolint:gosec // Parents hold no secret.
+		return nil, explain(err)
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, explain(err)
+	}
+	// Locking the directory itself leaves no lock file behind.
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, explain(err)
+	}
+	store := &Store{dir: dir, lock: lock, owner: owner}
+	if err := store.prepare(); err != nil {
+		store.Close()
+		return nil, explain(err)
+	}
+	return store, nil
+}
+
+func (s *Store) prepare() error {
+	for deadline := time.Now().Add(lockWait); ; time.Sleep(20 * time.Millisecond) {
+		err := syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Now().After(deadline) {
+			return fmt.Errorf("cannot lock %s: %w\nhint: wait for the other run to end", s.dir, err)
+		}
+	}
+	names, err := List(s.dir)
+	if err != nil {
+		return err
+	}
+	// Going by emptiness also finishes a creation that was interrupted.
+	if len(names) == 0 {
+		return errors.Join(s.lock.Chown(s.owner.UID, s.owner.GID), syncDir(filepath.Dir(filepath.Clean(s.dir))))
+	}
+	for _, name := range names {
+		if strings.HasPrefix(name, tempPrefix) {
+			if err := os.Remove(s.Path(name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Close releases the lock.
+func (s *Store) Close() { _ = s.lock.Close() }
+
+// Path is the full path of name. It cannot point outside the directory.
+func (s *Store) Path(name string) string { return filepath.Join(s.dir, filepath.Base("/"+name)) }
+
+// Write replaces or creates a file. An existing file keeps its owner, mode and
+// label; a new one gets mode. A link is replaced, never written through.
+func (s *Store) Write(name string, data []byte, mode fs.FileMode) error {
+	return s.replace(name, func(temp string) error { return s.create(temp, s.Path(name), data, mode) })
+}
+
+// StageKey stores a new key for name, without touching the key in use.
+func (s *Store) StageKey(name string, data []byte, mode fs.FileMode) error {
+	temp := s.tempPath()
+	defer removeQuietly(temp)
+	if err := s.create(temp, s.Path(name), data, mode); err != nil {
+		return explain(err)
+	}
+	return s.rename(temp, Staged(s.Path(name)))
+}
+
+// WriteWithStagedKey installs a certificate and then its staged key. All that
+// can run out of space comes first, so the two renames follow each other at once.
+func (s *Store) WriteWithStagedKey(certName string, data []byte, mode fs.FileMode, keyName string) error {
+	temp := s.tempPath()
+	defer removeQuietly(temp)
+	if err := s.create(temp, s.Path(certName), data, mode); err != nil {
+		return explain(err)
+	}
+	if err := errors.Join(s.backUp(certName), s.backUp(keyName)); err != nil {
+		return explain(err)
+	}
+	if err := os.Rename(temp, s.Path(certName)); err != nil {
+		return explain(err)
+	}
+	return s.rename(Staged(s.Path(keyName)), s.Path(keyName))
+}
+
+// CommitKey puts a staged key in place.
+func (s *Store) CommitKey(name string) error {
+	if err := s.backUp(name); err != nil {
+		return explain(err)
+	}
+	return s.rename(Staged(s.Path(name)), s.Path(name))
+}
+
+// Symlink makes name a symbolic link to target.
+func (s *Store) Symlink(name, target string) error {
+	return s.replace(name, func(temp string) error { return os.Symlink(target, temp) })
+}
+
+// HardLink makes name the same file as source, or a copy of it across file
+// systems. It takes no backup: the source's own directory has that.
+func (s *Store) HardLink(name, source string) error {
+	source, err := filepath.EvalSymlinks(source)
+	if err != nil {
+		return err
+	}
+	temp := s.tempPath()
+	defer removeQuietly(temp)
+	if err = os.Link(source, temp); errors.Is(err, syscall.EXDEV) {
+		var data []byte
+		if data, _, err = Read(source); err == nil {
+			err = s.create(temp, s.Path(name), data, 0o640)
+		}
+	}
+	if err != nil {
+		return explain(err)
+	}
+	return s.rename(temp, s.Path(name))
+}
+
+// Chmod sets a file's permissions; the name "." is the directory.
+func (s *Store) Chmod(name string, mode fs.FileMode) error {
+	return explain(os.Chmod(s.Path(name), mode))
+}
+
+// Remove deletes a file after backing it up.
+func (s *Store) Remove(name string) error {
+	if err := s.backUp(name); err != nil {
+		return explain(err)
+	}
+	return s.Discard(name)
+}
+
+// Discard deletes a file with no backup, for keys that should not be here at all.
+func (s *Store) Discard(name string) error {
+	if err := os.Remove(s.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return explain(err)
+	}
+	return s.lock.Sync()
+}
+
+func (s *Store) replace(name string, create func(temp string) error) error {
+	temp := s.tempPath()
+	defer removeQuietly(temp)
+	if err := create(temp); err != nil {
+		return explain(err)
+	}
+	if err := s.backUp(name); err != nil {
+		return explain(err)
+	}
+	return s.rename(temp, s.Path(name))
+}
+
+func (s *Store) rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return explain(err)
+	}
+	return explain(s.lock.Sync())
+}
+
+func (s *Store) tempPath() string { return s.Path(tempPrefix + rand.Text()) }
+
+// create writes a synced file at path that looks like the file at model, if there is one.
+func (s *Store) create(path, model string, data []byte, mode fs.FileMode) error {
+	return writeNew(path, data, func(file *os.File) error { return inherit(file, model, s.owner, mode) })
+}
+
+func writeNew(path string, data []byte, dress func(*os.File) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(data); err == nil {
+		err = dress(file)
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// removeQuietly is best effort: the next Open removes what it could not.
+func removeQuietly(path string) { _ = os.Remove(path) }

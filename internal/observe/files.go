@@ -1,0 +1,82 @@
+// Package observe gathers what is on a host into the values that policy judges.
+// It only reads: it takes no lock and leaves nothing behind.
+package observe
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// File observes a path and returns its content.
+func File(path string) (policy.File, []byte, error) {
+	file := policy.File{Path: path}
+	file.Link, _ = os.Readlink(path)
+	data, info, err := certstore.Read(path)
+	if info == nil || err != nil {
+		return file, nil, err
+	}
+	file.Exists, file.Mode, file.Modified = true, info.Mode().Perm(), info.ModTime()
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		file.HardLinked = stat.Nlink > 1
+	}
+	return file, data, nil
+}
+
+// Cert observes a leaf's file.
+func Cert(path string) (policy.CertFile, error) { return certFile(path, pki.ParseCerts) }
+
+// Bundle observes a CA file.
+func Bundle(path string) (policy.CertFile, error) { return certFile(path, pki.ParseBundle) }
+
+func certFile(path string, parse func([]byte) (pki.Certs, error)) (policy.CertFile, error) {
+	file, data, err := File(path)
+	if !file.Exists {
+		return policy.CertFile{File: file}, err
+	}
+	certs, err := parse(data)
+	if errors.Is(err, pki.ErrTooMany) {
+		return policy.CertFile{}, fmt.Errorf("%s holds %w\nhint: remove those that etcd does not need", path, err)
+	}
+	if err != nil {
+		file.Problem = err.Error()
+	}
+	return policy.CertFile{File: file, Certs: certs}, nil
+}
+
+// Key observes a private key's file.
+func Key(path string) (policy.KeyFile, error) {
+	file, data, err := File(path)
+	if !file.Exists {
+		return policy.KeyFile{File: file}, err
+	}
+	key, unusable := pki.ParseKey(data)
+	if unusable != nil {
+		file.Problem = unusable.Error()
+		return policy.KeyFile{File: file}, nil //nolint:nilerr // An unusable key is an observation.
+	}
+	return policy.KeyFile{File: file, ID: pki.KeyIDOf(key.Public())}, nil
+}
+
+// Pair observes a certificate, its key and any staged key.
+func Pair(certPath, keyPath string) (policy.Pair, error) {
+	cert, certErr := Cert(certPath)
+	key, keyErr := Key(keyPath)
+	staged, stagedErr := Key(certstore.Staged(keyPath))
+	return policy.Pair{Cert: cert, Key: key, Staged: staged.ID}, FirstError(certErr, keyErr, stagedErr)
+}
+
+// FirstError returns the first failure, since the others usually repeat its cause.
+func FirstError(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+// Package service finds running processes and restarts units. It reads /proc,
+// so it sees a process the same way under systemd, Docker or a kubelet.
+package service
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Process is a running program.
+type Process struct {
+	PID     int
+	Started time.Time
+	Args    []string
+}
+
+// Named returns the live processes of a program.
+func Named(program string) []Process {
+	const commLength = 15
+	program = program[:min(len(program), commLength)]
+	entries, _ := os.ReadDir("/proc")
+	var processes []Process
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if process, name := inspect(pid); name == program {
+				cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+				process.Args = strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
+				processes = append(processes, process)
+			}
+		}
+	}
+	return processes
+}
+
+// inspect returns no name for a process that has ended.
+func inspect(pid int) (Process, string) {
+	const startField, tick = 19, 10 * time.Millisecond
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	open, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+	fields := strings.Fields(string(stat[end+1:]))
+	if open < 0 || end < open || len(fields) <= startField || fields[0] == "Z" {
+		return Process{}, ""
+	}
+	ticks, err := strconv.ParseInt(fields[startField], 10, 64)
+	var uptime unix.Timespec
+	if err != nil || unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
+		return Process{}, ""
+	}
+	age := time.Duration(uptime.Nano()) - time.Duration(ticks)*tick
+	return Process{PID: pid, Started: time.Now().Round(0).Add(-age)}, string(stat[open+1 : end])
+}
+
+// Listening returns the process of a program that accepts connections at address.
+func Listening(program string, address netip.AddrPort) (Process, bool) {
+	sockets := slices.Concat(listeners("/proc/net/tcp", address), listeners("/proc/net/tcp6", address))
+	if len(sockets) == 0 {
+		return Process{}, false
+	}
+	for _, process := range Named(program) {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", process.PID))
+		for _, descriptor := range descriptors {
+			if target, _ := os.Readlink(descriptor); slices.Contains(sockets, target) {
+				return process, true
+			}
+		}
+	}
+	return Process{}, false
+}
+
+func listeners(table string, address netip.AddrPort) []string {
+	const localField, stateField, inodeField, listen = 1, 3, 9, "0A"
+	file, err := os.Open(table)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	var sockets []string
+	lines := bufio.NewScanner(file)
+	for lines.Scan(); lines.Scan(); {
+		fields := strings.Fields(lines.Text())
+		// Listeners come first, and a busy host has very many connections after them.
+		if len(fields) <= inodeField || fields[stateField] != listen {
+			break
+		}
+		ip, port, _ := strings.Cut(fields[localField], ":")
+		if local := kernelAddress(ip); port == fmt.Sprintf("%04X", address.Port()) && (local.IsUnspecified() || local == address.Addr().Unmap()) {
+			sockets = append(sockets, "socket:["+fields[inodeField]+"]")
+		}
+	}
+	return sockets
+}
+
+// kernelAddress reads an address that the kernel prints as native 32-bit words.
+func kernelAddress(text string) netip.Addr {
+	raw, _ := hex.DecodeString(text)
+	for i := 0; i+4 <= len(raw); i += 4 {
+		binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
+	}
+	address, _ := netip.AddrFromSlice(raw)
+	return address.Unmap()
+}

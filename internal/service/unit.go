@@ -1,0 +1,66 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+)
+
+// Unit is a systemd service, or whatever Command restarts.
+type Unit struct {
+	Name string
+	// Command replaces systemctl. It is run by sh, with Env added to the environment.
+	Command string
+	Env     []string
+}
+
+// Restart asks for a restart. systemd is not waited for: it would block until
+// etcd has quorum, and the caller watches the new process anyway.
+func (u Unit) Restart(ctx context.Context) error {
+	if u.Command != "" {
+		_, err := Run(ctx, u.Env, "sh", "-c", u.Command)
+		return err
+	}
+	// A unit that hit its start limit refuses to start until this is done.
+	_, _ = Run(ctx, nil, "systemctl", "reset-failed", "--", u.Name)
+	_, err := Run(ctx, nil, "systemctl", "restart", "--no-block", "--", u.Name)
+	return err
+}
+
+// Journal is the end of the unit's log, or "" where there is none.
+func (u Unit) Journal() string {
+	if u.Command != "" {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	journal, _ := Run(ctx, nil, "journalctl", "--no-pager", "--output=cat", "--lines=15", "--unit", u.Name)
+	return journal
+}
+
+// Run runs a program and returns the end of its output, which an error includes.
+func Run(ctx context.Context, env []string, program string, args ...string) (string, error) {
+	const kept = 8 << 10
+	// A file, because a daemon that the command leaves behind would hold a pipe open, then die of it.
+	output, err := os.CreateTemp("", "clustercerts")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = output.Close() }()
+	_ = os.Remove(output.Name())
+
+	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // The operator chooses the command.
+	command.Env, command.Stdout, command.Stderr = append(os.Environ(), env...), output, output
+	err = command.Run()
+	size, _ := output.Seek(0, io.SeekCurrent)
+	tail, _ := io.ReadAll(io.NewSectionReader(output, max(0, size-kept), kept))
+	text := strings.TrimSpace(string(tail))
+	if err != nil {
+		return text, fmt.Errorf("%s: %w: %s", program, err, text)
+	}
+	return text, nil
+}

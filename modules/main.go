@@ -1,0 +1,59 @@
+// Command clustercerts is every module in one static binary, and the audit as a command.
+package main
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"clustercerts/internal/ansible"
+)
+
+var version = "devel"
+
+var modules = []ansible.Module{}
+
+const usage = `Usage:
+  clustercerts modules     list the Ansible modules in this binary
+  clustercerts ARGS_FILE   run a module, as Ansible does; - reads standard input
+  clustercerts --version
+`
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	if len(args) != 1 {
+		fmt.Fprint(os.Stderr, usage)
+		return 2
+	}
+	switch args[0] {
+	case "--help", "-h", "help":
+		fmt.Print(usage)
+	case "--version", "version":
+		fmt.Println("clustercerts", version)
+	case "modules":
+		for _, module := range modules {
+			fmt.Println(module.Name)
+		}
+	default:
+		return serve(args[0])
+	}
+	return 0
+}
+
+func serve(argsFile string) int {
+	// Directories must come out the same under any umask.
+	syscall.Umask(0o022)
+	in := os.Stdin
+	if argsFile != "-" {
+		var err error
+		if in, err = os.Open(argsFile); err != nil {
+			fmt.Fprintf(os.Stderr, "%v\n%s", err, usage)
+			return 2
+		}
+	}
+	if !ansible.Serve(modules, in, os.Stdout) {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,45 @@
+"""The action plugin behind every clustercerts module. It holds no certificate logic.
+
+Each module's name is a link to this file.
+"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
+from ansible.plugins.action import ActionBase
+
+# Through the shim this file is loaded outside any collection, where no package import can reach its helpers.
+sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
+
+import clustercerts_survey as survey  # noqa: E402
+from clustercerts_transport import Transport  # noqa: E402
+
+
+class ActionModule(ActionBase):
+    """Runs a module from the binary that fits the host."""
+
+    _supports_async = True
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        task_vars = task_vars or {}
+        super().run(tmp, task_vars)
+        module = self._task.action.rpartition(".")[2]
+        variables = survey.HostVariables(self, task_vars)
+        transport = Transport(self, task_vars, variables.read(["bin_dir"])["bin_dir"])
+        if module not in survey.VARIABLES:
+            return transport.run(module, self._task.args)
+
+        transport.give_up_early()
+        inventory: dict[str, Any] = {}
+        try:
+            inventory = variables.read(survey.VARIABLES[module])
+            result = transport.run(module, {**self._task.args, "inventory": inventory})
+        except AnsibleConnectionFailure as error:
+            result = {"unreachable": True, "msg": str(error)}
+        except AnsibleActionFail as error:
+            result = {"failed": True, "msg": str(error)}
+        return survey.attach(result, inventory or variables.identity())

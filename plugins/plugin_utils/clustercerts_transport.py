@@ -1,0 +1,136 @@
+"""Gets the binary onto a host and runs it: one execution per task once it is cached."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import clustercerts_binaries as binaries
+from ansible import constants
+from ansible.errors import AnsibleActionFail
+from ansible.plugins.action import ActionBase
+from ansible.release import __version__ as core_version
+
+_LINES = Path(__file__).with_name("clustercerts_run.sh").read_text().splitlines()
+SCRIPT = "; ".join(line for line in _LINES if line and not line.startswith("#"))
+
+# Like check mode, these must leave nothing on a host.
+READ_ONLY = {"cert_audit", "cert_report"}
+
+# A reply is data. These keys would let a host change the inventory or the facts.
+COMMANDING = ("ansible_", "_ansible_", "add_host", "add_group")
+
+
+class Transport:
+    def __init__(self, action: ActionBase, task_vars: dict[str, Any], bin_dir: str) -> None:
+        self._action = action
+        self._connection = action._connection
+        self._task_vars = task_vars
+        self._cache = f"{bin_dir}/etcd-scripts"
+        if not self._cache.startswith("/"):
+            raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")
+
+    def give_up_early(self) -> None:
+        """Kubespray's ssh settings wait minutes for a dead host. ssh takes the first value of an option."""
+        if self._connection.transport == "ssh":
+            given = self._connection.get_option("ssh_args") or ""
+            self._connection.set_option("ssh_args", f"-o ConnectionAttempts=1 -o ConnectTimeout=15 {given}")
+
+    def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
+        args = {**args, "_clustercerts_module": module}
+        result = self._over_stdin(args, module in READ_ONLY) if self._can_use_stdin() else None
+        return self._ordinary(args) if result is None else result
+
+    def _can_use_stdin(self) -> bool:
+        """Pipelining is off by default only because of requiretty, so unless someone turned it off it is tried."""
+        become = self._connection.become
+        if self._action._task.async_val or not self._connection.has_pipelining or (become and become.name == "su"):
+            return False
+        if not self._connection.has_option("pipelining"):
+            return True
+        enabled, origin = self._connection.get_option_and_origin("pipelining", hostvars=self._connection_vars())
+        return bool(enabled or self._connection.get_option("pipelining") or origin == "default")
+
+    def _connection_vars(self) -> dict[str, Any]:
+        own = self._task_vars.get("ansible_delegated_vars", {}).get(self._action._task.delegate_to, self._task_vars)
+        names = ("ansible_pipelining", "ansible_ssh_pipelining")
+        return {name: self._connection.get_option("pipelining") for name in names if name in own}
+
+    def _over_stdin(self, args: dict[str, Any], read_only: bool) -> dict[str, Any] | None:
+        task = self._action._task
+        flags = {"_ansible_check_mode": bool(task.check_mode), "_ansible_diff": bool(task.diff)}
+        payload = json.dumps({**args, **flags}, default=str).encode()
+        available = binaries.by_machine()
+        reply = self._shell(payload, "cached", *(f"{name}={binary.checksum}" for name, binary in available.items()))
+        if "tty" in reply["stderr"] and not reply["stdout"]:
+            return None
+        miss = re.search(r"^clustercerts-miss (\S+) (keep|once)", reply["stdout"], re.MULTILINE)
+        if not miss:
+            return _parse(reply)
+        binary = _binary_for(miss[1])
+        content = binary.path.read_bytes()
+        for mode in ["once"] if task.check_mode or read_only or miss[2] == "once" else ["keep", "once"]:
+            reply = self._shell(content + payload, mode, binary.checksum, str(len(content)))
+            if not re.search(r"^clustercerts-miss", reply["stdout"], re.MULTILINE):
+                return _parse(reply)
+        return None
+
+    def _shell(self, stdin: bytes, mode: str, *args: str) -> dict[str, Any]:
+        command = shlex.join(["sh", "-c", SCRIPT, "sh", mode, self._cache, *args])
+        environment = self._action._compute_environment_string()
+        reply: dict[str, Any] = self._action._low_level_execute_command(f"{environment} {command}", in_data=stdin)
+        return reply
+
+    def _ordinary(self, args: dict[str, Any]) -> dict[str, Any]:
+        action = self._action
+        machine = action._low_level_execute_command("uname -m", sudoable=False)["stdout"].split()
+        binary = _binary_for(machine[-1] if machine else "unknown")
+        action._shared_loader_obj.module_loader.add_directory(str(binaries.LIBRARY))
+        in_background = bool(action._task.async_val)
+        try:
+            result: dict[str, Any] = action._execute_module(
+                f"ansible.legacy.{binary.path.name}", args, task_vars=self._task_vars, wrap_async=in_background
+            )
+        finally:
+            if not in_background and not constants.DEFAULT_KEEP_REMOTE_FILES:
+                action._remove_tmp_path(self._connection._shell.tmpdir)
+        if result.get("rc") == 126:
+            result["msg"] = (
+                "cannot run the clustercerts binary from Ansible's temporary directory\n"
+                "hint: set ansible_remote_tmp to a directory that is not mounted noexec"
+            )
+        return {key: result[key] for key in result if in_background or not key.startswith(COMMANDING)}
+
+
+def _binary_for(machine: str) -> binaries.Binary:
+    available = binaries.by_machine()
+    if machine not in available:
+        raise AnsibleActionFail(
+            f"there is no clustercerts binary for {machine!r}, only for {', '.join(available)}\n"
+            "hint: build one with `make build ARCHES='amd64 arm64 <Go's name for it>'`"
+        )
+    return available[machine]
+
+
+def _parse(reply: dict[str, Any]) -> dict[str, Any]:
+    """The result is the last line that is an object: a login script may have printed before it."""
+    lines = [line for line in reply["stdout"].split("\n") if line.startswith("{")]
+    try:
+        result = json.loads(lines[-1])
+    except (IndexError, ValueError):
+        output = (reply["stderr"] or reply["stdout"]).strip()[-2000:]
+        result = {"failed": True, "msg": f"clustercerts ended with status {reply['rc']} and no result: {output}"}
+    return _untrusted({key: value for key, value in result.items() if not key.startswith(COMMANDING)})
+
+
+def _untrusted(result: dict[str, Any]) -> dict[str, Any]:
+    """Before ansible-core 2.19, text is templated unless it is marked."""
+    if tuple(map(int, core_version.split(".")[:2])) >= (2, 19):
+        return result
+    from ansible.utils.unsafe_proxy import wrap_var  # noqa: PLC0415
+
+    marked: dict[str, Any] = wrap_var(result)
+    return marked
