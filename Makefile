@@ -2,7 +2,16 @@
 export ANSIBLE_CORE ?= 2.17
 ARCHES ?= amd64 arm64
 
-.PHONY: build native tools
+ANSIBLE = $$(scripts/tool.sh ansible/$(ANSIBLE_CORE))/bin
+DEV = $$(scripts/tool.sh dev)/bin
+# Installing uses the Ansible that runs your Kubespray, if it is on the PATH.
+INSTALL = "$$(command -v ansible-playbook || echo $(ANSIBLE)/ansible-playbook)" -i localhost, -c local \
+	playbooks/install.yml -e '{"kubespray_dir": "$(CHECKOUT)"}'
+CHECKOUT = $(or $(shell cd "$(patsubst ~/%,$(HOME)/%,$(or $(KUBESPRAY_DIR),/dev/null))" 2>/dev/null && pwd), \
+	$(error KUBESPRAY_DIR must name your Kubespray checkout: make $@ KUBESPRAY_DIR=../kubespray))
+
+.PHONY: build native generate install uninstall demo tools lint test test-go test-python test-molecule test-kubespray
+.NOTPARALLEL:
 
 build:
 	ARCHES="$(ARCHES)" scripts/build.sh
@@ -10,6 +19,35 @@ build:
 native:
 	@ARCHES=native scripts/build.sh
 
-tools:
-	@for name in dev ansible/$(ANSIBLE_CORE) etcd/3.4 etcd/3.5 etcd/3.6 etcd/3.7; do scripts/tool.sh $$name || exit; done
+generate:
+	go test ./modules -run TestGeneratedFilesAreCurrent -update
 
+install: build
+	@$(INSTALL) -e state=present
+
+uninstall:
+	@$(INSTALL) -e state=absent
+
+demo: native
+	@for name in etcd/3.5 writer; do scripts/tool.sh $$name >/dev/null || exit; done
+	@bin=$(ANSIBLE) && PATH="$$PATH:$$bin" "$$bin/python" test/demo.py
+
+tools:
+	@for name in dev ansible/$(ANSIBLE_CORE) etcd/3.5 etcd/3.6 writer; do scripts/tool.sh $$name >/dev/null || exit; done
+
+test: lint test-go test-python test-molecule
+
+lint: native
+	scripts/lint.sh
+
+test-go: tools
+	go test -timeout 20m ./...
+
+test-python: native tools
+	"$(DEV)/pytest" --ignore test/kubespray $(PYTEST_ARGS)
+
+test-molecule: native tools
+	scripts/molecule.sh
+
+test-kubespray: native tools
+	KUBESPRAY_DIR="$(CHECKOUT)" REQUIRE_HOSTS=1 "$(DEV)/pytest" --verbose test/kubespray $(PYTEST_ARGS)

@@ -1,5 +1,6 @@
 """Making and reading certificates with openssl, so that the product does not judge itself."""
 
+import base64
 import hashlib
 import shutil
 import tempfile
@@ -78,3 +79,22 @@ def file_states(directory: Path) -> dict[str, FileState]:
 def cert_states(hosts: Iterable[AnyHost]) -> dict[str, FileState]:
     """The state of each host's certificate directory, under keys such as "e1/ca.pem"."""
     return {f"{host}/{name}": state for host in hosts for name, state in file_states(host.cert_dir).items()}
+
+
+def append_ca(hosts: Iterable[AnyHost], ca: Path) -> None:
+    """Add a CA to each host's ca.pem, as an operator would."""
+    for host in hosts:
+        with (host.cert_dir / "ca.pem").open("a") as bundle:
+            bundle.write(ca.read_text())
+
+
+def leaked_keys(text: str, hosts: Iterable[AnyHost]) -> list[Path]:
+    """The hosts' private keys that show in a text: as PEM, as bare base64, or as base64 of the PEM."""
+
+    def shows(key: Path) -> bool:
+        lines = key.read_bytes().splitlines()
+        line = lines[len(lines) // 2 if len(lines) > 8 else 1]  # a line of the secret part, for RSA and ECDSA
+        forms = [line, *(base64.b64encode(line[shift : shift + 36]) for shift in range(3))]
+        return any(form.decode() in text for form in forms)
+
+    return [key for host in hosts for key in sorted(host.cert_dir.glob("*-key.pem")) if shows(key)]

@@ -23,6 +23,10 @@ PACKAGES = {
 SSH_OPTIONS = "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR"
 
 
+class HostsUnavailable(LabError):
+    """This machine cannot boot hosts."""
+
+
 def missing() -> str | None:
     """Why this machine cannot boot hosts, if it cannot."""
     needs = ["root"] if os.geteuid() else []
@@ -35,7 +39,7 @@ class Lab(Controller):
 
     def __init__(self, hosts: int | Iterable[str], directory: Path | None = None) -> None:
         if reason := missing():
-            raise LabError(reason)
+            raise HostsUnavailable(reason)
         super().__init__(directory)
         self.namespace = "cclab-" + hashlib.sha256(bytes(self.dir)).hexdigest()[:8]
         self.key = self.dir / "ssh_key"

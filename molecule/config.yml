@@ -1,0 +1,35 @@
+---
+# Both scenarios tell one story: issue, start etcd, add a CA on disk, roll it in.
+# They differ in their hosts, which their create.yml makes.
+prerun: false
+
+ansible:
+  cfg:
+    defaults:
+      display_skipped_hosts: false
+  env:
+    LAB_DIR: ${MOLECULE_EPHEMERAL_DIRECTORY}/lab
+  executor:
+    backend: ansible-playbook
+    args:
+      ansible_playbook:
+        - --inventory=${MOLECULE_EPHEMERAL_DIRECTORY}/lab/inventory/hosts.yml
+  playbooks:
+    converge: ../shared/converge.yml
+    side_effect: ../shared/side_effect.yml
+    verify: ../shared/verify.yml
+    destroy: ../shared/destroy.yml
+
+scenario:
+  create_sequence: [create]
+  destroy_sequence: [destroy]
+  test_sequence:
+    - destroy
+    - create
+    - converge
+    - idempotence
+    - side_effect
+    - converge
+    - idempotence
+    - verify
+    - destroy

@@ -1,0 +1,23 @@
+#!/bin/bash
+# Runs every linter and type checker, or those named, and fails if any of them does.
+set -uo pipefail
+
+cd "$(dirname "$0")/.." || exit
+PATH=$(scripts/tool.sh dev)/bin:$PATH || exit
+
+lint_go() { go vet ./... && golangci-lint run && (cd test/writer && go vet ./... && golangci-lint run); }
+lint_ansible() { ansible-lint </dev/null 2>&1 | cat; } # Ansible refuses non-blocking streams
+lint_ruff() { ruff check && ruff format --check; }
+lint_mypy() { mypy; }
+lint_shell() { find . -name '.?*' -prune -o -type f -name '*.sh' -exec shellcheck .ci/run {} +; }
+
+(($#)) || set -- go ansible ruff mypy shell
+failed=()
+for linter; do
+  echo "== lint $linter"
+  "lint_$linter" || failed+=("$linter")
+done
+if ((${#failed[@]})); then
+  echo "lint failed: ${failed[*]}" >&2
+  exit 1
+fi

@@ -1,0 +1,29 @@
+"""Where this machine cannot boot hosts, the tests that need them are skipped with the reason.
+
+With REQUIRE_HOSTS set, as in CI, they fail instead.
+"""
+
+import os
+
+import pytest
+
+from lab.hosts import HostsUnavailable
+
+
+def skip_without_hosts():
+    try:
+        return (yield)
+    except HostsUnavailable as error:
+        if os.environ.get("REQUIRE_HOSTS"):
+            raise
+        pytest.skip(f"NOT RUN: {error}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from skip_without_hosts())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from skip_without_hosts())
