@@ -7,11 +7,24 @@ import (
 	"syscall"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/modules/kubecert"
+	"clustercerts/modules/kubeplan"
+	"clustercerts/modules/kuberequest"
+	"clustercerts/modules/kuberestart"
+	"clustercerts/modules/kubesign"
+	"clustercerts/modules/kubesurvey"
 )
 
 var version = "devel"
 
-var modules = []ansible.Module{}
+var modules = []ansible.Module{
+	kubesurvey.Module,
+	kubeplan.Module,
+	kuberequest.Module,
+	kubesign.Module,
+	kubecert.Module,
+	kuberestart.Module,
+}
 
 const usage = `Usage:
   clustercerts modules     list the Ansible modules in this binary

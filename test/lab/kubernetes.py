@@ -14,6 +14,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from lab.certs import SERVICE_NAMES
+from lab.host import CERT_DIR as ETCD_CERT_DIR
 from lab.host import Host
 from lab.shell import Completed, wait_for
 from lab.tools import tool
@@ -21,7 +23,6 @@ from lab.tools import tool
 FILES = Path(__file__).with_name("kubernetes_files")
 CONFIG_DIR = "/etc/kubernetes"
 CERT_DIR = f"{CONFIG_DIR}/ssl"
-ETCD_CERT_DIR = "/etc/ssl/etcd/ssl"
 KUBEADM_CONFIG = f"{CONFIG_DIR}/kubeadm-config.yaml"
 COMPONENTS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 VERSION = "v1.34.3"
@@ -172,7 +173,11 @@ class Kubernetes:
             "certFile": f"{ETCD_CERT_DIR}/node-{self.first}.pem",
             "keyFile": f"{ETCD_CERT_DIR}/node-{self.first}-key.pem",
         }
-        local = {"imageTag": "3.6.0", "extraArgs": flags({"election-timeout": "5000", "heartbeat-interval": "250"})}
+        local = {
+            "imageTag": "3.6.0",
+            "extraArgs": flags({"election-timeout": "5000", "heartbeat-interval": "250"}),
+            **dict.fromkeys(("serverCertSANs", "peerCertSANs"), SERVICE_NAMES),
+        }
         addresses = [address for host in self.control_planes for address in (host.hostname, host.ip)]
         # Patient leaders, so that a busy machine does not restart them.
         election = {"leader-elect-lease-duration": "30s", "leader-elect-renew-deadline": "28s"}

@@ -1,0 +1,160 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"path"
+	"strconv"
+	"strings"
+
+	"clustercerts/internal/pki"
+)
+
+// Kube holds the variables that bear on one host's Kubernetes certificates.
+type Kube struct {
+	Host
+	Addresses
+
+	ConfigDir     string `json:"kube_config_dir" validate:"omitempty,abspath"`
+	CertDir       string `json:"kube_cert_dir" validate:"omitempty,abspath"`
+	CalicoCertDir string `json:"calico_cert_dir" validate:"omitempty,abspath"`
+	CiliumCertDir string `json:"cilium_cert_dir" validate:"omitempty,abspath"`
+
+	Validity     Duration `json:"kube_cert_validity_period" default:"8760h" validate:"required"`
+	KeyAlgorithm string   `json:"kube_asymmetric_encryption_algorithm" default:"RSA-2048" validate:"oneof=RSA-2048 RSA-3072 RSA-4096 ECDSA-P256 ECDSA-P384"`
+	RenewBefore  Duration `json:"kube_certs_renew_before"`
+	Force        bool     `json:"kube_certs_force"`
+	AllowOutage  bool     `json:"kube_certs_allow_outage"`
+
+	OverrideHostname   string         `json:"kube_override_hostname"`
+	Port               int            `json:"kube_apiserver_port" validate:"min=0,max=65535"`
+	BindAddress        string         `json:"kube_apiserver_bind_address"`
+	DNSDomain          string         `json:"dns_domain"`
+	ServiceAddresses   string         `json:"kube_service_addresses" default:"10.233.0.0/18"`
+	ServiceAddresses6  string         `json:"kube_service_addresses_ipv6" default:"fd85:ee78:d8a6:8607::1000/116"`
+	LoadBalancer       map[string]any `json:"loadbalancer_apiserver"`
+	LoadBalancerName   string         `json:"apiserver_loadbalancer_domain_name"`
+	VirtualAddress     string         `json:"kube_vip_address"`
+	SupplementaryNames []string       `json:"supplementary_addresses_in_ssl_keys"`
+
+	EtcdDeployment  string   `json:"etcd_deployment_type"`
+	EtcdAltNames    []string `json:"etcd_cert_alt_names"`
+	EtcdAltIPs      []string `json:"etcd_cert_alt_ips"`
+	NetworkPlugin   string   `json:"kube_network_plugin"`
+	CalicoDatastore string   `json:"calico_datastore"`
+	AlsoCilium      bool     `json:"cilium_deploy_additionally"`
+}
+
+// KubePaths says where a host keeps Kubernetes' credentials.
+type KubePaths struct {
+	ConfigDir, CertDir string
+	// KubeletDir is the kubelet's state, with its certificates in pki below it.
+	KubeletDir     string
+	RootKubeconfig string
+	// PluginDirs may hold a network plugin's hard links to the etcd client's files.
+	PluginDirs []string
+}
+
+// NewKubePaths returns Kubespray's layout. certDir may be empty.
+func NewKubePaths(configDir, certDir string) KubePaths {
+	return KubePaths{
+		ConfigDir: path.Clean(configDir), CertDir: path.Clean(cmp.Or(certDir, path.Join(configDir, "ssl"))),
+		KubeletDir: "/var/lib/kubelet", RootKubeconfig: "/root/.kube/config",
+	}
+}
+
+// Paths is the host's layout.
+func (k Kube) Paths() KubePaths {
+	paths := NewKubePaths(k.ConfigDir, k.CertDir)
+	paths.PluginDirs = []string{k.CalicoCertDir, k.CiliumCertDir}
+	return paths
+}
+
+// NodeName is the host's name in Kubernetes.
+func (k Kube) NodeName() string { return strings.ToLower(cmp.Or(k.OverrideHostname, string(k.Name))) }
+
+// KeySpec is the kind of a new key.
+func (k Kube) KeySpec() pki.KeySpec {
+	family, size, _ := strings.Cut(k.KeyAlgorithm, "-")
+	bits, _ := strconv.Atoi(strings.TrimPrefix(size, "P"))
+	return pki.KeySpec{Type: strings.ToLower(family), Bits: bits}
+}
+
+// LocalServer is the URL at which a control plane reaches its own API server.
+func (k Kube) LocalServer() string {
+	bound, _ := pki.ParseNames(k.BindAddress)
+	return "https://" + k.APIServerAt(append(bound, "127.0.0.1")[0])
+}
+
+// APIServerAt adds the API server's port to a name or address.
+func (k Kube) APIServerAt(host string) string { return net.JoinHostPort(host, strconv.Itoa(k.Port)) }
+
+// SharesEtcdClient reports whether Kubespray gives a worker the API server's etcd client certificate.
+func (k Kube) SharesEtcdClient() bool {
+	usesEtcd := k.NetworkPlugin == "flannel" || k.NetworkPlugin == "cilium" || k.AlsoCilium
+	if k.NetworkPlugin == "calico" {
+		usesEtcd = k.CalicoDatastore == "etcd"
+	}
+	return usesEtcd && k.EtcdDeployment == "kubeadm"
+}
+
+// APIServerNames lists what every Kubespray release asks of this host's API
+// server, apart from the control planes' addresses.
+func (k Kube) APIServerNames() (pki.Names, error) {
+	service, err := k.serviceAddress()
+	if err != nil {
+		return nil, err
+	}
+	balancer, _ := k.LoadBalancer["address"].(string)
+	names := pki.Names{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost", "127.0.0.1", service}
+	for _, source := range []struct {
+		variable string
+		values   []string
+	}{
+		{"dns_domain", []string{"kubernetes.default.svc." + k.DNSDomain}},
+		{"kube_override_hostname", []string{k.NodeName()}},
+		{"apiserver_loadbalancer_domain_name", []string{k.LoadBalancerName}},
+		{"loadbalancer_apiserver.address", []string{balancer}},
+		{"kube_vip_address", []string{k.VirtualAddress}},
+		{"supplementary_addresses_in_ssl_keys", k.SupplementaryNames},
+	} {
+		more, err := Names(source.variable, source.values...)
+		if err != nil {
+			return nil, err
+		}
+		names = names.With(more)
+	}
+	return names, nil
+}
+
+// EtcdNames lists what kubeadm puts into this host's etcd certificates.
+func (k Kube) EtcdNames(defaults DefaultAddresses) (pki.Names, error) {
+	listening := k.Addresses
+	listening.AccessIP, listening.AccessIP6 = "", ""
+	own, _, err := listening.Stacks(defaults)
+	if err != nil {
+		return nil, err
+	}
+	names, err := Names("etcd_cert_alt_names", k.EtcdAltNames...)
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := Names("etcd_cert_alt_ips", k.EtcdAltIPs...)
+	return pki.Names{"localhost", "127.0.0.1"}.With(own, names, addresses), err
+}
+
+// serviceAddress is the first of the service range. kube_apiserver_ip holds the
+// same, but the sample inventory computes it with another collection's filters.
+func (k Kube) serviceAddress() (string, error) {
+	variable, text := "kube_service_addresses", k.ServiceAddresses
+	if k.IPv6Stack && !k.IPv4Stack {
+		variable, text = "kube_service_addresses_ipv6", k.ServiceAddresses6
+	}
+	network, err := netip.ParsePrefix(text)
+	if err != nil {
+		return "", fmt.Errorf("%s: %q is not a network such as 10.233.0.0/18", variable, text)
+	}
+	return network.Masked().Addr().Next().String(), nil
+}

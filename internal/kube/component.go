@@ -1,0 +1,110 @@
+// Package kube finds and probes the Kubernetes programs on this host. It goes
+// by /proc and by their ports, so no container runtime is involved.
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+	"clustercerts/internal/service"
+)
+
+// Component is the kubelet or a static pod of this host.
+type Component struct {
+	Name  string
+	Paths inventory.KubePaths
+}
+
+var securePorts = map[string]string{policy.APIServer: "6443", policy.ControllerManager: "10257", policy.Scheduler: "10259"}
+
+// Installed reports whether the host is set up to run the component.
+func (c Component) Installed() bool {
+	_, err := os.Stat(c.Definition())
+	return err == nil
+}
+
+// Definition is the file that makes the component run.
+func (c Component) Definition() string {
+	if c.Name == policy.Kubelet {
+		return filepath.Join(c.Paths.ConfigDir, policy.KubeletConf)
+	}
+	return filepath.Join(c.Paths.ConfigDir, "manifests", c.Name+".yaml")
+}
+
+// Find returns the component's newest process. Pods may run the same program
+// for other clusters, so it must be on the host's network and use this host's files.
+func (c Component) Find() (service.Process, bool) {
+	network, _ := os.Readlink("/proc/self/ns/net")
+	ours := func(arg string) bool {
+		return strings.Contains(arg, c.Paths.ConfigDir+"/") || strings.Contains(arg, c.Paths.CertDir+"/")
+	}
+	var newest service.Process
+	for _, process := range service.Named(c.Name) {
+		its, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", process.PID))
+		if its == network && slices.ContainsFunc(process.Args, ours) && process.Started.After(newest.Started) {
+			newest = process
+		}
+	}
+	return newest, newest.PID != 0
+}
+
+// Serving returns where the process listens, and the certificate file that it
+// should serve there. The path is empty when no file decides that.
+func (c Component) Serving(process service.Process) (address, path string) {
+	switch c.Name {
+	case policy.Kubelet:
+		settings := ReadKubeletSettings(c.Paths)
+		return settings.Address, settings.CertFile
+	case policy.APIServer:
+		path = Flag(process.Args, "tls-cert-file")
+	}
+	return dialAddress(Flag(process.Args, "bind-address"), cmp.Or(Flag(process.Args, "secure-port"), securePorts[c.Name])), path
+}
+
+// Flag returns the last value of --name.
+func Flag(args []string, name string) string {
+	var value string
+	for i, arg := range args {
+		if rest, found := strings.CutPrefix(arg, "--"+name+"="); found {
+			value = rest
+		} else if arg == "--"+name && i+1 < len(args) {
+			value = args[i+1]
+		}
+	}
+	return value
+}
+
+// dialAddress turns a listening address into one to connect to.
+func dialAddress(bound, port string) string {
+	hosts, _ := pki.ParseNames(bound)
+	return net.JoinHostPort(append(hosts, "127.0.0.1")[0], port)
+}
+
+// OtherHosts gives each peer a port, and drops this host, which cannot vouch for itself.
+func OtherHosts(peers []string, defaultPort int) []string {
+	local, _ := net.InterfaceAddrs()
+	var addresses []string
+	for _, peer := range peers {
+		host, port, err := net.SplitHostPort(peer)
+		if err != nil {
+			host, port = strings.Trim(peer, "[]"), strconv.Itoa(defaultPort)
+		}
+		isLocal := func(address net.Addr) bool {
+			network, ok := address.(*net.IPNet)
+			return ok && network.IP.Equal(net.ParseIP(host))
+		}
+		if !slices.ContainsFunc(local, isLocal) {
+			addresses = append(addresses, net.JoinHostPort(host, port))
+		}
+	}
+	return addresses
+}

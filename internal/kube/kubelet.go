@@ -1,0 +1,75 @@
+package kube
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/policy"
+)
+
+// KubeletSettings are those of the kubelet's settings that concern its certificates.
+type KubeletSettings struct {
+	NodeName string
+	CertDir  string
+	Rotates  bool
+	// CertFile and KeyFile are its serving pair. They are empty when it asks the cluster for one.
+	CertFile, KeyFile string
+	Address           string
+}
+
+// ReadKubeletSettings combines the kubelet's flags and configuration file as it does.
+// The flags of a kubelet that is not running are in Kubespray's kubelet.env.
+func ReadKubeletSettings(paths inventory.KubePaths) KubeletSettings {
+	process, running := Component{Name: policy.Kubelet, Paths: paths}.Find()
+	args := process.Args
+	if !running {
+		args = strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(read(filepath.Join(paths.ConfigDir, "kubelet.env")))))
+	}
+	var config struct {
+		Address            string `yaml:"address"`
+		Port               string `yaml:"port"`
+		RotateCertificates bool   `yaml:"rotateCertificates"`
+		ServerTLSBootstrap bool   `yaml:"serverTLSBootstrap"`
+		TLSCertFile        string `yaml:"tlsCertFile"`
+		TLSPrivateKeyFile  string `yaml:"tlsPrivateKeyFile"`
+	}
+	// A file that cannot be read leaves the defaults, as an absent one does.
+	_ = yaml.Unmarshal(read(cmp.Or(Flag(args, "config"), filepath.Join(paths.KubeletDir, "config.yaml"))), &config)
+
+	hostname, _ := os.Hostname()
+	settings := KubeletSettings{
+		NodeName: strings.ToLower(cmp.Or(Flag(args, "hostname-override"), hostname)),
+		CertDir:  filepath.Clean(cmp.Or(Flag(args, "cert-dir"), filepath.Join(paths.KubeletDir, "pki"))),
+		Rotates:  switchedOn(args, "rotate-certificates", config.RotateCertificates),
+		CertFile: cmp.Or(Flag(args, "tls-cert-file"), config.TLSCertFile),
+		KeyFile:  cmp.Or(Flag(args, "tls-private-key-file"), config.TLSPrivateKeyFile),
+		Address:  dialAddress(cmp.Or(Flag(args, "address"), config.Address), cmp.Or(Flag(args, "port"), config.Port, "10250")),
+	}
+	switch {
+	case switchedOn(args, "rotate-server-certificates", config.ServerTLSBootstrap):
+		settings.CertFile, settings.KeyFile = "", ""
+	case settings.CertFile == "":
+		settings.CertFile, settings.KeyFile = filepath.Join(settings.CertDir, "kubelet.crt"), filepath.Join(settings.CertDir, "kubelet.key")
+	}
+	return settings
+}
+
+func switchedOn(args []string, name string, configured bool) bool {
+	for _, arg := range args {
+		if flag, value, _ := strings.Cut(arg, "="); flag == "--"+name {
+			configured = value != "false"
+		}
+	}
+	return configured
+}
+
+func read(path string) []byte {
+	data, _, _ := certstore.Read(path)
+	return data
+}

@@ -1,0 +1,142 @@
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+const probeTimeout = 5 * time.Second
+
+var errDenied = errors.New("it refused this host's credentials")
+
+// ServedSerial returns the serial of the certificate that a port presents.
+func ServedSerial(address string) (string, error) {
+	var serial string
+	config := &tls.Config{
+		InsecureSkipVerify: true, //nolint:gosec // It only looks at the certificate, which may have expired.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			serial = pki.Serial(state.PeerCertificates[0])
+			return nil
+		},
+	}
+	connection, err := tls.DialWithDialer(&net.Dialer{Timeout: probeTimeout}, "tcp", address, config)
+	if err != nil {
+		return "", err
+	}
+	_ = connection.Close()
+	return serial, nil
+}
+
+// Ready returns why the component is not ready for work, or nil.
+func (c Component) Ready() error {
+	process, running := c.Find()
+	if !running {
+		return errors.New("it is not running")
+	}
+	address, path := c.Serving(process)
+	switch {
+	case c.Name == policy.APIServer:
+		return APIServerReady(address, c.Paths)
+	case c.Name != policy.Kubelet:
+		// These two serve a certificate that exists only in their memory. Nothing secret is sent.
+		return get("https://"+address+"/healthz", &tls.Config{InsecureSkipVerify: true}) //nolint:gosec // See above.
+	case path != "":
+		_, err := ServedSerial(address)
+		return err
+	default:
+		// This kubelet completes no handshake until someone approves its request.
+		connection, err := net.DialTimeout("tcp", address, probeTimeout)
+		if err != nil {
+			return err
+		}
+		return connection.Close()
+	}
+}
+
+// AnyAPIServerReady returns nil as soon as one is ready, and otherwise what each said.
+func AnyAPIServerReady(addresses []string, paths inventory.KubePaths) error {
+	answers := make(chan error, len(addresses))
+	for _, address := range addresses {
+		go func() {
+			err := APIServerReady(address, paths)
+			if err != nil {
+				err = fmt.Errorf("%s: %w", address, err)
+			}
+			answers <- err
+		}()
+	}
+	var errs []error
+	for range addresses {
+		err := <-answers
+		if err == nil {
+			return nil
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// APIServerReady asks /readyz of an API server, which must prove itself with the cluster's CA.
+// It logs in only where anonymous requests are switched off.
+func APIServerReady(address string, paths inventory.KubePaths) error {
+	ca, _ := pki.ParseCerts(read(filepath.Join(paths.CertDir, "ca.crt")))
+	ask := func(logins ...tls.Certificate) error {
+		// Every API server has this name, but not always the address at which it is reached.
+		return get("https://"+address+"/readyz", &tls.Config{ServerName: "kubernetes", RootCAs: ca.Pool(), Certificates: logins})
+	}
+	err := ask()
+	for _, name := range []string{"scheduler.conf", "controller-manager.conf", policy.AdminConf} {
+		if !errors.Is(err, errDenied) {
+			break
+		}
+		if context, unusable := kubeconfig.ParseCurrent(read(filepath.Join(paths.ConfigDir, name))); unusable == nil {
+			if login, unusable := tls.X509KeyPair(context.Cert().Data, context.Key().Data); unusable == nil {
+				err = ask(login)
+			}
+		}
+	}
+	return err
+}
+
+func get(url string, config *tls.Config) error {
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	// A transport of its own follows no redirect and uses no proxy from the environment.
+	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	switch response.StatusCode {
+	case http.StatusOK:
+		return nil
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return errDenied
+	}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10))
+	var failed []string
+	for line := range strings.Lines(string(body)) {
+		if check, found := strings.CutPrefix(line, "[-]"); found {
+			name, _, _ := strings.Cut(check, " ")
+			failed = append(failed, name)
+		}
+	}
+	return fmt.Errorf("it answered %d, with the failed checks %q", response.StatusCode, failed)
+}

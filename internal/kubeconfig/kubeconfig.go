@@ -1,0 +1,213 @@
+// Package kubeconfig reads and edits the credentials in a kubeconfig. It does no I/O.
+//
+// Whatever it is not asked to change survives an edit, and it writes kubeadm's indentation,
+// on which Kubespray's line edits depend. No error quotes the file, since that holds a key.
+package kubeconfig
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// File is a parsed kubeconfig.
+type File struct{ document yaml.Node }
+
+// Context is a cluster and a user of one File. Its setters edit that File.
+type Context struct {
+	UserName      string
+	cluster, user *yaml.Node
+}
+
+// Source is PEM data that a kubeconfig embeds, or else the path that it names. Both may be empty.
+type Source struct {
+	Data []byte
+	Path string
+}
+
+// Given reports whether the kubeconfig has the field at all.
+func (s Source) Given() bool { return s.Data != nil || s.Path != "" }
+
+// PathFrom is Path for a kubeconfig that lies in dir.
+func (s Source) PathFrom(dir string) string {
+	if path.IsAbs(s.Path) {
+		return path.Clean(s.Path)
+	}
+	return path.Join(dir, s.Path)
+}
+
+const (
+	caField   = "certificate-authority"
+	certField = "client-certificate"
+	keyField  = "client-key"
+	embedded  = "-data"
+)
+
+// Parse reads a kubeconfig in YAML or JSON.
+func Parse(data []byte) (*File, error) {
+	file := &File{}
+	if yaml.Unmarshal(data, &file.document) != nil {
+		return nil, errors.New("it is not valid YAML")
+	}
+	if len(file.document.Content) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	return file, nil
+}
+
+// ParseCurrent is Parse and Current, for reading.
+func ParseCurrent(data []byte) (Context, error) {
+	file, err := Parse(data)
+	if err != nil {
+		return Context{}, err
+	}
+	return file.Current()
+}
+
+// New returns a kubeconfig with one context and no credentials.
+func New(server, user string) (*File, error) {
+	return Parse(fmt.Appendf(nil, `apiVersion: v1
+clusters:
+- cluster:
+    server: %[1]s
+  name: kubernetes
+contexts:
+- context:
+    cluster: kubernetes
+    user: %[2]s
+  name: %[2]s@kubernetes
+current-context: %[2]s@kubernetes
+kind: Config
+users:
+- name: %[2]s
+  user: {}
+`, server, user))
+}
+
+// Current returns the context that a program uses when it is given this file.
+func (f *File) Current() (Context, error) {
+	root := f.document.Content[0]
+	context, ok := f.resolve(entry(root, "context", text(root, "current-context")))
+	if !ok {
+		return Context{}, errors.New("its current-context does not lead to a cluster and a user")
+	}
+	return context, nil
+}
+
+// Contexts returns every context that has both its cluster and its user.
+func (f *File) Contexts() []Context {
+	var all []Context
+	for _, item := range child(f.document.Content[0], "contexts").Content {
+		if context, ok := f.resolve(child(item, "context")); ok {
+			all = append(all, context)
+		}
+	}
+	return all
+}
+
+// Bytes returns the file with its edits.
+func (f *File) Bytes() ([]byte, error) {
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if errors.Join(encoder.Encode(&f.document), encoder.Close()) != nil {
+		return nil, errors.New("it cannot be written back as YAML")
+	}
+	return out.Bytes(), nil
+}
+
+func (f *File) resolve(context *yaml.Node) (Context, bool) {
+	root, userName := f.document.Content[0], text(context, "user")
+	cluster, user := entry(root, "cluster", text(context, "cluster")), entry(root, "user", userName)
+	return Context{userName, cluster, user}, cluster.Kind == yaml.MappingNode && user.Kind == yaml.MappingNode
+}
+
+// Server is the API server's URL.
+func (c Context) Server() string { return text(c.cluster, "server") }
+
+// CA is what the client verifies the server with.
+func (c Context) CA() Source { return source(c.cluster, caField) }
+
+// Cert is the client's certificate.
+func (c Context) Cert() Source { return source(c.user, certField) }
+
+// Key is the client's private key.
+func (c Context) Key() Source { return source(c.user, keyField) }
+
+// SetCA replaces the CA.
+func (c Context) SetCA(ca Source) { set(c.cluster, caField, ca) }
+
+// SetClient replaces the client's certificate and key.
+func (c Context) SetClient(cert, key Source) {
+	set(c.user, certField, cert)
+	set(c.user, keyField, key)
+}
+
+func source(mapping *yaml.Node, field string) Source {
+	encoded := text(mapping, field+embedded)
+	if encoded == "" {
+		return Source{Path: text(mapping, field)}
+	}
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		data = []byte("damaged") // still embedded, and no PEM reader will accept it
+	}
+	return Source{Data: data}
+}
+
+// set puts the new value where the field was, in either of its two forms.
+func set(mapping *yaml.Node, field string, value Source) {
+	name, content := field, value.Path
+	if value.Data != nil {
+		name, content = field+embedded, base64.StdEncoding.EncodeToString(value.Data)
+	}
+	if len(mapping.Content) == 0 {
+		mapping.Style = 0 // "{}" would keep everything on one line
+	}
+	position := len(mapping.Content)
+	for i := position - 2; i >= 0; i -= 2 {
+		if key := mapping.Content[i].Value; key == field || key == field+embedded {
+			mapping.Content, position = slices.Delete(mapping.Content, i, i+2), i
+		}
+	}
+	mapping.Content = slices.Insert(mapping.Content, position, scalar(name), scalar(content))
+}
+
+func scalar(value string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
+}
+
+// entry finds the cluster, context or user of a name. Like child, it never returns nil.
+func entry(root *yaml.Node, kind, name string) *yaml.Node {
+	for _, item := range child(root, kind+"s").Content {
+		if text(item, "name") == name {
+			return child(item, kind)
+		}
+	}
+	return &yaml.Node{}
+}
+
+func text(mapping *yaml.Node, key string) string {
+	if node := child(mapping, key); node.Tag != "!!null" {
+		return node.Value
+	}
+	return ""
+}
+
+func child(mapping *yaml.Node, key string) *yaml.Node {
+	for i := 0; mapping.Kind == yaml.MappingNode && i+1 < len(mapping.Content); i += 2 {
+		if value := mapping.Content[i+1]; mapping.Content[i].Value == key {
+			if value.Alias != nil {
+				return value.Alias
+			}
+			return value
+		}
+	}
+	return &yaml.Node{}
+}

@@ -1,0 +1,87 @@
+package observe
+
+import (
+	"net/url"
+	"path/filepath"
+	"slices"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// Kubeconfig observes the credential of a kubeconfig's current context.
+func Kubeconfig(path string) (policy.KubeCredential, error) {
+	file, data, err := File(path)
+	if err != nil {
+		return policy.KubeCredential{}, err
+	}
+	staged, err := Key(certstore.Staged(path))
+	context, unusable := kubeconfig.ParseCurrent(data)
+	if unusable != nil && file.Exists {
+		file.Problem = unusable.Error()
+	}
+	credential := policy.KubeCredential{
+		Config: &policy.Kubeconfig{File: file},
+		Pair:   policy.Pair{Cert: policy.CertFile{File: file}, Key: policy.KeyFile{File: file}, Staged: staged.ID},
+	}
+	if unusable != nil || err != nil {
+		return credential, err
+	}
+	dir := filepath.Dir(path)
+	credential.Config.KubeContext = kubeContext(context, dir)
+	if credential.Config.Refers {
+		credential.Pair, err = Pair(context.Cert().PathFrom(dir), context.Key().PathFrom(dir))
+		return credential, err
+	}
+	if credential.Cert.Certs, unusable = pki.ParseCerts(Content(context.Cert(), dir)); unusable != nil {
+		credential.Cert.Problem = unusable.Error()
+	}
+	if key, unusable := pki.ParseKey(Content(context.Key(), dir)); unusable != nil {
+		credential.Key.Problem = unusable.Error()
+	} else {
+		credential.Key.ID = pki.KeyIDOf(key.Public())
+	}
+	return credential, nil
+}
+
+// Content is what a kubeconfig in dir embeds or names. A file that cannot be read is empty.
+func Content(source kubeconfig.Source, dir string) []byte {
+	if source.Path == "" {
+		return source.Data
+	}
+	data, _, _ := certstore.Read(source.PathFrom(dir))
+	return data
+}
+
+func kubeContext(context kubeconfig.Context, dir string) policy.KubeContext {
+	ca, cert, key := context.CA(), context.Cert(), context.Key()
+	observed := policy.KubeContext{Server: context.Server(), User: context.UserName, NamesCA: ca.Given()}
+	if server, err := url.Parse(observed.Server); err == nil {
+		observed.ServerName, _ = pki.ParseNames(server.Hostname())
+	}
+	observed.CA, _ = pki.ParseCerts(Content(ca, dir))
+	observed.Refers = cert.Path != "" && key.Path != ""
+	observed.Embeds = !observed.Refers && (cert.Given() || key.Given())
+	return observed
+}
+
+func rootKubeconfig(path string, credentials []policy.KubeCredential) (*policy.RootKubeconfig, error) {
+	file, data, err := File(path)
+	linksTo := func(credential policy.KubeCredential) bool { return sameFile(path, credential.Path()) }
+	if !file.Exists || file.Link != "" && slices.ContainsFunc(credentials, linksTo) {
+		return nil, err
+	}
+	root := &policy.RootKubeconfig{File: file}
+	config, unusable := kubeconfig.Parse(data)
+	if unusable != nil {
+		root.Problem = unusable.Error()
+		return root, nil //nolint:nilerr // An unusable file is an observation.
+	}
+	for _, context := range config.Contexts() {
+		client, _ := pki.ParseCerts(context.Cert().Data)
+		root.Contexts = append(root.Contexts, policy.RootContext{KubeContext: kubeContext(context, filepath.Dir(path)), Client: client})
+	}
+	return root, nil
+}

@@ -1,0 +1,315 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/x509"
+	"io/fs"
+	"slices"
+	"time"
+
+	"clustercerts/internal/pki"
+)
+
+// KubeWanted is what the inventory asks of one host.
+type KubeWanted struct {
+	NodeName     string
+	ControlPlane bool
+	// OtherNodes are the names of the cluster's other hosts.
+	OtherNodes map[string]bool
+	// SharesEtcdClient lets a worker keep EtcdClientCert.
+	SharesEtcdClient bool
+
+	APIServerNames, EtcdNames, KubeletNames pki.Names
+	// LocalServer is for a kubeconfig that has to be made anew.
+	LocalServer string
+
+	Validity, RenewBefore time.Duration
+	Key                   pki.KeySpec
+	Force                 bool
+	// BeforeUpgrade has the serials from before an upgrade. Those that are still there get renewed.
+	BeforeUpgrade []string
+}
+
+// KubeAuthority is one of the cluster's CAs.
+type KubeAuthority struct {
+	Cert *x509.Certificate
+	// Trusted is all that the control planes' file holds.
+	Trusted pki.Certs
+	// Holder is a control plane that has its key, or "".
+	Holder string
+}
+
+// KubeVerdict is all that is to be done on one host, and all that is to be said about it.
+type KubeVerdict struct {
+	Changes []KubeChange
+	// Restarts is in the order in which to restart.
+	Restarts []KubeRestart
+	// Blocked are faults that need a CA which cannot sign.
+	Blocked []Finding
+	// Warnings are faults that are left alone. Notes are no faults.
+	Warnings, Notes []Finding
+}
+
+// KubeChange is the repair of one credential, or of one copy of a credential.
+type KubeChange struct {
+	// Name is a KubeKind's, or RootConfigName or PluginCopyName.
+	Name    string
+	Path    string
+	Reasons []Finding
+	// Writes lists the files whose content will differ afterwards.
+	Writes []string `json:",omitempty"`
+	// Before and After describe the change, for --diff.
+	Before, After string
+
+	Issue *KubeIssue `json:",omitempty"`
+	// Server is set when the kubeconfig is made anew.
+	Server string `json:",omitempty"`
+	// SetCA embeds the host's ca.crt.
+	SetCA bool `json:",omitempty"`
+	// UseCurrent points kubelet.conf at KubeletCurrentLink.
+	UseCurrent bool                   `json:",omitempty"`
+	Modes      map[string]fs.FileMode `json:",omitempty"`
+	Contexts   []ContextRepair        `json:",omitempty"`
+}
+
+// KubeIssue is a certificate to be signed.
+type KubeIssue struct {
+	CA       KubeCA
+	Identity pki.Identity
+	// Keep is the key to sign for. When it is "", the host makes one as NewKey says.
+	Keep   pki.KeyID `json:",omitempty"`
+	NewKey pki.KeySpec
+	// Replaces is the old serial, and Description the new certificate as far as it is known before signing.
+	Replaces, Description string
+}
+
+type kubeCheck struct {
+	want        KubeWanted
+	host        KubeHost
+	authorities map[KubeCA]KubeAuthority
+	now         time.Time
+	KubeVerdict
+}
+
+// CheckKubeHost judges one host against the cluster's CAs.
+func CheckKubeHost(want KubeWanted, host KubeHost, authorities map[KubeCA]KubeAuthority, now time.Time) KubeVerdict {
+	c := &kubeCheck{want: want, host: host, authorities: authorities, now: now}
+	if len(host.Credentials) == 0 {
+		c.Notes = append(c.Notes, found(NotJoined, KubeletConf, "Kubernetes is not set up on this host"))
+		return c.KubeVerdict
+	}
+	if _, local := host.Components[KubeadmEtcd]; want.ControlPlane && !local {
+		c.Notes = append(c.Notes, found(ExternalEtcd, KubeadmEtcd, "kubeadm does not run etcd here; etcd_certs.yml renews its certificates"))
+	}
+	for _, kind := range KubeKinds {
+		if credential, exists := host.Credentials[kind.Name]; exists {
+			c.checkCredential(kind, credential)
+		}
+	}
+	c.checkRootConfig()
+	c.checkPluginCopies()
+	c.checkProcesses()
+	return c.KubeVerdict
+}
+
+// Findings lists every fault.
+func (v KubeVerdict) Findings() []Finding {
+	var findings []Finding
+	for _, change := range v.Changes {
+		findings = append(findings, change.Reasons...)
+	}
+	for _, restart := range v.Restarts {
+		findings = append(findings, restart.Reasons...)
+	}
+	return slices.Concat(findings, v.Blocked, v.Warnings)
+}
+
+func (c *kubeCheck) warn(findings ...Finding) { c.Warnings = append(c.Warnings, findings...) }
+
+func (c *kubeCheck) issues(name string) bool { return c.change(name).Issue != nil }
+
+func (c *kubeCheck) change(name string) KubeChange {
+	for _, change := range c.Changes {
+		if change.Name == name {
+			return change
+		}
+	}
+	return KubeChange{}
+}
+
+func (c *kubeCheck) checkCredential(kind KubeKind, credential KubeCredential) {
+	if why := c.foreign(kind, credential); why != "" {
+		c.warn(found(ForeignCertificate, credential.Path(), "it is not renewed, because %s", why))
+		return
+	}
+	issuers, trusted := c.issuers(kind.CA)
+	if !trusted {
+		c.warn(found(KubeCAMismatch, credential.Path(), "it is not renewed, because this host's %s.crt is missing or is not the cluster's CA", kind.CA))
+		return
+	}
+	change := KubeChange{Name: kind.Name, Path: credential.Path()}
+	switch config := credential.Config; {
+	case credential.withoutCertificate():
+		c.Notes = append(c.Notes, found(NotOurs, config.Path, "it logs in without a certificate"))
+	case kind.Name == KubeletConf:
+		c.checkKubeletLogin(&change, kind, credential, issuers)
+	case kind.Name == KubeletCert:
+		c.checkKubeletServing(&change, kind, credential, issuers)
+	default:
+		c.renew(&change, kind.CA, c.wantedLeaf(kind, credential, issuers), credential.Pair, issuers)
+		if change.Issue != nil && config != nil && config.Server == "" {
+			change.Server, change.SetCA = c.want.LocalServer, true
+		}
+	}
+	c.checkEmbeddedCA(&change, credential.Config)
+	checkKubeFiles(&change, credential)
+	if len(change.Reasons) > 0 {
+		c.Changes = append(c.Changes, change)
+	}
+}
+
+// foreign says why a credential is not this host's to hold, or "".
+func (c *kubeCheck) foreign(kind KubeKind, credential KubeCredential) string {
+	switch leaf := credential.Leaf(); {
+	case kind.Component == Kubelet:
+		if c.host.Kubelet.NodeName != c.want.NodeName {
+			return "the kubelet is node " + c.host.Kubelet.NodeName + " and the inventory says " + c.want.NodeName + "; set kube_override_hostname"
+		}
+	case !c.want.ControlPlane:
+		if kind.Name != EtcdClientCert || !c.want.SharesEtcdClient {
+			return "it belongs on a control plane; delete it and its key from this worker"
+		}
+	case kind.Component == KubeadmEtcd && leaf != nil:
+		if name := leaf.Subject.CommonName; name != c.want.NodeName && c.want.OtherNodes[name] {
+			return "it is the certificate of " + name + "; delete it and its key to get this host's own"
+		}
+	}
+	return ""
+}
+
+// issuers returns the CA that would sign, then the others that the control planes trust.
+func (c *kubeCheck) issuers(ca KubeCA) (issuers pki.Certs, trusted bool) {
+	authority := c.authorities[ca]
+	return slices.Concat(pki.Certs{authority.Cert}, authority.Trusted), c.host.Authorities[ca].Cert.Certs.HasCA(authority.Cert)
+}
+
+// wantedLeaf keeps the subject, names and usages of a control plane's certificate, if the cluster's CA vouches for them.
+func (c *kubeCheck) wantedLeaf(kind KubeKind, credential KubeCredential, issuers pki.Certs) Leaf {
+	want := Leaf{Identity: pki.Identity{
+		CommonName: cmp.Or(kind.CommonName, c.want.NodeName), Organization: kind.Organization, Usages: kind.Usages, Validity: c.want.Validity,
+	}}
+	switch {
+	case kind.Name == APIServerCert:
+		want.Required = c.want.APIServerNames
+	case kind.Component == KubeadmEtcd:
+		want.Required = c.want.EtcdNames
+	}
+	leaf := credential.Leaf()
+	if !c.want.ControlPlane || credential.Cert.Certs.Issuer(issuers) == nil {
+		want.Identity.Names = want.Required.With(c.namesInUse(kind))
+		return want
+	}
+	want.Identity.CommonName, want.Identity.Organization = leaf.Subject.CommonName, leaf.Subject.Organization
+	want.Identity.Names = pki.NamesOf(leaf).With(want.Required)
+	for _, usage := range leaf.ExtKeyUsage {
+		if !slices.Contains(kind.Usages, usage) {
+			want.Identity.Usages = append(slices.Clone(want.Identity.Usages), usage)
+		}
+	}
+	return want
+}
+
+// namesInUse are for a certificate that has no predecessor to take names from.
+func (c *kubeCheck) namesInUse(kind KubeKind) pki.Names {
+	var names pki.Names
+	if kind.Component == KubeadmEtcd {
+		names, _ = pki.ParseNames(c.want.NodeName)
+	}
+	for _, other := range KubeKinds {
+		if config := c.host.Credentials[other.Name].Config; kind.Name == APIServerCert && config != nil {
+			names = names.With(config.ServerName)
+		}
+	}
+	return names
+}
+
+// renew orders a certificate if the pair needs one and the CA can sign it.
+func (c *kubeCheck) renew(change *KubeChange, ca KubeCA, want Leaf, pair Pair, issuers pki.Certs) {
+	c.order(change, ca, want.Identity, pair, append(c.leafFindings(want, pair, issuers), c.requested(pair, issuers.Leaf())...))
+}
+
+// requested returns the reasons to renew that are no fault of the certificate.
+func (c *kubeCheck) requested(pair Pair, signer *x509.Certificate) []Finding {
+	switch leaf := pair.Leaf(); {
+	case leaf == nil:
+		return nil
+	case c.want.Force:
+		return []Finding{found(Forced, pair.Cert.Path, "kube_certs_force is set")}
+	case slices.Contains(c.want.BeforeUpgrade, pki.Serial(leaf)) && pki.LeafEnd(signer, c.want.Validity, c.now).After(leaf.NotAfter):
+		return []Finding{found(LeftByUpgrade, pair.Cert.Path, "the upgrade left its end at %s", pki.Date(leaf.NotAfter))}
+	default:
+		return nil
+	}
+}
+
+func (c *kubeCheck) leafFindings(want Leaf, pair Pair, issuers pki.Certs) []Finding {
+	want.RenewBefore = cmp.Or(c.want.RenewBefore, want.RenewBefore, c.life(pair.Leaf())/3)
+	return CheckLeaf(want, pair, issuers, c.now)
+}
+
+// life is at most the wanted validity: kubeadm up to 1.30 dates a certificate from the day its CA was made.
+func (c *kubeCheck) life(leaf *x509.Certificate) time.Duration {
+	if leaf == nil {
+		return c.want.Validity
+	}
+	return min(leaf.NotAfter.Sub(leaf.NotBefore), c.want.Validity)
+}
+
+func (c *kubeCheck) order(change *KubeChange, ca KubeCA, identity pki.Identity, pair Pair, reasons []Finding) {
+	authority := c.authorities[ca]
+	if ca != ThrowawayCA && (authority.Holder == "" || !pki.ValidAt(authority.Cert, c.now)) {
+		for _, reason := range reasons {
+			reason.Message += ", and " + string(ca) + ".crt cannot sign"
+			if reason.Code == MissingNames || reason.Code == LeftByUpgrade {
+				c.warn(reason)
+			} else {
+				c.Blocked = append(c.Blocked, reason)
+			}
+		}
+		return
+	}
+	if len(reasons) == 0 {
+		return
+	}
+	change.Reasons = append(change.Reasons, reasons...)
+	change.Issue = &KubeIssue{
+		CA: ca, Identity: identity, Keep: pair.Key.ID, NewKey: c.want.Key,
+		Replaces: pki.Serial(pair.Leaf()), Description: DescribeNew(identity, authority.Cert, c.now),
+	}
+	if pair.Interrupted() {
+		change.Issue.Keep = pair.Staged
+	}
+	change.write(pair.Cert.Path)
+	change.Before, change.After = DescribeCert(pair.Leaf()), change.Issue.Description
+}
+
+func (change *KubeChange) write(path string) {
+	if !slices.Contains(change.Writes, path) {
+		change.Writes = append(change.Writes, path)
+	}
+}
+
+// checkKubeFiles finds what an interrupted run left, and keys that other users can read.
+func checkKubeFiles(change *KubeChange, credential KubeCredential) {
+	switch {
+	case credential.Interrupted():
+		change.Reasons = append(change.Reasons, found(Interrupted, credential.Key.Path, "an interrupted run left its new key staged"))
+		change.write(credential.Key.Path)
+	case credential.Staged != "" && change.Issue == nil:
+		change.Reasons = append(change.Reasons, found(Interrupted, credential.Key.Path, "an interrupted run left an unused key"))
+	}
+	if unsafe := CheckMode(credential.Key.File, true); len(unsafe) > 0 {
+		change.Reasons = append(change.Reasons, unsafe...)
+		change.Modes = map[string]fs.FileMode{credential.Key.Path: credential.Key.SafeMode(true)}
+	}
+}

@@ -1,0 +1,99 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/pki"
+)
+
+// checkKubeletLogin takes the identity from the inventory alone, on every host. A new
+// certificate goes where the kubelet keeps its own, so that kubelet.conf never expires again.
+func (c *kubeCheck) checkKubeletLogin(change *KubeChange, kind KubeKind, login KubeCredential, issuers pki.Certs) {
+	if login.Config.Problem != "" {
+		c.warn(found(Unreadable, login.Path(), "%s; restore it, or join the node again", login.Config.Problem))
+		return
+	}
+	kubelet := c.host.Kubelet
+	want := Leaf{Identity: c.nodeIdentity(kind)}
+	currentWant := want
+	if kubelet.Rotates {
+		// The kubelet renews with between 30% and 10% left. Only after that has it failed to.
+		currentWant.RenewBefore = c.life(kubelet.Current.Leaf()) / 10
+	}
+	faults := func(want Leaf, pair Pair) []Finding {
+		return append(c.leafFindings(want, pair, issuers), checkNodeSubject(want.Identity, pair)...)
+	}
+
+	pair, reasons := kubelet.Current, faults(currentWant, kubelet.Current)
+	usesCurrent := login.Config.Refers && login.Cert.Path == pair.Cert.Path
+	if !usesCurrent {
+		own := faults(want, login.Pair)
+		if len(reasons) == 0 && (login.Config.Embeds || len(own) > 0) {
+			c.useCurrent(change, login, own)
+		} else {
+			pair, reasons = login.Pair, own
+		}
+	}
+	if rotating := kubelet.Rotates && pair.Cert.Path == kubelet.Current.Cert.Path; c.want.Force || !rotating {
+		reasons = append(reasons, c.requested(pair, issuers.Leaf())...)
+	}
+	if c.order(change, kind.CA, want.Identity, pair, reasons); change.Issue == nil {
+		return
+	}
+	// As when the kubelet rotates, the key is new. The old one may have come from another host.
+	change.Issue.Keep, change.UseCurrent, change.Writes = "", !usesCurrent, []string{kubelet.Current.Cert.Path}
+	if !usesCurrent {
+		change.write(login.Path())
+	}
+}
+
+func (c *kubeCheck) useCurrent(change *KubeChange, login KubeCredential, faults []Finding) {
+	current := c.host.Kubelet.Current
+	change.Reasons = append(faults, found(EmbeddedCert, login.Path(), "it has a certificate of its own, which the kubelet does not renew"))
+	change.UseCurrent = true
+	change.Before, change.After = DescribeCert(login.Leaf()), DescribeCert(current.Leaf())+"from: "+current.Cert.Path+"\n"
+	change.write(login.Path())
+}
+
+func (c *kubeCheck) nodeIdentity(kind KubeKind) pki.Identity {
+	return pki.Identity{CommonName: "system:node:" + c.want.NodeName, Organization: kind.Organization, Usages: kind.Usages, Validity: c.want.Validity}
+}
+
+func checkNodeSubject(want pki.Identity, pair Pair) []Finding {
+	leaf := pair.Leaf()
+	if leaf == nil || leaf.Subject.CommonName == want.CommonName && slices.Equal(leaf.Subject.Organization, want.Organization) {
+		return nil
+	}
+	return []Finding{found(WrongNode, pair.Cert.Path, "it is for %q, not for %s", leaf.Subject, want.CommonName)}
+}
+
+// checkKubeletServing renews a self-signed certificate as self-signed: the cluster's CA
+// would make it a credential that it was not. One from any other CA is the operator's.
+func (c *kubeCheck) checkKubeletServing(change *KubeChange, kind KubeKind, serving KubeCredential, issuers pki.Certs) {
+	want := Leaf{Identity: c.nodeIdentity(kind)}
+	want.Identity.Names = c.want.KubeletNames
+	chain := serving.Cert.Certs
+	switch leaf := serving.Leaf(); {
+	case chain.Issuer(issuers) != nil:
+		if c.want.ControlPlane {
+			want.Identity.Names = pki.NamesOf(leaf).With(want.Identity.Names)
+		}
+		c.renew(change, kind.CA, want, serving.Pair, issuers)
+	case leaf == nil || strings.Contains(leaf.Issuer.CommonName, ThrowawayMark):
+		want.Identity.CommonName, want.Identity.Organization = fmt.Sprintf("%s@%d", c.want.NodeName, c.now.Unix()), nil
+		c.order(change, ThrowawayCA, want.Identity, serving.Pair, append(c.unissued(want, serving.Pair), c.requested(serving.Pair, nil)...))
+	default:
+		c.Notes = append(c.Notes, found(NotOurs, serving.Path(), "it comes from %q, so it is not renewed", leaf.Issuer))
+		c.warn(c.unissued(want, serving.Pair)...)
+	}
+}
+
+// ThrowawayMark is in the name of the CA with which a kubelet signs its own certificate, after the node's name.
+const ThrowawayMark = "-ca@"
+
+// unissued is leafFindings for a certificate whose issuer does not matter.
+func (c *kubeCheck) unissued(want Leaf, pair Pair) []Finding {
+	return slices.DeleteFunc(c.leafFindings(want, pair, nil), func(f Finding) bool { return f.Code == WrongIssuer })
+}

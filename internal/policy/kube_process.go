@@ -1,0 +1,144 @@
+package policy
+
+import (
+	"path"
+	"slices"
+	"time"
+
+	"clustercerts/internal/pki"
+)
+
+// KubeRestart is a component to restart, or to look at again once its files have changed.
+type KubeRestart struct {
+	Component string
+	// Files are those that it has yet to load.
+	Files []string `json:",omitempty"`
+	// Recover is set when a broken credential may have stopped it.
+	Recover bool `json:",omitempty"`
+	// Reasons is empty when it should need no restart.
+	Reasons []Finding `json:",omitempty"`
+}
+
+// CheckKubeProcess finds that a running process has not loaded one of the files, or serves another
+// certificate than its file holds. now is the host's time. What cannot be told is a doubt.
+func CheckKubeProcess(name string, process KubeProcess, files []File, now time.Time) (stale, doubts []Finding) {
+	for _, file := range files {
+		switch {
+		case file.Modified.After(now):
+			doubts = append(doubts, found(CannotTell, file.Path, "its date is in the future, so %s may not have loaded it; check the host's clock", name))
+		case file.Modified.After(process.Started):
+			stale = append(stale, found(StartedBeforeChange, file.Path, "%s started on %s, before it changed", name, pki.Date(process.Started)))
+		}
+	}
+	switch serving := process.Serving; {
+	case serving == nil || serving.OnDisk == "":
+	case serving.Problem != "":
+		doubts = append(doubts, found(CannotTell, serving.Path, "%s did not show its certificate: %s", name, serving.Problem))
+	case serving.Served != serving.OnDisk:
+		stale = append(stale, found(ServesOldCert, serving.Path, "%s serves the serial %s at %s, not %s", name, serving.Served, serving.Address, serving.OnDisk))
+	}
+	return stale, doubts
+}
+
+// Usable reports whether a program could log in with the kubeconfig. A kubelet that cannot exits at once.
+func (c KubeCredential) Usable(now time.Time) bool {
+	return c.withoutCertificate() || c.Key.ID.Fits(c.Leaf()) && pki.ValidAt(c.Leaf(), now)
+}
+
+func (c KubeCredential) withoutCertificate() bool {
+	return c.Config != nil && c.Config.Exists && c.Config.Problem == "" && !c.Config.Embeds && !c.Config.Refers
+}
+
+// checkProcesses follows the checks of the files, since a change makes a process stale too.
+func (c *kubeCheck) checkProcesses() {
+	for _, name := range KubeComponents {
+		process, present := c.host.Components[name]
+		if !present {
+			continue
+		}
+		restart := KubeRestart{Component: name, Recover: c.broken(name)}
+		if process.PID == 0 {
+			c.warn(found(ComponentDown, name, "it is not running, and will load its files when it starts"))
+		} else {
+			stale, doubts := CheckKubeProcess(name, process, c.filesReadAtStart(name), c.host.Now)
+			c.warn(doubts...)
+			restart.Reasons = append(stale, c.comingChanges(name, stale)...)
+		}
+		for _, reason := range restart.Reasons {
+			if reason.Code != ServesOldCert && !slices.Contains(restart.Files, reason.Path) {
+				restart.Files = append(restart.Files, reason.Path)
+			}
+		}
+		if len(restart.Reasons) > 0 || restart.Recover || process.PID != 0 && name == APIServer && c.issues(APIServerCert) {
+			c.Restarts = append(c.Restarts, restart)
+		}
+	}
+}
+
+// filesReadAtStart leaves out the serving certificates: the port is better evidence.
+func (c *kubeCheck) filesReadAtStart(component string) []File {
+	var files []File
+	for _, kind := range KubeKinds {
+		credential, exists := c.host.Credentials[kind.Name]
+		switch {
+		case !exists || kind.Component != component || kind.Live || kind.Name == KubeletCert:
+		case kind.Name == KubeletConf:
+			files = append(files, c.kubeletFilesReadAtStart(credential)...)
+		case credential.Config == nil:
+			files = append(files, credential.Cert.File, credential.Key.File)
+		case credential.Config.Refers:
+			files = append(files, credential.Config.File, credential.Cert.File, credential.Key.File)
+		default:
+			files = append(files, credential.Config.File)
+		}
+	}
+	return files
+}
+
+// kubeletFilesReadAtStart allows for a kubelet that writes its own files after it has started.
+func (c *kubeCheck) kubeletFilesReadAtStart(login KubeCredential) []File {
+	const writtenTogether = 2 * time.Second
+	current := c.host.Kubelet.Current.Cert.File
+	switch {
+	case path.Base(current.Link) == KubeletIssuedFile:
+		return []File{login.Config.File, current}
+	case login.Config.Refers && login.Config.Modified.Before(current.Modified.Add(writtenTogether)):
+		return nil // It got a certificate with this kubeconfig, so the kubeconfig works.
+	default:
+		return []File{login.Config.File}
+	}
+}
+
+func (c *kubeCheck) comingChanges(component string, known []Finding) []Finding {
+	var reasons []Finding
+	for _, change := range c.Changes {
+		kind := KubeKindNamed(change.Name)
+		if kind.Component != component || kind.Live {
+			continue
+		}
+		for _, file := range change.Writes {
+			if !slices.ContainsFunc(known, func(f Finding) bool { return f.Code == StartedBeforeChange && f.Path == file }) {
+				reasons = append(reasons, found(StartedBeforeChange, file, "%s started before this change", component))
+			}
+		}
+	}
+	return reasons
+}
+
+// broken reports whether this run repairs a credential without which the component cannot work.
+// Any of them counts for the kubelet, which is what starts the others again.
+func (c *kubeCheck) broken(component string) bool {
+	fatal := []Code{Expired, NotYetValid, Missing, Unreadable, KeyMissing, KeyUnreadable, KeyMismatch, WrongIssuer, Interrupted}
+	for _, change := range c.Changes {
+		holder := KubeKindNamed(change.Name).Component
+		affected := holder == component || holder == KubeadmEtcd && component == APIServer || holder != "" && component == Kubelet
+		if affected && len(change.Writes) > 0 && hasKubeCode(change.Reasons, fatal...) {
+			return true
+		}
+	}
+	return false
+}
+
+func hasKubeCode(findings []Finding, codes ...Code) bool {
+	return slices.ContainsFunc(findings, func(f Finding) bool { return slices.Contains(codes, f.Code) })
+}

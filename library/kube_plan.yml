@@ -1,0 +1,64 @@
+---
+# Generated from the Go structs by `make generate`.
+DOCUMENTATION:
+  attributes:
+    check_mode:
+      description: Predicts its changes and makes none.
+      support: full
+    diff_mode:
+      description: Describes changed certificates, and never shows a key.
+      support: full
+  author: The clustercerts authors
+  description:
+    - The second step of the kube_certs role. It reads and changes nothing on its host.
+    - Run it once, on a control plane, since it decides the identity in every certificate.
+  module: kube_plan
+  options:
+    before_upgrade:
+      description: Each host's serials from before an upgrade. A certificate that still has one is renewed, due or not.
+      type: dict
+    others:
+      description: From kube_survey, for control planes outside the limit. They may sign, and are not changed.
+      elements: str
+      type: list
+    surveys:
+      description: From kube_survey, for the hosts to work on.
+      elements: str
+      required: true
+      type: list
+  short_description: Decide which Kubernetes certificates to renew and what to restart
+EXAMPLES: |
+  - name: Decide
+    clustercerts.kubespray.kube_plan:
+      surveys: "{{ ansible_play_hosts | map('extract', hostvars, ['looked', 'survey']) }}"
+    run_once: true
+    register: plan
+RETURN:
+  batches:
+    contains:
+      orders:
+        description: Its orders.
+        returned: always
+        type: str
+      signer:
+        description: The control plane to run kube_sign on.
+        returned: always
+        type: str
+    description: What to sign, and where.
+    elements: dict
+    returned: always
+    type: list
+  hosts:
+    description: By host, its findings and the options for kube_request, kube_cert and kube_restart.
+    returned: always
+    type: dict
+  notes:
+    description: What is not a fault but is worth knowing, such as an external CA.
+    elements: str
+    returned: when there is one
+    type: list
+  turns:
+    description: The control planes with a component to restart or to check, in order.
+    elements: str
+    returned: always
+    type: list

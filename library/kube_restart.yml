@@ -1,0 +1,96 @@
+---
+# Generated from the Go structs by `make generate`.
+DOCUMENTATION:
+  attributes:
+    check_mode:
+      description: Predicts its changes and makes none.
+      support: full
+    diff_mode:
+      description: Describes changed certificates, and never shows a key.
+      support: full
+  author: The clustercerts authors
+  description:
+    - Restarts the component only if its process started before one of the files changed, or if it serves another certificate than the one on disk.
+    - A static pod's process is ended and the kubelet starts it again, so any container runtime works and no manifest is touched.
+    - An API server is restarted only while another is ready. Run the task on one control plane at a time.
+    - A component that is not running is reported, and is not a failure.
+  module: kube_restart
+  options:
+    allow_outage:
+      default: false
+      description: Restart the API server although no other is ready.
+      type: bool
+    component:
+      choices:
+        - kube-apiserver
+        - kube-controller-manager
+        - kube-scheduler
+        - kubelet
+      description: What to restart.
+      required: true
+      type: str
+    files:
+      description: Files that it reads only when it starts.
+      elements: str
+      type: list
+    files_will_change:
+      default: false
+      description: In check mode, take it that an earlier task would have changed the files.
+      type: bool
+    kube_cert_dir:
+      description: Its certificate directory. By default, ssl in kube_config_dir.
+      type: str
+    kube_config_dir:
+      default: /etc/kubernetes
+      description: Kubernetes' directory.
+      type: str
+    peers:
+      description: The other control planes, each as a name or address, with a port if it differs.
+      elements: str
+      type: list
+    port:
+      default: 6443
+      description: The port of the other API servers.
+      type: int
+    recover:
+      default: false
+      description: Also bring back a component that has crashed or is not ready, whatever state the other API servers are in.
+      type: bool
+    timeout:
+      default: 5m
+      description: How long to wait for the new process to be ready.
+      type: str
+  short_description: Restart a control-plane component or the kubelet if it uses an old credential
+EXAMPLES: |
+  - name: Make the API server load etcd's CA
+    clustercerts.kubespray.kube_restart:
+      component: kube-apiserver
+      files: [/etc/ssl/etcd/ssl/ca.pem]
+      peers: [192.0.2.2, 192.0.2.3]
+RETURN:
+  pid:
+    description: The process that is running now.
+    returned: when there is one
+    type: int
+  reasons:
+    contains:
+      code:
+        description: A stable reason code.
+        returned: always
+        type: str
+      message:
+        description: What is wrong.
+        returned: always
+        type: str
+      path:
+        description: The file or port concerned.
+        returned: always
+        type: str
+    description: Why it needed a restart.
+    elements: dict
+    returned: when there is one
+    type: list
+  state:
+    description: One of current, restarted, not_running, and pending (it is stale, but nothing would start it again).
+    returned: always
+    type: str

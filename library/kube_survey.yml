@@ -1,0 +1,34 @@
+---
+# Generated from the Go structs by `make generate`.
+DOCUMENTATION:
+  attributes:
+    check_mode:
+      description: Predicts its changes and makes none.
+      support: full
+    diff_mode:
+      description: Describes changed certificates, and never shows a key.
+      support: full
+  author: The clustercerts authors
+  description:
+    - The first step of the kube_certs role. It changes nothing, needs no working API and returns no private key.
+    - The action plugin joins the report to the host's inventory variables and returns both as survey, for kube_plan.
+  module: kube_survey
+  options:
+    inventory:
+      description: The host's variables. The action plugin sets this.
+      type: dict
+  short_description: Observe a host's Kubernetes certificates and the processes that use them
+EXAMPLES: |
+  - name: Look at the host
+    clustercerts.kubespray.kube_survey:
+    register: looked
+RETURN:
+  report:
+    description: What was observed. The action plugin moves it into survey.
+    returned: when there is one
+    type: str
+  serials:
+    description: The serial of each certificate.
+    elements: str
+    returned: when there is one
+    type: list

@@ -1,0 +1,90 @@
+// Package kubecert is the kube_cert module.
+package kubecert
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// Module installs a host's certificates and repairs its kubeconfigs.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "kube_cert",
+	Summary: "Install a host's renewed Kubernetes certificates and repair its kubeconfigs",
+	Description: []string{
+		"The fifth step of the kube_certs role. Each file is backed up, then replaced by a rename.",
+		"It never writes a CA or the service account key, and restarts nothing.",
+	},
+	Examples: `- name: Install
+  clustercerts.kubespray.kube_cert:
+    work: "{{ plan.hosts[inventory_hostname].work }}"
+    certificates: "{{ batch.signed | selectattr('host', '==', inventory_hostname) | map(attribute='certificates') }}"
+`,
+}, run)
+
+// Args are the options.
+type Args struct {
+	Work         *ansible.Packed[kubefiles.Work]    `json:"work" validate:"required" doc:"This host's work, from kube_plan."`
+	Certificates []ansible.Packed[kubefiles.Signed] `json:"certificates" doc:"This host's certificates, from each call of kube_sign."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	Changes []Change `json:"changes" doc:"The credentials that changed."`
+}
+
+// Change is one credential's.
+type Change struct {
+	Path         string           `json:"path" doc:"The certificate or kubeconfig."`
+	Reasons      []policy.Finding `json:"reasons" doc:"Why it changed."`
+	SerialBefore string           `json:"serial_before,omitempty" doc:"The serial that a new certificate replaced."`
+	SerialAfter  string           `json:"serial_after,omitempty" doc:"The new certificate's serial. Check mode has none."`
+}
+
+func run(task *ansible.Task, args Args) (Result, error) {
+	signed := kubefiles.Signed{}
+	for _, packed := range args.Certificates {
+		maps.Copy(signed, packed.Value)
+	}
+	result := Result{Changes: []Change{}}
+	for _, change := range args.Work.Value.Changes {
+		if !task.CheckMode {
+			if err := args.Work.Value.Apply(change, signed); err != nil {
+				return result, err
+			}
+		}
+		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Name].Leaf())}
+		if change.Issue != nil {
+			done.SerialBefore = change.Issue.Replaces
+		}
+		if change.Name == policy.PluginCopyName {
+			task.Warn("restart the network plugin's pods, so that they load the new %s", change.Path)
+		}
+		task.Changed, result.Changes = true, append(result.Changes, done)
+		task.Diffs = append(task.Diffs, diff(change, args.Work.Value, signed))
+	}
+	return result, nil
+}
+
+// diff shows the certificates as they were signed, where check mode shows them as planned.
+func diff(change policy.KubeChange, work kubefiles.Work, signed kubefiles.Signed) ansible.Diff {
+	after := change.After
+	// A copy is described in its original's words. Its own come first, as etcd's two certificates read alike.
+	for _, original := range append([]policy.KubeChange{change}, work.Changes...) {
+		if leaf := signed[original.Name].Leaf(); leaf != nil && original.Issue != nil {
+			after = strings.ReplaceAll(after, original.Issue.Description, policy.DescribeCert(leaf))
+		}
+	}
+	var codes []string
+	for _, reason := range change.Reasons {
+		if !slices.Contains(codes, string(reason.Code)) {
+			codes = append(codes, string(reason.Code))
+		}
+	}
+	return ansible.Diff{Path: change.Path, Before: change.Before, After: after + "because: " + strings.Join(codes, ", ") + "\n"}
+}

@@ -1,0 +1,181 @@
+// Package kubeplan is the kube_plan module.
+package kubeplan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/policy"
+)
+
+// Module decides for the whole cluster.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "kube_plan",
+	Summary: "Decide which Kubernetes certificates to renew and what to restart",
+	Description: []string{
+		"The second step of the kube_certs role. It reads and changes nothing on its host.",
+		"Run it once, on a control plane, since it decides the identity in every certificate.",
+	},
+	Examples: `- name: Decide
+  clustercerts.kubespray.kube_plan:
+    surveys: "{{ ansible_play_hosts | map('extract', hostvars, ['looked', 'survey']) }}"
+  run_once: true
+  register: plan
+`,
+}, run)
+
+type survey = ansible.Survey[inventory.Kube, policy.KubeHost]
+
+// Args are the options.
+type Args struct {
+	Surveys       []survey            `json:"surveys" validate:"required" doc:"From kube_survey, for the hosts to work on."`
+	Others        []survey            `json:"others" doc:"From kube_survey, for control planes outside the limit. They may sign, and are not changed."`
+	BeforeUpgrade map[string][]string `json:"before_upgrade" doc:"Each host's serials from before an upgrade. A certificate that still has one is renewed, due or not."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	Hosts   map[string]Host `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert and kube_restart."`
+	Batches []Batch         `json:"batches" doc:"What to sign, and where."`
+	Turns   []string        `json:"turns" doc:"The control planes with a component to restart or to check, in order."`
+	Notes   []string        `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
+}
+
+// Host is one host's part of the plan.
+type Host struct {
+	Findings []policy.Finding                `json:"findings"`
+	Work     *ansible.Packed[kubefiles.Work] `json:"work,omitempty"`
+	Issues   bool                            `json:"issues"`
+	Restarts map[string]Restart              `json:"restarts"`
+	// These are options of kube_restart.
+	ConfigDir   string   `json:"kube_config_dir"`
+	CertDir     string   `json:"kube_cert_dir"`
+	Peers       []string `json:"peers"`
+	AllowOutage bool     `json:"allow_outage"`
+}
+
+// Restart is the rest of kube_restart's options.
+type Restart struct {
+	Files   []string `json:"files"`
+	Recover bool     `json:"recover"`
+}
+
+// Batch is one call of kube_sign.
+type Batch struct {
+	Signer string                           `json:"signer" doc:"The control plane to run kube_sign on."`
+	Orders *ansible.Packed[kubefiles.Batch] `json:"orders" doc:"Its orders."`
+}
+
+func run(task *ansible.Task, args Args) (Result, error) {
+	var nodes []policy.KubeNode
+	for _, survey := range slices.Concat(args.Surveys, args.Others) {
+		nodes = append(nodes, policy.KubeNode{Variables: survey.Variables, Observed: survey.Report, BeforeUpgrade: args.BeforeUpgrade[survey.Host]})
+	}
+	plan, err := policy.PlanKube(nodes, task.Now)
+	if err != nil {
+		return Result{}, err
+	}
+	targets := slices.DeleteFunc(slices.Clone(nodes[:len(args.Surveys)]), func(n policy.KubeNode) bool { return n.Observed == nil })
+	controlPlanes := slices.DeleteFunc(slices.Clone(nodes), func(n policy.KubeNode) bool { return !n.Variables.IsControlPlane() })
+
+	result := Result{Hosts: map[string]Host{}, Batches: []Batch{}, Turns: []string{}}
+	result.Notes = report(task, plan, slices.Concat(args.Surveys, args.Others), targets)
+	if err := plan.Refusal(targets, controlPlanes); err != nil {
+		return result, err
+	}
+	changes := 0
+	for _, node := range targets {
+		verdict := plan.Hosts[node.Name()]
+		host := hostPlan(node, verdict, controlPlanes)
+		result.Hosts[node.Name()], changes = host, changes+len(verdict.Changes)
+		if slices.ContainsFunc(verdict.Restarts, func(r policy.KubeRestart) bool { return r.Component != policy.Kubelet }) {
+			result.Turns = append(result.Turns, node.Name())
+		}
+	}
+	result.Batches = batches(plan, targets, controlPlanes)
+	task.Message = fmt.Sprintf("%d credentials to change on %d hosts", changes, len(targets))
+	return result, nil
+}
+
+func hostPlan(node policy.KubeNode, verdict policy.KubeVerdict, controlPlanes []policy.KubeNode) Host {
+	paths := node.Variables.Paths()
+	host := Host{
+		Findings: append([]policy.Finding{}, verdict.Findings()...), Restarts: map[string]Restart{}, Peers: []string{},
+		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, AllowOutage: node.Variables.AllowOutage,
+		Issues: slices.ContainsFunc(verdict.Changes, func(c policy.KubeChange) bool { return c.Issue != nil }),
+	}
+	if len(verdict.Changes) > 0 {
+		host.Work = ansible.Pack(kubefiles.Work{Paths: paths, Changes: verdict.Changes})
+	}
+	for _, restart := range verdict.Restarts {
+		host.Restarts[restart.Component] = Restart{Files: append([]string{}, restart.Files...), Recover: restart.Recover}
+	}
+	for _, other := range controlPlanes {
+		if node.Variables.IsControlPlane() && other.Name() != node.Name() {
+			host.Peers = append(host.Peers, other.APIServer())
+		}
+	}
+	return host
+}
+
+// batches gives each order to the holder of its CA. What needs no CA goes along with the cluster CA's orders.
+func batches(plan policy.KubePlan, targets, controlPlanes []policy.KubeNode) []Batch {
+	anyone := plan.Authorities[policy.ClusterCA].Holder
+	all := []Batch{}
+	for _, signer := range controlPlanes {
+		if signer.Observed == nil {
+			continue
+		}
+		anyone = cmp.Or(anyone, signer.Name())
+		batch := kubefiles.Batch{CertDir: signer.Variables.Paths().CertDir}
+		for _, node := range targets {
+			for _, change := range plan.Hosts[node.Name()].Changes {
+				if change.Issue != nil && cmp.Or(plan.Authorities[change.Issue.CA].Holder, anyone) == signer.Name() {
+					batch.Orders = append(batch.Orders, kubefiles.Order{
+						Host: node.Name(), NodeName: node.Variables.NodeName(), Name: change.Name, KubeIssue: *change.Issue,
+					})
+				}
+			}
+		}
+		if len(batch.Orders) > 0 {
+			all = append(all, Batch{Signer: signer.Name(), Orders: ansible.Pack(batch)})
+		}
+	}
+	return all
+}
+
+// report warns of each fault once, with the hosts that have it, and returns the notes.
+func report(task *ansible.Task, plan policy.KubePlan, surveys []survey, targets []policy.KubeNode) []string {
+	const toleratedSkew = 5 * time.Minute
+	var warnings, notes grouped
+	for _, survey := range surveys {
+		if survey.Report == nil {
+			warnings.add(survey.Host, "it did not answer, so its certificates are not renewed ("+string(policy.KubeHostSilent)+")")
+		} else if survey.Report.Now.Sub(survey.Received).Abs() > toleratedSkew {
+			warnings.add(survey.Host, "its clock is more than five minutes from the controller's; certificates may not be valid there")
+		}
+	}
+	for _, finding := range plan.Findings {
+		task.Warn("%s", finding)
+	}
+	for _, finding := range plan.Notes {
+		notes.add("control planes", finding.String())
+	}
+	for _, node := range targets {
+		for _, finding := range plan.Hosts[node.Name()].Warnings {
+			warnings.add(node.Name(), finding.String())
+		}
+		for _, finding := range plan.Hosts[node.Name()].Notes {
+			notes.add(node.Name(), finding.String())
+		}
+	}
+	for _, line := range warnings.lines() {
+		task.Warn("%s", line)
+	}
+	return notes.lines()
+}

@@ -1,0 +1,71 @@
+// Package kuberestart is the kube_restart module.
+package kuberestart
+
+import (
+	"time"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/policy"
+)
+
+// Module restarts one Kubernetes component if it has not loaded its files.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "kube_restart",
+	Summary: "Restart a control-plane component or the kubelet if it uses an old credential",
+	Description: []string{
+		"Restarts the component only if its process started before one of the files changed, or if it serves another certificate than the one on disk.",
+		"A static pod's process is ended and the kubelet starts it again, so any container runtime works and no manifest is touched.",
+		"An API server is restarted only while another is ready. Run the task on one control plane at a time.",
+		"A component that is not running is reported, and is not a failure.",
+	},
+	Examples: `- name: Make the API server load etcd's CA
+  clustercerts.kubespray.kube_restart:
+    component: kube-apiserver
+    files: [/etc/ssl/etcd/ssl/ca.pem]
+    peers: [192.0.2.2, 192.0.2.3]
+`,
+}, run)
+
+// Args are the options.
+type Args struct {
+	Component   string             `json:"component" validate:"required,oneof=kube-apiserver kube-controller-manager kube-scheduler kubelet" doc:"What to restart."`
+	Files       []string           `json:"files" validate:"dive,abspath" doc:"Files that it reads only when it starts."`
+	WillChange  bool               `json:"files_will_change" default:"false" doc:"In check mode, take it that an earlier task would have changed the files."`
+	Peers       []string           `json:"peers" doc:"The other control planes, each as a name or address, with a port if it differs."`
+	Port        int                `json:"port" default:"6443" validate:"min=1,max=65535" doc:"The port of the other API servers."`
+	ConfigDir   string             `json:"kube_config_dir" default:"/etc/kubernetes" validate:"abspath" doc:"Kubernetes' directory."`
+	CertDir     string             `json:"kube_cert_dir" validate:"omitempty,abspath" doc:"Its certificate directory. By default, ssl in kube_config_dir."`
+	AllowOutage bool               `json:"allow_outage" default:"false" doc:"Restart the API server although no other is ready."`
+	Recover     bool               `json:"recover" default:"false" doc:"Also bring back a component that has crashed or is not ready, whatever state the other API servers are in."`
+	Timeout     inventory.Duration `json:"timeout" default:"5m" validate:"required" doc:"How long to wait for the new process to be ready."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	State   string           `json:"state" doc:"One of current, restarted, not_running, and pending (it is stale, but nothing would start it again)."`
+	Reasons []policy.Finding `json:"reasons,omitempty" doc:"Why it needed a restart."`
+	PID     int              `json:"pid,omitempty" doc:"The process that is running now."`
+}
+
+const (
+	current    = "current"
+	restarted  = "restarted"
+	notRunning = "not_running"
+	pending    = "pending"
+)
+
+func run(task *ansible.Task, args Args) (Result, error) {
+	paths := inventory.NewKubePaths(args.ConfigDir, args.CertDir)
+	r := restart{
+		Args: args, task: task, deadline: time.Duration(args.Timeout),
+		component: kube.Component{Name: args.Component, Paths: paths},
+		kubelet:   kube.Component{Name: policy.Kubelet, Paths: paths},
+	}
+	result, err := r.run()
+	if process, running := r.component.Find(); running {
+		result.PID = process.PID
+	}
+	return result, err
+}

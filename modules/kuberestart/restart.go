@@ -1,0 +1,216 @@
+package kuberestart
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/policy"
+)
+
+const (
+	// reloadTime is ample for an API server to notice a new serving certificate.
+	reloadTime = 10 * time.Second
+	// startTime is how long a young process may take to get ready before it counts as stuck.
+	startTime = time.Minute
+	// peerTime lets a peer get over a restart of its own.
+	peerTime = 30 * time.Second
+	// backOffTime is longer than the kubelet's first pause before it starts a container again.
+	backOffTime = 15 * time.Second
+)
+
+type restart struct {
+	Args
+	task               *ansible.Task
+	deadline           time.Duration
+	component, kubelet kube.Component
+}
+
+func (r restart) run() (Result, error) {
+	name := r.component.Name
+	reasons, err := r.reasons()
+	result := Result{State: current, Reasons: reasons}
+	old, running := r.component.Find()
+	switch {
+	case err != nil:
+		return result, err
+	case !running && (len(reasons) == 0 || !r.startable()):
+		r.task.Warn("%s is not running; it will load its files when it starts", name)
+		return Result{State: notRunning}, nil
+	case len(reasons) == 0:
+		return result, nil
+	case !r.startable():
+		r.task.Warn("%s needs a restart, but nothing would start it again: it needs %s and a running kubelet", name, r.component.Definition())
+		result.State = pending
+		return result, nil
+	}
+	result.State = pending
+	if err := errors.Join(r.checkKubelet(), r.checkPeers()); err != nil {
+		return result, err
+	}
+	r.task.Changed, r.task.Message = true, fmt.Sprintf("restart %s: %s", name, reasons[0])
+	if !r.task.CheckMode {
+		if err := r.component.Stop(old); err != nil {
+			return result, err
+		}
+		if err := r.awaitSuccessor(old.PID); err != nil {
+			return result, err
+		}
+	}
+	result.State = restarted
+	return result, nil
+}
+
+// reasons returns none for a component that is current, or that is down and to be left so.
+func (r restart) reasons() ([]policy.Finding, error) {
+	var files []policy.File
+	for _, path := range r.Files {
+		file, _, err := observe.File(path)
+		if err != nil {
+			return nil, err
+		}
+		if r.task.CheckMode && r.WillChange {
+			file.Modified = r.task.Now
+		} else if !file.Exists {
+			return nil, fmt.Errorf("refusing to restart %s: %s does not exist\nhint: put it back first", r.component.Name, path)
+		}
+		files = append(files, file)
+	}
+	var stale, doubts []policy.Finding
+	var process policy.KubeProcess
+	_ = kube.Await(r.patience(reloadTime), func() error {
+		if stale, doubts, process = nil, nil, observe.KubeProcess(r.component); process.PID != 0 {
+			stale, doubts = policy.CheckKubeProcess(r.component.Name, process, files, time.Now())
+		}
+		if len(stale) == 1 && stale[0].Code == policy.ServesOldCert {
+			return errors.New("it may yet reload")
+		}
+		return nil
+	})
+	if len(stale) == 0 && r.Recover {
+		stale = r.faults(process)
+	}
+	if len(stale) == 0 {
+		for _, doubt := range doubts {
+			r.task.Warn("%s", doubt)
+		}
+	}
+	return stale, nil
+}
+
+// faults are the reasons that only recovery acts on.
+func (r restart) faults(process policy.KubeProcess) []policy.Finding {
+	name := r.component.Name
+	switch {
+	case process.PID == 0:
+		return []policy.Finding{{Code: policy.ComponentDown, Path: name, Message: "it is not running"}}
+	case name == policy.Kubelet:
+		if down := r.kubelet.StoppedPods(); len(down) > 0 && time.Since(process.Started) > backOffTime {
+			return []policy.Finding{{Code: policy.ComponentDown, Path: strings.Join(down, ", "), Message: "the kubelet is holding it back after crashes"}}
+		}
+	default:
+		if err := kube.Await(r.patience(max(reloadTime, startTime-time.Since(process.Started))), r.component.Ready); err != nil {
+			return []policy.Finding{{Code: policy.ComponentNotReady, Path: name, Message: err.Error()}}
+		}
+	}
+	return nil
+}
+
+// patience is none in check mode, where nothing has changed that is worth waiting for.
+func (r restart) patience(wait time.Duration) time.Duration {
+	if r.task.CheckMode {
+		return 0
+	}
+	return min(wait, r.deadline)
+}
+
+// startable reports whether the component would come back. A kubelet that someone stopped stays stopped.
+func (r restart) startable() bool {
+	if !r.component.Installed() {
+		return false
+	}
+	_, running := r.kubelet.Find()
+	if r.component.Name == policy.Kubelet || r.Recover {
+		return kube.KubeletWanted() && (r.component.Name == policy.Kubelet || running || r.kubeletCanStart())
+	}
+	return running
+}
+
+func (r restart) kubeletCanStart() bool {
+	login, err := observe.Kubeconfig(r.kubelet.Definition())
+	return err == nil && login.Usable(time.Now())
+}
+
+func (r restart) checkKubelet() error {
+	if r.component.Name != policy.Kubelet || r.task.CheckMode || r.kubeletCanStart() {
+		return nil
+	}
+	return policy.Refuse(policy.KubeletWouldFail, "run kube_certs.yml",
+		"refusing to restart the kubelet: the certificate of %s is expired or unusable, so it would not start", r.kubelet.Definition())
+}
+
+// checkPeers lets an API server go only while another answers, or when it does not answer itself.
+func (r restart) checkPeers() error {
+	if r.component.Name != policy.APIServer || r.Recover {
+		return nil
+	}
+	peers := kube.OtherHosts(r.Peers, r.Port)
+	if len(peers) == 0 {
+		r.task.Warn("this is the only API server, so the API is away while it restarts")
+		return nil
+	}
+	anyReady := func() error { return kube.AnyAPIServerReady(peers, r.component.Paths) }
+	err := anyReady()
+	if err == nil || r.component.Ready() != nil {
+		return nil //nolint:nilerr // There is no service to lose.
+	}
+	if r.AllowOutage {
+		r.task.Warn("no other API server is ready, so the API is away while this one restarts")
+		return nil
+	}
+	if err = kube.Await(r.patience(peerTime), anyReady); err != nil {
+		return policy.Refuse(policy.NoReadyPeer, "bring another control plane back, or accept a short outage with kube_certs_allow_outage=true (the module's allow_outage)",
+			"refusing to restart kube-apiserver: no other API server is ready\n%v", err)
+	}
+	return nil
+}
+
+// awaitSuccessor waits for a new process that is ready and serves what is on disk.
+func (r restart) awaitSuccessor(oldPID int) error {
+	lastSeen := time.Now()
+	if oldPID == 0 {
+		lastSeen = time.Time{}
+	}
+	err := kube.Await(r.deadline, func() error {
+		process, running := r.component.Find()
+		if running && process.PID != oldPID {
+			lastSeen = time.Now()
+			return r.component.Ready()
+		}
+		if r.component.Name != policy.Kubelet && time.Since(lastSeen) > backOffTime && r.endBackOff() {
+			lastSeen = time.Now().Add(backOffTime)
+		}
+		return errors.New("no new process has started")
+	})
+	if err != nil {
+		return fmt.Errorf("%s was not ready %s after its restart: %w\n%s\nhint: read its log in /var/log/pods, or the kubelet's journal, then run again",
+			r.component.Name, r.deadline, err, kube.KubeletJournal())
+	}
+	if stale, _ := policy.CheckKubeProcess(r.component.Name, observe.KubeProcess(r.component), nil, time.Now()); len(stale) > 0 {
+		return fmt.Errorf("after its restart: %s\nhint: another file is probably mounted over that path; see %s", stale[0], r.component.Definition())
+	}
+	return nil
+}
+
+// endBackOff restarts the kubelet, which otherwise waits up to five minutes to start a container that keeps ending.
+func (r restart) endBackOff() bool {
+	process, running := r.kubelet.Find()
+	if running && time.Since(process.Started) < backOffTime || !r.kubeletCanStart() || !kube.KubeletWanted() {
+		return false
+	}
+	return r.kubelet.Stop(process) == nil
+}

@@ -1,0 +1,65 @@
+// Package kubesign is the kube_sign module.
+package kubesign
+
+import (
+	"maps"
+	"slices"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/kubefiles"
+)
+
+// Module signs a batch.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "kube_sign",
+	Summary: "Sign a batch of Kubernetes certificates on a control plane",
+	Description: []string{
+		"The fourth step of the kube_certs role. It reads the CAs' keys and writes nothing.",
+		"Each identity comes from the orders. Only the public key comes from a request.",
+	},
+	Examples: `- name: Sign
+  clustercerts.kubespray.kube_sign:
+    orders: "{{ plan.batches[0].orders }}"
+    requests:
+      node1: "{{ hostvars.node1.asked.requests }}"
+  delegate_to: "{{ plan.batches[0].signer }}"
+  run_once: true
+  register: batch
+`,
+}, run)
+
+// Args are the options.
+type Args struct {
+	Orders   *ansible.Packed[kubefiles.Batch]              `json:"orders" validate:"required" doc:"One batch from kube_plan."`
+	Requests map[string]ansible.Packed[kubefiles.Requests] `json:"requests" doc:"What kube_request returned, by host."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	Signed []Delivery `json:"signed" doc:"One entry for each host that gets certificates."`
+}
+
+// Delivery is one host's certificates.
+type Delivery struct {
+	Host         string                            `json:"host" doc:"Its name in the inventory."`
+	Certificates *ansible.Packed[kubefiles.Signed] `json:"certificates" doc:"For kube_cert."`
+}
+
+func run(task *ansible.Task, args Args) (Result, error) {
+	result := Result{Signed: []Delivery{}}
+	if task.CheckMode {
+		return result, nil
+	}
+	requests := map[string]kubefiles.Requests{}
+	for host, packed := range args.Requests {
+		requests[host] = packed.Value
+	}
+	signed, rejections, err := args.Orders.Value.Sign(requests, task.Now)
+	for _, rejection := range rejections {
+		task.Warn("%s", rejection)
+	}
+	for _, host := range slices.Sorted(maps.Keys(signed)) {
+		result.Signed = append(result.Signed, Delivery{Host: host, Certificates: ansible.Pack(signed[host])})
+	}
+	return result, err
+}

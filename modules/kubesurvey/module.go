@@ -1,0 +1,42 @@
+// Package kubesurvey is the kube_survey module.
+package kubesurvey
+
+import (
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/policy"
+)
+
+// Module observes one host for kube_plan.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "kube_survey",
+	Summary: "Observe a host's Kubernetes certificates and the processes that use them",
+	Description: []string{
+		"The first step of the kube_certs role. It changes nothing, needs no working API and returns no private key.",
+		"The action plugin joins the report to the host's inventory variables and returns both as survey, for kube_plan.",
+	},
+	Examples: `- name: Look at the host
+  clustercerts.kubespray.kube_survey:
+  register: looked
+`,
+}, run)
+
+// Args are the options.
+type Args struct {
+	Inventory inventory.Kube `json:"inventory" doc:"The host's variables. The action plugin sets this."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	Report  *ansible.Packed[policy.KubeHost] `json:"report,omitempty" doc:"What was observed. The action plugin moves it into survey."`
+	Serials []string                         `json:"serials,omitempty" doc:"The serial of each certificate."`
+}
+
+func run(_ *ansible.Task, args Args) (Result, error) {
+	host, err := observe.Kube(args.Inventory.Paths())
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Report: ansible.Pack(host), Serials: host.Serials()}, nil
+}

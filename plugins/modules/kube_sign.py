@@ -1,0 +1,53 @@
+# Generated from the Go structs by `make generate`. The module itself is in the binary.
+
+DOCUMENTATION = r"""
+attributes:
+  check_mode:
+    description: Predicts its changes and makes none.
+    support: full
+  diff_mode:
+    description: Describes changed certificates, and never shows a key.
+    support: full
+author: The clustercerts authors
+description:
+  - The fourth step of the kube_certs role. It reads the CAs' keys and writes nothing.
+  - Each identity comes from the orders. Only the public key comes from a request.
+module: kube_sign
+options:
+  orders:
+    description: One batch from kube_plan.
+    required: true
+    type: str
+  requests:
+    description: What kube_request returned, by host.
+    type: dict
+short_description: Sign a batch of Kubernetes certificates on a control plane
+"""
+
+EXAMPLES = r"""
+- name: Sign
+  clustercerts.kubespray.kube_sign:
+    orders: "{{ plan.batches[0].orders }}"
+    requests:
+      node1: "{{ hostvars.node1.asked.requests }}"
+  delegate_to: "{{ plan.batches[0].signer }}"
+  run_once: true
+  register: batch
+"""
+
+RETURN = r"""
+signed:
+  contains:
+    certificates:
+      description: For kube_cert.
+      returned: always
+      type: str
+    host:
+      description: Its name in the inventory.
+      returned: always
+      type: str
+  description: One entry for each host that gets certificates.
+  elements: dict
+  returned: always
+  type: list
+"""

@@ -1,0 +1,12 @@
+---
+- name: Restart if it uses an old credential, {{ kube_certs_component }}
+  kube_restart:
+    component: "{{ kube_certs_component }}"
+    files: "{{ kube_certs_host.restarts[kube_certs_component].files }}"
+    recover: "{{ kube_certs_host.restarts[kube_certs_component].recover }}"
+    files_will_change: true
+    peers: "{{ kube_certs_host.peers }}"
+    allow_outage: "{{ kube_certs_host.allow_outage }}"
+    kube_config_dir: "{{ kube_certs_host.kube_config_dir }}"
+    kube_cert_dir: "{{ kube_certs_host.kube_cert_dir }}"
+  when: kube_certs_component in kube_certs_host.restarts
