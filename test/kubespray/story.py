@@ -24,6 +24,12 @@ def changed_by_us(run: Run) -> set[str]:
     return {task.host for task in ours if task.status == "changed"}
 
 
+def restarted_by_us(run: Run) -> set[str]:
+    checks = [task for task in our_tasks(run) if task.action.endswith("etcd_restart_if_drift")]
+    assert checks, "no drift check ran"
+    return {task.host for task in checks if task.status == "changed"}
+
+
 def facts_asserted(run: Run) -> set[str]:
     """The hosts on which later_play.yml passed."""
     return {task.host for task in run.tasks if task.name == "Assert both facts" and task.status == "ok"}
