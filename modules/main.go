@@ -7,6 +7,13 @@ import (
 	"syscall"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/modules/etcdcert"
+	"clustercerts/modules/etcdplan"
+	"clustercerts/modules/etcdrestart"
+	"clustercerts/modules/etcdrevive"
+	"clustercerts/modules/etcdsign"
+	"clustercerts/modules/etcdsurvey"
+	"clustercerts/modules/etcdwait"
 	"clustercerts/modules/kubecert"
 	"clustercerts/modules/kubeplan"
 	"clustercerts/modules/kuberequest"
@@ -18,6 +25,13 @@ import (
 var version = "devel"
 
 var modules = []ansible.Module{
+	etcdsurvey.Module,
+	etcdplan.Module,
+	etcdcert.Module,
+	etcdsign.Module,
+	etcdrestart.Module,
+	etcdrevive.Module,
+	etcdwait.Module,
 	kubesurvey.Module,
 	kubeplan.Module,
 	kuberequest.Module,

@@ -19,8 +19,9 @@ mkdir -p library
 exec {lock}<library
 if command -v flock >/dev/null; then flock "$lock"; fi
 
+# The tag lets the linker drop unused methods, which saves over a megabyte.
 for arch in ${arches//native/$native}; do
-  CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false \
+  CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false -tags validator_novalidatefn \
     -ldflags "-s -w -buildid= -X main.version=$version" -o "library/clustercerts-linux-$arch" ./modules
 done
 

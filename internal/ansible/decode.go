@@ -43,7 +43,15 @@ func isBlank(value any) bool {
 	return value == nil || isText && (strings.TrimSpace(text) == "" || strings.HasPrefix(text, "__omit_place_holder__"))
 }
 
+// Verbatim is text whose surrounding blanks count, such as a passphrase.
+type Verbatim string
+
 func assign(target reflect.Value, value any) error {
+	if text, isText := value.(string); isText && target.Type() == reflect.TypeFor[Verbatim]() {
+		// A YAML block adds a line break that nobody typed.
+		target.SetString(strings.TrimRight(text, "\r\n"))
+		return nil
+	}
 	if unmarshaler, ok := target.Addr().Interface().(encoding.TextUnmarshaler); ok {
 		text, err := asText(value)
 		if err != nil {

@@ -65,7 +65,8 @@ func (s *Survey[Variables, Report]) UnmarshalText(text []byte) error {
 	if s.Host, _ = sent.Inventory["inventory_hostname"].(string); s.Host == "" {
 		return errors.New("a survey names no host")
 	}
-	if err := Decode(sent.Inventory, &s.Variables); err != nil {
+	// A host that failed on a bad variable has said so already.
+	if err := Decode(sent.Inventory, &s.Variables); err != nil && sent.Report != nil {
 		return fmt.Errorf("%s: %w", s.Host, err)
 	}
 	s.Problem, s.Received = sent.Problem, time.Unix(sent.Received, 0)

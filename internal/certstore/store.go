@@ -83,14 +83,23 @@ func (s *Store) Write(name string, data []byte, mode fs.FileMode) error {
 	return s.replace(name, func(temp string) error { return s.create(temp, s.Path(name), data, mode) })
 }
 
+// Overwrite is Write with no backup.
+func (s *Store) Overwrite(name string, data []byte, mode fs.FileMode) error {
+	return s.place(s.Path(name), name, data, mode)
+}
+
 // StageKey stores a new key for name, without touching the key in use.
 func (s *Store) StageKey(name string, data []byte, mode fs.FileMode) error {
+	return s.place(Staged(s.Path(name)), name, data, mode)
+}
+
+func (s *Store) place(path, name string, data []byte, mode fs.FileMode) error {
 	temp := s.tempPath()
 	defer removeQuietly(temp)
 	if err := s.create(temp, s.Path(name), data, mode); err != nil {
 		return explain(err)
 	}
-	return s.rename(temp, Staged(s.Path(name)))
+	return s.rename(temp, path)
 }
 
 // WriteWithStagedKey installs a certificate and then its staged key. All that

@@ -15,6 +15,9 @@ type Addresses struct {
 	AccessIP6 string `json:"access_ip6"`
 	IPv4Stack bool   `json:"ipv4_stack"`
 	IPv6Stack bool   `json:"ipv6_stack"`
+	// Facts, where they have been gathered, are what Kubespray itself would use.
+	Fact4 map[string]any `json:"ansible_default_ipv4"`
+	Fact6 map[string]any `json:"ansible_default_ipv6"`
 }
 
 // DefaultAddresses are the source addresses of a host's default routes, which
@@ -26,11 +29,13 @@ type DefaultAddresses struct {
 // Stacks returns the host's addresses on its main IP stack, the access address
 // first, and those on the second stack of a dual-stack cluster.
 func (a Addresses) Stacks(defaults DefaultAddresses) (main, second pki.Names, err error) {
-	v4, err := Names("access_ip or ip", a.AccessIP, cmp.Or(a.IP, defaults.V4))
+	fact4, _ := a.Fact4["address"].(string)
+	fact6, _ := a.Fact6["address"].(string)
+	v4, err := Names("access_ip or ip", a.AccessIP, cmp.Or(a.IP, fact4, defaults.V4))
 	if err != nil {
 		return nil, nil, err
 	}
-	v6, err := Names("access_ip6 or ip6", a.AccessIP6, cmp.Or(a.IP6, defaults.V6))
+	v6, err := Names("access_ip6 or ip6", a.AccessIP6, cmp.Or(a.IP6, fact6, defaults.V6))
 	switch {
 	case !a.IPv6Stack:
 		return v4, nil, nil

@@ -80,3 +80,12 @@ func FirstError(errs ...error) error {
 	}
 	return nil
 }
+
+// Directory observes a directory, following a link to it.
+func Directory(path string) policy.File {
+	info, err := os.Stat(path)
+	if err != nil {
+		return policy.File{Path: path}
+	}
+	return policy.File{Path: path, Exists: true, Mode: info.Mode().Perm(), Modified: info.ModTime()}
+}

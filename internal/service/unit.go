@@ -16,10 +16,11 @@ type Unit struct {
 	// Command replaces systemctl. It is run by sh, with Env added to the environment.
 	Command string
 	Env     []string
+	// Wait has Restart wait for systemd's verdict. For etcd that comes only once it has quorum.
+	Wait bool
 }
 
-// Restart asks for a restart. systemd is not waited for: it would block until
-// etcd has quorum, and the caller watches the new process anyway.
+// Restart restarts the unit, or starts it.
 func (u Unit) Restart(ctx context.Context) error {
 	if u.Command != "" {
 		_, err := Run(ctx, u.Env, "sh", "-c", u.Command)
@@ -27,7 +28,11 @@ func (u Unit) Restart(ctx context.Context) error {
 	}
 	// A unit that hit its start limit refuses to start until this is done.
 	_, _ = Run(ctx, nil, "systemctl", "reset-failed", "--", u.Name)
-	_, err := Run(ctx, nil, "systemctl", "restart", "--no-block", "--", u.Name)
+	args := []string{"restart", "--no-block", "--", u.Name}
+	if u.Wait {
+		args = []string{"restart", "--", u.Name}
+	}
+	_, err := Run(ctx, nil, "systemctl", args...)
 	return err
 }
 

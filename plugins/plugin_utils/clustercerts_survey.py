@@ -21,6 +21,9 @@ HERE = Path(__file__).resolve().parent
 
 VARIABLES: dict[str, list[str]] = json.loads((HERE / "surveyed_variables.json").read_text())
 
+# Sending every host the list of all workers would make a run quadratic.
+SMALL_GROUPS = {"etcd", "kube_control_plane", "kube-master"}
+
 
 def _trusted(value: Any) -> Any:
     """From ansible-core 2.19, only strings marked as trusted are templated."""
@@ -58,6 +61,8 @@ class HostVariables:
         return {name: self._value(name) for name in names if name in self._variables}
 
     def _value(self, name: str) -> Any:
+        if name == "groups":
+            return {group: list(hosts) for group, hosts in self._variables[name].items() if group in SMALL_GROUPS}
         try:
             return self._templar.template(self._variables[name])
         except AnsibleError as error:
@@ -90,5 +95,6 @@ def attach(result: dict[str, Any], inventory: dict[str, Any]) -> dict[str, Any]:
         "Problem": str(result.get("msg", "")) if broken else "",
         "Received": int(time.time()),
     }
+    result["answered"] = not broken
     result["survey"] = base64.b64encode(json.dumps(envelope, default=str).encode()).decode()
     return result

@@ -41,7 +41,9 @@ class Transport:
 
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
         args = {**args, "_clustercerts_module": module}
-        result = self._over_stdin(args, module in READ_ONLY) if self._can_use_stdin() else None
+        delegate = self._action._task.delegate_to
+        outside_limit = bool(delegate) and delegate not in self._task_vars["ansible_play_hosts_all"]
+        result = self._over_stdin(args, outside_limit or module in READ_ONLY) if self._can_use_stdin() else None
         return self._ordinary(args) if result is None else result
 
     def _can_use_stdin(self) -> bool:
@@ -49,15 +51,13 @@ class Transport:
         become = self._connection.become
         if self._action._task.async_val or not self._connection.has_pipelining or (become and become.name == "su"):
             return False
-        if not self._connection.has_option("pipelining"):
+        if not self._connection.has_option("pipelining") or self._connection.get_option("pipelining"):
             return True
-        enabled, origin = self._connection.get_option_and_origin("pipelining", hostvars=self._connection_vars())
-        return bool(enabled or self._connection.get_option("pipelining") or origin == "default")
-
-    def _connection_vars(self) -> dict[str, Any]:
-        own = self._task_vars.get("ansible_delegated_vars", {}).get(self._action._task.delegate_to, self._task_vars)
-        names = ("ansible_pipelining", "ansible_ssh_pipelining")
-        return {name: self._connection.get_option("pipelining") for name in names if name in own}
+        # The task's own variables always have ansible_pipelining, set or not.
+        own = self._task_vars["hostvars"].raw_get(self._action._task.delegate_to or self._task_vars["inventory_hostname"])
+        if isinstance(own, dict) and ("ansible_pipelining" in own or "ansible_ssh_pipelining" in own):
+            return False
+        return bool(self._connection.get_option_and_origin("pipelining")[1] == "default")
 
     def _over_stdin(self, args: dict[str, Any], read_only: bool) -> dict[str, Any] | None:
         task = self._action._task
@@ -89,10 +89,11 @@ class Transport:
         machine = action._low_level_execute_command("uname -m", sudoable=False)["stdout"].split()
         binary = _binary_for(machine[-1] if machine else "unknown")
         action._shared_loader_obj.module_loader.add_directory(str(binaries.LIBRARY))
+        action._task.collections = None  # The file's name is not valid within a collection.
         in_background = bool(action._task.async_val)
         try:
             result: dict[str, Any] = action._execute_module(
-                f"ansible.legacy.{binary.path.name}", args, task_vars=self._task_vars, wrap_async=in_background
+                binary.path.name, args, task_vars=self._task_vars, wrap_async=in_background
             )
         finally:
             if not in_background and not constants.DEFAULT_KEEP_REMOTE_FILES:

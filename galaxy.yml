@@ -1,0 +1,14 @@
+---
+namespace: clustercerts
+name: kubespray
+version: 0.1.0
+readme: README.md
+description: Takes over the certificates of a Kubespray cluster, changing only what is wrong and never costing quorum
+authors:
+  - The clustercerts authors
+license:
+  - Apache-2.0
+tags:
+  - infrastructure
+  - security
+  - kubernetes

@@ -1,0 +1,109 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"clustercerts/internal/policy"
+)
+
+// A lease with a fixed ID is a lock: only one grant of it can succeed. Unlike a
+// key it needs no permission under RBAC, and it writes nothing among the data.
+const (
+	rollLock     = 0x636c7573_63657201
+	rollFailed   = 0x636c7573_63657202
+	snapshotMark = 0x636c7573_00000000
+
+	leaseSeconds = 30
+)
+
+var errLeaseTaken = errors.New("another restart holds the lock")
+
+// leases reaches the cluster through any voting member, its own last since that is the one to restart.
+type leases struct {
+	api       *api
+	endpoints []string
+}
+
+func (a *api) leases(cluster policy.Membership) leases {
+	var healthy, others []string
+	for _, member := range cluster.Members {
+		switch endpoint := a.endpoint(cluster, member); {
+		case member.IsLearner || endpoint == "":
+		case member.ID != cluster.Self && member.Problem == "":
+			healthy = append(healthy, endpoint)
+		default:
+			others = append(others, endpoint)
+		}
+	}
+	return leases{api: a, endpoints: append(healthy, others...)}
+}
+
+func (l leases) call(ctx context.Context, method string, numbers ...uint64) (reply message, err error) {
+	err = errors.New("no member is known")
+	for _, endpoint := range l.endpoints {
+		if reply, err = l.api.call(ctx, endpoint, "Lease/"+method, numbers...); err == nil || isFinal(err) {
+			break
+		}
+	}
+	return reply, err
+}
+
+// isFinal tells the cluster's answer from one member's trouble.
+func isFinal(err error) bool {
+	const notFound, denied, exhausted, precondition, unauthenticated = "5", "7", "8", "9", "16"
+	status, ok := errors.AsType[*statusError](err)
+	if !ok {
+		return false
+	}
+	return status.code == notFound || status.code == denied || status.code == exhausted ||
+		status.code == precondition || status.code == unauthenticated
+}
+
+func (l leases) grant(ctx context.Context, id uint64) error {
+	_, err := l.call(ctx, "LeaseGrant", leaseSeconds, id)
+	if err != nil && strings.Contains(err.Error(), "lease already exists") {
+		return errLeaseTaken
+	}
+	return err
+}
+
+// alive sends a call whose reply has the lease's remaining time, which is not positive once it is gone.
+func (l leases) alive(ctx context.Context, method string, id uint64) bool {
+	const remaining = 3
+	reply, err := l.call(ctx, method, id)
+	return err == nil && int64(reply.numbers[remaining]) > 0 //nolint:gosec // An int64 on the wire.
+}
+
+func (l leases) exists(ctx context.Context, id uint64) bool {
+	return l.alive(ctx, "LeaseTimeToLive", id)
+}
+
+// hold keeps a lease alive. The context it returns ends if the lease may have
+// lapsed; stop reports whether it was held throughout.
+func (l leases) hold(ctx context.Context, id uint64) (held context.Context, stop func() bool) {
+	held, lose := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for renewed := time.Now(); time.Since(renewed) < leaseSeconds*time.Second*5/6; {
+			select {
+			case <-held.Done():
+				return
+			case <-time.After(2 * time.Second):
+			}
+			if asked := time.Now(); l.alive(held, "LeaseKeepAlive", id) {
+				renewed = asked
+			}
+		}
+		lose()
+	}()
+	return held, func() bool {
+		kept := held.Err() == nil
+		lose()
+		<-done
+		return kept
+	}
+}

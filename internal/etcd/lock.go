@@ -1,0 +1,79 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"clustercerts/internal/policy"
+)
+
+// leaderYield is how long the lock must stay free before a leader takes it, so that it goes last.
+const leaderYield = 3 * time.Second
+
+// lock is one member's turn in a roll.
+type lock struct {
+	leases
+	// held ends when the lock is lost.
+	held   context.Context
+	stop   func() bool
+	waited bool
+}
+
+// acquire waits for this member's turn. Only errLeaseTaken means that the lock works but stayed taken.
+func (l leases) acquire(ctx context.Context, yield bool, patience time.Duration) (*lock, error) {
+	waited := false
+	deadline, free, answered := time.Now().Add(patience), time.Now(), time.Now()
+	for {
+		var err error
+		switch {
+		case l.exists(ctx, rollLock):
+			err = errLeaseTaken
+		case yield && time.Since(free) < leaderYield:
+		default:
+			if err = l.grant(ctx, rollLock); err == nil {
+				held, stop := l.hold(ctx, rollLock)
+				return &lock{leases: l, held: held, stop: stop, waited: waited}, nil
+			}
+		}
+		if errors.Is(err, errLeaseTaken) {
+			waited, free, answered = true, time.Now(), time.Now()
+		}
+		// An election explains a few seconds of errors, but no more.
+		if err != nil && (time.Now().After(deadline) || !errors.Is(err, errLeaseTaken) && (isFinal(err) || time.Since(answered) > 3*callTimeout)) {
+			return nil, err
+		}
+		time.Sleep(2 * pollEvery)
+	}
+}
+
+// release never revokes a lease that lapsed, since another member may have it by now.
+func (l *lock) release(ctx context.Context) {
+	if l.stop() {
+		_, _ = l.call(ctx, "LeaseRevoke", rollLock)
+	}
+}
+
+// takeTurn returns no lock, and no error, where the caller may go on without one.
+func (r Roll) takeTurn(ctx context.Context, a *api, cluster policy.Membership, outcome *Outcome) (*lock, error) {
+	service := r.Config.Service
+	turn, err := a.leases(cluster).acquire(ctx, cluster.Leads() && !r.Serial, r.Timeout*time.Duration(max(1, len(cluster.Members))))
+	switch {
+	case err == nil && (turn.waited || !r.Serial) && turn.exists(ctx, rollFailed):
+		turn.release(ctx)
+		return nil, policy.Refuse(policy.RestartFailed, "repair that member, then run again",
+			"refusing to restart %s: the restart of another member has just failed", service)
+	case err == nil:
+		return turn, nil
+	case errors.Is(err, errLeaseTaken):
+		return nil, policy.Refuse(policy.LockUnavailable, "wait for the other run to end", "refusing to restart %s: %v", service, err)
+	case r.Serial || r.AllowOutage:
+		outcome.warn("%s is restarted without the lock in etcd, which cannot be had: %v", service, err)
+		return nil, nil
+	}
+	if err := policy.Gate(service, cluster); err != nil {
+		return nil, err
+	}
+	return nil, policy.Refuse(policy.LockUnavailable, "run this task on one member at a time, and set serial=true",
+		"refusing to restart %s: the lock in etcd cannot be had: %v", service, err)
+}

@@ -1,0 +1,79 @@
+package etcd
+
+import (
+	"context"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/policy"
+	"clustercerts/internal/service"
+)
+
+// Observe gathers a member's files, what its ports serve and trust, and its view of the cluster.
+func (c Config) Observe(ctx context.Context) (policy.EtcdProcess, error) {
+	process, err := c.ObservePorts(ctx)
+	if err == nil && process.Running {
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		api := c.connect()
+		defer api.close()
+		process.Cluster = api.membership(ctx)
+	}
+	return process, err
+}
+
+// ObservePorts is Observe without the other members.
+func (c Config) ObservePorts(ctx context.Context) (policy.EtcdProcess, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	process := policy.EtcdProcess{
+		Service: c.Service, HasData: HasData(c.settings["ETCD_DATA_DIR"]),
+		Advertised: policy.URLHosts(slices.Concat(c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"))),
+	}
+	found, _ := c.process()
+	process.PID, process.Started = found.PID, found.Started
+
+	var clientUp, peerUp bool
+	var clientErr, peerErr error
+	var all sync.WaitGroup
+	all.Go(func() { process.Client, clientUp, clientErr = c.client.probe(ctx, time.Now()) })
+	all.Go(func() { process.Peer, peerUp, peerErr = c.peer.probe(ctx, time.Now()) })
+	all.Wait()
+	process.Running = clientUp || peerUp
+	return process, observe.FirstError(clientErr, peerErr)
+}
+
+func (c Config) process() (service.Process, bool) {
+	for _, l := range []listener{c.peer, c.client} {
+		if address, err := netip.ParseAddrPort(l.address); err == nil {
+			if process, found := service.Listening("etcd", address); found {
+				return process, true
+			}
+		}
+	}
+	return service.Process{}, false
+}
+
+// HasData reports whether a member has ever run in the data directory. One that cannot be read may have.
+func HasData(dataDir string) bool {
+	if dataDir == "" {
+		return false
+	}
+	names, err := certstore.List(filepath.Join(dataDir, "member"))
+	return err != nil || len(names) > 0
+}
+
+// ListensAt reports whether an etcd process has the usual peer port open at the address.
+func ListensAt(address string) bool {
+	ip, err := netip.ParseAddr(address)
+	if err != nil {
+		return false
+	}
+	_, found := service.Listening("etcd", netip.AddrPortFrom(ip, 2380))
+	return found
+}

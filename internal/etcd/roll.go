@@ -1,0 +1,177 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"clustercerts/internal/policy"
+)
+
+// Roll is one member's part in a rolling restart. It is safe to run on all members at once.
+type Roll struct {
+	Config Config
+	// Restart may return before the new process is up. Log returns the end of its output.
+	Restart func(context.Context) error
+	Log     func() string
+
+	// Policy is drift, change or never.
+	Policy string
+	// Planned is drift that check mode has not written to the disk.
+	Planned []policy.Finding
+	// Serial is the caller's word that no other member restarts meanwhile.
+	Serial, AllowOutage, CheckMode bool
+	// BackupPrefix is "" for no snapshot.
+	BackupPrefix, Etcdctl string
+	// Timeout bounds the restart and the catch-up together.
+	Timeout time.Duration
+}
+
+// Outcome is what a Roll found and did.
+type Outcome struct {
+	Before, After policy.EtcdProcess
+	Drift         []policy.Finding
+	// Restarted is true in check mode too, where it is a prediction.
+	Restarted bool
+	Snapshot  string
+	Warnings  []string
+}
+
+func (o *Outcome) warn(format string, args ...any) {
+	o.Warnings = append(o.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Run restarts the member if it has drifted and that is safe.
+func (r Roll) Run(ctx context.Context) (Outcome, error) {
+	var outcome Outcome
+	if needed, err := r.look(ctx, &outcome); !needed || err != nil {
+		return outcome, err
+	}
+	a := r.Config.connect()
+	defer a.close()
+	if r.CheckMode {
+		err := r.clear(ctx, a, outcome.Before)
+		outcome.Restarted = err == nil
+		return outcome, err
+	}
+	// These refusals do not depend on whose turn it is.
+	if err := policy.CheckStart(outcome.Before, time.Now()); err != nil {
+		return outcome, err
+	}
+	turn, err := r.takeTurn(ctx, a, outcome.Before.Cluster, &outcome)
+	if err != nil {
+		return outcome, err
+	}
+	if turn != nil {
+		defer turn.release(ctx)
+	}
+	err = r.restartInTurn(ctx, a, turn, &outcome)
+	if err != nil && outcome.Restarted && turn != nil {
+		_ = turn.grant(ctx, rollFailed)
+	}
+	return outcome, err
+}
+
+// look observes the member and reports whether it needs a restart.
+func (r Roll) look(ctx context.Context, outcome *Outcome) (bool, error) {
+	process, err := r.Config.Observe(ctx)
+	drift, unknown := policy.Drift(process, r.Policy == "change", time.Now())
+	if r.CheckMode && r.Planned != nil && process.Running {
+		// A member with a broken pair completes no handshake until the repair.
+		if drift = r.Planned; policy.CheckStart(process, time.Now()) != nil {
+			unknown = nil
+		}
+	}
+	outcome.Before, outcome.After, outcome.Drift = process, process, drift
+	switch {
+	case err != nil:
+		return false, err
+	case r.Policy == "never":
+		outcome.Drift = append(drift, unknown...)
+		return false, nil
+	case len(drift) > 0 || len(unknown) == 0:
+		return len(drift) > 0, nil
+	}
+	outcome.Drift = unknown
+	if err := policy.CheckStart(process, time.Now()); err != nil {
+		return false, err
+	}
+	return false, policy.Refuse(policy.DriftUnknown, "look at its log, and restart it by hand if it hangs",
+		"cannot tell whether %s has loaded its files: %s", process.Service, unknown[0])
+}
+
+// clear is every check that must pass before a restart.
+func (r Roll) clear(ctx context.Context, a *api, process policy.EtcdProcess) error {
+	// Where check mode held back a repair, the files on disk say nothing about the restart.
+	if r.CheckMode && r.Planned != nil {
+		if policy.CheckStart(process, time.Now()) != nil {
+			return nil
+		}
+	} else if err := a.preflight(ctx, process); err != nil {
+		return err
+	}
+	if r.AllowOutage {
+		return nil
+	}
+	return policy.Gate(process.Service, process.Cluster)
+}
+
+func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Outcome) error {
+	// Another run may have restarted this member while this one waited.
+	if needed, err := r.look(ctx, outcome); !needed || err != nil {
+		return err
+	}
+	if err := r.clear(ctx, a, outcome.Before); err != nil {
+		return err
+	}
+	defer r.snapshotOnce(ctx, turn, outcome.Before, outcome)()
+	// A snapshot can take minutes.
+	if err := policy.Gate(r.Config.Service, a.membership(ctx)); err != nil && !r.AllowOutage {
+		return err
+	}
+	if turn != nil && turn.held.Err() != nil && !r.AllowOutage {
+		return policy.Refuse(policy.LockUnavailable, "run again", "refusing to restart %s: the lock in etcd was lost", r.Config.Service)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	outcome.Restarted = true
+	err := r.Restart(ctx)
+	if err == nil {
+		outcome.After, err = r.Config.AwaitHealthy(ctx, outcome.Before.PID)
+	}
+	if err != nil {
+		return policy.Refuse(policy.RestartFailed, "repair this member first; no other member is restarted",
+			"%s did not come back: %v\n%s", r.Config.Service, err, r.Log())
+	}
+	if left, _ := policy.Drift(outcome.After, false, time.Now()); len(left) > 0 {
+		return policy.Refuse(left[0].Code, "etcd reads another file: look for a bind mount of a single file, or a flag or drop-in that overrides its settings",
+			"%s still differs from its files after a restart: %s", r.Config.Service, left[0])
+	}
+	return nil
+}
+
+// AwaitHealthy waits until a process other than oldPID follows the leader and has caught up.
+func (c Config) AwaitHealthy(ctx context.Context, oldPID int) (policy.EtcdProcess, error) {
+	state := "the old process is still running"
+	for ; ctx.Err() == nil; time.Sleep(pollEvery) {
+		if current, _ := c.process(); oldPID != 0 && current.PID == oldPID {
+			continue
+		}
+		process, err := c.Observe(ctx)
+		ailment := process.Cluster.Ailment(process.Cluster.Own())
+		switch {
+		case err != nil:
+			return process, err
+		case ctx.Err() != nil:
+		case !process.Running:
+			state = "nothing listens on " + c.client.address
+		case ailment != "":
+			state = "it " + ailment
+		case process.Client.Problem == "":
+			return process, nil
+		}
+	}
+	return policy.EtcdProcess{}, errors.New("the time ran out, and " + state)
+}

@@ -1,0 +1,101 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/policy"
+	"clustercerts/internal/service"
+)
+
+const (
+	// SnapshotDir is the directory under the backup prefix. Kubespray prunes etcd-*, so it leaves this one alone.
+	SnapshotDir = "clustercerts-snapshots"
+	// SnapshotsKept is how many of each service's snapshots stay.
+	SnapshotsKept = 3
+)
+
+// snapshotOnce takes the roll's snapshot. Members that restart in parallel agree
+// on who takes it through a lease named after the CA file that they are loading.
+func (r Roll) snapshotOnce(ctx context.Context, turn *lock, process policy.EtcdProcess, outcome *Outcome) (done func()) {
+	done = func() {}
+	if r.BackupPrefix == "" {
+		return done
+	}
+	if turn != nil && !r.Serial {
+		mark := snapshotMark | uint64(crc32.ChecksumIEEE(process.Client.CA.Certs.PEM()))
+		taken := errors.Is(turn.grant(ctx, mark), errLeaseTaken)
+		_, stop := turn.hold(ctx, mark)
+		if done = func() { stop(); turn.alive(ctx, "LeaseKeepAlive", mark) }; taken {
+			return done
+		}
+	}
+	var err error
+	if outcome.Snapshot, err = r.snapshot(ctx, process.Cluster); err != nil {
+		outcome.warn("no snapshot of %s was taken before the restart: %v", r.Config.Service, err)
+	}
+	return done
+}
+
+func (r Roll) snapshot(ctx context.Context, cluster policy.Membership) (string, error) {
+	etcdctl, err := exec.LookPath(r.Etcdctl)
+	if err != nil {
+		if etcdctl, err = exec.LookPath("etcdctl"); err != nil {
+			return "", fmt.Errorf("%s is not installed", cmp.Or(r.Etcdctl, "etcdctl"))
+		}
+	}
+	dir := filepath.Join(r.BackupPrefix, SnapshotDir)
+	store, err := certstore.Open(dir, certstore.Self)
+	if err != nil {
+		return "", err
+	}
+	defer store.Close()
+	// The disk may be etcd's own, and must not be filled.
+	var disk syscall.Statfs_t
+	if err := syscall.Statfs(dir, &disk); err == nil && float64(disk.Bavail)*float64(disk.Bsize) < 2*float64(cluster.Own().DatabaseSize) {
+		return "", fmt.Errorf("%s has less than twice the database's size free", dir)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	config := r.Config
+	path := store.Path(config.Service + "@" + time.Now().UTC().Format("20060102T150405.000Z") + ".db")
+	// A bare environment, because etcdctl refuses a flag that a variable also sets, and would use a proxy.
+	_, err = service.Run(ctx, nil, "env", "-i", "ETCDCTL_API=3", etcdctl, "--endpoints=https://"+config.client.address,
+		"--cacert="+config.client.caFile, "--cert="+cmp.Or(config.settings["ETCDCTL_CERT"], config.peer.certFile, config.client.certFile),
+		"--key="+cmp.Or(config.settings["ETCDCTL_KEY"], config.peer.keyFile, config.client.keyFile), "snapshot", "save", path)
+	if err == nil {
+		err = os.Chmod(path, 0o600)
+	}
+	if err = errors.Join(err, prune(store, dir, config.Service)); err != nil {
+		return "", err
+	}
+	return path, nil
+}
+
+func prune(store *certstore.Store, dir, service string) error {
+	names, err := certstore.List(dir)
+	kept := 0
+	for _, name := range slices.Backward(names) {
+		if !strings.HasPrefix(name, service+"@") {
+			continue
+		}
+		if strings.HasSuffix(name, ".db") && kept < SnapshotsKept {
+			kept++
+			continue
+		}
+		err = errors.Join(err, store.Discard(name))
+	}
+	return err
+}

@@ -1,0 +1,50 @@
+package etcd
+
+import (
+	"cmp"
+
+	"clustercerts/internal/service"
+)
+
+// Target is the options by which a module finds a member.
+type Target struct {
+	Service string `json:"service" default:"etcd" validate:"excludesall=/ " doc:"The systemd unit, such as etcd or etcd-events."`
+	EnvFile string `json:"env_file" validate:"omitempty,abspath" doc:"The file with the member's ETCD_* settings. By default, /etc/<service>.env."`
+
+	ClientURL string `json:"client_url" doc:"The https URL on which it listens for clients, where there is no env_file."`
+	PeerURL   string `json:"peer_url" doc:"The same for peers."`
+	CAFile    string `json:"ca_file" validate:"omitempty,abspath" doc:"The CA file of both ports, where there is no env_file."`
+	CertFile  string `json:"cert_file" validate:"omitempty,abspath" doc:"The certificate of both ports, where there is no env_file."`
+	KeyFile   string `json:"key_file" validate:"omitempty,abspath" doc:"Its key."`
+
+	RestartCommand string `json:"restart_command" doc:"A shell command to use in place of systemctl. It finds the service's name in $ETCD_SERVICE."`
+	Timeout        int    `json:"timeout" default:"180" validate:"min=1,max=86400" doc:"Seconds for the member to come back and catch up."`
+}
+
+// Path is the env file in use.
+func (t Target) Path() string { return cmp.Or(t.EnvFile, "/etc/"+t.Service+".env") }
+
+// Load reads the member's settings. Without any, etcd is not installed.
+func (t Target) Load() (config Config, installed bool, err error) {
+	settings, err := ReadEnvFile(t.Path())
+	if err != nil || settings == nil && t.ClientURL == "" {
+		return Config{}, false, err
+	}
+	if settings == nil {
+		settings = Settings{}
+	}
+	for name, given := range map[string]string{
+		"ETCD_LISTEN_CLIENT_URLS": t.ClientURL, "ETCD_LISTEN_PEER_URLS": t.PeerURL,
+		"ETCD_TRUSTED_CA_FILE": t.CAFile, "ETCD_PEER_TRUSTED_CA_FILE": t.CAFile,
+		"ETCD_CERT_FILE": t.CertFile, "ETCD_PEER_CERT_FILE": t.CertFile, "ETCD_KEY_FILE": t.KeyFile, "ETCD_PEER_KEY_FILE": t.KeyFile,
+	} {
+		settings[name] = cmp.Or(given, settings[name])
+	}
+	config, err = NewConfig(t.Service, settings)
+	return config, true, err
+}
+
+// Unit is what restarts the member.
+func (t Target) Unit() service.Unit {
+	return service.Unit{Name: t.Service, Command: t.RestartCommand, Env: []string{"ETCD_SERVICE=" + t.Service}}
+}

@@ -1,0 +1,246 @@
+package etcddir
+
+import (
+	"crypto"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+const fileMode fs.FileMode = 0o640
+
+var errRaced = errors.New("the directory changed after its request was made, perhaps by another run\nhint: run again")
+
+// Session is a locked directory with the changes that it needs.
+type Session struct {
+	want    policy.EtcdWanted
+	store   *certstore.Store
+	Before  policy.EtcdDir
+	Changes []policy.Change
+}
+
+// Begin locks the directory, and only then observes and decides.
+func Begin(want policy.EtcdWanted, owner certstore.Owner) (*Session, error) {
+	store, err := certstore.Open(want.Dir, owner)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := Observe(want)
+	if err != nil {
+		store.Close()
+		return nil, err
+	}
+	return &Session{want: want, store: store, Before: dir, Changes: policy.EtcdChanges(want, dir)}, nil
+}
+
+// Close releases the lock.
+func (s *Session) Close() { s.store.Close() }
+
+// Request stages the keys that the changes need and returns what to ask of a CA
+// holder, or nil. It touches no file in use, except to finish an interrupted pair.
+func (s *Session) Request() (*Request, error) {
+	request := Request{CSRs: map[policy.Kind][]byte{}}
+	for _, change := range s.Changes {
+		var err error
+		switch {
+		case change.Action == policy.CommitKey:
+			err = s.store.CommitKey(change.Name)
+		case change.Action == policy.IssueLeaf:
+			request.CSRs[change.Kind], err = s.csr(change)
+		case change.Action == policy.PlaceCAKey && !s.Before.HoldsKey(change.Certs[0]):
+			request.Recipient, err = s.recipient()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(request.CSRs) == 0 && request.Recipient == nil {
+		return nil, nil
+	}
+	return &request, nil
+}
+
+func (s *Session) csr(change policy.Change) ([]byte, error) {
+	name := change.Kind.KeyName(s.want.Host)
+	path := s.store.Path(name)
+	if change.NewKey {
+		path = certstore.Staged(path)
+	}
+	// A key that is already staged is reused, so that two runs at once ask for the same certificate.
+	key, err := readKey(path)
+	if err == nil && key == nil {
+		if key, err = pki.NewKey(s.want.Key); err == nil {
+			err = s.stage(name, key)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return pki.NewRequest(key)
+}
+
+func (s *Session) stage(name string, key crypto.Signer) error {
+	encoded, err := pki.EncodeKey(key)
+	if err == nil {
+		err = s.store.StageKey(name, encoded, fileMode)
+	}
+	return err
+}
+
+func (s *Session) sealKey() ([]byte, error) {
+	key, _, err := certstore.Read(certstore.Staged(s.store.Path(policy.SealKeyFile)))
+	return key, err
+}
+
+func (s *Session) recipient() ([]byte, error) {
+	key, err := s.sealKey()
+	if err != nil {
+		return nil, err
+	}
+	if recipient, err := pki.Recipient(key); err == nil {
+		return recipient, nil
+	}
+	if key, err = pki.NewSealKey(); err != nil {
+		return nil, err
+	}
+	if err := s.store.StageKey(policy.SealKeyFile, key, 0o600); err != nil {
+		return nil, err
+	}
+	return pki.Recipient(key)
+}
+
+// Apply carries the changes out, and proves by observing again that none is left.
+func (s *Session) Apply(delivery Delivery) (policy.EtcdDir, error) {
+	for _, change := range s.Changes {
+		if err := s.apply(change, delivery); err != nil {
+			return policy.EtcdDir{}, err
+		}
+	}
+	done := s.want
+	done.Force = false
+	// A new key may have inherited an unsafe mode, and the one-time key has served.
+	for attempt := range 2 {
+		after, err := Observe(done)
+		left := policy.EtcdChanges(done, after)
+		if err != nil || len(left) == 0 {
+			return after, err
+		}
+		for _, change := range left {
+			if attempt > 0 || change.Action != policy.SetMode && change.Action != policy.Discard {
+				return after, fmt.Errorf("after the change, this is still wrong: %s", change.Findings[0])
+			}
+			if err := s.apply(change, delivery); err != nil {
+				return after, err
+			}
+		}
+	}
+	return policy.EtcdDir{}, errRaced
+}
+
+func (s *Session) apply(change policy.Change, delivery Delivery) error {
+	switch change.Action {
+	case policy.WriteCerts:
+		return s.store.Write(change.Name, change.Certs.PEM(), fileMode)
+	case policy.WriteTrustStore:
+		return writeTrustStore(change.Name, change.Certs)
+	case policy.PlaceCAKey:
+		return s.placeCAKey(change, delivery)
+	case policy.IssueLeaf:
+		return s.install(change, delivery.Leaves[change.Kind])
+	case policy.CommitKey:
+		if key, err := readKey(s.store.Path(change.Name)); err != nil || key != nil && pki.KeyIDOf(key.Public()) == s.Before.Leaves[change.Kind].Staged {
+			return err // Request has done it.
+		}
+		return s.store.CommitKey(change.Name)
+	case policy.LinkAlias:
+		return s.store.Symlink(change.Name, s.store.Path(change.Source))
+	case policy.LinkPlugin:
+		return s.linkPlugin(change)
+	case policy.SetMode:
+		return s.store.Chmod(change.Name, change.Mode)
+	case policy.Remove:
+		return s.store.Remove(change.Name)
+	default:
+		return s.store.Discard(change.Name)
+	}
+}
+
+func (s *Session) install(change policy.Change, leaf pki.Certs) error {
+	name := change.Kind.KeyName(s.want.Host)
+	path := s.store.Path(name)
+	if change.NewKey {
+		path = certstore.Staged(path)
+	}
+	key, err := readKey(path)
+	if err != nil {
+		return err
+	}
+	if key == nil || len(leaf) == 0 || !pki.KeyIDOf(key.Public()).Fits(leaf[0]) {
+		return fmt.Errorf("no certificate was delivered for %s: %w", s.store.Path(name), errRaced)
+	}
+	if leaf.Issuer(s.want.Issuers) == nil {
+		return fmt.Errorf("the certificate delivered for %s is not from the CA in %s", change.Name, s.store.Path(policy.CAFile))
+	}
+	if change.NewKey {
+		return s.store.WriteWithStagedKey(change.Name, leaf.PEM(), fileMode, name)
+	}
+	return s.store.Write(change.Name, leaf.PEM(), fileMode)
+}
+
+func (s *Session) placeCAKey(change policy.Change, delivery Delivery) error {
+	id := pki.KeyIDOf(change.Certs[0].PublicKey)
+	key, err := FindCAKey(s.want.Dir, id)
+	if err == nil && key == nil {
+		var sealKey []byte
+		if sealKey, err = s.sealKey(); err == nil {
+			key, err = pki.Unseal(delivery.Sealed[id], sealKey)
+		}
+		if err != nil || pki.KeyIDOf(key.Public()) != id {
+			return fmt.Errorf("no key was delivered for %s: %w", s.store.Path(change.Name), errRaced)
+		}
+	}
+	if err == nil {
+		err = s.stage(change.Name, key)
+	}
+	if err != nil {
+		return err
+	}
+	return s.store.CommitKey(change.Name)
+}
+
+func (s *Session) linkPlugin(change policy.Change) error {
+	store, err := certstore.Open(filepath.Dir(change.Name), certstore.Self)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return store.HardLink(filepath.Base(change.Name), s.store.Path(change.Source))
+}
+
+// StoreCA puts a new CA in the directory, unless another run has changed it since it was seen.
+func StoreCA(want policy.EtcdWanted, owner certstore.Owner, seen policy.EtcdDir, ca pki.CA, request policy.CARequest) error {
+	s, err := Begin(want, owner)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	certName, keyName, now, then := policy.CAFile, policy.CAKeyFile, s.Before.CA, seen.CA
+	if request.AsNext {
+		certName, keyName, now, then = policy.NextCAFile, policy.NextCAKeyFile, s.Before.Next, seen.Next
+	}
+	if string(now.Cert.Certs.PEM()) != string(then.Cert.Certs.PEM()) {
+		return fmt.Errorf("another run has just written %s\nhint: run again", now.Cert.Path)
+	}
+	if err := s.stage(keyName, ca.Key); err != nil {
+		return err
+	}
+	if request.KeyOnly {
+		return s.store.CommitKey(keyName)
+	}
+	return s.store.WriteWithStagedKey(certName, pki.Certs{ca.Cert}.PEM(), fileMode, keyName)
+}

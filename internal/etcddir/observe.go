@@ -1,0 +1,144 @@
+// Package etcddir observes and changes one host's etcd certificate directory.
+// What to change is policy's decision; this package carries it out.
+package etcddir
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// reader keeps the first error, so that a directory can be read in one expression.
+type reader struct {
+	dir string
+	err error
+}
+
+func (r *reader) path(name string) string { return filepath.Join(r.dir, name) }
+
+func (r *reader) note(err error) { r.err = observe.FirstError(r.err, err) }
+
+func (r *reader) pair(certName, keyName string) policy.Pair {
+	pair, err := observe.Pair(r.path(certName), r.path(keyName))
+	r.note(err)
+	return pair
+}
+
+func (r *reader) bundle(path string) policy.CertFile {
+	file, err := observe.Bundle(path)
+	r.note(err)
+	return file
+}
+
+// Observe reads the directory. Of want it uses only the host's name and the places to look.
+func Observe(want policy.EtcdWanted) (policy.EtcdDir, error) {
+	r := &reader{dir: want.Dir}
+	names, err := certstore.List(want.Dir)
+	if err != nil {
+		return policy.EtcdDir{}, err
+	}
+	dir := policy.EtcdDir{
+		Dir: observe.Directory(want.Dir), Leaves: map[policy.Kind]policy.Pair{}, Aliases: map[string]policy.Pair{},
+		CA: r.pair(policy.CAFile, policy.CAKeyFile), Next: r.pair(policy.NextCAFile, policy.NextCAKeyFile),
+		Retiring: r.bundle(r.path(policy.RetiringCAFile)), TrustStore: trustStore(),
+	}
+	dir.CA.Cert = r.bundle(r.path(policy.CAFile))
+	spokenFor := slices.Clone(want.Referenced)
+	claim := func(kind policy.Kind, host string) policy.Pair {
+		pair := r.pair(kind.CertName(host), kind.KeyName(host))
+		spokenFor = append(spokenFor, kind.CertName(host), kind.KeyName(host), filepath.Base(pair.Cert.Link), filepath.Base(pair.Key.Link))
+		return pair
+	}
+	for _, kind := range policy.Kinds {
+		dir.Leaves[kind] = claim(kind, want.Host)
+	}
+	for _, host := range aliasHosts(want) {
+		dir.Aliases[host] = claim(policy.NodeCert, host)
+	}
+	dir.Copies = r.copies(names, spokenFor, dir.CA.Cert.Certs)
+	dir.Leftovers = slices.DeleteFunc(names, func(name string) bool { return !certstore.IsLeftover(name) })
+	for _, pluginDir := range want.PluginDirs {
+		dir.PluginLinks = append(dir.PluginLinks, r.pluginLinks(pluginDir, want.Host)...)
+	}
+	return dir, r.err
+}
+
+var leafFile = regexp.MustCompile(`^(member|admin|node)-(.+?)(-key)?\.pem$`)
+
+// aliasHosts includes a control plane that has left the inventory, while a manifest still names its files.
+func aliasHosts(want policy.EtcdWanted) []string {
+	hosts := slices.Clone(want.ControlPlanes)
+	for _, name := range want.Referenced {
+		if match := leafFile.FindStringSubmatch(name); match != nil && match[1] == string(policy.NodeCert) && match[3] == "" {
+			hosts = append(hosts, match[2])
+		}
+	}
+	return slices.DeleteFunc(hosts, func(host string) bool { return host == want.Host || strings.Contains(host, "/") })
+}
+
+func (r *reader) copies(names, spokenFor []string, cas pki.Certs) []policy.Copy {
+	var copies []policy.Copy
+	index := map[string]int{}
+	// In sorted order, a key comes before its certificate.
+	for _, name := range names {
+		match := leafFile.FindStringSubmatch(name)
+		if match == nil || slices.Contains(spokenFor, name) {
+			continue
+		}
+		pair := match[1] + "-" + match[2]
+		if _, seen := index[pair]; !seen {
+			index[pair], copies = len(copies), append(copies, policy.Copy{Host: match[2]})
+		}
+		other := &copies[index[pair]]
+		other.Files = append(other.Files, name)
+		if match[3] != "" {
+			_, notLink := os.Readlink(r.path(name))
+			other.HasKey = notLink != nil
+			continue
+		}
+		// Nothing here needs this file, so one that cannot be read is no reason to stop.
+		cert, _ := observe.Cert(r.path(name))
+		if issuer := cert.Certs.Issuer(cas); issuer != nil {
+			other.Issuer = pki.KeyIDOf(issuer.PublicKey)
+		}
+	}
+	return copies
+}
+
+// pluginLinks returns nothing for a plugin whose files are from elsewhere: it may have an etcd of its own.
+func (r *reader) pluginLinks(dir, host string) []policy.PluginLink {
+	if dir == "" {
+		return nil
+	}
+	links := []policy.PluginLink{
+		{Path: filepath.Join(dir, "ca_cert.crt"), Source: policy.CAFile},
+		{Path: filepath.Join(dir, "cert.crt"), Source: policy.NodeCert.CertName(host)},
+		{Path: filepath.Join(dir, "key.pem"), Source: policy.NodeCert.KeyName(host)},
+	}
+	cert, _ := observe.Cert(links[1].Path)
+	ours := len(cert.Certs) > 0 && cert.Certs[0].Subject.CommonName == policy.EtcdIdentity(policy.NodeCert, host, nil, 0).CommonName
+	links = slices.DeleteFunc(links, func(link policy.PluginLink) bool {
+		_, err := os.Lstat(link.Path)
+		return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+	})
+	for i, link := range links {
+		linked, linkedInfo, _ := certstore.Read(link.Path)
+		source, sourceInfo, _ := certstore.Read(r.path(link.Source))
+		links[i].Current = sourceInfo == nil || bytes.Equal(linked, source)
+		ours = ours || linkedInfo != nil && sourceInfo != nil && os.SameFile(linkedInfo, sourceInfo) && link.Source != policy.CAFile
+	}
+	if !ours {
+		return nil
+	}
+	return links
+}

@@ -1,0 +1,142 @@
+package policy
+
+import (
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/pki"
+)
+
+// EtcdReport is all that one host says about itself.
+type EtcdReport struct {
+	Clock     time.Time
+	Addresses inventory.DefaultAddresses
+	Dir       EtcdDir
+	// Referenced are the files of the directory that a manifest or etcd's configuration names.
+	Referenced []string `json:",omitempty"`
+	// Processes are the etcd services that are installed. HasEtcd also counts data or a listener without one.
+	Processes []EtcdProcess `json:",omitempty"`
+	HasEtcd   bool          `json:",omitempty"`
+	// HasAPIServer is true where a manifest or process uses this directory. APIServerStarted is zero while none runs.
+	HasAPIServer     bool      `json:",omitempty"`
+	APIServerStarted time.Time `json:",omitzero"`
+	// StalePlugins are the network plugins with a process older than their certificates.
+	StalePlugins []string `json:",omitempty"`
+}
+
+// EtcdHost joins a host's variables, which are trusted, to its report.
+type EtcdHost struct {
+	Name string
+	Vars inventory.Etcd
+	// Report is nil when the host did not answer; Problem then says why.
+	Report  *EtcdReport
+	Problem string
+	// InPlay is false for a member that is outside --limit: it is asked, but never changed.
+	InPlay bool
+	// Skew is how far its clock is ahead of the controller's.
+	Skew time.Duration
+}
+
+// EtcdCluster is everything that a plan rests on.
+type EtcdCluster struct {
+	Groups inventory.Groups
+	// Hosts has every member, and the other hosts of the play.
+	Hosts []EtcdHost
+	// Controller is the controller's clock.
+	Controller time.Time
+}
+
+func (c EtcdCluster) where(keep func(EtcdHost) bool) []EtcdHost {
+	var hosts []EtcdHost
+	for _, host := range c.Hosts {
+		if keep(host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+// Members are the members that answered.
+func (c EtcdCluster) Members() []EtcdHost {
+	return c.where(func(h EtcdHost) bool { return h.Vars.IsMember() && h.Report != nil && h.Vars.Managed() })
+}
+
+func (c EtcdCluster) absentMembers() []string {
+	answered := hostNames(c.where(func(h EtcdHost) bool { return h.Report != nil }))
+	return slices.DeleteFunc(c.Groups.Members(), func(name string) bool { return slices.Contains(answered, name) })
+}
+
+// targets are the hosts that this run may change.
+func (c EtcdCluster) targets() []EtcdHost {
+	return c.where(func(h EtcdHost) bool { return h.InPlay && h.Report != nil && len(h.kinds()) > 0 })
+}
+
+// skew is the median among the members and the controller, so that no one wrong clock dates certificates.
+func (c EtcdCluster) skew() time.Duration {
+	skews := []time.Duration{0}
+	for _, member := range c.Members() {
+		skews = append(skews, member.Skew)
+	}
+	slices.Sort(skews)
+	low, high := skews[(len(skews)-1)/2], skews[len(skews)/2]
+	if low.Abs() < high.Abs() {
+		return low
+	}
+	return high
+}
+
+// Now is the cluster's time.
+func (c EtcdCluster) Now() time.Time { return c.Controller.Add(c.skew()) }
+
+func (c EtcdCluster) holders(ca *x509.Certificate) []EtcdHost {
+	return slices.DeleteFunc(c.Members(), func(h EtcdHost) bool { return !h.Report.Dir.HoldsKey(ca) })
+}
+
+func (h EtcdHost) kinds() []Kind {
+	var kinds []Kind
+	if h.Vars.Managed() && h.Vars.IsMember() {
+		kinds = append(kinds, MemberCert, AdminCert)
+	}
+	if h.Vars.Managed() && h.Vars.NeedsNodeCert() {
+		kinds = append(kinds, NodeCert)
+	}
+	return kinds
+}
+
+func (h EtcdHost) bundle() pki.Certs { return h.Report.Dir.CA.Cert.Certs }
+
+// memberLeaf is the certificate on disk or, when that is gone, the one still served.
+func (h EtcdHost) memberLeaf() pki.Certs {
+	leaf := h.Report.Dir.Leaves[MemberCert].Cert.Certs
+	for _, process := range h.Report.Processes {
+		if len(leaf) == 0 {
+			leaf = process.Peer.Served
+		}
+	}
+	return leaf
+}
+
+func (h EtcdHost) rejects(ca *x509.Certificate) bool {
+	return slices.ContainsFunc(h.Report.Processes, func(p EtcdProcess) bool { return p.Rejects(ca) })
+}
+
+func hostNames(hosts []EtcdHost) []string {
+	names := make([]string, len(hosts))
+	for i, host := range hosts {
+		names[i] = host.Name
+	}
+	return names
+}
+
+// some keeps a list of hosts readable in a large fleet.
+func some(names []string) string {
+	const shown = 5
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

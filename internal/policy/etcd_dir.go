@@ -1,0 +1,121 @@
+package policy
+
+import (
+	"crypto/x509"
+	"io/fs"
+	"path"
+	"time"
+
+	"clustercerts/internal/pki"
+)
+
+// EtcdDir is what was observed of one host's etcd certificate directory.
+type EtcdDir struct {
+	Dir      File
+	CA, Next Pair
+	Retiring CertFile
+	// Leaves are the host's own pairs.
+	Leaves map[Kind]Pair
+	// Aliases are the node pairs of other control planes, by host. kubeadm's
+	// configuration names one host's files, so every API server needs them all.
+	Aliases map[string]Pair `json:",omitempty"`
+	// Copies are other hosts' files that nothing here refers to.
+	Copies []Copy `json:",omitempty"`
+	// Leftovers are the names of temporary files and staged keys.
+	Leftovers   []string     `json:",omitempty"`
+	PluginLinks []PluginLink `json:",omitempty"`
+	// TrustStore is Kubespray's copy of ca.pem among the operating system's CAs.
+	TrustStore CertFile
+}
+
+// Copy is another host's certificate, key or both.
+type Copy struct {
+	Host string
+	// Files has the key first, so that an interrupted removal leaves no key that cannot be judged.
+	Files  []string
+	HasKey bool `json:",omitempty"`
+	// Issuer is the key of the CA in ca.pem that signed it, if any did.
+	Issuer pki.KeyID `json:",omitempty"`
+}
+
+// PluginLink is a network plugin's hard link to the file named Source.
+type PluginLink struct {
+	Path, Source string
+	Current      bool
+}
+
+// HoldsKey reports whether the CA's key is in the directory, under any name.
+func (d EtcdDir) HoldsKey(ca *x509.Certificate) bool {
+	return d.CA.Key.ID.Fits(ca) || d.CA.Staged.Fits(ca) || d.Next.Key.ID.Fits(ca) || d.Next.Staged.Fits(ca)
+}
+
+// EtcdWanted is what one host's directory should hold.
+type EtcdWanted struct {
+	Host, Dir, Owner, Group string
+	Key                     pki.KeySpec
+	// Now is the cluster's time, so that a host with a wrong clock decides like the others.
+	Now time.Time
+
+	Leaves map[Kind]Leaf `json:",omitempty"`
+	// Issuers may have signed a leaf. The first signs new ones.
+	Issuers pki.Certs `json:",omitempty"`
+	// Force reissues every leaf with a new key. Rekey gives one to each leaf that changes issuer.
+	Force, Rekey bool `json:",omitempty"`
+
+	// Trust must be in ca.pem and Distrust must not. Other CAs there are the operator's.
+	Trust, Distrust pki.Certs `json:",omitempty"`
+	// Fresh replaces a ca.pem that holds none of these CAs.
+	Fresh pki.Certs `json:",omitempty"`
+	// KeyOf is the CA whose key belongs in ca-key.pem.
+	KeyOf pki.Certs `json:",omitempty"`
+	// Next and Retiring stage a rotation. Unstage ends one.
+	Next, Retiring pki.Certs `json:",omitempty"`
+	Unstage        bool      `json:",omitempty"`
+
+	ControlPlanes []string `json:",omitempty"`
+	PluginDirs    []string `json:",omitempty"`
+	// Referenced are files that a manifest or etcd's configuration names.
+	Referenced []string `json:",omitempty"`
+	// Prune removes other hosts' files. Those of the Known hosts have their original elsewhere, so need no backup.
+	Prune bool     `json:",omitempty"`
+	Known []string `json:",omitempty"`
+}
+
+func (w EtcdWanted) path(name string) string { return path.Join(w.Dir, name) }
+
+// Action is one kind of step that changes a directory.
+type Action int
+
+// The actions. Each is safe to interrupt.
+const (
+	WriteCerts      Action = iota + 1 // Name gets Certs.
+	WriteTrustStore                   // The path Name gets Certs, and the system's bundle is rebuilt.
+	PlaceCAKey                        // Name gets the key of Certs[0].
+	IssueLeaf                         // The pair of Kind is reissued.
+	CommitKey                         // The staged key becomes Name.
+	LinkAlias                         // Name becomes a symbolic link to Source.
+	LinkPlugin                        // The path Name becomes a hard link to Source.
+	SetMode                           // Name gets Mode.
+	Remove                            // Name is backed up and removed.
+	Discard                           // Name is removed.
+)
+
+// Change is a step with its reasons.
+type Change struct {
+	Action       Action
+	Name, Source string
+	Kind         Kind
+	NewKey       bool
+	Certs        pki.Certs
+	Mode         fs.FileMode
+	Findings     []Finding
+}
+
+// Reasons lists the findings of all changes.
+func Reasons(changes []Change) []Finding {
+	findings := []Finding{}
+	for _, change := range changes {
+		findings = append(findings, change.Findings...)
+	}
+	return findings
+}

@@ -1,0 +1,149 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/pki"
+)
+
+// OutageNeeded is the code for a recovery that waits for the operator's consent.
+const OutageNeeded Code = "outage_needed"
+
+// planRecovery makes the files consistent under the best CA there is, then gets every process to load them.
+func planRecovery(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
+	if members := len(c.Groups.Members()); len(slices.DeleteFunc(c.Members(), func(h EtcdHost) bool { return !h.InPlay })) <= members/2 {
+		return EtcdPlan{}, Refuse(HostAbsent, "bring more members back, and run without --limit",
+			"refusing to recover: most of the %d members must answer and be within --limit", members)
+	}
+	authority := c.bestCA(goal)
+	ca := authority.Signer
+	if ca == nil || goal.Own != nil && goal.Replaced == nil && (!pki.SameCA(goal.Own, ca) || len(c.holders(ca)) == 0) {
+		return EtcdPlan{NeedsCA: &CARequest{}}, nil
+	}
+	w, err := c.wanter(authority)
+	if err != nil {
+		return EtcdPlan{}, err
+	}
+	if w.now.After(ca.NotAfter) {
+		if len(c.holders(ca)) == 0 || !pki.SignedBy(ca, ca) {
+			return EtcdPlan{NeedsCA: &CARequest{}}, nil
+		}
+		return w.requestRenewal(ca, goal)
+	}
+	plan, err := c.round("recover", func(h EtcdHost) (EtcdWanted, error) {
+		want, err := w.ordinary(h, authority, false)
+		want.Rekey, want.Unstage = true, authority.Next == nil
+		return want, err
+	})
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Code == CAKeyLost && goal.Replaced == nil {
+		return EtcdPlan{NeedsCA: &CARequest{}}, nil
+	}
+	if err != nil {
+		return plan, err
+	}
+	return plan, plan.revive(c, ca, goal)
+}
+
+// bestCA is the cluster's CA where that is clear. Otherwise it prefers the CA that needs no outage, then no new key.
+func (c EtcdCluster) bestCA(goal EtcdGoal) Authority {
+	if goal.Replaced != nil {
+		return Authority{Signer: goal.Replaced}
+	}
+	authority, err := c.FindCA()
+	if candidates := only(c.candidates(), pki.CanSign); err != nil && len(candidates) > 0 {
+		score := func(ca *x509.Certificate) []int { return []int{c.accepting(ca), min(1, len(c.holders(ca))), c.signed(ca)} }
+		authority = Authority{Signer: slices.MaxFunc(candidates, func(a, b *x509.Certificate) int { return slices.Compare(score(a), score(b)) })}
+	}
+	if renewed := cmp.Or(goal.Renewed, goal.Own); pki.SameCA(renewed, authority.Signer) && renewed.NotAfter.After(authority.Signer.NotAfter) {
+		return Authority{Signer: renewed}
+	}
+	return authority
+}
+
+// accepting counts the members whose running etcd is known to trust exactly this CA.
+func (c EtcdCluster) accepting(ca *x509.Certificate) int {
+	return len(slices.DeleteFunc(c.Members(), func(h EtcdHost) bool {
+		return !slices.ContainsFunc(h.Report.Processes, func(p EtcdProcess) bool { return p.accepts(ca) })
+	}))
+}
+
+func (p EtcdProcess) accepts(ca *x509.Certificate) bool {
+	return p.Running && (p.Peer.Trust[pki.Fingerprint(ca)].Trusted || p.Peer.AcceptsOwnLeaf && p.Peer.Served.Issuer(pki.Certs{ca}) != nil)
+}
+
+// revive rolls the members that can be rolled, and restarts the others together.
+func (p *EtcdPlan) revive(c EtcdCluster, ca *x509.Certificate, goal EtcdGoal) error {
+	p.addRestarts(c, onDrift)
+	p.Warnings = slices.DeleteFunc(p.Warnings, func(f Finding) bool { return f.Code == NotRunning })
+	var outage []string
+	consent := true
+	p.Restarts = slices.DeleteFunc(p.Restarts, func(r Restart) bool {
+		if len(r.Predicted) == 0 || c.canRoll(r, ca) {
+			return false
+		}
+		p.Revivals, outage = append(p.Revivals, r), append(outage, r.Service+" on "+r.Host.Name)
+		consent = consent && r.Host.Vars.AllowOutage
+		return true
+	})
+	for _, host := range c.targets() {
+		for _, process := range host.Report.Processes {
+			if !process.Running && process.HasData {
+				p.Revivals = append(p.Revivals, Restart{Host: host, Service: process.Service, Predicted: because(NotRunning, process.Service, "it is stopped")})
+			}
+		}
+		order := p.orderFor(host)
+		if report := host.Report; report.HasAPIServer &&
+			(p.Pending() || report.APIServerStarted.IsZero() || host.HasStaleAPIServer() || order.Wanted.Replaces(order.Changes, CAFile)) {
+			p.APIServers = append(p.APIServers, host)
+		}
+	}
+	p.Outline = p.recoveryOutline(c, ca, goal, outage)
+	if !consent {
+		return Refuse(OutageNeeded, "run again with -e etcd_certs_allow_outage=true",
+			"recovery needs an outage, and has changed nothing. It would:\n  %s", strings.Join(p.Outline, "\n  "))
+	}
+	return nil
+}
+
+// canRoll reports whether the other members hold quorum under the CA while this one restarts.
+func (c EtcdCluster) canRoll(restart Restart, ca *x509.Certificate) bool {
+	others := 0
+	for _, host := range c.Members() {
+		for _, process := range host.Report.Processes {
+			if host.Name != restart.Host.Name && process.Service == restart.Service && process.accepts(ca) {
+				others++
+			}
+		}
+	}
+	return others > len(c.Groups.Members())/2
+}
+
+func (p EtcdPlan) recoveryOutline(c EtcdCluster, ca *x509.Certificate, goal EtcdGoal, outage []string) []string {
+	if !p.Pending() {
+		return []string{"Nothing to recover: the files are sound, and every process has loaded them."}
+	}
+	lines := []string{"keep the CA " + pki.Fingerprint(ca)}
+	if goal.Replaced != nil {
+		lines[0] = "replace the CA, because none on the members can be used"
+	} else if goal.Renewed != nil {
+		lines[0] = "renew the expired CA with its own key"
+	}
+	lines = append(lines, fmt.Sprintf("repair the files of %d host(s), and leave etcd's data untouched", len(p.Orders)))
+	if outage != nil {
+		lines = append(lines, "restart together, which is an outage: "+strings.Join(outage, ", "))
+	}
+	if len(p.APIServers) > 0 {
+		lines = append(lines, "bring back the API servers on "+some(hostNames(p.APIServers)))
+	}
+	for _, plugin := range c.Hosts[len(c.Hosts)-1].Vars.Plugins() {
+		if plugin.UsesEtcd {
+			lines = append(lines, "leave to you: kubectl -n kube-system rollout restart "+plugin.Workloads)
+		}
+	}
+	return lines
+}

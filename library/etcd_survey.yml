@@ -1,0 +1,29 @@
+---
+# Generated from the Go structs by `make generate`.
+DOCUMENTATION:
+  attributes:
+    check_mode:
+      description: Predicts its changes and makes none.
+      support: full
+    diff_mode:
+      description: Describes changed certificates, and never shows a key.
+      support: full
+  author: The clustercerts authors
+  description:
+    - The first step of the etcd_certs role. It changes nothing and returns no private key.
+    - The action plugin joins the report to the host's inventory variables and returns both as survey, for etcd_plan.
+  module: etcd_survey
+  options:
+    inventory:
+      description: The host's variables. The action plugin sets this.
+      type: dict
+  short_description: Observe a host's etcd certificates and what its etcd serves and trusts
+EXAMPLES: |
+  - name: Look at the host
+    clustercerts.kubespray.etcd_survey:
+    register: looked
+RETURN:
+  report:
+    description: What was observed. The action plugin moves it into survey.
+    returned: when there is one
+    type: str

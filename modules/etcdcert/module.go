@@ -1,0 +1,104 @@
+// Package etcdcert is the etcd_cert module.
+package etcdcert
+
+import (
+	"fmt"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcddir"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/policy"
+)
+
+// Module converges one host's etcd certificates.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "etcd_cert",
+	Summary: "Issue a host's etcd certificates, and reissue only those that are wrong",
+	Description: []string{
+		"Keeps the member, admin and node certificates under Kubespray's file names. It never creates a CA; the etcd_certs role does that.",
+		"On a host with the CA's key, one task does the job.",
+		"Elsewhere it makes the keys and returns a request. Give that to etcd_sign on a member, then call this module again with the delivery.",
+		"A renewal keeps the key, and etcd serves the new certificate at once, with no restart.",
+	},
+	Examples: `- name: Keep a member's certificates right
+  clustercerts.kubespray.etcd_cert:
+    host: "{{ inventory_hostname }}"
+    kinds: [member, admin]
+    names: [node1, node2, node3, 192.0.2.1, 192.0.2.2, 192.0.2.3]
+`,
+}, Run)
+
+// Args are the options.
+type Args struct {
+	Host        inventory.HostName `json:"host" validate:"required_without=Order" doc:"The inventory name, which is part of the file names. Required without order."`
+	Kinds       []policy.Kind      `json:"kinds" default:"member,admin" validate:"min=1,dive,oneof=member admin node" doc:"The certificates that the host needs."`
+	CertDir     string             `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory, with ca.pem in it."`
+	Names       []string           `json:"names" validate:"max=1000" doc:"DNS names and IP addresses that the member certificate must have, besides localhost and 127.0.0.1. List every member's."`
+	KeyType     string             `json:"key_type" default:"rsa" validate:"oneof=rsa ecdsa" doc:"The type of new keys. An existing key is kept."`
+	KeySize     int                `json:"key_size" default:"2048" validate:"min=1024,max=8192" doc:"The size of new RSA keys."`
+	Days        int                `json:"days" default:"36500" validate:"min=1,max=100000" doc:"The life of a new certificate, which never outlasts the CA."`
+	RenewBefore inventory.Duration `json:"renew_before" doc:"Renew when less than this is left, such as 30d. By default, a third of the certificate's life."`
+	Force       bool               `json:"force" default:"false" doc:"Reissue with new keys and no extra names."`
+	Prune       bool               `json:"prune" default:"false" doc:"Drop names that nothing asks for, and remove other hosts' files."`
+	Owner       string             `json:"owner" default:"etcd" doc:"The owner of new files."`
+	Group       string             `json:"group" default:"root" doc:"Their group."`
+	EnvFile     string             `json:"env_file" default:"/etc/etcd.env" validate:"abspath" doc:"etcd's settings. If it runs, it must trust the CA, and keeps the addresses that it uses."`
+
+	Order    *ansible.Packed[policy.EtcdWanted] `json:"order" doc:"An order from etcd_plan, which stands for all the options above."`
+	Delivery *ansible.Packed[etcddir.Delivery]  `json:"delivery" doc:"This host's entry in the result of etcd_sign."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	Certificates map[policy.Kind]Certificate      `json:"certificates" doc:"For each kind, its path, serial_before, serial_after and reasons. In check mode, serial_after is empty for one that would be reissued."`
+	Reasons      []policy.Finding                 `json:"reasons" doc:"Everything that was wrong."`
+	Request      *ansible.Packed[etcddir.Request] `json:"request,omitempty" doc:"What to give to etcd_sign. No certificate has changed yet."`
+}
+
+// Run is the module.
+func Run(task *ansible.Task, args Args) (Result, error) {
+	job, err := newJob(args, task.Now)
+	if err != nil {
+		return Result{}, err
+	}
+	want := job.want
+	dir, err := etcddir.Observe(want)
+	if err != nil {
+		return Result{}, err
+	}
+	changes := policy.EtcdChanges(want, dir)
+	if err := job.checkTrust(changes); err != nil {
+		return Result{}, err
+	}
+	if task.CheckMode || len(changes) == 0 {
+		return report(task, want, changes, dir, nil), nil
+	}
+
+	owner, err := certstore.LookupOwner(want.Owner, want.Group)
+	if err != nil {
+		task.Warn("new files belong to the user who runs this: %v", err)
+	}
+	session, err := etcddir.Begin(want, owner)
+	if err != nil {
+		return Result{}, err
+	}
+	defer session.Close()
+	delivery, request, err := job.obtain(session, args.Delivery)
+	if err != nil {
+		return Result{}, err
+	}
+	if request != nil {
+		task.Changed = true
+		if args.Order == nil {
+			task.Message = fmt.Sprintf("%s has no CA key, so nothing is issued yet: give request to etcd_sign", want.Dir)
+			task.Warn("%s", task.Message)
+		}
+		return Result{Certificates: serials(want, session.Changes, dir, &dir), Reasons: policy.Reasons(session.Changes), Request: ansible.Pack(*request)}, nil
+	}
+	after, err := session.Apply(delivery)
+	if err != nil {
+		return Result{Reasons: policy.Reasons(session.Changes)}, err
+	}
+	return report(task, want, session.Changes, session.Before, &after), nil
+}

@@ -1,0 +1,93 @@
+// Package etcdplan is the etcd_plan module.
+package etcdplan
+
+import (
+	"time"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcddir"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// Module decides for the whole cluster.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "etcd_plan",
+	Summary: "Find the cluster's CA and decide what each host needs",
+	Description: []string{
+		"Runs once, on a member, with every host's survey. It returns an order for each host that differs, and the members to check for drift.",
+		"Its only change is to store a CA that the plan calls for, and only when the whole plan has been accepted.",
+	},
+	Examples: `- name: Decide
+  clustercerts.kubespray.etcd_plan:
+    host: "{{ groups.etcd[0] }}"
+    groups: "{{ groups }}"
+    in_play: "{{ ansible_play_batch }}"
+    surveys: "{{ ansible_play_batch | map('extract', hostvars, ['looked', 'survey']) }}"
+  delegate_to: "{{ groups.etcd[0] }}"
+  run_once: true
+  register: plan
+`,
+}, Run)
+
+// Survey is one host's variables and report.
+type Survey = ansible.Survey[inventory.Etcd, policy.EtcdReport]
+
+// Args are the options.
+type Args struct {
+	Goal       string           `json:"goal" default:"converge" validate:"oneof=converge renew rotate recover" doc:"What to plan."`
+	Host       string           `json:"host" validate:"required" doc:"The member that this task runs on."`
+	Groups     inventory.Groups `json:"groups" doc:"Ansible's groups variable."`
+	InPlay     []string         `json:"in_play" doc:"The hosts that may be changed."`
+	Surveys    []Survey         `json:"surveys" doc:"The result of etcd_survey for those hosts and for every member. For a host named twice, the later one counts."`
+	Previous   []string         `json:"previous" doc:"The phases of this run's earlier rounds."`
+	CACert     string           `json:"ca_cert" validate:"required_with=CAKey" doc:"Your own CA as PEM text, with or without its chain."`
+	CAKey      string           `json:"ca_key" validate:"required_with=CACert" doc:"Its key as PEM text. It is never returned or logged."`
+	Passphrase ansible.Verbatim `json:"ca_passphrase" doc:"The key's passphrase."`
+	From       pki.Thumbprint   `json:"rotate_from" doc:"Rotate only while the CA with this fingerprint is in use."`
+	Until      string           `json:"rotate_until" default:"retire" validate:"oneof=trust reissue retire rollback" doc:"The phase after which a rotation stops."`
+}
+
+// Run is the module.
+func Run(task *ansible.Task, args Args) (Result, error) {
+	const maxRounds = 20
+	if len(args.Previous) >= maxRounds {
+		return Result{}, policy.Refuse(policy.RestartFailed, "look for something that rewrites ca.pem, or a clock that was set back",
+			"the phase %s is still not complete after %d rounds", args.Previous[maxRounds-1], maxRounds)
+	}
+	cluster := etcddir.Assemble(args.Groups, args.Surveys, args.InPlay)
+	goal := policy.EtcdGoal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until}
+	if len(args.Previous) > 0 {
+		goal.Previous = args.Previous[len(args.Previous)-1]
+	}
+	own, err := ownCA(args, cluster.Now())
+	if err != nil {
+		return Result{}, err
+	}
+	goal.Own = own.Cert
+
+	plan, err := policy.PlanEtcd(cluster, goal)
+	if err == nil && plan.NeedsCA != nil {
+		plan, err = planWithNewCA(task, cluster, goal, *plan.NeedsCA, own)
+	}
+	for _, warning := range plan.Warnings {
+		task.Warn("%s", warning)
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	return newResult(cluster, plan, task.CheckMode), nil
+}
+
+func ownCA(args Args, now time.Time) (pki.CA, error) {
+	if args.CACert == "" {
+		return pki.CA{}, nil
+	}
+	ca, err := pki.LoadCA([]byte(args.CACert), []byte(args.CAKey), string(args.Passphrase), now)
+	if err != nil {
+		return ca, policy.Refuse(policy.BadInventory, "both hold PEM text, not a path: use lookup('file', ...) or Ansible Vault",
+			"cannot use etcd_certs_ca_cert and etcd_certs_ca_key: %v", err)
+	}
+	return ca, nil
+}

@@ -1,0 +1,139 @@
+package etcdplan
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcddir"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// Result is what the module returns.
+type Result struct {
+	Pending    bool                                          `json:"pending" doc:"Whether there is anything to do."`
+	Again      bool                                          `json:"again" doc:"Whether another round must follow this one."`
+	Phase      string                                        `json:"phase" doc:"What this round is for."`
+	Summary    []string                                      `json:"summary" doc:"The plan in sentences, cut short for a large fleet."`
+	Orders     map[string]*ansible.Packed[policy.EtcdWanted] `json:"orders" doc:"The order for etcd_cert, for each host that differs."`
+	Signer     string                                        `json:"signer" doc:"The member on which to run etcd_sign, if any."`
+	SignerDir  string                                        `json:"signer_dir" doc:"Its certificate directory."`
+	Batch      *ansible.Packed[etcddir.Batch]                `json:"batch,omitempty" doc:"What etcd_sign may sign and share."`
+	Restarts   []Restart                                     `json:"restarts" doc:"The members to check for drift, in order."`
+	Revivals   []Restart                                     `json:"revivals" doc:"The members to restart at once, in a recovery."`
+	APIServers []APIServer                                   `json:"api_servers" doc:"The API servers that must load ca.pem."`
+}
+
+// Restart holds the options for one member's restart.
+type Restart struct {
+	Host         string                            `json:"host" doc:"The member."`
+	Service      string                            `json:"service" doc:"etcd or etcd-events."`
+	EnvFile      string                            `json:"env_file" doc:"Its settings."`
+	PID          int                               `json:"pid" doc:"Its process."`
+	Restart      string                            `json:"restart" doc:"drift or change."`
+	Command      string                            `json:"restart_command" doc:"What restarts it, if not systemd."`
+	Timeout      int                               `json:"timeout" doc:"Seconds to wait for it."`
+	AllowOutage  bool                              `json:"allow_outage" doc:"Whether quorum may be lost."`
+	BackupPrefix string                            `json:"backup_prefix" doc:"Where the snapshot goes."`
+	Etcdctl      string                            `json:"etcdctl" doc:"What takes it."`
+	Planned      *ansible.Packed[[]policy.Finding] `json:"planned,omitempty" doc:"The drift that its new files will cause."`
+}
+
+// APIServer holds the options for kube_restart.
+type APIServer struct {
+	Host      string   `json:"host" doc:"The control plane."`
+	CAFile    string   `json:"ca_file" doc:"etcd's CA file there."`
+	Peers     []string `json:"peers" doc:"The other control planes."`
+	Port      int      `json:"port" doc:"Their port."`
+	ConfigDir string   `json:"kube_config_dir" doc:"Kubernetes' directory."`
+	Outage    bool     `json:"allow_outage" doc:"Whether it may restart while no other is ready."`
+}
+
+func newResult(cluster policy.EtcdCluster, plan policy.EtcdPlan, checkMode bool) Result {
+	result := Result{
+		// Check mode cannot see the round after one that it has not carried out.
+		Pending: plan.Pending(), Again: plan.Again && !checkMode, Phase: plan.Phase, Signer: plan.Signer, Summary: summarise(plan),
+		Orders:   map[string]*ansible.Packed[policy.EtcdWanted]{},
+		Restarts: restarts(plan.Restarts), Revivals: restarts(plan.Revivals), APIServers: apiServers(cluster, plan.APIServers),
+	}
+	batch := etcddir.Batch{Grants: map[string]etcddir.Grant{}}
+	for _, order := range plan.Orders {
+		result.Orders[order.Host.Name] = ansible.Pack(order.Wanted)
+		grant := etcddir.GrantFor(order)
+		if batch.Grants[order.Host.Name] = grant; len(grant.Leaves) > 0 {
+			batch.Issuer, batch.Now = order.Wanted.Issuers[:1], order.Wanted.Now
+		}
+	}
+	for _, member := range cluster.Members() {
+		if member.Name == plan.Signer {
+			result.Batch, result.SignerDir = ansible.Pack(batch), member.Vars.CertDir
+		}
+	}
+	return result
+}
+
+func restarts(planned []policy.Restart) []Restart {
+	all := []Restart{}
+	for _, r := range planned {
+		vars := r.Host.Vars
+		restart := Restart{
+			Host: r.Host.Name, Service: r.Service, EnvFile: vars.EnvFile(r.Service), PID: r.PID, Restart: r.Policy,
+			Command: vars.RestartCommand, Timeout: vars.RestartTimeout, AllowOutage: vars.AllowOutage,
+			BackupPrefix: vars.BackupPrefix, Etcdctl: path.Join(vars.BinDir, "etcdctl"),
+		}
+		if r.AfterChanges {
+			restart.Planned = ansible.Pack(append([]policy.Finding{}, r.Predicted...))
+		}
+		all = append(all, restart)
+	}
+	return all
+}
+
+func apiServers(cluster policy.EtcdCluster, hosts []policy.EtcdHost) []APIServer {
+	all := []APIServer{}
+	for _, host := range hosts {
+		vars := host.Vars
+		server := APIServer{
+			Host: host.Name, CAFile: path.Join(vars.CertDir, policy.CAFile), Peers: []string{},
+			Port: vars.APIServerPort, ConfigDir: vars.KubeConfigDir, Outage: vars.AllowOutage,
+		}
+		for _, other := range cluster.Hosts {
+			if other.Name == host.Name || other.Report == nil || !other.Report.HasAPIServer {
+				continue
+			}
+			addresses, _, _ := other.Vars.Stacks(other.Report.Addresses)
+			server.Peers = append(server.Peers, addresses.With(pki.Names{other.Name})[0])
+		}
+		all = append(all, server)
+	}
+	return all
+}
+
+func summarise(plan policy.EtcdPlan) []string {
+	const shown = 40
+	var reasons []string
+	for _, order := range plan.Orders {
+		for _, finding := range policy.Reasons(order.Changes) {
+			reasons = append(reasons, order.Host.Name+": "+finding.String())
+		}
+	}
+	if len(reasons) > shown {
+		reasons = append(reasons[:shown], fmt.Sprintf("... and %d more, on %d hosts in all", len(reasons)-shown, len(plan.Orders)))
+	}
+	for _, restart := range slices.Concat(plan.Revivals, plan.Restarts) {
+		if len(restart.Predicted) > 0 {
+			reasons = append(reasons, fmt.Sprintf("%s: restart %s: %s", restart.Host.Name, restart.Service, restart.Predicted[0]))
+		}
+	}
+	var servers []string
+	for _, host := range plan.APIServers {
+		servers = append(servers, host.Name)
+	}
+	if servers != nil {
+		reasons = append(reasons, strings.Join(servers, ", ")+": restart kube-apiserver, which reads etcd's CA only at start")
+	}
+	return slices.Concat([]string{}, plan.Outline, reasons)
+}

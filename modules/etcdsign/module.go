@@ -1,0 +1,126 @@
+// Package etcdsign is the etcd_sign module.
+package etcdsign
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcddir"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// Module signs a whole batch in one call.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "etcd_sign",
+	Summary: "Sign many hosts' requests in one call on a member that holds the CA's key",
+	Description: []string{
+		"A request supplies only a public key. The subject, names and usages come from certificates or batch.",
+		"It writes nothing. A CA key that a member lacks is returned sealed to a key that only that member has.",
+	},
+	Examples: `- name: Make a key and a request on the worker
+  clustercerts.kubespray.etcd_cert:
+    host: worker1
+    kinds: [node]
+  register: asked
+
+- name: Sign it on a member
+  clustercerts.kubespray.etcd_sign:
+    requests:
+      worker1: "{{ asked.request }}"
+    certificates:
+      - host: worker1
+        kind: node
+  delegate_to: node1
+  when: asked.request is defined
+  register: signed
+
+- name: Install it
+  clustercerts.kubespray.etcd_cert:
+    host: worker1
+    kinds: [node]
+    delivery: "{{ signed.deliveries.worker1 }}"
+  when: asked.request is defined
+`,
+}, Run)
+
+// Args are the options.
+type Args struct {
+	CertDir      string                                     `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory with the CA and its key."`
+	Requests     map[string]ansible.Packed[etcddir.Request] `json:"requests" doc:"The request that etcd_cert returned, by host."`
+	Certificates []Certificate                              `json:"certificates" validate:"required_without=Batch,dive" doc:"What each host may have. Required without batch."`
+	Batch        *ansible.Packed[etcddir.Batch]             `json:"batch" doc:"The same, from etcd_plan."`
+}
+
+// Certificate is one that a host may be given.
+type Certificate struct {
+	Host  inventory.HostName `json:"host" validate:"required" doc:"Its inventory name."`
+	Kind  policy.Kind        `json:"kind" default:"node" validate:"oneof=member admin node" doc:"Which certificate."`
+	Names []string           `json:"names" validate:"max=1000" doc:"A member certificate's names, besides the loopback ones."`
+	Days  int                `json:"days" default:"36500" validate:"min=1,max=100000" doc:"Its life."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	Deliveries map[string]*ansible.Packed[etcddir.Delivery] `json:"deliveries" doc:"The delivery for etcd_cert, by host. A host whose request was refused gets an empty one, and a warning says why."`
+}
+
+// Run is the module.
+func Run(task *ansible.Task, args Args) (Result, error) {
+	batch, err := batchOf(args, task.Now)
+	if err != nil {
+		return Result{}, err
+	}
+	requests := map[string]etcddir.Request{}
+	for host, request := range args.Requests {
+		if !task.CheckMode {
+			requests[host] = request.Value
+		}
+	}
+	deliveries, failures, err := etcddir.Sign(args.CertDir, batch, requests)
+	for _, host := range slices.Sorted(maps.Keys(failures)) {
+		task.Warn("nothing was signed for %s: %v", host, failures[host])
+	}
+	result := Result{Deliveries: map[string]*ansible.Packed[etcddir.Delivery]{}}
+	for host := range args.Requests {
+		delivery := deliveries[host]
+		if args.Batch == nil {
+			delivery.Issuer = batch.Issuer
+		}
+		result.Deliveries[host] = ansible.Pack(delivery)
+	}
+	return result, err
+}
+
+func batchOf(args Args, now time.Time) (etcddir.Batch, error) {
+	if args.Batch != nil {
+		return args.Batch.Value, nil
+	}
+	ca, err := observe.Pair(filepath.Join(args.CertDir, policy.CAFile), filepath.Join(args.CertDir, policy.CAKeyFile))
+	if err != nil {
+		return etcddir.Batch{}, err
+	}
+	index := slices.IndexFunc(ca.Cert.Certs, ca.Key.ID.Fits)
+	if index < 0 {
+		return etcddir.Batch{}, policy.Refuse(policy.CAKeyLost, "run this on a member that has both", "%s holds no CA together with its key", args.CertDir)
+	}
+	batch := etcddir.Batch{Issuer: ca.Cert.Certs[index : index+1], Now: now, Grants: map[string]etcddir.Grant{}}
+	for _, wanted := range args.Certificates {
+		names, err := inventory.Names("names", wanted.Names...)
+		if err != nil {
+			return batch, err
+		}
+		host := string(wanted.Host)
+		if batch.Grants[host].Leaves == nil {
+			batch.Grants[host] = etcddir.Grant{Leaves: map[policy.Kind]pki.Identity{}}
+		}
+		names = pki.Names{"localhost", "127.0.0.1", "::1"}.With(names)
+		batch.Grants[host].Leaves[wanted.Kind] = policy.EtcdIdentity(wanted.Kind, host, names, time.Duration(wanted.Days)*inventory.Day)
+	}
+	return batch, nil
+}

@@ -1,0 +1,44 @@
+// Package etcdsurvey is the etcd_survey module.
+package etcdsurvey
+
+import (
+	"context"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcddir"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/policy"
+)
+
+// Module observes one host for etcd_plan.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "etcd_survey",
+	Summary: "Observe a host's etcd certificates and what its etcd serves and trusts",
+	Description: []string{
+		"The first step of the etcd_certs role. It changes nothing and returns no private key.",
+		"The action plugin joins the report to the host's inventory variables and returns both as survey, for etcd_plan.",
+	},
+	Examples: `- name: Look at the host
+  clustercerts.kubespray.etcd_survey:
+  register: looked
+`,
+}, Run)
+
+// Args are the options.
+type Args struct {
+	Inventory inventory.Etcd `json:"inventory" doc:"The host's variables. The action plugin sets this."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	Report *ansible.Packed[policy.EtcdReport] `json:"report,omitempty" doc:"What was observed. The action plugin moves it into survey."`
+}
+
+// Run is the module.
+func Run(_ *ansible.Task, args Args) (Result, error) {
+	report, err := etcddir.Survey(context.Background(), args.Inventory)
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Report: ansible.Pack(report)}, nil
+}

@@ -1,0 +1,246 @@
+# Generated from the Go structs by `make generate`. The module itself is in the binary.
+
+DOCUMENTATION = r"""
+attributes:
+  check_mode:
+    description: Predicts its changes and makes none.
+    support: full
+  diff_mode:
+    description: Describes changed certificates, and never shows a key.
+    support: full
+author: The clustercerts authors
+description:
+  - Runs once, on a member, with every host's survey. It returns an order for each host that differs, and the members to check for drift.
+  - Its only change is to store a CA that the plan calls for, and only when the whole plan has been accepted.
+module: etcd_plan
+options:
+  ca_cert:
+    description: Your own CA as PEM text, with or without its chain.
+    type: str
+  ca_key:
+    description: Its key as PEM text. It is never returned or logged.
+    type: str
+  ca_passphrase:
+    description: The key's passphrase.
+    type: str
+  goal:
+    choices:
+      - converge
+      - renew
+      - rotate
+      - recover
+    default: converge
+    description: What to plan.
+    type: str
+  groups:
+    description: Ansible's groups variable.
+    type: dict
+  host:
+    description: The member that this task runs on.
+    required: true
+    type: str
+  in_play:
+    description: The hosts that may be changed.
+    elements: str
+    type: list
+  previous:
+    description: The phases of this run's earlier rounds.
+    elements: str
+    type: list
+  rotate_from:
+    description: Rotate only while the CA with this fingerprint is in use.
+    type: str
+  rotate_until:
+    choices:
+      - trust
+      - reissue
+      - retire
+      - rollback
+    default: retire
+    description: The phase after which a rotation stops.
+    type: str
+  surveys:
+    description: The result of etcd_survey for those hosts and for every member. For a host named twice, the later one counts.
+    elements: str
+    type: list
+short_description: Find the cluster's CA and decide what each host needs
+"""
+
+EXAMPLES = r"""
+- name: Decide
+  clustercerts.kubespray.etcd_plan:
+    host: "{{ groups.etcd[0] }}"
+    groups: "{{ groups }}"
+    in_play: "{{ ansible_play_batch }}"
+    surveys: "{{ ansible_play_batch | map('extract', hostvars, ['looked', 'survey']) }}"
+  delegate_to: "{{ groups.etcd[0] }}"
+  run_once: true
+  register: plan
+"""
+
+RETURN = r"""
+again:
+  description: Whether another round must follow this one.
+  returned: always
+  type: bool
+api_servers:
+  contains:
+    allow_outage:
+      description: Whether it may restart while no other is ready.
+      returned: always
+      type: bool
+    ca_file:
+      description: etcd's CA file there.
+      returned: always
+      type: str
+    host:
+      description: The control plane.
+      returned: always
+      type: str
+    kube_config_dir:
+      description: Kubernetes' directory.
+      returned: always
+      type: str
+    peers:
+      description: The other control planes.
+      elements: str
+      returned: always
+      type: list
+    port:
+      description: Their port.
+      returned: always
+      type: int
+  description: The API servers that must load ca.pem.
+  elements: dict
+  returned: always
+  type: list
+batch:
+  description: What etcd_sign may sign and share.
+  returned: when there is one
+  type: str
+orders:
+  description: The order for etcd_cert, for each host that differs.
+  returned: always
+  type: dict
+pending:
+  description: Whether there is anything to do.
+  returned: always
+  type: bool
+phase:
+  description: What this round is for.
+  returned: always
+  type: str
+restarts:
+  contains:
+    allow_outage:
+      description: Whether quorum may be lost.
+      returned: always
+      type: bool
+    backup_prefix:
+      description: Where the snapshot goes.
+      returned: always
+      type: str
+    env_file:
+      description: Its settings.
+      returned: always
+      type: str
+    etcdctl:
+      description: What takes it.
+      returned: always
+      type: str
+    host:
+      description: The member.
+      returned: always
+      type: str
+    pid:
+      description: Its process.
+      returned: always
+      type: int
+    planned:
+      description: The drift that its new files will cause.
+      returned: when there is one
+      type: str
+    restart:
+      description: drift or change.
+      returned: always
+      type: str
+    restart_command:
+      description: What restarts it, if not systemd.
+      returned: always
+      type: str
+    service:
+      description: etcd or etcd-events.
+      returned: always
+      type: str
+    timeout:
+      description: Seconds to wait for it.
+      returned: always
+      type: int
+  description: The members to check for drift, in order.
+  elements: dict
+  returned: always
+  type: list
+revivals:
+  contains:
+    allow_outage:
+      description: Whether quorum may be lost.
+      returned: always
+      type: bool
+    backup_prefix:
+      description: Where the snapshot goes.
+      returned: always
+      type: str
+    env_file:
+      description: Its settings.
+      returned: always
+      type: str
+    etcdctl:
+      description: What takes it.
+      returned: always
+      type: str
+    host:
+      description: The member.
+      returned: always
+      type: str
+    pid:
+      description: Its process.
+      returned: always
+      type: int
+    planned:
+      description: The drift that its new files will cause.
+      returned: when there is one
+      type: str
+    restart:
+      description: drift or change.
+      returned: always
+      type: str
+    restart_command:
+      description: What restarts it, if not systemd.
+      returned: always
+      type: str
+    service:
+      description: etcd or etcd-events.
+      returned: always
+      type: str
+    timeout:
+      description: Seconds to wait for it.
+      returned: always
+      type: int
+  description: The members to restart at once, in a recovery.
+  elements: dict
+  returned: always
+  type: list
+signer:
+  description: The member on which to run etcd_sign, if any.
+  returned: always
+  type: str
+signer_dir:
+  description: Its certificate directory.
+  returned: always
+  type: str
+summary:
+  description: The plan in sentences, cut short for a large fleet.
+  elements: str
+  returned: always
+  type: list
+"""

@@ -1,0 +1,17 @@
+---
+- name: Create the etcd user, who owns the files
+  ansible.builtin.import_role:
+    name: adduser
+  vars:
+    user: "{{ addusers.etcd }}"
+  when: not (ansible_os_family in etcd_systems_without_useradd or is_fedora_coreos | default(false))
+
+- name: Run clustercerts
+  ansible.builtin.include_role:
+    name: etcd_certs
+    rolespec_validate: false
+
+# scale.yml runs this role twice, and the second run must not forget the first.
+- name: Note whether files changed here
+  ansible.builtin.set_fact:
+    etcd_files_changed: "{{ etcd_files_changed | default(false) or inventory_hostname in etcd_certs_plan.orders }}"

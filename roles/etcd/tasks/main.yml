@@ -1,0 +1,37 @@
+---
+# This role stands in for Kubespray's, through a link at playbooks/roles/etcd.
+- name: Manage the certificates
+  tags: etcd-secrets
+  block:
+    - name: Check that Kubespray's own certificate tasks can be turned off
+      ansible.builtin.assert:
+        that: cert_management == 'none'
+        fail_msg: >-
+          cert_management is set with -e, so Kubespray would issue certificates over ours.
+          hint: set it in the inventory instead, or remove clustercerts with `make uninstall`
+        quiet: true
+      vars:
+        cert_management: none
+      run_once: true # noqa: run-once[task]
+
+    # Repairing drift comes before Kubespray's health check, which would fail on it.
+    - name: Converge the certificates, and restart what has drifted
+      ansible.builtin.import_tasks: certificates.yml
+      when: cert_management | default('script') != 'none'
+
+# Kubespray would restart etcd on this fact, with no gate.
+- name: Hide the change from Kubespray's etcd role
+  ansible.builtin.set_fact:
+    etcd_secret_changed: false
+  tags: always
+
+- name: Run Kubespray's etcd role without its certificate tasks
+  ansible.builtin.import_role:
+    name: ../../roles/etcd # noqa: role-name[path]
+  vars:
+    cert_management: none
+
+- name: Tell Kubespray's later plays whether certificates changed
+  ansible.builtin.set_fact:
+    etcd_secret_changed: "{{ etcd_files_changed | default(false) }}"
+  tags: always

@@ -1,0 +1,2 @@
+---
+etcd_systems_without_useradd: [Flatcar, Flatcar Container Linux by Kinvolk, ClearLinux]

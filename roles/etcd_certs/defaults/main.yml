@@ -1,0 +1,15 @@
+---
+# meta/argument_specs.yml describes every variable. Those not listed here have their default in the modules.
+
+# Kubespray's default is true, which reissues everything on every run.
+force_etcd_cert_refresh: false # noqa: var-naming[no-role-prefix]
+
+etcd_certs_ca_cert: ""
+etcd_certs_ca_key: ""
+etcd_certs_ca_passphrase: ""
+etcd_certs_rotate_from: ""
+etcd_certs_rotate_until: retire
+
+# Set by the playbooks and by the role itself.
+etcd_certs_goal: converge
+etcd_certs_rounds: []

@@ -1,0 +1,52 @@
+---
+argument_specs:
+  main:
+    short_description: Converge etcd's certificates, then restart the members that have drifted
+    description:
+      - Run it on the members, the control planes and the workers together. It also reads Kubespray's variables, with Kubespray's defaults.
+      - The modules check every value, so the playbooks skip Ansible's own check, which would cost a task on every host.
+    options:
+      etcd_certs_restart:
+        description: When to restart a member. C(drift), the default, does it only when needed; C(change) also after any change to its files.
+        type: str
+        choices: [drift, change, never]
+      etcd_certs_allow_outage:
+        description: Allow a restart that costs quorum. False by default.
+        type: bool
+      etcd_certs_renew_before:
+        description: Renew when less than this is left, such as C(30d). By default, a third of the certificate's life.
+        type: str
+      etcd_certs_key_type:
+        description: The type of new keys. C(rsa) by default.
+        type: str
+        choices: [rsa, ecdsa]
+      etcd_certs_prune:
+        description: Drop names that nothing asks for, and remove other hosts' files. False by default.
+        type: bool
+      etcd_certs_restart_command:
+        description: A shell command to use in place of systemctl. It finds the service's name in C($ETCD_SERVICE).
+        type: str
+      etcd_certs_restart_timeout:
+        description: Seconds for a member to come back and catch up. 180 by default.
+        type: int
+      etcd_certs_env_dir:
+        description: The directory of etcd.env and etcd-events.env. C(/etc) by default.
+        type: str
+      etcd_certs_ca_cert:
+        description: Your own CA as PEM text, for a new cluster or as the target of a rotation.
+        type: str
+      etcd_certs_ca_key:
+        description: Its key as PEM text.
+        type: str
+        no_log: true
+      etcd_certs_ca_passphrase:
+        description: The key's passphrase.
+        type: str
+        no_log: true
+      etcd_certs_rotate_from:
+        description: Rotate only while the CA with this fingerprint is in use.
+        type: str
+      etcd_certs_rotate_until:
+        description: The phase after which a rotation stops, or C(rollback).
+        type: str
+        choices: [trust, reissue, retire, rollback]

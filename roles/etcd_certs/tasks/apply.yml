@@ -1,0 +1,37 @@
+---
+- name: Show the plan for the phase {{ etcd_certs_plan.phase }}
+  ansible.builtin.debug:
+    msg: "{{ etcd_certs_plan.summary }}"
+  run_once: true # noqa: run-once[task]
+
+- name: Repair files, and make keys and requests
+  etcd_cert:
+    order: "{{ etcd_certs_plan.orders[inventory_hostname] }}"
+  when: inventory_hostname in etcd_certs_plan.orders
+  register: etcd_certs_request
+
+- name: Sign the requests, and seal the CA key for members that lack it
+  etcd_sign:
+    cert_dir: "{{ etcd_certs_plan.signer_dir }}"
+    batch: "{{ etcd_certs_plan.batch }}"
+    requests: "{{ dict(ansible_play_batch | zip(etcd_certs_requests)) }}"
+  delegate_to: "{{ etcd_certs_plan.signer or inventory_hostname }}"
+  when: etcd_certs_plan.batch is defined and not ansible_check_mode
+  run_once: true # noqa: run-once[task]
+  register: etcd_certs_signed
+
+- name: Install the certificates
+  etcd_cert:
+    order: "{{ etcd_certs_plan.orders[inventory_hostname] }}"
+    delivery: "{{ etcd_certs_signed.deliveries[inventory_hostname] }}"
+  when: etcd_certs_request.request is defined
+
+- name: Restart what has to load the files
+  ansible.builtin.include_tasks: restart.yml
+  when: etcd_certs_plan.restarts or etcd_certs_plan.revivals or etcd_certs_plan.api_servers
+  run_once: true # noqa: run-once[task]
+
+# Each round is planned from what the hosts show, so a job that was killed resumes where it stands.
+- name: Go on to the next round
+  ansible.builtin.include_tasks: again.yml
+  when: etcd_certs_plan.again

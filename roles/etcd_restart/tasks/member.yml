@@ -1,0 +1,22 @@
+---
+- name: Restart if it has drifted, {{ etcd_restart_service + ' on ' + etcd_restart_member.host }}
+  etcd_restart_if_drift:
+    service: "{{ etcd_restart_service }}"
+    env_file: "{{ etcd_restart_member.env_file | default(omit) }}"
+    restart: "{{ etcd_restart_member.restart | default(omit) }}"
+    restart_command: "{{ etcd_restart_member.restart_command | default(omit) }}"
+    timeout: "{{ etcd_restart_member.timeout | default(omit) }}"
+    allow_outage: "{{ etcd_restart_member.allow_outage | default(omit) }}"
+    backup_prefix: "{{ etcd_restart_member.backup_prefix | default(omit) }}"
+    etcdctl: "{{ etcd_restart_member.etcdctl | default(omit) }}"
+    planned: "{{ etcd_restart_member.planned | default(omit) }}"
+    snapshot: "{{ etcd_restart_service not in etcd_restart_rolling }}"
+    serial: true
+  delegate_to: "{{ etcd_restart_member.host }}"
+  any_errors_fatal: true
+  register: etcd_restart_result
+
+- name: Note that this cluster has its snapshot
+  ansible.builtin.set_fact:
+    etcd_restart_rolling: "{{ etcd_restart_rolling + [etcd_restart_service] }}"
+  when: etcd_restart_result.snapshot is defined

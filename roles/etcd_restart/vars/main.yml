@@ -1,0 +1,2 @@
+---
+etcd_restart_service: "{{ etcd_restart_member.service | default('etcd') }}"

@@ -1,0 +1,12 @@
+---
+argument_specs:
+  main:
+    short_description: Link clustercerts into a Kubespray checkout, or unlink it
+    options:
+      kubespray_dir:
+        description: The checkout. By default, $KUBESPRAY_DIR.
+        type: str
+      state:
+        description: Whether the shim is wanted. C(present) by default.
+        type: str
+        choices: [present, absent]

@@ -1,0 +1,16 @@
+---
+- name: Make the directory for the links
+  ansible.builtin.file:
+    path: "{{ shim_links }}"
+    state: directory
+    mode: "0755"
+
+# A role beside the playbook wins over roles/etcd. That link comes last, so a half-made shim is not used.
+- name: Link the roles
+  ansible.builtin.file:
+    src: "{{ role_path | realpath | dirname }}/{{ item }}"
+    dest: "{{ shim_links }}/{{ item }}"
+    state: link
+    follow: false
+    force: true
+  loop: "{{ shim_roles }}"
