@@ -15,8 +15,9 @@ DOCUMENTATION:
   module: kube_plan
   options:
     before_upgrade:
-      description: Each host's serials from before an upgrade. A certificate that still has one is renewed, due or not.
-      type: dict
+      description: The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not.
+      elements: str
+      type: list
     others:
       description: From kube_survey, for control planes outside the limit. They may sign, and are not changed.
       elements: str
@@ -57,6 +58,10 @@ RETURN:
     elements: str
     returned: when there is one
     type: list
+  pending:
+    description: Whether there is anything to change, restart or check.
+    returned: always
+    type: bool
   turns:
     description: The control planes with a component to restart or to check, in order.
     elements: str

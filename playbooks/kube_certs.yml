@@ -1,8 +1,11 @@
 ---
 - name: Renew Kubernetes' certificates, and restart what still uses the old ones
-  hosts: kube_control_plane:kube_node:calico_rr:kube-master:kube-node:calico-rr
+  # One expression covers the old group names too, with no warning about those that are absent.
+  hosts: ~^(kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
   gather_facts: false
-  become: true
-  roles:
-    - role: kube_certs
-      tags: kube-certs
+  tags: kube-certs
+  tasks:
+    - name: Run clustercerts
+      ansible.builtin.import_role:
+        name: kube_certs
+        rolespec_validate: false

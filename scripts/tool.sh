@@ -7,6 +7,7 @@
 #   etcd/3.4|3.5|3.6|3.7          etcd, etcdctl and (from 3.5) etcdutl
 #   writer                        test/writer, built
 #   kubernetes                    kubeadm, kubelet, kubectl and the control plane
+#   kubeadm/1.30                  an older kubeadm, for the files that it makes
 #   host-image                    the root file system of the test hosts (needs root)
 #
 # A tool is built in a directory named after its pins, under a lock, and .tools/NAME
@@ -104,6 +105,7 @@ case $name in
   etcd/3.[567]) recipe="build_etcd $(cat "$root/test/$name"/go.{mod,sum} | sha256sum)" ;;
   writer) recipe="build_writer $(cat "$root"/test/writer/{go.mod,*.go} | sha256sum)" ;;
   kubernetes) recipe="fetch_kubernetes kubernetes-client==1.34.3 kubernetes-node==1.34.3 kubernetes-server==1.34.3" ;;
+  kubeadm/1.30) recipe="fetch_kubernetes kubernetes-node==1.30.3" ;;
   host-image) recipe="build_image bookworm ca-certificates containerd dbus iproute2 openssh-server openssl procps
     python3 python3-apt runc sudo systemd systemd-sysv" ;;
   *) die "no such tool" "the names are at the top of scripts/tool.sh" ;;

@@ -39,12 +39,13 @@ type Kube struct {
 	VirtualAddress     string         `json:"kube_vip_address"`
 	SupplementaryNames []string       `json:"supplementary_addresses_in_ssl_keys"`
 
-	EtcdDeployment  string   `json:"etcd_deployment_type"`
-	EtcdAltNames    []string `json:"etcd_cert_alt_names"`
-	EtcdAltIPs      []string `json:"etcd_cert_alt_ips"`
-	NetworkPlugin   string   `json:"kube_network_plugin"`
-	CalicoDatastore string   `json:"calico_datastore"`
-	AlsoCilium      bool     `json:"cilium_deploy_additionally"`
+	EtcdDeployment   string   `json:"etcd_deployment_type"`
+	EtcdBackupPrefix string   `json:"etcd_backup_prefix"`
+	EtcdAltNames     []string `json:"etcd_cert_alt_names"`
+	EtcdAltIPs       []string `json:"etcd_cert_alt_ips"`
+	NetworkPlugin    string   `json:"kube_network_plugin"`
+	CalicoDatastore  string   `json:"calico_datastore"`
+	AlsoCilium       bool     `json:"cilium_deploy_additionally"`
 }
 
 // KubePaths says where a host keeps Kubernetes' credentials.

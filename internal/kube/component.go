@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,17 +58,34 @@ func (c Component) Find() (service.Process, bool) {
 	return newest, newest.PID != 0
 }
 
-// Serving returns where the process listens, and the certificate file that it
-// should serve there. The path is empty when no file decides that.
-func (c Component) Serving(process service.Process) (address, path string) {
+// Port is where a process listens, and the certificate that it should serve there.
+type Port struct {
+	Address string
+	// CertFile is "" when no file decides that.
+	CertFile string
+}
+
+// Ports returns the process's TLS ports. Only etcd has other than one.
+func (c Component) Ports(process service.Process) []Port {
+	flag := func(name string) string { return Flag(process.Args, name) }
 	switch c.Name {
 	case policy.Kubelet:
 		settings := ReadKubeletSettings(c.Paths)
-		return settings.Address, settings.CertFile
-	case policy.APIServer:
-		path = Flag(process.Args, "tls-cert-file")
+		return []Port{{settings.Address, settings.CertFile}}
+	case policy.KubeadmEtcd:
+		return slices.Concat(etcdPort(flag("listen-client-urls"), flag("cert-file")), etcdPort(flag("listen-peer-urls"), flag("peer-cert-file")))
+	default:
+		return []Port{{dialAddress(flag("bind-address"), cmp.Or(flag("secure-port"), securePorts[c.Name])), flag("tls-cert-file")}}
 	}
-	return dialAddress(Flag(process.Args, "bind-address"), cmp.Or(Flag(process.Args, "secure-port"), securePorts[c.Name])), path
+}
+
+func etcdPort(urls, certFile string) []Port {
+	for text := range strings.SplitSeq(urls, ",") {
+		if listener, err := url.Parse(text); err == nil && listener.Scheme == "https" {
+			return []Port{{dialAddress(listener.Hostname(), listener.Port()), certFile}}
+		}
+	}
+	return nil
 }
 
 // Flag returns the last value of --name.

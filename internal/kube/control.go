@@ -54,9 +54,9 @@ func (c Component) Stop(process service.Process) error {
 // StoppedPods lists the static pods of the control plane that have a manifest and no process.
 func (c Component) StoppedPods() []string {
 	var stopped []string
-	for _, name := range []string{policy.KubeadmEtcd, policy.APIServer, policy.ControllerManager, policy.Scheduler} {
+	for _, name := range policy.KubeComponents {
 		pod := Component{Name: name, Paths: c.Paths}
-		if _, running := pod.Find(); pod.Installed() && !running {
+		if _, running := pod.Find(); name != policy.Kubelet && pod.Installed() && !running {
 			stopped = append(stopped, name)
 		}
 	}

@@ -33,27 +33,31 @@ func ServedSerial(address string) (string, error) {
 		},
 	}
 	connection, err := tls.DialWithDialer(&net.Dialer{Timeout: probeTimeout}, "tcp", address, config)
-	if err != nil {
-		return "", err
+	if err == nil {
+		_ = connection.Close()
 	}
-	_ = connection.Close()
-	return serial, nil
+	// etcd shows its certificate, then turns away a client that has none.
+	if serial != "" {
+		return serial, nil
+	}
+	return "", err
 }
 
-// Ready returns why the component is not ready for work, or nil.
+// Ready returns why the component is not ready for work, or nil. For etcd, see its own package.
 func (c Component) Ready() error {
 	process, running := c.Find()
 	if !running {
 		return errors.New("it is not running")
 	}
-	address, path := c.Serving(process)
+	port := c.Ports(process)[0]
+	address := port.Address
 	switch {
 	case c.Name == policy.APIServer:
 		return APIServerReady(address, c.Paths)
 	case c.Name != policy.Kubelet:
 		// These two serve a certificate that exists only in their memory. Nothing secret is sent.
 		return get("https://"+address+"/healthz", &tls.Config{InsecureSkipVerify: true}) //nolint:gosec // See above.
-	case path != "":
+	case port.CertFile != "":
 		_, err := ServedSerial(address)
 		return err
 	default:

@@ -36,7 +36,7 @@ func KubeFiles(paths inventory.KubePaths) (policy.KubeHost, error) {
 		Credentials: map[string]policy.KubeCredential{},
 		Components:  map[string]policy.KubeProcess{},
 	}
-	for _, name := range append([]string{policy.KubeadmEtcd}, policy.KubeComponents...) {
+	for _, name := range policy.KubeComponents {
 		component := kube.Component{Name: name, Paths: paths}
 		if _, running := component.Find(); running || component.Installed() {
 			host.Components[name] = policy.KubeProcess{}
@@ -78,16 +78,18 @@ func KubeProcess(component kube.Component) policy.KubeProcess {
 		return policy.KubeProcess{}
 	}
 	observed := policy.KubeProcess{PID: process.PID, Started: process.Started}
-	if address, path := component.Serving(process); path != "" {
-		observed.Serving = kubeServing(address, path)
+	for _, port := range component.Ports(process) {
+		if port.CertFile != "" {
+			observed.Serving = append(observed.Serving, kubeServing(port.Address, port.CertFile))
+		}
 	}
 	return observed
 }
 
-func kubeServing(address, path string) *policy.KubeServing {
+func kubeServing(address, path string) policy.KubeServing {
 	file, fileErr := Cert(path)
 	served, portErr := kube.ServedSerial(address)
-	serving := &policy.KubeServing{Address: address, Path: path, Served: served, OnDisk: pki.Serial(file.Certs.Leaf())}
+	serving := policy.KubeServing{Address: address, Path: path, Served: served, OnDisk: pki.Serial(file.Certs.Leaf())}
 	if err := errors.Join(fileErr, portErr); err != nil {
 		serving.Problem = err.Error()
 	}

@@ -56,7 +56,9 @@ func (c EtcdCluster) bestCA(goal EtcdGoal) Authority {
 	}
 	authority, err := c.FindCA()
 	if candidates := only(c.candidates(), pki.CanSign); err != nil && len(candidates) > 0 {
-		score := func(ca *x509.Certificate) []int { return []int{c.accepting(ca), min(1, len(c.holders(ca))), c.signed(ca)} }
+		score := func(ca *x509.Certificate) []int {
+			return []int{c.accepting(ca), min(1, len(c.holders(ca))), c.signed(ca)}
+		}
 		authority = Authority{Signer: slices.MaxFunc(candidates, func(a, b *x509.Certificate) int { return slices.Compare(score(a), score(b)) })}
 	}
 	if renewed := cmp.Or(goal.Renewed, goal.Own); pki.SameCA(renewed, authority.Signer) && renewed.NotAfter.After(authority.Signer.NotAfter) {

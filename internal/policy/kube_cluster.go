@@ -15,8 +15,8 @@ type KubeNode struct {
 	Variables inventory.Kube
 	// Observed is nil when the host did not answer.
 	Observed *KubeHost
-	// BeforeUpgrade has the serials that it had before an upgrade.
-	BeforeUpgrade []string
+	// BeforeUpgrade is KubeWanted's.
+	BeforeUpgrade map[string]bool
 }
 
 // Name is the host's name in the inventory.
@@ -132,7 +132,7 @@ func (p *KubePlan) findAuthorities(controlPlanes []KubeNode, now time.Time) {
 		}
 		p.Authorities[ca] = authority
 		if slices.ContainsFunc(bundles, func(bundle pki.Certs) bool { return !bundle.HasCA(authority.Cert) }) {
-			p.Findings = append(p.Findings, found(KubeCAMismatch, path, "the control planes disagree: %s", strings.Join(seen, ", ")))
+			p.Findings = append(p.Findings, found(CADisagreed, path, "the control planes disagree: %s", strings.Join(seen, ", ")))
 		}
 		p.checkAuthority(authority, path, now)
 	}
@@ -143,9 +143,9 @@ func (p *KubePlan) checkAuthority(authority KubeAuthority, path string, now time
 	const warnBefore = 365 * inventory.Day
 	switch cert := authority.Cert; {
 	case !pki.ValidAt(cert, now):
-		p.Findings = append(p.Findings, found(KubeCAExpired, path, "the CA is valid only from %s to %s", pki.Date(cert.NotBefore), pki.Date(cert.NotAfter)))
+		p.Findings = append(p.Findings, found(CAExpired, path, "the CA is valid only from %s to %s", pki.Date(cert.NotBefore), pki.Date(cert.NotAfter)))
 	case NearEnd(cert, 0, now) && NearEnd(cert, warnBefore, now):
-		p.Findings = append(p.Findings, found(KubeCAEnding, path, "the CA ends on %s, and no certificate is renewed past that", pki.Date(cert.NotAfter)))
+		p.Findings = append(p.Findings, found(CAExpiring, path, "the CA ends on %s, and no certificate is renewed past that", pki.Date(cert.NotAfter)))
 	}
 	if authority.Holder == "" {
 		p.Notes = append(p.Notes, found(ExternalCA, path, "no control plane has its key, so its certificates are renewed elsewhere"))
@@ -187,11 +187,11 @@ func (p KubePlan) Refusal(targets, controlPlanes []KubeNode) error {
 	}
 	list := strings.Join(blocked, "\n")
 	for _, finding := range p.Findings {
-		if finding.Code == KubeCAMismatch {
+		if finding.Code == CADisagreed {
 			return Refuse(finding.Code, "copy the CA that the running cluster trusts, and its key, to the control planes that differ",
 				"refusing to renew: %s: %s", finding.Path, finding.Message)
 		}
-		if finding.Code == KubeCAExpired && len(blocked) > 0 {
+		if finding.Code == CAExpired && len(blocked) > 0 {
 			return Refuse(finding.Code, "check the clocks; a Kubernetes CA has to be renewed by hand, on every host",
 				"refusing to renew: %s: %s\n%s", finding.Path, finding.Message, list)
 		}

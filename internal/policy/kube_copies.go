@@ -145,7 +145,7 @@ func (c *kubeCheck) checkPluginCopies() {
 		}
 		c.Changes = append(c.Changes, KubeChange{
 			Name: PluginCopyName, Path: copied.Cert.Path, Writes: []string{copied.Cert.Path},
-			Reasons: []Finding{found(StalePluginCopy, copied.Cert.Path, "it is older than %s", original.Path())},
+			Reasons: []Finding{found(PluginStale, copied.Cert.Path, "it is older than %s", original.Path())},
 			Before:  DescribeCert(copied.Leaf()), After: after,
 		})
 	}

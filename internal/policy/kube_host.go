@@ -27,7 +27,7 @@ type KubeWanted struct {
 	Key                   pki.KeySpec
 	Force                 bool
 	// BeforeUpgrade has the serials from before an upgrade. Those that are still there get renewed.
-	BeforeUpgrade []string
+	BeforeUpgrade map[string]bool
 }
 
 // KubeAuthority is one of the cluster's CAs.
@@ -144,7 +144,7 @@ func (c *kubeCheck) checkCredential(kind KubeKind, credential KubeCredential) {
 	}
 	issuers, trusted := c.issuers(kind.CA)
 	if !trusted {
-		c.warn(found(KubeCAMismatch, credential.Path(), "it is not renewed, because this host's %s.crt is missing or is not the cluster's CA", kind.CA))
+		c.warn(found(CADiffers, credential.Path(), "it is not renewed, because this host's %s.crt is missing or is not the cluster's CA", kind.CA))
 		return
 	}
 	change := KubeChange{Name: kind.Name, Path: credential.Path()}
@@ -245,7 +245,7 @@ func (c *kubeCheck) requested(pair Pair, signer *x509.Certificate) []Finding {
 		return nil
 	case c.want.Force:
 		return []Finding{found(Forced, pair.Cert.Path, "kube_certs_force is set")}
-	case slices.Contains(c.want.BeforeUpgrade, pki.Serial(leaf)) && pki.LeafEnd(signer, c.want.Validity, c.now).After(leaf.NotAfter):
+	case c.want.BeforeUpgrade[pki.Serial(leaf)] && pki.LeafEnd(signer, c.want.Validity, c.now).After(leaf.NotAfter):
 		return []Finding{found(LeftByUpgrade, pair.Cert.Path, "the upgrade left its end at %s", pki.Date(leaf.NotAfter))}
 	default:
 		return nil

@@ -66,7 +66,7 @@ func checkNodeSubject(want pki.Identity, pair Pair) []Finding {
 	if leaf == nil || leaf.Subject.CommonName == want.CommonName && slices.Equal(leaf.Subject.Organization, want.Organization) {
 		return nil
 	}
-	return []Finding{found(WrongNode, pair.Cert.Path, "it is for %q, not for %s", leaf.Subject, want.CommonName)}
+	return []Finding{found(WrongIdentity, pair.Cert.Path, "it is for %q, not for %s", leaf.Subject, want.CommonName)}
 }
 
 // checkKubeletServing renews a self-signed certificate as self-signed: the cluster's CA

@@ -66,8 +66,8 @@ type KubeProcess struct {
 	// PID is 0 when it is not running.
 	PID     int       `json:",omitempty"`
 	Started time.Time `json:",omitzero"`
-	// Serving is set for a running component that serves a certificate from a file.
-	Serving *KubeServing `json:",omitempty"`
+	// Serving has each port on which it serves a certificate from a file.
+	Serving []KubeServing `json:",omitempty"`
 }
 
 // KubeServing compares a port with the file behind it.

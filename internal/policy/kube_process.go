@@ -25,17 +25,19 @@ func CheckKubeProcess(name string, process KubeProcess, files []File, now time.T
 	for _, file := range files {
 		switch {
 		case file.Modified.After(now):
-			doubts = append(doubts, found(CannotTell, file.Path, "its date is in the future, so %s may not have loaded it; check the host's clock", name))
-		case file.Modified.After(process.Started):
-			stale = append(stale, found(StartedBeforeChange, file.Path, "%s started on %s, before it changed", name, pki.Date(process.Started)))
+			doubts = append(doubts, found(DriftUnknown, file.Path, "its date is in the future, so %s may not have loaded it; check the host's clock", name))
+		case ChangedSince(file.Modified, process.Started):
+			stale = append(stale, found(FilesNewer, file.Path, "%s started on %s, before it changed", name, pki.Date(process.Started)))
 		}
 	}
-	switch serving := process.Serving; {
-	case serving == nil || serving.OnDisk == "":
-	case serving.Problem != "":
-		doubts = append(doubts, found(CannotTell, serving.Path, "%s did not show its certificate: %s", name, serving.Problem))
-	case serving.Served != serving.OnDisk:
-		stale = append(stale, found(ServesOldCert, serving.Path, "%s serves the serial %s at %s, not %s", name, serving.Served, serving.Address, serving.OnDisk))
+	for _, serving := range process.Serving {
+		switch {
+		case serving.OnDisk == "":
+		case serving.Problem != "":
+			doubts = append(doubts, found(DriftUnknown, serving.Path, "%s did not show its certificate: %s", name, serving.Problem))
+		case serving.Served != serving.OnDisk:
+			stale = append(stale, found(SerialDiffers, serving.Path, "%s serves the serial %s at %s, not %s", name, serving.Served, serving.Address, serving.OnDisk))
+		}
 	}
 	return stale, doubts
 }
@@ -58,20 +60,32 @@ func (c *kubeCheck) checkProcesses() {
 		}
 		restart := KubeRestart{Component: name, Recover: c.broken(name)}
 		if process.PID == 0 {
-			c.warn(found(ComponentDown, name, "it is not running, and will load its files when it starts"))
+			c.warn(found(NotRunning, name, "it is not running, and will load its files when it starts"))
 		} else {
 			stale, doubts := CheckKubeProcess(name, process, c.filesReadAtStart(name), c.host.Now)
 			c.warn(doubts...)
 			restart.Reasons = append(stale, c.comingChanges(name, stale)...)
 		}
 		for _, reason := range restart.Reasons {
-			if reason.Code != ServesOldCert && !slices.Contains(restart.Files, reason.Path) {
+			if reason.Code != SerialDiffers && !slices.Contains(restart.Files, reason.Path) {
 				restart.Files = append(restart.Files, reason.Path)
 			}
 		}
-		if len(restart.Reasons) > 0 || restart.Recover || process.PID != 0 && name == APIServer && c.issues(APIServerCert) {
+		if len(restart.Reasons) > 0 || restart.Recover || process.PID != 0 && c.mustVerify(name, process) {
 			c.Restarts = append(c.Restarts, restart)
 		}
+	}
+}
+
+// mustVerify reports whether the component should load a change by itself, which only its ports can confirm.
+func (c *kubeCheck) mustVerify(component string, process KubeProcess) bool {
+	switch component {
+	case APIServer:
+		return c.issues(APIServerCert)
+	case KubeadmEtcd:
+		return c.issues(EtcdServerCert) || c.issues(EtcdPeerCert) || c.host.Authorities[KubeEtcdCA].Cert.Modified.After(process.Started)
+	default:
+		return false
 	}
 }
 
@@ -117,8 +131,8 @@ func (c *kubeCheck) comingChanges(component string, known []Finding) []Finding {
 			continue
 		}
 		for _, file := range change.Writes {
-			if !slices.ContainsFunc(known, func(f Finding) bool { return f.Code == StartedBeforeChange && f.Path == file }) {
-				reasons = append(reasons, found(StartedBeforeChange, file, "%s started before this change", component))
+			if !slices.ContainsFunc(known, func(f Finding) bool { return f.Code == FilesNewer && f.Path == file }) {
+				reasons = append(reasons, found(FilesNewer, file, "%s started before this change", component))
 			}
 		}
 	}

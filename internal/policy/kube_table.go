@@ -15,7 +15,7 @@ const (
 )
 
 // KubeComponents lists what kube_restart restarts, each before those that depend on it.
-var KubeComponents = []string{Kubelet, APIServer, ControllerManager, Scheduler}
+var KubeComponents = []string{Kubelet, KubeadmEtcd, APIServer, ControllerManager, Scheduler}
 
 // KubeCA names a CA by its files in the certificate directory, without .crt or .key.
 type KubeCA string

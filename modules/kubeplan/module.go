@@ -33,13 +33,14 @@ type survey = ansible.Survey[inventory.Kube, policy.KubeHost]
 
 // Args are the options.
 type Args struct {
-	Surveys       []survey            `json:"surveys" validate:"required" doc:"From kube_survey, for the hosts to work on."`
-	Others        []survey            `json:"others" doc:"From kube_survey, for control planes outside the limit. They may sign, and are not changed."`
-	BeforeUpgrade map[string][]string `json:"before_upgrade" doc:"Each host's serials from before an upgrade. A certificate that still has one is renewed, due or not."`
+	Surveys       []survey `json:"surveys" validate:"required" doc:"From kube_survey, for the hosts to work on."`
+	Others        []survey `json:"others" doc:"From kube_survey, for control planes outside the limit. They may sign, and are not changed."`
+	BeforeUpgrade []string `json:"before_upgrade" doc:"The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not."`
 }
 
 // Result is what the module returns.
 type Result struct {
+	Pending bool            `json:"pending" doc:"Whether there is anything to change, restart or check."`
 	Hosts   map[string]Host `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert and kube_restart."`
 	Batches []Batch         `json:"batches" doc:"What to sign, and where."`
 	Turns   []string        `json:"turns" doc:"The control planes with a component to restart or to check, in order."`
@@ -53,10 +54,11 @@ type Host struct {
 	Issues   bool                            `json:"issues"`
 	Restarts map[string]Restart              `json:"restarts"`
 	// These are options of kube_restart.
-	ConfigDir   string   `json:"kube_config_dir"`
-	CertDir     string   `json:"kube_cert_dir"`
-	Peers       []string `json:"peers"`
-	AllowOutage bool     `json:"allow_outage"`
+	ConfigDir    string   `json:"kube_config_dir"`
+	CertDir      string   `json:"kube_cert_dir"`
+	Peers        []string `json:"peers"`
+	BackupPrefix string   `json:"backup_prefix"`
+	AllowOutage  bool     `json:"allow_outage"`
 }
 
 // Restart is the rest of kube_restart's options.
@@ -72,9 +74,13 @@ type Batch struct {
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
+	beforeUpgrade := map[string]bool{}
+	for _, serial := range args.BeforeUpgrade {
+		beforeUpgrade[serial] = true
+	}
 	var nodes []policy.KubeNode
 	for _, survey := range slices.Concat(args.Surveys, args.Others) {
-		nodes = append(nodes, policy.KubeNode{Variables: survey.Variables, Observed: survey.Report, BeforeUpgrade: args.BeforeUpgrade[survey.Host]})
+		nodes = append(nodes, policy.KubeNode{Variables: survey.Variables, Observed: survey.Report, BeforeUpgrade: beforeUpgrade})
 	}
 	plan, err := policy.PlanKube(nodes, task.Now)
 	if err != nil {
@@ -93,6 +99,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		verdict := plan.Hosts[node.Name()]
 		host := hostPlan(node, verdict, controlPlanes)
 		result.Hosts[node.Name()], changes = host, changes+len(verdict.Changes)
+		result.Pending = result.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
 		if slices.ContainsFunc(verdict.Restarts, func(r policy.KubeRestart) bool { return r.Component != policy.Kubelet }) {
 			result.Turns = append(result.Turns, node.Name())
 		}
@@ -106,7 +113,7 @@ func hostPlan(node policy.KubeNode, verdict policy.KubeVerdict, controlPlanes []
 	paths := node.Variables.Paths()
 	host := Host{
 		Findings: append([]policy.Finding{}, verdict.Findings()...), Restarts: map[string]Restart{}, Peers: []string{},
-		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, AllowOutage: node.Variables.AllowOutage,
+		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, AllowOutage: node.Variables.AllowOutage, BackupPrefix: node.Variables.EtcdBackupPrefix,
 		Issues: slices.ContainsFunc(verdict.Changes, func(c policy.KubeChange) bool { return c.Issue != nil }),
 	}
 	if len(verdict.Changes) > 0 {
@@ -155,9 +162,9 @@ func report(task *ansible.Task, plan policy.KubePlan, surveys []survey, targets 
 	var warnings, notes grouped
 	for _, survey := range surveys {
 		if survey.Report == nil {
-			warnings.add(survey.Host, "it did not answer, so its certificates are not renewed ("+string(policy.KubeHostSilent)+")")
+			warnings.add(survey.Host, fmt.Sprintf("it did not answer, so its certificates are not renewed (%s): %s", policy.HostAbsent, survey.Problem))
 		} else if survey.Report.Now.Sub(survey.Received).Abs() > toleratedSkew {
-			warnings.add(survey.Host, "its clock is more than five minutes from the controller's; certificates may not be valid there")
+			warnings.add(survey.Host, fmt.Sprintf("its clock is more than five minutes from the controller's, so new certificates may not be valid there (%s)", policy.ClockSkew))
 		}
 	}
 	for _, finding := range plan.Findings {

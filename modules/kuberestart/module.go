@@ -18,6 +18,7 @@ var Module = ansible.Define(ansible.Doc{
 		"Restarts the component only if its process started before one of the files changed, or if it serves another certificate than the one on disk.",
 		"A static pod's process is ended and the kubelet starts it again, so any container runtime works and no manifest is touched.",
 		"An API server is restarted only while another is ready. Run the task on one control plane at a time.",
+		"For etcd, files and recover do not apply. It is judged and gated as by etcd_restart_if_drift.",
 		"A component that is not running is reported, and is not a failure.",
 	},
 	Examples: `- name: Make the API server load etcd's CA
@@ -30,23 +31,25 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Component   string             `json:"component" validate:"required,oneof=kube-apiserver kube-controller-manager kube-scheduler kubelet" doc:"What to restart."`
-	Files       []string           `json:"files" validate:"dive,abspath" doc:"Files that it reads only when it starts."`
-	WillChange  bool               `json:"files_will_change" default:"false" doc:"In check mode, take it that an earlier task would have changed the files."`
-	Peers       []string           `json:"peers" doc:"The other control planes, each as a name or address, with a port if it differs."`
-	Port        int                `json:"port" default:"6443" validate:"min=1,max=65535" doc:"The port of the other API servers."`
-	ConfigDir   string             `json:"kube_config_dir" default:"/etc/kubernetes" validate:"abspath" doc:"Kubernetes' directory."`
-	CertDir     string             `json:"kube_cert_dir" validate:"omitempty,abspath" doc:"Its certificate directory. By default, ssl in kube_config_dir."`
-	AllowOutage bool               `json:"allow_outage" default:"false" doc:"Restart the API server although no other is ready."`
-	Recover     bool               `json:"recover" default:"false" doc:"Also bring back a component that has crashed or is not ready, whatever state the other API servers are in."`
-	Timeout     inventory.Duration `json:"timeout" default:"5m" validate:"required" doc:"How long to wait for the new process to be ready."`
+	Component    string             `json:"component" validate:"required,oneof=kube-apiserver kube-controller-manager kube-scheduler kubelet etcd" doc:"What to restart. etcd is the one that kubeadm runs."`
+	Files        []string           `json:"files" validate:"dive,abspath" doc:"Files that it reads only when it starts."`
+	WillChange   bool               `json:"files_will_change" default:"false" doc:"In check mode, take it that an earlier task would have changed the files."`
+	Peers        []string           `json:"peers" doc:"The other control planes, each as a name or address, with a port if it differs."`
+	Port         int                `json:"port" default:"6443" validate:"min=1,max=65535" doc:"The port of the other API servers."`
+	ConfigDir    string             `json:"kube_config_dir" default:"/etc/kubernetes" validate:"abspath" doc:"Kubernetes' directory."`
+	CertDir      string             `json:"kube_cert_dir" validate:"omitempty,abspath" doc:"Its certificate directory. By default, ssl in kube_config_dir."`
+	AllowOutage  bool               `json:"allow_outage" default:"false" doc:"Restart the API server although no other is ready, or etcd although that costs quorum."`
+	Recover      bool               `json:"recover" default:"false" doc:"Also bring back a component that has crashed or is not ready, whatever state the other API servers are in."`
+	BackupPrefix string             `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Where the snapshot goes that is taken before etcd restarts."`
+	Timeout      inventory.Duration `json:"timeout" default:"5m" validate:"required" doc:"How long to wait for the new process to be ready."`
 }
 
 // Result is what the module returns.
 type Result struct {
-	State   string           `json:"state" doc:"One of current, restarted, not_running, and pending (it is stale, but nothing would start it again)."`
-	Reasons []policy.Finding `json:"reasons,omitempty" doc:"Why it needed a restart."`
-	PID     int              `json:"pid,omitempty" doc:"The process that is running now."`
+	Component string           `json:"component" doc:"The option of that name."`
+	State     string           `json:"state" doc:"One of current, restarted, not_running, and pending (it is stale, but nothing would start it again)."`
+	Reasons   []policy.Finding `json:"reasons,omitempty" doc:"Why it needed a restart."`
+	PID       int              `json:"pid,omitempty" doc:"The process that is running now."`
 }
 
 const (
@@ -63,7 +66,12 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		component: kube.Component{Name: args.Component, Paths: paths},
 		kubelet:   kube.Component{Name: policy.Kubelet, Paths: paths},
 	}
-	result, err := r.run()
+	run := r.run
+	if args.Component == policy.KubeadmEtcd {
+		run = r.rollEtcd
+	}
+	result, err := run()
+	result.Component = args.Component
 	if process, running := r.component.Find(); running {
 		result.PID = process.PID
 	}

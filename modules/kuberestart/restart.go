@@ -44,7 +44,7 @@ func (r restart) run() (Result, error) {
 	case len(reasons) == 0:
 		return result, nil
 	case !r.startable():
-		r.task.Warn("%s needs a restart, but nothing would start it again: it needs %s and a running kubelet", name, r.component.Definition())
+		r.warnUnstartable()
 		result.State = pending
 		return result, nil
 	}
@@ -86,7 +86,7 @@ func (r restart) reasons() ([]policy.Finding, error) {
 		if stale, doubts, process = nil, nil, observe.KubeProcess(r.component); process.PID != 0 {
 			stale, doubts = policy.CheckKubeProcess(r.component.Name, process, files, time.Now())
 		}
-		if len(stale) == 1 && stale[0].Code == policy.ServesOldCert {
+		if len(stale) == 1 && stale[0].Code == policy.SerialDiffers {
 			return errors.New("it may yet reload")
 		}
 		return nil
@@ -107,14 +107,14 @@ func (r restart) faults(process policy.KubeProcess) []policy.Finding {
 	name := r.component.Name
 	switch {
 	case process.PID == 0:
-		return []policy.Finding{{Code: policy.ComponentDown, Path: name, Message: "it is not running"}}
+		return []policy.Finding{{Code: policy.NotRunning, Path: name, Message: "it is not running"}}
 	case name == policy.Kubelet:
 		if down := r.kubelet.StoppedPods(); len(down) > 0 && time.Since(process.Started) > backOffTime {
-			return []policy.Finding{{Code: policy.ComponentDown, Path: strings.Join(down, ", "), Message: "the kubelet is holding it back after crashes"}}
+			return []policy.Finding{{Code: policy.NotRunning, Path: strings.Join(down, ", "), Message: "the kubelet is holding it back after crashes"}}
 		}
 	default:
 		if err := kube.Await(r.patience(max(reloadTime, startTime-time.Since(process.Started))), r.component.Ready); err != nil {
-			return []policy.Finding{{Code: policy.ComponentNotReady, Path: name, Message: err.Error()}}
+			return []policy.Finding{{Code: policy.NotReady, Path: name, Message: err.Error()}}
 		}
 	}
 	return nil
@@ -138,6 +138,10 @@ func (r restart) startable() bool {
 		return kube.KubeletWanted() && (r.component.Name == policy.Kubelet || running || r.kubeletCanStart())
 	}
 	return running
+}
+
+func (r restart) warnUnstartable() {
+	r.task.Warn("%s needs a restart, but nothing would start it again: that takes %s and a running kubelet", r.component.Name, r.component.Definition())
 }
 
 func (r restart) kubeletCanStart() bool {
@@ -181,22 +185,7 @@ func (r restart) checkPeers() error {
 
 // awaitSuccessor waits for a new process that is ready and serves what is on disk.
 func (r restart) awaitSuccessor(oldPID int) error {
-	lastSeen := time.Now()
-	if oldPID == 0 {
-		lastSeen = time.Time{}
-	}
-	err := kube.Await(r.deadline, func() error {
-		process, running := r.component.Find()
-		if running && process.PID != oldPID {
-			lastSeen = time.Now()
-			return r.component.Ready()
-		}
-		if r.component.Name != policy.Kubelet && time.Since(lastSeen) > backOffTime && r.endBackOff() {
-			lastSeen = time.Now().Add(backOffTime)
-		}
-		return errors.New("no new process has started")
-	})
-	if err != nil {
+	if err := r.awaitProcess(oldPID, r.component.Ready); err != nil {
 		return fmt.Errorf("%s was not ready %s after its restart: %w\n%s\nhint: read its log in /var/log/pods, or the kubelet's journal, then run again",
 			r.component.Name, r.deadline, err, kube.KubeletJournal())
 	}
@@ -204,6 +193,24 @@ func (r restart) awaitSuccessor(oldPID int) error {
 		return fmt.Errorf("after its restart: %s\nhint: another file is probably mounted over that path; see %s", stale[0], r.component.Definition())
 	}
 	return nil
+}
+
+func (r restart) awaitProcess(oldPID int, ready func() error) error {
+	lastSeen := time.Now()
+	if oldPID == 0 {
+		lastSeen = time.Time{}
+	}
+	return kube.Await(r.deadline, func() error {
+		process, running := r.component.Find()
+		if running && process.PID != oldPID {
+			lastSeen = time.Now()
+			return ready()
+		}
+		if r.component.Name != policy.Kubelet && time.Since(lastSeen) > backOffTime && r.endBackOff() {
+			lastSeen = time.Now().Add(backOffTime)
+		}
+		return errors.New("no new process has started")
+	})
 }
 
 // endBackOff restarts the kubelet, which otherwise waits up to five minutes to start a container that keeps ending.

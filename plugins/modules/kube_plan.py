@@ -15,8 +15,9 @@ description:
 module: kube_plan
 options:
   before_upgrade:
-    description: Each host's serials from before an upgrade. A certificate that still has one is renewed, due or not.
-    type: dict
+    description: The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not.
+    elements: str
+    type: list
   others:
     description: From kube_survey, for control planes outside the limit. They may sign, and are not changed.
     elements: str
@@ -61,6 +62,10 @@ notes:
   elements: str
   returned: when there is one
   type: list
+pending:
+  description: Whether there is anything to change, restart or check.
+  returned: always
+  type: bool
 turns:
   description: The control planes with a component to restart or to check, in order.
   elements: str

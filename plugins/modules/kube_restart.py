@@ -13,20 +13,26 @@ description:
   - Restarts the component only if its process started before one of the files changed, or if it serves another certificate than the one on disk.
   - A static pod's process is ended and the kubelet starts it again, so any container runtime works and no manifest is touched.
   - An API server is restarted only while another is ready. Run the task on one control plane at a time.
+  - For etcd, files and recover do not apply. It is judged and gated as by etcd_restart_if_drift.
   - A component that is not running is reported, and is not a failure.
 module: kube_restart
 options:
   allow_outage:
     default: false
-    description: Restart the API server although no other is ready.
+    description: Restart the API server although no other is ready, or etcd although that costs quorum.
     type: bool
+  backup_prefix:
+    default: /var/backups
+    description: Where the snapshot goes that is taken before etcd restarts.
+    type: str
   component:
     choices:
       - kube-apiserver
       - kube-controller-manager
       - kube-scheduler
       - kubelet
-    description: What to restart.
+      - etcd
+    description: What to restart. etcd is the one that kubeadm runs.
     required: true
     type: str
   files:
@@ -72,6 +78,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+component:
+  description: The option of that name.
+  returned: always
+  type: str
 pid:
   description: The process that is running now.
   returned: when there is one

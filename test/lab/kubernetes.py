@@ -103,6 +103,16 @@ class Kubernetes:
         host.write("/root/renewal.yaml", json.dumps(self._cluster(lifetime)))
         host.run("kubeadm", "certs", "renew", "all", "--config=/root/renewal.yaml", "--kubeconfig=/dev/null")
 
+    def restart_everything(self, host: Host) -> None:
+        """Have a node's kubelet and components load their files."""
+        old = {name: pid for name in COMPONENTS if (pid := self.pid(host, name))}
+        if old:
+            host.run("kill", "-KILL", *map(str, old.values()))
+        host.run("systemctl restart kubelet")
+        wait_for(f"the components on {host} to end", lambda: all(self.pid(host, name) != old[name] for name in old))
+        if old:
+            self._wait_for_host(host)
+
     def _wait_for_host(self, host: Host) -> None:
         wait_for(f"the API server on {host}", lambda: self.ready(host), PATIENCE)
         wait_for(f"the components on {host}", lambda: all(self.pid(host, name) for name in COMPONENTS), PATIENCE)
@@ -148,15 +158,19 @@ class Kubernetes:
         host.run(f"install -D -m 600 {CONFIG_DIR}/admin.conf /root/.kube/config && systemctl restart kubelet")
 
     def _kubeadm(self, host: Host, action: str, *args: str) -> None:
-        documents = [self._init(), self._cluster(self.lifetime), KUBELET] if action == "init" else [self._joining(host)]
-        host.write(KUBEADM_CONFIG, "\n---\n".join(map(json.dumps, documents)))
-        host.run("kubeadm", action, f"--config={KUBEADM_CONFIG}", *args, timeout=2 * PATIENCE)
+        if host in self.control_planes:
+            documents = [self._init(host), self._cluster(self.lifetime), KUBELET]
+            host.write(KUBEADM_CONFIG, "\n---\n".join(map(json.dumps, documents)))
+        config = KUBEADM_CONFIG if action == "init" else f"{CONFIG_DIR}/kubeadm-join.yaml"
+        if action == "join":
+            host.write(config, json.dumps(self._joining(host)))
+        host.run("kubeadm", action, f"--config={config}", *args, timeout=2 * PATIENCE)
 
-    def _init(self) -> dict[str, Any]:
+    def _init(self, host: Host) -> dict[str, Any]:
         return {
             **node_settings("InitConfiguration"),
             "bootstrapTokens": [{"token": TOKEN}],
-            "localAPIEndpoint": {"advertiseAddress": self.first.ip},
+            "localAPIEndpoint": {"advertiseAddress": host.ip},
         }
 
     def _joining(self, host: Host) -> dict[str, Any]:

@@ -7,6 +7,7 @@
     files_will_change: true
     peers: "{{ kube_certs_host.peers }}"
     allow_outage: "{{ kube_certs_host.allow_outage }}"
+    backup_prefix: "{{ kube_certs_host.backup_prefix }}"
     kube_config_dir: "{{ kube_certs_host.kube_config_dir }}"
     kube_cert_dir: "{{ kube_certs_host.kube_cert_dir }}"
   when: kube_certs_component in kube_certs_host.restarts

@@ -3,6 +3,11 @@
   when: inventory_hostname == kube_certs_turn
   any_errors_fatal: true
   block:
+    - name: Restart kubeadm's etcd
+      ansible.builtin.import_tasks: restart.yml
+      vars:
+        kube_certs_component: etcd
+
     - name: Restart the API server
       ansible.builtin.import_tasks: restart.yml
       vars:

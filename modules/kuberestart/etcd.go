@@ -1,0 +1,60 @@
+package kuberestart
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"clustercerts/internal/etcd"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/policy"
+)
+
+// rollEtcd leaves the evidence, the quorum gate and the snapshot to the roll that every etcd member goes through.
+func (r restart) rollEtcd() (Result, error) {
+	process, running := r.component.Find()
+	if !running {
+		r.task.Warn("etcd is not running; it will load its files when it starts")
+		return Result{State: notRunning}, nil
+	}
+	config, err := etcd.NewConfig(policy.KubeadmEtcd, etcd.ParseFlags(process.Args))
+	if err != nil {
+		return Result{}, err
+	}
+	roll := etcd.Roll{
+		Config: config, Policy: "drift", Serial: true, AllowOutage: r.AllowOutage, CheckMode: r.task.CheckMode,
+		BackupPrefix: r.BackupPrefix, Etcdctl: "etcdctl", Timeout: r.deadline, Log: kube.KubeletJournal,
+		Restart: func(context.Context) error {
+			if err := r.component.Stop(process); err != nil {
+				return err
+			}
+			return r.awaitProcess(process.PID, func() error { return nil })
+		},
+	}
+	if !r.startable() {
+		roll.Policy = "never"
+	}
+	outcome, err := roll.Run(context.Background())
+	r.task.Changed, r.task.Warnings = outcome.Restarted, outcome.Warnings
+	result := Result{State: current, Reasons: outcome.Drift}
+	switch {
+	case outcome.Restarted:
+		result.State = restarted
+	case len(outcome.Drift) > 0:
+		result.State = pending
+	}
+	refusal, refused := errors.AsType[*policy.Refusal](err)
+	switch {
+	case refused && refusal.Code == policy.DriftUnknown:
+		// A member that waits for quorum cannot tell, and the turn of the member that it waits for is yet to come.
+		r.task.Warn("%s", refusal.Message)
+		return result, nil
+	case refused:
+		refusal.Hint = inOurWords.Replace(refusal.Hint)
+	case err == nil && result.State == pending:
+		r.warnUnstartable()
+	}
+	return result, err
+}
+
+var inOurWords = strings.NewReplacer("etcd_certs", "kube_certs", "recover_etcd.yml", "kube_certs.yml")

@@ -1,0 +1,34 @@
+---
+# No link can stand in for a collection's role, so our certificates come first and Kubespray's are switched off.
+- name: Converge etcd's certificates
+  ansible.builtin.import_playbook: ../etcd_certs.yml
+  tags: [etcd, etcd-secrets]
+
+- name: Switch off Kubespray's certificate tasks
+  hosts: all
+  gather_facts: false
+  any_errors_fatal: true
+  tags: always
+  tasks:
+    - name: Tell Kubespray that the certificates are taken care of
+      ansible.builtin.set_fact:
+        cert_management: none
+        etcd_secret_changed: false
+
+    - name: Check that nothing overrides that
+      ansible.builtin.assert:
+        that: cert_management == 'none'
+        quiet: true
+        fail_msg: |-
+          refusing to run Kubespray: the extra variable cert_management={{ cert_management }} would make it reissue etcd's certificates
+          hint: leave that variable out
+
+    # Ansible would go on without them, where Kubespray stops at any error.
+    - name: Check that no host has dropped out
+      ansible.builtin.assert:
+        that: ansible_play_hosts | length == ansible_play_hosts_all | length
+        quiet: true
+        fail_msg: |-
+          refusing to run Kubespray: etcd's certificates are not done on {{ ansible_play_hosts_all | difference(ansible_play_hosts) | join(', ') }}
+          hint: see the errors above, or leave those hosts out with --limit
+      run_once: true # noqa: run-once[task]

@@ -1,0 +1,27 @@
+---
+# As cluster.yml, for Kubespray's upgrade. It also renews whatever the upgrade left with its old dates.
+- name: Make sure that Kubespray's own certificate tasks cannot run
+  ansible.builtin.import_playbook: kubespray/{{ 'checkout' if clustercerts_checkout else 'collection' }}.yml
+  vars: &find_kubespray
+    clustercerts_checkout: >-
+      {{ [kubespray_dir | default(''), lookup('env', 'KUBESPRAY_DIR'), '.' if 'roles/etcd/tasks/gen_certs_script.yml' is file else '']
+         | select | map('expanduser') | map('realpath') | first | default('') }}
+
+- name: Note the certificates from before the upgrade
+  hosts: ~^(kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
+  gather_facts: false
+  tags: kube-certs
+  tasks:
+    - name: Read their serials
+      ansible.builtin.import_role:
+        name: kube_certs
+        tasks_from: before_upgrade.yml
+        rolespec_validate: false
+
+- name: Run Kubespray
+  ansible.builtin.import_playbook: >-
+    {{ clustercerts_checkout ~ '/playbooks/upgrade_cluster.yml' if clustercerts_checkout else 'kubernetes_sigs.kubespray.upgrade_cluster' }}
+  vars: *find_kubespray
+
+- name: Renew Kubernetes' certificates
+  ansible.builtin.import_playbook: kube_certs.yml

@@ -1,0 +1,17 @@
+---
+argument_specs:
+  main:
+    short_description: Renew Kubernetes' certificates and kubeconfigs, then restart what still uses the old ones
+    description:
+      - Run it on the control planes and the workers together. It also reads Kubespray's variables, with Kubespray's defaults.
+      - The modules check every value, so the playbooks skip Ansible's own check, which would cost a task on every host.
+    options:
+      kube_certs_renew_before:
+        description: Renew when less than this is left, such as C(30d). By default, a third of the certificate's life.
+        type: str
+      kube_certs_force:
+        description: Renew every certificate, due or not. False by default.
+        type: bool
+      kube_certs_allow_outage:
+        description: Restart an API server although no other is ready, and kubeadm's etcd although that costs quorum. False by default.
+        type: bool

@@ -1,0 +1,7 @@
+---
+# Whether a host that is away stops the upgrade is for Kubespray to say.
+- name: Read the serials from before the upgrade
+  kube_survey:
+  register: kube_certs_before_upgrade
+  ignore_unreachable: true
+  failed_when: false
