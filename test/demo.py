@@ -24,7 +24,7 @@ def play(lab: Loopback, title: str, **variables: Any) -> Run:
     start = time.monotonic()
     run = lab.playbook("etcd_certs.yml", extra_vars=variables)
     options = "".join(f" -e {name}={value}" for name, value in variables.items())
-    changed = " ".join(f"{host}={counts['changed']}" for host, counts in sorted(run.recap.items()))
+    changed = ", ".join(sorted({task.target for task in run.tasks if task.status == "changed"})) or "nothing"
     show("ran", f"ansible-playbook etcd_certs.yml{options}  ({time.monotonic() - start:.1f} s)")
     show("changed", changed)
     return run
@@ -66,14 +66,15 @@ def run_again(lab: Loopback) -> None:
 def renew(lab: Loopback) -> None:
     member, pids = lab.etcd["e2"], lab.etcd.pids()
     cert, _ = member.pair("member")
-    signer = ["-CA", f"{member.cert_dir}/ca.pem", "-CAkey", f"{member.cert_dir}/ca-key.pem", "-set_serial", "5"]
-    cert.write_text(sh("openssl", "x509", "-in", cert, *signer, "-days", "5").stdout)
-    before = x509(cert, "-enddate").removeprefix("notAfter=")
+    names = x509(cert, "-ext", "subjectAltName").splitlines()[1].replace("IP Address", "IP")
+    make_certs(member.cert_dir, "member-e2", sans=names, days=5)
+    before, old_serial = x509(cert, "-enddate").removeprefix("notAfter="), served_serial(member)
 
     play(lab, "3. Renewal: e2's certificate has five days left", etcd_certs_renew_before="30d")
-    show("expiry", f"{before} -> {x509(cert, '-enddate').removeprefix('notAfter=')}", holds=serial(cert) != "05")
-    show("on disk", serial(cert))
-    show("served", served_serial(member), holds=served_serial(member) == serial(cert))
+    show("expiry", f"{before} -> {x509(cert, '-enddate').removeprefix('notAfter=')}")
+    served = served_serial(member)
+    show("served", f"{old_serial} -> {served}", holds=served != old_serial)
+    show("on disk", serial(cert), holds=serial(cert) == served)
     show_no_restart(lab, pids)
 
 
@@ -89,10 +90,11 @@ def roll_in_a_ca(lab: Loopback) -> None:
     pids, before = lab.etcd.pids(), accepting()
     with lab.etcd.writer() as writes:
         run = play(lab, "4. Drift: a second CA was added to ca.pem, which etcd reads only when it starts")
-    for host, result in run.results("etcd_restart_if_drift").items():
-        show(host, f"{result.get('msg')}")
-    now = lab.etcd.pids()
-    show("restarts", f"the PIDs went from {list(pids.values())} to {list(now.values())}")
+    for task in run.tasks:
+        if task.action == "etcd_restart_if_drift":
+            reasons = ", ".join(dict.fromkeys(reason["code"] for reason in task.result["reasons"]))
+            old, new = pids[task.target], lab.etcd[task.target].pid()
+            show(task.target, f"{reasons}: {task.result['state']}, PID {old} -> {new}")
     after = accepting()
     show("new CA", f"its client was accepted by {before} members, and now by {after}", holds=(before, after) == (0, 3))
     quorum = "lost" if writes.quorum_lost else "kept"

@@ -21,13 +21,13 @@ def changed_by_us(run: Run) -> set[str]:
     """The hosts on which one of our tasks reported a change."""
     ours = our_tasks(run)
     assert ours, "none of our tasks ran"
-    return {task.host for task in ours if task.status == "changed"}
+    return {task.target for task in ours if task.status == "changed"}
 
 
 def restarted_by_us(run: Run) -> set[str]:
     checks = [task for task in our_tasks(run) if task.action.endswith("etcd_restart_if_drift")]
     assert checks, "no drift check ran"
-    return {task.host for task in checks if task.status == "changed"}
+    return {task.target for task in checks if task.status == "changed"}
 
 
 def facts_asserted(run: Run) -> set[str]:

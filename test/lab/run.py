@@ -14,6 +14,7 @@ class Task:
     action: str
     path: str
     host: str
+    target: str  # the host that it was delegated to, if any; else the same
     status: str  # ok, changed, failed, ignored or unreachable
     result: dict[str, Any]
 

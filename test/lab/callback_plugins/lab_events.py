@@ -24,6 +24,7 @@ def record_task(outcome: Any, status: str) -> None:
         action=task.action,
         path=task.get_path(),
         host=outcome._host.name,
+        target=task.delegate_to or outcome._host.name,
         status=status,
         result=outcome._result,
     )
