@@ -10,7 +10,7 @@ INSTALL = "$$(command -v ansible-playbook || echo $(ANSIBLE)/ansible-playbook)" 
 CHECKOUT = $(or $(shell cd "$(patsubst ~/%,$(HOME)/%,$(or $(KUBESPRAY_DIR),/dev/null))" 2>/dev/null && pwd), \
 	$(error KUBESPRAY_DIR must name your Kubespray checkout: make $@ KUBESPRAY_DIR=../kubespray))
 
-.PHONY: build native generate install uninstall demo tools lint test test-go test-python test-molecule test-kubespray
+.PHONY: build native generate install uninstall demo tools lint test test-go test-python test-molecule test-kubespray bench
 .NOTPARALLEL:
 
 build:
@@ -51,3 +51,6 @@ test-molecule: native tools
 
 test-kubespray: native tools
 	KUBESPRAY_DIR="$(CHECKOUT)" REQUIRE_HOSTS=1 "$(DEV)/pytest" --verbose test/kubespray $(PYTEST_ARGS)
+
+bench: native tools
+	@cd test && KUBESPRAY_DIR="$(if $(KUBESPRAY_DIR),$(CHECKOUT))" "$$(../scripts/tool.sh dev)/bin/python" -m bench $(BENCH_ARGS)

@@ -1,0 +1,1 @@
+"""The benchmark. Every ratio compares runs on the same hosts, made minutes apart."""
