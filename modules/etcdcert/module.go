@@ -3,6 +3,7 @@ package etcdcert
 
 import (
 	"fmt"
+	"slices"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/certstore"
@@ -89,12 +90,14 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		return Result{}, err
 	}
 	if request != nil {
-		task.Changed = true
+		// A request for a key that is already there changes nothing.
+		staged, err := etcddir.Observe(want)
+		task.Changed = !slices.Equal(staged.Leftovers, dir.Leftovers)
 		if args.Order == nil {
 			task.Message = fmt.Sprintf("%s has no CA key, so nothing is issued yet: give request to etcd_sign", want.Dir)
 			task.Warn("%s", task.Message)
 		}
-		return Result{Certificates: serials(want, session.Changes, dir, &dir), Reasons: policy.Reasons(session.Changes), Request: ansible.Pack(*request)}, nil
+		return Result{Certificates: serials(want, session.Changes, dir, &dir), Reasons: policy.Reasons(session.Changes), Request: ansible.Pack(*request)}, err
 	}
 	after, err := session.Apply(delivery)
 	if err != nil {

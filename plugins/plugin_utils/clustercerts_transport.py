@@ -29,6 +29,8 @@ class Transport:
         self._action = action
         self._connection = action._connection
         self._task_vars = task_vars
+        delegate = action._task.delegate_to
+        self._outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts_all"]
         self._cache = f"{bin_dir}/etcd-scripts"
         if not self._cache.startswith("/"):
             raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")
@@ -37,13 +39,14 @@ class Transport:
         """Kubespray's ssh settings wait minutes for a dead host. ssh takes the first value of an option."""
         if self._connection.transport == "ssh":
             given = self._connection.get_option("ssh_args") or ""
-            self._connection.set_option("ssh_args", f"-o ConnectionAttempts=1 -o ConnectTimeout=15 {given}")
+            bounds = "-o ConnectionAttempts=1 -o ConnectTimeout=15 -o ServerAliveInterval=10"
+            # A shared connection from an earlier run would hang, and nothing else would find this host dead.
+            fresh = "-o ControlPath=none" if self._outside_limit else ""
+            self._connection.set_option("ssh_args", f"{bounds} {fresh} {given}")
 
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
         args = {**args, "_clustercerts_module": module}
-        delegate = self._action._task.delegate_to
-        outside_limit = bool(delegate) and delegate not in self._task_vars["ansible_play_hosts_all"]
-        result = self._over_stdin(args, outside_limit or module in READ_ONLY) if self._can_use_stdin() else None
+        result = self._over_stdin(args, self._outside_limit or module in READ_ONLY) if self._can_use_stdin() else None
         return self._ordinary(args) if result is None else result
 
     def _can_use_stdin(self) -> bool:
