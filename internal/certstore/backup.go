@@ -24,7 +24,7 @@ func (s *Store) backUp(name string) error {
 		return nil // Replacing a link leaves its content where it is.
 	}
 	data, info, err := Read(s.Path(name))
-	if info == nil {
+	if info == nil || err != nil {
 		return err
 	}
 	dir, err := s.backupDir()

@@ -19,6 +19,8 @@ type Store struct {
 	dir   string
 	lock  *os.File
 	owner Owner
+	// Swept are the temporary files that Open removed.
+	Swept []string
 }
 
 // Open locks dir, creating it if need be, and drops the temporary files of a
@@ -66,6 +68,7 @@ func (s *Store) prepare() error {
 			if err := os.Remove(s.Path(name)); err != nil {
 				return err
 			}
+			s.Swept = append(s.Swept, name)
 		}
 	}
 	return nil

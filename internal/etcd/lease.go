@@ -19,7 +19,10 @@ const (
 	leaseSeconds = 30
 )
 
-var errLeaseTaken = errors.New("another restart holds the lock")
+var (
+	errLeaseTaken = errors.New("another restart holds the lock")
+	errNoMember   = errors.New("no member is known")
+)
 
 // leases reaches the cluster through any voting member, its own last since that is the one to restart.
 type leases struct {
@@ -42,7 +45,7 @@ func (a *api) leases(cluster policy.Membership) leases {
 }
 
 func (l leases) call(ctx context.Context, method string, numbers ...uint64) (reply message, err error) {
-	err = errors.New("no member is known")
+	err = errNoMember
 	for _, endpoint := range l.endpoints {
 		if reply, err = l.api.call(ctx, endpoint, "Lease/"+method, numbers...); err == nil || isFinal(err) {
 			break
@@ -71,14 +74,28 @@ func (l leases) grant(ctx context.Context, id uint64) error {
 }
 
 // alive sends a call whose reply has the lease's remaining time, which is not positive once it is gone.
-func (l leases) alive(ctx context.Context, method string, id uint64) bool {
+func (l leases) alive(ctx context.Context, method string, id uint64) (bool, error) {
 	const remaining = 3
 	reply, err := l.call(ctx, method, id)
-	return err == nil && int64(reply.numbers[remaining]) > 0 //nolint:gosec // An int64 on the wire.
+	return err == nil && int64(reply.numbers[remaining]) > 0, err //nolint:gosec // An int64 on the wire.
 }
 
 func (l leases) exists(ctx context.Context, id uint64) bool {
-	return l.alive(ctx, "LeaseTimeToLive", id)
+	alive, _ := l.alive(ctx, "LeaseTimeToLive", id)
+	return alive
+}
+
+func (l leases) renew(ctx context.Context, id uint64) (bool, error) {
+	return l.alive(ctx, "LeaseKeepAlive", id)
+}
+
+// revoke is never sent twice: a call that timed out may have worked, and the ID may have a new holder by then.
+func (l leases) revoke(ctx context.Context, id uint64) {
+	for _, endpoint := range l.endpoints {
+		if _, err := l.api.call(ctx, endpoint, "Lease/LeaseRevoke", id); !neverConnected(err) {
+			return
+		}
+	}
 }
 
 // hold keeps a lease alive. The context it returns ends if the lease may have
@@ -94,8 +111,11 @@ func (l leases) hold(ctx context.Context, id uint64) (held context.Context, stop
 				return
 			case <-time.After(2 * time.Second):
 			}
-			if asked := time.Now(); l.alive(held, "LeaseKeepAlive", id) {
+			asked := time.Now()
+			if alive, err := l.renew(held, id); alive {
 				renewed = asked
+			} else if err == nil {
+				break
 			}
 		}
 		lose()

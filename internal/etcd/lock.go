@@ -22,6 +22,9 @@ type lock struct {
 
 // acquire waits for this member's turn. Only errLeaseTaken means that the lock works but stayed taken.
 func (l leases) acquire(ctx context.Context, yield bool, patience time.Duration) (*lock, error) {
+	if len(l.endpoints) == 0 {
+		return nil, errNoMember
+	}
 	waited := false
 	deadline, free, answered := time.Now().Add(patience), time.Now(), time.Now()
 	for {
@@ -50,14 +53,22 @@ func (l leases) acquire(ctx context.Context, yield bool, patience time.Duration)
 // release never revokes a lease that lapsed, since another member may have it by now.
 func (l *lock) release(ctx context.Context) {
 	if l.stop() {
-		_, _ = l.call(ctx, "LeaseRevoke", rollLock)
+		l.revoke(ctx, rollLock)
 	}
+}
+
+// isHeld asks the cluster, since the last renewal may be seconds old.
+func (l *lock) isHeld(ctx context.Context) bool {
+	alive, _ := l.renew(ctx, rollLock)
+	return alive && l.held.Err() == nil
 }
 
 // takeTurn returns no lock, and no error, where the caller may go on without one.
 func (r Roll) takeTurn(ctx context.Context, a *api, cluster policy.Membership, outcome *Outcome) (*lock, error) {
 	service := r.Config.Service
-	turn, err := a.leases(cluster).acquire(ctx, cluster.Leads() && !r.Serial, r.Timeout*time.Duration(max(1, len(cluster.Members))))
+	yield := cluster.Leads() && !r.Serial && len(cluster.Members) > 1
+	// Each member's turn may spend the timeout on a snapshot, or on its restart.
+	turn, err := a.leases(cluster).acquire(ctx, yield, r.Timeout*time.Duration(1+len(cluster.Members)))
 	switch {
 	case err == nil && (turn.waited || !r.Serial) && turn.exists(ctx, rollFailed):
 		turn.release(ctx)

@@ -50,10 +50,8 @@ func (a *api) membership(ctx context.Context) policy.Membership {
 // list asks a peer port, which needs neither quorum nor an etcd user. A member without a leader may be out of date, so is asked last.
 func (a *api) list(ctx context.Context, ownIsCurrent bool) ([]policy.Member, error) {
 	var sources []string
-	for _, entry := range a.settings.list("ETCD_INITIAL_CLUSTER") {
-		if name, url, _ := strings.Cut(entry, "="); name != a.settings["ETCD_NAME"] {
-			sources = append(sources, url)
-		}
+	for _, peer := range a.configuredPeers() {
+		sources = append(sources, peer.PeerURLs...)
 	}
 	own := a.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS")
 	if a.peer.address != "" {
@@ -70,6 +68,17 @@ func (a *api) list(ctx context.Context, ownIsCurrent bool) ([]policy.Member, err
 		}
 	}
 	return nil, err
+}
+
+// configuredPeers are the other members in the settings, which may be years out of date.
+func (c Config) configuredPeers() []policy.Member {
+	var peers []policy.Member
+	for _, entry := range c.settings.list("ETCD_INITIAL_CLUSTER") {
+		if name, url, _ := strings.Cut(entry, "="); name != c.settings["ETCD_NAME"] {
+			peers = append(peers, policy.Member{Name: name, PeerURLs: []string{url}, Problem: "it was not asked"})
+		}
+	}
+	return peers
 }
 
 func (a *api) askPeer(ctx context.Context, url, path string) ([]byte, error) {

@@ -35,8 +35,7 @@ func (c Config) ObservePorts(ctx context.Context) (policy.EtcdProcess, error) {
 		Service: c.Service, HasData: HasData(c.settings["ETCD_DATA_DIR"]),
 		Advertised: policy.URLHosts(slices.Concat(c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"))),
 	}
-	found, _ := c.process()
-	process.PID, process.Started = found.PID, found.Started
+	found, known := c.process()
 
 	var clientUp, peerUp bool
 	var clientErr, peerErr error
@@ -44,7 +43,11 @@ func (c Config) ObservePorts(ctx context.Context) (policy.EtcdProcess, error) {
 	all.Go(func() { process.Client, clientUp, clientErr = c.client.probe(ctx, time.Now()) })
 	all.Go(func() { process.Peer, peerUp, peerErr = c.peer.probe(ctx, time.Now()) })
 	all.Wait()
-	process.Running = clientUp || peerUp
+	// It may have opened its ports since the first look.
+	if process.Running = clientUp || peerUp; process.Running && !known {
+		found, _ = c.process()
+	}
+	process.PID, process.Started = found.PID, found.Started
 	return process, observe.FirstError(clientErr, peerErr)
 }
 

@@ -43,10 +43,15 @@ func (a *api) checkPeers(ctx context.Context, process policy.EtcdProcess) error 
 			return refuse("its peers reach it as %s, which %s lacks", host, a.peer.certFile)
 		}
 	}
+	peers := slices.DeleteFunc(slices.Clone(cluster.Members), func(m policy.Member) bool { return m.ID == cluster.Self })
+	// Files that every member rejects cannot fetch the member list either.
+	if len(cluster.Members) == 0 {
+		peers = a.configuredPeers()
+	}
 	var rejection error
 	accepted := false
-	for _, member := range cluster.Members {
-		if member.ID == cluster.Self || len(member.PeerURLs) == 0 {
+	for _, member := range peers {
+		if len(member.PeerURLs) == 0 {
 			continue
 		}
 		_, err := a.askPeer(ctx, member.PeerURLs[0], "/version")
@@ -66,10 +71,14 @@ func (a *api) checkPeers(ctx context.Context, process policy.EtcdProcess) error 
 	return rejection
 }
 
-func isDown(err error) bool {
+func neverConnected(err error) bool {
 	dial, isOp := errors.AsType[*net.OpError](err)
+	return isOp && dial.Op == "dial"
+}
+
+func isDown(err error) bool {
 	timeout, isNet := errors.AsType[net.Error](err)
-	return isOp && dial.Op == "dial" || isNet && timeout.Timeout()
+	return neverConnected(err) || isNet && timeout.Timeout()
 }
 
 // checkClients looks for a client pair beside the member's that works now and would not afterwards.

@@ -130,7 +130,7 @@ func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Ou
 	if err := policy.Gate(r.Config.Service, a.membership(ctx)); err != nil && !r.AllowOutage {
 		return err
 	}
-	if turn != nil && turn.held.Err() != nil && !r.AllowOutage {
+	if turn != nil && !turn.isHeld(ctx) && !r.AllowOutage {
 		return policy.Refuse(policy.LockUnavailable, "run again", "refusing to restart %s: the lock in etcd was lost", r.Config.Service)
 	}
 
@@ -167,6 +167,7 @@ func (c Config) AwaitHealthy(ctx context.Context, oldPID int) (policy.EtcdProces
 		case ctx.Err() != nil:
 		case !process.Running:
 			state = "nothing listens on " + c.client.address
+		case oldPID != 0 && process.PID == oldPID:
 		case ailment != "":
 			state = "it " + ailment
 		case process.Client.Problem == "":

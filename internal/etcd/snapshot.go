@@ -33,19 +33,24 @@ func (r Roll) snapshotOnce(ctx context.Context, turn *lock, process policy.EtcdP
 	if r.BackupPrefix == "" {
 		return done
 	}
-	if turn != nil && !r.Serial {
-		mark := snapshotMark | uint64(crc32.ChecksumIEEE(process.Client.CA.Certs.PEM()))
-		taken := errors.Is(turn.grant(ctx, mark), errLeaseTaken)
-		_, stop := turn.hold(ctx, mark)
-		if done = func() { stop(); turn.alive(ctx, "LeaseKeepAlive", mark) }; taken {
+	shared, mark := turn != nil && !r.Serial, snapshotMark|uint64(crc32.ChecksumIEEE(process.Client.CA.Certs.PEM()))
+	if !shared || !turn.exists(ctx, mark) {
+		var err error
+		if outcome.Snapshot, err = r.snapshot(ctx, process.Cluster); err != nil {
+			// With no mark, the next member tries: this one may be a learner, or short of space.
+			outcome.warn("no snapshot of %s was taken before the restart: %v", r.Config.Service, err)
 			return done
 		}
 	}
-	var err error
-	if outcome.Snapshot, err = r.snapshot(ctx, process.Cluster); err != nil {
-		outcome.warn("no snapshot of %s was taken before the restart: %v", r.Config.Service, err)
+	if !shared {
+		return done
 	}
-	return done
+	_ = turn.grant(ctx, mark)
+	_, stop := turn.hold(ctx, mark)
+	return func() {
+		stop()
+		_, _ = turn.renew(ctx, mark)
+	}
 }
 
 func (r Roll) snapshot(ctx context.Context, cluster policy.Membership) (string, error) {

@@ -14,7 +14,7 @@ import (
 
 const fileMode fs.FileMode = 0o640
 
-var errRaced = errors.New("the directory changed after its request was made, perhaps by another run\nhint: run again")
+var errRaced = errors.New("etcd_sign refused the request, or another run changed the directory meanwhile\nhint: read etcd_sign's warnings, and run again")
 
 // Session is a locked directory with the changes that it needs.
 type Session struct {
@@ -35,6 +35,8 @@ func Begin(want policy.EtcdWanted, owner certstore.Owner) (*Session, error) {
 		store.Close()
 		return nil, err
 	}
+	// Check mode reports these, so a real run does too.
+	dir.Leftovers = append(dir.Leftovers, store.Swept...)
 	return &Session{want: want, store: store, Before: dir, Changes: policy.EtcdChanges(want, dir)}, nil
 }
 
@@ -117,6 +119,14 @@ func (s *Session) recipient() ([]byte, error) {
 // Apply carries the changes out, and proves by observing again that none is left.
 func (s *Session) Apply(delivery Delivery) (policy.EtcdDir, error) {
 	for _, change := range s.Changes {
+		if change.Action != policy.IssueLeaf {
+			continue
+		}
+		if err := s.checkDelivered(change, delivery.Leaves[change.Kind]); err != nil {
+			return policy.EtcdDir{}, err
+		}
+	}
+	for _, change := range s.Changes {
 		if err := s.apply(change, delivery); err != nil {
 			return policy.EtcdDir{}, err
 		}
@@ -170,7 +180,8 @@ func (s *Session) apply(change policy.Change, delivery Delivery) error {
 	}
 }
 
-func (s *Session) install(change policy.Change, leaf pki.Certs) error {
+// checkDelivered comes before any change, because a leaf is live the moment it is written.
+func (s *Session) checkDelivered(change policy.Change, leaf pki.Certs) error {
 	name := change.Kind.KeyName(s.want.Host)
 	path := s.store.Path(name)
 	if change.NewKey {
@@ -180,14 +191,15 @@ func (s *Session) install(change policy.Change, leaf pki.Certs) error {
 	if err != nil {
 		return err
 	}
-	if key == nil || len(leaf) == 0 || !pki.KeyIDOf(key.Public()).Fits(leaf[0]) {
+	if key == nil || !pki.KeyIDOf(key.Public()).Fits(leaf.Leaf()) {
 		return fmt.Errorf("no certificate was delivered for %s: %w", s.store.Path(name), errRaced)
 	}
-	if leaf.Issuer(s.want.Issuers) == nil {
-		return fmt.Errorf("the certificate delivered for %s is not from the CA in %s", change.Name, s.store.Path(policy.CAFile))
-	}
+	return s.want.CheckDelivered(change.Kind, leaf)
+}
+
+func (s *Session) install(change policy.Change, leaf pki.Certs) error {
 	if change.NewKey {
-		return s.store.WriteWithStagedKey(change.Name, leaf.PEM(), fileMode, name)
+		return s.store.WriteWithStagedKey(change.Name, leaf.PEM(), fileMode, change.Kind.KeyName(s.want.Host))
 	}
 	return s.store.Write(change.Name, leaf.PEM(), fileMode)
 }

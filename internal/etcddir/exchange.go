@@ -111,7 +111,7 @@ func answer(dir string, ca pki.CA, grant Grant, request Request, now time.Time) 
 	delivery := Delivery{Leaves: map[policy.Kind]pki.Certs{}, Sealed: map[pki.KeyID][]byte{}}
 	for kind, csr := range request.CSRs {
 		identity, granted := grant.Leaves[kind]
-		if !granted {
+		if !granted || ca.Cert == nil {
 			return delivery, fmt.Errorf("it asked for a certificate of the kind %q, which it was not to have", kind)
 		}
 		public, err := pki.RequestedKey(csr)

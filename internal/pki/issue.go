@@ -128,6 +128,9 @@ func RequestedKey(der []byte) (crypto.PublicKey, error) {
 	if key, isRSA := request.PublicKey.(*rsa.PublicKey); isRSA && key.N.BitLen() > 16384 {
 		return nil, errors.New("the signing request's key exceeds the limit of 16384 bits")
 	}
+	if tooShort(request.PublicKey) {
+		return nil, errors.New("the signing request's key is too short for TLS")
+	}
 	if err := request.CheckSignature(); err != nil {
 		return nil, fmt.Errorf("the signing request was not made with its own key: %w", err)
 	}

@@ -124,7 +124,7 @@ func parseDER(der []byte) (crypto.Signer, error) {
 		return usable(key, nil)
 	}
 	if key, err := x509.ParseECPrivateKey(der); err == nil {
-		return key, nil
+		return usable(key, nil)
 	}
 	return usable(x509.ParsePKCS8PrivateKey(der))
 }
@@ -134,8 +134,19 @@ func usable(key any, err error) (crypto.Signer, error) {
 	if err != nil || !ok {
 		return nil, errDamagedKey
 	}
-	if public, ok := signer.Public().(*rsa.PublicKey); ok && public.N.BitLen() < 1024 {
-		return nil, errors.New("its RSA key is too short for TLS")
+	if tooShort(signer.Public()) {
+		return nil, errors.New("its key is too short for TLS")
 	}
 	return signer, nil
+}
+
+func tooShort(public crypto.PublicKey) bool {
+	switch key := public.(type) {
+	case *rsa.PublicKey:
+		return key.N.BitLen() < 1024
+	case *ecdsa.PublicKey:
+		return key.Params().BitSize < 256
+	default:
+		return false
+	}
 }

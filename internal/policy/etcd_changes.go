@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"clustercerts/internal/pki"
 )
@@ -130,9 +131,19 @@ func caKeyChanges(want EtcdWanted, dir EtcdDir) []Change {
 			})
 		}
 	}
-	place(NextCAKeyFile, want.Next, dir.Next.Key)
-	place(CAKeyFile, want.KeyOf, dir.CA.Key)
+	if !want.Unstage || len(want.Next) > 0 {
+		place(NextCAKeyFile, orInterrupted(want.Next, dir.Next), dir.Next.Key)
+	}
+	place(CAKeyFile, orInterrupted(want.KeyOf, dir.CA), dir.CA.Key)
 	return changes
+}
+
+// orInterrupted finishes storing a CA even in a run that wants nothing of it, since its staged key may be the only copy.
+func orInterrupted(wanted pki.Certs, ca Pair) pki.Certs {
+	if len(wanted) > 0 || slices.ContainsFunc(ca.Cert.Certs, ca.Key.ID.Fits) {
+		return wanted
+	}
+	return only(ca.Cert.Certs, ca.Staged.Fits)
 }
 
 func leafChanges(want EtcdWanted, dir EtcdDir) []Change {
@@ -165,6 +176,21 @@ func leafChanges(want EtcdWanted, dir EtcdDir) []Change {
 	return changes
 }
 
+// CheckDelivered refuses a new leaf that the next run would reissue.
+func (w EtcdWanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
+	file := File{Path: w.path(kind.CertName(w.Host)), Exists: true}
+	pair := Pair{Cert: CertFile{File: file, Certs: leaf}, Key: KeyFile{File: file, ID: pki.KeyIDOf(leaf[0].PublicKey)}}
+	findings := CheckLeaf(w.Leaves[kind], pair, w.Issuers, w.Now)
+	if len(findings) == 0 {
+		return nil
+	}
+	hint := "sign on a member with the same ca.pem, and give etcd_sign the same names and days as etcd_cert"
+	if code := findings[0].Code; code == NotYetValid || code == Expired {
+		hint = "set the clocks of this host and of the member that signed"
+	}
+	return Refuse(findings[0].Code, hint, "refusing to install the certificate delivered for %s: %s", file.Path, findings[0].Message)
+}
+
 // needsNewKey keeps the key where it can: then a renewal is one rename, and no handshake fails.
 func (w EtcdWanted) needsNewKey(pair Pair) bool {
 	changesIssuer := pair.Cert.Certs.Issuer(w.Issuers[:min(1, len(w.Issuers))]) == nil
@@ -189,7 +215,7 @@ func aliasChanges(want EtcdWanted, dir EtcdDir) []Change {
 		link := func(file, ownFile File, source string) {
 			name := path.Base(file.Path)
 			// Linking a file that the host's own one points at would make a loop.
-			loops := linksTo(ownFile, name) && len(leafChanges(want, dir)) == 0
+			loops := linksTo(ownFile, name) && !want.Replaces(leafChanges(want, dir), source)
 			if !linksTo(file, source) && !loops {
 				changes = append(changes, Change{
 					Action: LinkAlias, Name: name, Source: source,
@@ -266,6 +292,18 @@ func leftoverChanges(want EtcdWanted, dir EtcdDir, earlier []Change) []Change {
 		}
 	}
 	return changes
+}
+
+// BundleWarnings are about a ca.pem that a host, on its own, cannot mend. signer may be nil.
+func BundleWarnings(file CertFile, signer *x509.Certificate, now time.Time) []Finding {
+	var findings []Finding
+	if file.Problem != "" {
+		findings = because(Unreadable, file.Path, "etcd could not load it: %s; run etcd_certs.yml", file.Problem)
+	}
+	if signer != nil && NearEnd(signer, 0, now) {
+		findings = append(findings, found(CAExpiring, file.Path, "the CA ends on %s, and no certificate can outlive it; run renew_etcd_ca.yml", pki.Date(signer.NotAfter)))
+	}
+	return findings
 }
 
 // SealKeyFile is the name under which a member stages the one-time key that a CA key is sealed to.

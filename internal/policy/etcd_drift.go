@@ -132,7 +132,10 @@ func (p Port) drift() (findings []Finding, conclusive bool) {
 	conclusive = true
 	loaded := slices.Clone(p.Subjects)
 	stale := maps.Clone(p.Trust)
-	for _, ca := range p.CA.Certs.Unique() {
+	// CAs often share one name, so those known to be loaded claim their entries first.
+	cas := p.CA.Certs.Unique()
+	trusted := only(cas, func(ca *x509.Certificate) bool { return p.Trust[pki.Fingerprint(ca)].Trusted })
+	for _, ca := range slices.Concat(trusted, cas).Unique() {
 		trust, known := p.Trust[pki.Fingerprint(ca)]
 		delete(stale, pki.Fingerprint(ca))
 		index := slices.IndexFunc(loaded, func(subject []byte) bool { return slices.Equal(subject, ca.RawSubject) })

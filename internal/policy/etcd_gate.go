@@ -95,7 +95,7 @@ func Gate(service string, cluster Membership) error {
 	if len(cluster.Members) == 0 {
 		return refuse("run recover_etcd.yml if TLS is broken, or "+allowOutageHint, "cannot read the member list: %s", cluster.Problem)
 	}
-	if cluster.Self == 0 {
+	if cluster.Self == 0 || cluster.Own().ID != cluster.Self {
 		return refuse("check ETCD_NAME, or "+allowOutageHint, "this member is not in the live member list")
 	}
 	var voters, remaining int

@@ -91,10 +91,14 @@ func (j *job) chooseIssuers(dir policy.EtcdDir, delivery *ansible.Packed[etcddir
 	}
 }
 
-// checkTrust matters because a leaf is live the moment it is written.
-func (j job) checkTrust(changes []policy.Change) error {
+// checkSigner matters because a leaf is live the moment it is written.
+func (j job) checkSigner(changes []policy.Change) error {
 	issues := slices.ContainsFunc(changes, func(c policy.Change) bool { return c.Action == policy.IssueLeaf })
-	if issues && j.signer != nil && j.local.Rejects(j.signer) {
+	switch {
+	case !issues || j.signer == nil:
+	case j.want.Now.After(j.signer.NotAfter):
+		return policy.Refuse(policy.CAExpired, "run recover_etcd.yml", "the CA expired on %s", pki.Date(j.signer.NotAfter))
+	case j.local.Rejects(j.signer):
 		return policy.Refuse(policy.CAUntrusted, "run etcd_certs.yml, which looks at the whole cluster",
 			"refusing to issue: the running etcd does not trust the CA whose key is in %s", filepath.Join(j.want.Dir, policy.CAKeyFile))
 	}
@@ -106,14 +110,12 @@ func (j job) obtain(session *etcddir.Session, given *ansible.Packed[etcddir.Deli
 	if given != nil {
 		return given.Value, nil, nil
 	}
-	if j.signer != nil && j.want.Now.After(j.signer.NotAfter) {
-		return etcddir.Delivery{}, nil, policy.Refuse(policy.CAExpired, "run recover_etcd.yml", "the CA expired on %s", pki.Date(j.signer.NotAfter))
-	}
 	request, err := session.Request()
 	if request == nil || j.signer == nil {
 		return etcddir.Delivery{}, request, err
 	}
-	grant := etcddir.GrantFor(policy.Order{Wanted: j.want, Changes: session.Changes})
+	host := policy.EtcdHost{Report: &policy.EtcdReport{Dir: session.Before}}
+	grant := etcddir.GrantFor(policy.Order{Host: host, Wanted: j.want, Changes: session.Changes})
 	batch := etcddir.Batch{Issuer: pki.Certs{j.signer}, Now: j.want.Now, Grants: map[string]etcddir.Grant{j.want.Host: grant}}
 	deliveries, failures, err := etcddir.Sign(j.want.Dir, batch, map[string]etcddir.Request{j.want.Host: *request})
 	return deliveries[j.want.Host], nil, errors.Join(err, failures[j.want.Host])

@@ -69,7 +69,12 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		return Result{}, err
 	}
 	changes := policy.EtcdChanges(want, dir)
-	if err := job.checkTrust(changes); err != nil {
+	if args.Order == nil {
+		for _, finding := range policy.BundleWarnings(dir.CA.Cert, job.signer, want.Now) {
+			task.Warn("%s", finding)
+		}
+	}
+	if err := job.checkSigner(changes); err != nil {
 		return Result{}, err
 	}
 	if task.CheckMode || len(changes) == 0 {
