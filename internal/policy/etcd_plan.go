@@ -130,9 +130,27 @@ func planConverge(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 		plan, err = c.round("converge", func(h EtcdHost) (EtcdWanted, error) { return w.trusting(h, ca), nil })
 		plan.Again = true
 	}
+	if err == nil {
+		err = c.checkAPIServers(plan, ca)
+	}
 	plan.addRestarts(c, EtcdHost.restartPolicy)
 	plan.Warnings = append(plan.Warnings, c.CAFindings(authority)...)
 	return plan, err
+}
+
+// checkAPIServers refuses to move a member off a CA that is still in its ca.pem
+// while an API server may have started before the cluster's CA was added to its own.
+func (c EtcdCluster) checkAPIServers(plan EtcdPlan, ca *x509.Certificate) error {
+	stale := c.where(func(h EtcdHost) bool { return h.HasStaleAPIServer() && len(h.bundle()) > 1 })
+	for _, order := range plan.Orders {
+		issuer := order.Host.memberLeaf().Issuer(order.Host.bundle())
+		// The CA that most members serve from is one that the API servers are using.
+		if len(stale) > 0 && issuer != nil && c.signed(ca) <= c.signed(issuer) && !order.Wanted.Issuers.HasCA(issuer) && order.Wanted.Replaces(order.Changes, MemberCert.CertName(order.Host.Name)) {
+			return Refuse(CAUntrusted, "restart that API server, then run again",
+				"refusing to move %s to the CA %s: the API server on %s started before its ca.pem changed", order.Host.Name, shortID(ca), some(hostNames(stale)))
+		}
+	}
+	return nil
 }
 
 // trusting wants the CAs in ca.pem and nothing else.

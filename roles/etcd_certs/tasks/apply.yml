@@ -28,7 +28,7 @@
 
 - name: Restart what has to load the files
   ansible.builtin.include_tasks: restart.yml
-  when: etcd_certs_plan.restarts or etcd_certs_plan.revivals or etcd_certs_plan.api_servers
+  when: (etcd_certs_plan.restarts + etcd_certs_plan.revivals + etcd_certs_plan.api_servers) | length > 0
   run_once: true # noqa: run-once[task]
 
 # Each round is planned from what the hosts show, so a job that was killed resumes where it stands.
