@@ -10,7 +10,7 @@ linters:
         pure:
           files: ["**/internal/pki/**", "**/internal/policy/**", "!$test"]
           list-mode: lax
-          allow: [net/netip, clustercerts/internal/pki]
+          allow: [net/netip, clustercerts/internal/inventory, clustercerts/internal/pki]
           deny:
             - { pkg: os, desc: &pure "pki and policy decide from their arguments, and do no I/O" }
             - { pkg: io/ioutil, desc: *pure }

@@ -32,6 +32,7 @@ DOCUMENTATION:
         - kube-scheduler
         - kubelet
         - etcd
+        - kube-vip
       description: What to restart. etcd is the one that kubeadm runs.
       required: true
       type: str

@@ -8,9 +8,12 @@
       {{ [kubespray_dir | default(''), lookup('env', 'KUBESPRAY_DIR'), '.' if 'roles/etcd/tasks/gen_certs_script.yml' is file else '']
          | select | map('expanduser') | map('realpath') | first | default('') }}
 
+# A checkout without the link is not even read, so that the refusal above is what its user sees.
 - name: Run Kubespray
   ansible.builtin.import_playbook: >-
-    {{ clustercerts_checkout ~ '/playbooks/cluster.yml' if clustercerts_checkout else 'kubernetes_sigs.kubespray.cluster' }}
+    {{ 'kubernetes_sigs.kubespray.cluster' if not clustercerts_checkout
+       else clustercerts_checkout ~ '/playbooks/cluster.yml' if (clustercerts_checkout ~ '/playbooks/roles/etcd') is directory
+       else 'kubespray/checkout.yml' }}
   vars: *find_kubespray
 
 - name: Renew Kubernetes' certificates

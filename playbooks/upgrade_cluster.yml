@@ -18,9 +18,12 @@
         tasks_from: before_upgrade.yml
         rolespec_validate: false
 
+# A checkout without the link is not even read, so that the refusal above is what its user sees.
 - name: Run Kubespray
   ansible.builtin.import_playbook: >-
-    {{ clustercerts_checkout ~ '/playbooks/upgrade_cluster.yml' if clustercerts_checkout else 'kubernetes_sigs.kubespray.upgrade_cluster' }}
+    {{ 'kubernetes_sigs.kubespray.upgrade_cluster' if not clustercerts_checkout
+       else clustercerts_checkout ~ '/playbooks/upgrade_cluster.yml' if (clustercerts_checkout ~ '/playbooks/roles/etcd') is directory
+       else 'kubespray/checkout.yml' }}
   vars: *find_kubespray
 
 - name: Renew Kubernetes' certificates

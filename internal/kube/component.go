@@ -35,10 +35,14 @@ func (c Component) Installed() bool {
 
 // Definition is the file that makes the component run.
 func (c Component) Definition() string {
-	if c.Name == policy.Kubelet {
+	switch c.Name {
+	case policy.Kubelet:
 		return filepath.Join(c.Paths.ConfigDir, policy.KubeletConf)
+	case policy.KubeVIP:
+		return filepath.Join(c.Paths.ConfigDir, "manifests", c.Name+".yml") // Kubespray's, not kubeadm's
+	default:
+		return filepath.Join(c.Paths.ConfigDir, "manifests", c.Name+".yaml")
 	}
-	return filepath.Join(c.Paths.ConfigDir, "manifests", c.Name+".yaml")
 }
 
 // Find returns the component's newest process. Pods may run the same program
@@ -46,6 +50,9 @@ func (c Component) Definition() string {
 func (c Component) Find() (service.Process, bool) {
 	network, _ := os.Readlink("/proc/self/ns/net")
 	ours := func(arg string) bool {
+		if c.Name == policy.KubeVIP {
+			return c.Installed() // It names no file, and without a manifest it is a DaemonSet's.
+		}
 		return strings.Contains(arg, c.Paths.ConfigDir+"/") || strings.Contains(arg, c.Paths.CertDir+"/")
 	}
 	var newest service.Process
@@ -65,13 +72,15 @@ type Port struct {
 	CertFile string
 }
 
-// Ports returns the process's TLS ports. Only etcd has other than one.
+// Ports returns the process's TLS ports. etcd has two, and kube-vip none.
 func (c Component) Ports(process service.Process) []Port {
 	flag := func(name string) string { return Flag(process.Args, name) }
 	switch c.Name {
 	case policy.Kubelet:
 		settings := ReadKubeletSettings(c.Paths)
 		return []Port{{settings.Address, settings.CertFile}}
+	case policy.KubeVIP:
+		return nil
 	case policy.KubeadmEtcd:
 		return slices.Concat(etcdPort(flag("listen-client-urls"), flag("cert-file")), etcdPort(flag("listen-peer-urls"), flag("peer-cert-file")))
 	default:

@@ -16,6 +16,7 @@ import (
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/policy"
+	"clustercerts/internal/service"
 )
 
 const probeTimeout = 5 * time.Second
@@ -49,7 +50,11 @@ func (c Component) Ready() error {
 	if !running {
 		return errors.New("it is not running")
 	}
-	port := c.Ports(process)[0]
+	ports := c.Ports(process)
+	if len(ports) == 0 {
+		return outlivedStart(process)
+	}
+	port := ports[0]
 	address := port.Address
 	switch {
 	case c.Name == policy.APIServer:
@@ -68,6 +73,14 @@ func (c Component) Ready() error {
 		}
 		return connection.Close()
 	}
+}
+
+// outlivedStart is all that can be asked of a program with no port.
+func outlivedStart(process service.Process) error {
+	if time.Since(process.Started) < probeTimeout {
+		return errors.New("it has only just started")
+	}
+	return nil
 }
 
 // AnyAPIServerReady returns nil as soon as one is ready, and otherwise what each said.

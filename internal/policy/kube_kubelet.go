@@ -51,7 +51,8 @@ func (c *kubeCheck) checkKubeletLogin(change *KubeChange, kind KubeKind, login K
 
 func (c *kubeCheck) useCurrent(change *KubeChange, login KubeCredential, faults []Finding) {
 	current := c.host.Kubelet.Current
-	change.Reasons = append(faults, found(EmbeddedCert, login.Path(), "it has a certificate of its own, which the kubelet does not renew"))
+	change.Reasons = append(change.Reasons, faults...)
+	change.Reasons = append(change.Reasons, found(EmbeddedCert, login.Path(), "it has a certificate of its own, which the kubelet does not renew"))
 	change.UseCurrent = true
 	change.Before, change.After = DescribeCert(login.Leaf()), DescribeCert(current.Leaf())+"from: "+current.Cert.Path+"\n"
 	change.write(login.Path())

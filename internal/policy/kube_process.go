@@ -64,7 +64,7 @@ func (c *kubeCheck) checkProcesses() {
 		} else {
 			stale, doubts := CheckKubeProcess(name, process, c.filesReadAtStart(name), c.host.Now)
 			c.warn(doubts...)
-			restart.Reasons = append(stale, c.comingChanges(name, stale)...)
+			restart.Reasons = slices.Concat(stale, c.comingChanges(name, stale))
 		}
 		for _, reason := range restart.Reasons {
 			if reason.Code != SerialDiffers && !slices.Contains(restart.Files, reason.Path) {
@@ -95,7 +95,7 @@ func (c *kubeCheck) filesReadAtStart(component string) []File {
 	for _, kind := range KubeKinds {
 		credential, exists := c.host.Credentials[kind.Name]
 		switch {
-		case !exists || kind.Component != component || kind.Live || kind.Name == KubeletCert:
+		case !exists || !kind.heldBy(component) || kind.Live || kind.Name == KubeletCert:
 		case kind.Name == KubeletConf:
 			files = append(files, c.kubeletFilesReadAtStart(credential)...)
 		case credential.Config == nil:
@@ -127,7 +127,7 @@ func (c *kubeCheck) comingChanges(component string, known []Finding) []Finding {
 	var reasons []Finding
 	for _, change := range c.Changes {
 		kind := KubeKindNamed(change.Name)
-		if kind.Component != component || kind.Live {
+		if !kind.heldBy(component) || kind.Live {
 			continue
 		}
 		for _, file := range change.Writes {
@@ -144,8 +144,8 @@ func (c *kubeCheck) comingChanges(component string, known []Finding) []Finding {
 func (c *kubeCheck) broken(component string) bool {
 	fatal := []Code{Expired, NotYetValid, Missing, Unreadable, KeyMissing, KeyUnreadable, KeyMismatch, WrongIssuer, Interrupted}
 	for _, change := range c.Changes {
-		holder := KubeKindNamed(change.Name).Component
-		affected := holder == component || holder == KubeadmEtcd && component == APIServer || holder != "" && component == Kubelet
+		kind := KubeKindNamed(change.Name)
+		affected := kind.heldBy(component) || kind.Component == KubeadmEtcd && component == APIServer || kind.Component != "" && component == Kubelet
 		if affected && len(change.Writes) > 0 && hasKubeCode(change.Reasons, fatal...) {
 			return true
 		}

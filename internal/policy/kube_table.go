@@ -12,10 +12,11 @@ const (
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
 	KubeadmEtcd       = "etcd"
+	KubeVIP           = "kube-vip"
 )
 
 // KubeComponents lists what kube_restart restarts, each before those that depend on it.
-var KubeComponents = []string{Kubelet, KubeadmEtcd, APIServer, ControllerManager, Scheduler}
+var KubeComponents = []string{Kubelet, KubeadmEtcd, APIServer, ControllerManager, Scheduler, KubeVIP}
 
 // KubeCA names a CA by its files in the certificate directory, without .crt or .key.
 type KubeCA string
@@ -118,7 +119,7 @@ var KubeKinds = []KubeKind{
 		CommonName: "kube-etcd-healthcheck-client", Usages: kubeClient,
 	},
 	{
-		Name: AdminConf, Purpose: "The administrator's login", Users: "kubectl, kubeadm and Kubespray",
+		Name: AdminConf, Purpose: "The administrator's login", Users: "kubectl, kubeadm, Kubespray and kube-vip",
 		CA: ClusterCA, NeededBy: APIServer,
 		CommonName: "kubernetes-admin", Organization: kubeAdmins, Usages: kubeClient,
 	},
@@ -151,6 +152,11 @@ var KubeKinds = []KubeKind{
 
 // KubeadmUsers are those of a credential that no running program holds.
 const KubeadmUsers = "kubeadm and administrators"
+
+// heldBy is Component, but for kube-vip, to which Kubespray gives either of the administrator's logins.
+func (k KubeKind) heldBy(component string) bool {
+	return k.Component == component || component == KubeVIP && (k.Name == AdminConf || k.Name == SuperAdminConf)
+}
 
 // KubeKindNamed finds a row of KubeKinds.
 func KubeKindNamed(name string) KubeKind {

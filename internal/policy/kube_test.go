@@ -177,6 +177,10 @@ func TestKubeOnlyWhatUsesAnOldCredentialRestarts(t *testing.T) {
 		"a kubeconfig is newer than its process": {func(c *kubeCluster) {
 			c.cp2.Observed.Credentials["scheduler.conf"].Config.Modified = later(c)
 		}, []string{"cp2 kube-scheduler"}},
+		"kube-vip holds the administrator's old login": {func(c *kubeCluster) {
+			c.cp1.Observed.Components[policy.KubeVIP] = c.cp1.Observed.Components[policy.Scheduler]
+			c.cp1.Observed.Credentials[policy.SuperAdminConf].Config.Modified = later(c)
+		}, []string{"cp1 kube-vip"}},
 		"a port serves another serial": {func(c *kubeCluster) {
 			c.cp1.Observed.Components[policy.KubeadmEtcd] = policy.KubeProcess{PID: 1, Started: later(c), Serving: []policy.KubeServing{{Served: "01", OnDisk: "02"}}}
 		}, []string{"cp1 etcd"}},

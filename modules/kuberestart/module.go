@@ -31,7 +31,7 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Component    string             `json:"component" validate:"required,oneof=kube-apiserver kube-controller-manager kube-scheduler kubelet etcd" doc:"What to restart. etcd is the one that kubeadm runs."`
+	Component    string             `json:"component" validate:"required,oneof=kube-apiserver kube-controller-manager kube-scheduler kubelet etcd kube-vip" doc:"What to restart. etcd is the one that kubeadm runs."`
 	Files        []string           `json:"files" validate:"dive,abspath" doc:"Files that it reads only when it starts."`
 	WillChange   bool               `json:"files_will_change" default:"false" doc:"In check mode, take it that an earlier task would have changed the files."`
 	Peers        []string           `json:"peers" doc:"The other control planes, each as a name or address, with a port if it differs."`

@@ -189,18 +189,22 @@ def test_many_faults_are_repaired_in_one_run_as_check_mode_predicts(lab):
     assert lab.playbook("kube_certs.yml").changed == {}
 
 
-def test_a_worker_under_a_limit_is_signed_by_the_control_plane_that_answers(lab):
+def test_the_control_plane_that_answers_signs_within_the_limit_or_outside_it(lab):
     cp1, cp2, w1 = lab
     story.give_kubelet_embedded_login(cp1, w1, "1s", f"https://{cp1.ip}:6443")
     cp2.run(f"rm {CERT_DIR}/apiserver.crt")
     files = story.files([cp1, cp2])
+    fresh_connections = {"ANSIBLE_SSH_ARGS": "-o ControlPath=none"}
     cp1.run("systemctl stop ssh")
     try:
-        run = lab.playbook("kube_certs.yml", limit="w1", env={"ANSIBLE_SSH_ARGS": "-o ControlPath=none"})
+        run = lab.playbook("kube_certs.yml", limit="w1", env=fresh_connections)
+        assert story.files([cp1, cp2]) == files
+        unlimited = lab.playbook("kube_certs.yml", env=fresh_connections, may_fail=True)
     finally:
         cp1.run("systemctl start ssh")
 
-    assert story.files([cp1, cp2]) == files
+    assert unlimited.code != 0
+    assert story.reasons(unlimited) == {f"cp2:{CERT_DIR}/apiserver.crt": {"missing"}}
     w1.run("openssl", "verify", "-CAfile", f"{CERT_DIR}/ca.crt", story.KUBELET_CURRENT)
     assert "cp1: it did not answer" in " ".join(run.output.split())
 

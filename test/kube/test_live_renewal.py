@@ -12,7 +12,7 @@ import pytest
 from kube import story
 from lab import Lab
 from lab.certs import install_stock_certs, sans, serial
-from lab.kubernetes import CERT_DIR, COMPONENTS, CONFIG_DIR, PATIENCE, Kubernetes
+from lab.kubernetes import CERT_DIR, COMPONENTS, CONFIG_DIR, PATIENCE, Kubernetes, pod_patch
 from lab.shell import wait_for
 from lab.systemd import install_etcd
 
@@ -68,6 +68,17 @@ def restart_api_server(lab, host, **options):
     return run.results("kube_restart")[host]
 
 
+def start_stand_in_for_kube_vip(cluster, host):
+    """A static pod with kube-vip's name and manifest. It ignores SIGTERM, as the first process of a container does."""
+    host.run("cp /usr/bin/sleep /usr/local/bin/kube-vip")
+    spec = pod_patch("kube-vip")["spec"] | {"hostNetwork": True}
+    spec["containers"][0] |= {"image": "lab.invalid/pause:lab", "command": ["kube-vip", "infinity"]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "kube-vip"}, "spec": spec}
+    host.write(f"{CONFIG_DIR}/manifests/kube-vip.yml", json.dumps(pod))
+    wait_for("kube-vip", lambda: cluster.pid(host, "kube-vip"), PATIENCE)
+    return cluster.pid(host, "kube-vip")
+
+
 def test_a_healthy_cluster_is_left_alone(lab, cluster):
     files, pids = story.files(lab), cluster.pids()
 
@@ -98,7 +109,7 @@ def test_a_new_name_verifies_after_one_run_and_needs_no_restart(lab, cluster):
 
 def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
     # Long enough for the renewal to come first, however busy the machine is.
-    lifetime = round(max(60, 2.5 * cluster.seconds_to_start))
+    lifetime = round(max(100, 4 * cluster.seconds_to_start))
     for host in lab:
         story.give_kubelet_embedded_login(lab["cp1"], host, f"{lifetime}s", f"https://{lab['cp1'].ip}:6443")
         host.run("sed -i 's/^rotateCertificates: true/rotateCertificates: false/' /var/lib/kubelet/config.yaml")
@@ -156,16 +167,22 @@ def test_the_last_ready_api_server_is_not_restarted(lab, cluster):
 def test_what_an_aborted_run_left_unrestarted_is_found_and_a_stopped_component_is_reported(lab, cluster):
     cp2 = lab["cp2"]
     cluster.wait_until_ready()
-    cp2.run(f"kubeadm certs renew scheduler.conf --config {CONFIG_DIR}/kubeadm-config.yaml")
+    vip = start_stand_in_for_kube_vip(cluster, cp2)
+    for name in ("scheduler.conf", "admin.conf"):
+        cp2.run(f"kubeadm certs renew {name} --config {CONFIG_DIR}/kubeadm-config.yaml")
     lab["w1"].run("systemctl stop kubelet")
     story.shorten_kubelet_serving(lab["w1"], days=-1)
     pids = cluster.pids()
 
     run = lab.playbook("kube_certs.yml")
 
-    assert story.restarts(run) == [("cp2", "kube-scheduler")]
+    assert story.restarts(run) == [("cp2", "kube-scheduler"), ("cp2", "kube-vip")]
+    assert cluster.pid(cp2, "kube-vip") not in (vip, None)
     assert story.differences(pids, cluster.pids()) == {("cp2", "kube-scheduler")}
-    assert story.reasons(run) == {f"w1:{story.KUBELET_PKI}/kubelet.crt": {"expired"}}
+    assert story.reasons(run) == {
+        f"w1:{story.KUBELET_PKI}/kubelet.crt": {"expired"},
+        "cp2:/root/.kube/config": {"stale_kubeconfig"},
+    }
     assert "w1: kubelet: it is not running" in " ".join(run.output.split())
 
 

@@ -22,3 +22,8 @@
       ansible.builtin.import_tasks: restart.yml
       vars:
         kube_certs_component: kube-scheduler
+
+    - name: Restart kube-vip
+      ansible.builtin.import_tasks: restart.yml
+      vars:
+        kube_certs_component: kube-vip
