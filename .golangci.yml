@@ -8,11 +8,11 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/internal/pki/**", "**/internal/policy/**", "!$test"]
+          files: ["**/internal/inventory/**", "**/internal/pki/**", "**/internal/policy/**", "!$test"]
           list-mode: lax
           allow: [net/netip, clustercerts/internal/inventory, clustercerts/internal/pki]
           deny:
-            - { pkg: os, desc: &pure "pki and policy decide from their arguments, and do no I/O" }
+            - { pkg: os, desc: &pure "inventory, pki and policy decide from their arguments, and do no I/O" }
             - { pkg: io/ioutil, desc: *pure }
             - { pkg: log, desc: *pure }
             - { pkg: net/, desc: *pure }

@@ -88,7 +88,7 @@ func (r Roll) look(ctx context.Context, outcome *Outcome) (bool, error) {
 	case err != nil:
 		return false, err
 	case r.Policy == "never":
-		outcome.Drift = append(drift, unknown...)
+		outcome.Drift = append(outcome.Drift, unknown...)
 		return false, nil
 	case len(drift) > 0 || len(unknown) == 0:
 		return len(drift) > 0, nil
@@ -106,7 +106,7 @@ func (r Roll) clear(ctx context.Context, a *api, process policy.EtcdProcess) err
 	// Where check mode held back a repair, the files on disk say nothing about the restart.
 	if r.CheckMode && r.Planned != nil {
 		if policy.CheckStart(process, time.Now()) != nil {
-			return nil
+			return nil //nolint:nilerr // the repair would remove this fault
 		}
 	} else if err := a.preflight(ctx, process); err != nil {
 		return err

@@ -64,7 +64,8 @@ func (p EtcdProcess) Ports() []Port {
 func (p EtcdProcess) Rejects(ca *x509.Certificate) bool {
 	return slices.ContainsFunc(p.Ports(), func(port Port) bool {
 		trust, known := port.Trust[pki.Fingerprint(ca)]
-		return known && !trust.Trusted && !(port.AcceptsOwnLeaf && port.Pair.Cert.Certs.Issuer(pki.Certs{ca}) != nil)
+		provenByLeaf := port.AcceptsOwnLeaf && port.Pair.Cert.Certs.Issuer(pki.Certs{ca}) != nil
+		return known && !trust.Trusted && !provenByLeaf
 	})
 }
 

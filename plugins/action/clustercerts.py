@@ -15,8 +15,8 @@ from ansible.plugins.action import ActionBase
 # Through the shim this file is loaded outside any collection, where no package import can reach its helpers.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
-import clustercerts_survey as survey  # noqa: E402
-from clustercerts_transport import Transport  # noqa: E402
+import clustercerts_survey as survey
+from clustercerts_transport import Transport
 
 
 class ActionModule(ActionBase):

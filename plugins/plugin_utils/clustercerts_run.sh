@@ -1,4 +1,5 @@
 #!/bin/sh
+# shellcheck disable=SC2015 # miss is meant to run when any step before it fails
 # Runs the binary on a host, with the task's arguments on standard input.
 #
 #   cached DIR MACHINE=SUM...   run the copy in DIR, or print "clustercerts-miss MACHINE keep|once"

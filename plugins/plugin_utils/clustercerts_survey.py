@@ -77,7 +77,9 @@ class HostVariables:
     def _gather_facts(self) -> None:
         """Only an inventory that refers to facts pays for them."""
         self._has_facts = True
-        result = self._action._execute_module("ansible.legacy.setup", {"gather_subset": "network"}, None, self._task_vars)
+        result = self._action._execute_module(
+            "ansible.legacy.setup", {"gather_subset": "network"}, None, self._task_vars
+        )
         if result.get("unreachable"):
             raise AnsibleConnectionFailure(result.get("msg", "unreachable"))
         facts = result.get("ansible_facts", {})

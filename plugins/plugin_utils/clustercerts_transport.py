@@ -57,7 +57,9 @@ class Transport:
         if not self._connection.has_option("pipelining") or self._connection.get_option("pipelining"):
             return True
         # The task's own variables always have ansible_pipelining, set or not.
-        own = self._task_vars["hostvars"].raw_get(self._action._task.delegate_to or self._task_vars["inventory_hostname"])
+        own = self._task_vars["hostvars"].raw_get(
+            self._action._task.delegate_to or self._task_vars["inventory_hostname"]
+        )
         if isinstance(own, dict) and ("ansible_pipelining" in own or "ansible_ssh_pipelining" in own):
             return False
         return bool(self._connection.get_option_and_origin("pipelining")[1] == "default")
@@ -134,7 +136,7 @@ def _untrusted(result: dict[str, Any]) -> dict[str, Any]:
     """Before ansible-core 2.19, text is templated unless it is marked."""
     if tuple(map(int, core_version.split(".")[:2])) >= (2, 19):
         return result
-    from ansible.utils.unsafe_proxy import wrap_var  # noqa: PLC0415
+    from ansible.utils.unsafe_proxy import wrap_var
 
     marked: dict[str, Any] = wrap_var(result)
     return marked

@@ -6,6 +6,7 @@ import pytest
 
 from kubespray.story import (
     CLIENTS,
+    KEEP_ETCDCTL,
     LATER_PLAY,
     MEMBERS,
     changed_by_us,
@@ -57,10 +58,10 @@ def healthy(lab):
     return all(installed_etcd(lab, MEMBERS, service).healthy() for service in ("etcd", "etcd-events"))
 
 
-def predict(kubespray, playbook, **options):
+def predict(kubespray, playbook, *args, **options):
     """Run in check mode, and see that nothing is written."""
     before = disk_state(kubespray.lab)
-    run = kubespray.run(playbook, "--diff", check=True, **options)
+    run = kubespray.run(playbook, *args, "--diff", check=True, **options)
     assert not differences(before, disk_state(kubespray.lab))
     return run
 
@@ -145,9 +146,9 @@ def test_first_member_gets_the_ca_key_back(lab, kubespray):
     key = lab["e1"].cert_dir / "ca-key.pem"
     key.unlink()
     before = cluster_state(lab)
-    assert changed_by_us(predict(kubespray, "cluster.yml")) == {"e1"}
+    assert changed_by_us(predict(kubespray, "cluster.yml", KEEP_ETCDCTL)) == {"e1"}
 
-    run = kubespray.run("cluster.yml", "-vvvv", "--diff")
+    run = kubespray.run("cluster.yml", KEEP_ETCDCTL, "-vvvv", "--diff")
     assert changed_by_us(run) == {"e1"}
     assert differences(before, cluster_state(lab)) == {"e1/ca-key.pem"}
     assert key.read_text() == (lab["e2"].cert_dir / "ca-key.pem").read_text()
@@ -158,11 +159,11 @@ def test_an_added_ca_is_rolled_in_on_the_drifted_members(lab, kubespray, tmp_pat
     append_ca([lab["e1"], lab["e3"]], make_certs(tmp_path, "node-guest"))
     guest = tmp_path / "node-guest.pem", tmp_path / "node-guest-key.pem"
     before = cluster_state(lab)
-    assert changed_by_us(predict(kubespray, "cluster.yml")) == {"e1", "e3"}
+    assert changed_by_us(predict(kubespray, "cluster.yml", KEEP_ETCDCTL)) == {"e1", "e3"}
 
     etcd, events = (installed_etcd(lab, MEMBERS, service) for service in ("etcd", "etcd-events"))
     with etcd.writer() as writes, events.writer() as event_writes:
-        kubespray.run("cluster.yml")
+        kubespray.run("cluster.yml", KEEP_ETCDCTL)
     assert writes.safe
     assert event_writes.safe
     assert differences(before, cluster_state(lab)) == {"e1/pids", "e3/pids"}
@@ -185,7 +186,7 @@ def test_none_stands_aside_and_the_secrets_tag_repairs(lab, kubespray):
     (lab["w1"].cert_dir / "node-w1-key.pem").unlink()
     before = cluster_state(lab)
     write_inventory(kubespray, cert_management="none")
-    run = kubespray.run("cluster.yml")
+    run = kubespray.run("cluster.yml", KEEP_ETCDCTL)
     assert not [task.name for task in our_tasks(run) if task.status == "changed"]
     assert not differences(before, cluster_state(lab))
 
@@ -202,7 +203,7 @@ def test_a_forced_refresh_gives_new_keys_under_the_same_ca(lab, kubespray):
     pairs += [f"{host}/node-{host}" for host in clients]
     before, old_serial = cluster_state(lab), serial(lab["cp"].cert_dir / "node-cp.pem")
 
-    kubespray.run("cluster.yml", LATER_PLAY, extra_vars={"expect_changed": clients})
+    kubespray.run("cluster.yml", LATER_PLAY, KEEP_ETCDCTL, extra_vars={"expect_changed": clients})
     after = cluster_state(lab)
     assert [pair for pair in pairs if before[f"{pair}-key.pem"].digest == after[f"{pair}-key.pem"].digest] == []
     assert serial(lab["cp"].cert_dir / "node-cp.pem") != old_serial

@@ -4,6 +4,7 @@ import pytest
 
 from kubespray.story import (
     CLIENTS,
+    KEEP_ETCDCTL,
     LATER_PLAY,
     MEMBERS,
     changed_by_us,
@@ -58,7 +59,7 @@ def intact(lab, members=MEMBERS):
 
 def test_check_mode_predicts_the_adoption(lab, kubespray):
     before = disk_state(lab)
-    assert not changed_by_us(kubespray.run("cluster.yml", "--diff", check=True))
+    assert not changed_by_us(kubespray.run("cluster.yml", KEEP_ETCDCTL, "--diff", check=True))
     assert not differences(before, disk_state(lab))
 
 
@@ -103,7 +104,7 @@ def test_an_added_member_joins_and_no_client_changes(lab, joining):
 def test_a_run_after_remove_node_changes_no_certificate(lab, kubespray, removal):
     assert len(installed_etcd(lab, MEMBERS).etcdctl("member", "list").stdout.splitlines()) == len(MEMBERS)
     before = cert_states(lab)
-    assert not changed_by_us(kubespray.run("cluster.yml"))
+    assert not changed_by_us(kubespray.run("cluster.yml", KEEP_ETCDCTL))
     assert not differences(before, cert_states(lab))
     assert intact(lab)
 

@@ -3,7 +3,7 @@
   ansible.builtin.import_role:
     name: adduser
   vars:
-    user: "{{ addusers.etcd }}"
+    user: "{{ addusers.etcd }}" # noqa: var-naming[no-role-prefix]
   when: not (ansible_os_family in etcd_systems_without_useradd or is_fedora_coreos | default(false))
 
 - name: Run clustercerts
