@@ -119,7 +119,7 @@ def test_kube_apiserver_becomes_ready_on_our_certificate(lab, kubespray):
         --etcd-cafile={ssl}/ca.pem --etcd-certfile={ssl}/node-cp.pem --etcd-keyfile={ssl}/node-cp-key.pem
         --service-account-key-file=/root/sa.key --service-account-signing-key-file=/root/sa.key
         --service-account-issuer=test --service-cluster-ip-range=10.233.0.0/18 --token-auth-file=/root/tokens.csv"""
-    kubectl = ["/opt/kubectl", "--server=https://127.0.0.1:6443", "--token=test-token"]
+    kubectl = ["/opt/kubectl", f"--server=https://{cp.ip}:6443", "--token=test-token"]
     kubectl += ["--certificate-authority=/root/serving/apiserver.crt"]
     cp.run(*server.split())
     try:
