@@ -36,14 +36,28 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 			toYAML(t, doc), module.Examples, toYAML(t, returns)))
 		expectLink(t, "plugins/action/"+module.Name+".py", "clustercerts.py")
 		if field, ok := module.Args.FieldByName("Inventory"); ok {
-			for _, variable := range ansible.Options(field.Type) {
-				surveyed[module.Name] = append(surveyed[module.Name], ansible.OptionName(variable))
-			}
+			surveyed[module.Name] = variableNames(field.Type)
 		}
 	}
 	encoded, err := json.MarshalIndent(surveyed, "", "  ")
 	require.NoError(t, err)
 	expectFile(t, "plugins/plugin_utils/surveyed_variables.json", string(encoded)+"\n")
+}
+
+func variableNames(inventory reflect.Type) []string {
+	parts := []reflect.Type{inventory}
+	if joined, ok := reflect.Zero(inventory).Interface().(interface{ Parts() []reflect.Type }); ok {
+		parts = joined.Parts()
+	}
+	var names []string
+	for _, part := range parts {
+		for _, variable := range ansible.Options(part) {
+			if name := ansible.OptionName(variable); !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 func documentation(t *testing.T, module ansible.Module) map[string]any {

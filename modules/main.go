@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/modules/certaudit"
+	"clustercerts/modules/certreport"
 	"clustercerts/modules/etcdcert"
 	"clustercerts/modules/etcdplan"
 	"clustercerts/modules/etcdrestart"
@@ -38,9 +40,12 @@ var modules = []ansible.Module{
 	kubesign.Module,
 	kubecert.Module,
 	kuberestart.Module,
+	certaudit.Module,
+	certreport.Module,
 }
 
 const usage = `Usage:
+  clustercerts audit       check this node's certificates; see audit --help
   clustercerts modules     list the Ansible modules in this binary
   clustercerts ARGS_FILE   run a module, as Ansible does; - reads standard input
   clustercerts --version
@@ -49,6 +54,9 @@ const usage = `Usage:
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
+	if len(args) > 0 && args[0] == "audit" {
+		return runAudit(args[1:], os.Stdout, os.Stderr)
+	}
 	if len(args) != 1 {
 		fmt.Fprint(os.Stderr, usage)
 		return 2

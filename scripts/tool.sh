@@ -8,6 +8,7 @@
 #   writer                        test/writer, built
 #   kubernetes                    kubeadm, kubelet, kubectl and the control plane
 #   kubeadm/1.30                  an older kubeadm, for the files that it makes
+#   promtool                      Prometheus' checker, for the audit's metrics and rules
 #   host-image                    the root file system of the test hosts (needs root)
 #
 # A tool is built in a directory named after its pins, under a lock, and .tools/NAME
@@ -73,15 +74,18 @@ build_etcd() {
 
 build_writer() { CGO_ENABLED=0 go build -C "$root/test/writer" -trimpath -ldflags '-s -w' -o "$dir/writer"; }
 
-# Installing these packages would start an etcd service on this machine.
-unpack_etcd() {
-  have apt-get || die "it comes from Debian 12's packages, and apt-get is not installed" "test the other versions"
+# Installing these packages would start a service on this machine.
+unpack() {
+  have apt-get || die "it comes from Debian 12's packages, and apt-get is not installed" "run the tests that need it on Debian 12"
   mkdir -p "$dir/deb"
-  (cd "$dir/deb" && apt-get download -qq "$@") || die "apt has no etcd 3.4" "use Debian 12, after apt-get update"
+  (cd "$dir/deb" && apt-get download -qq "$@") || die "apt has no $*" "use Debian 12, after apt-get update"
   for deb in "$dir"/deb/*.deb; do dpkg-deb --extract "$deb" "$dir/deb"; done
-  mv "$dir"/deb/usr/bin/{etcd,etcdctl} "$dir"
+  for program in "${programs[@]}"; do mv "$dir/deb/usr/bin/$program" "$dir"; done
   rm -r "$dir/deb"
 }
+
+unpack_etcd() { programs=(etcd etcdctl); unpack "$@"; }
+unpack_promtool() { programs=(promtool); unpack "$@"; }
 
 build_image() {
   ((EUID == 0)) || die "building it needs root" "run as root"
@@ -106,6 +110,7 @@ case $name in
   writer) recipe="build_writer $(cat "$root"/test/writer/{go.mod,*.go} | sha256sum)" ;;
   kubernetes) recipe="fetch_kubernetes kubernetes-client==1.34.3 kubernetes-node==1.34.3 kubernetes-server==1.34.3" ;;
   kubeadm/1.30) recipe="fetch_kubernetes kubernetes-node==1.30.3" ;;
+  promtool) recipe="unpack_promtool prometheus=2.42.*" ;;
   host-image) recipe="build_image bookworm ca-certificates containerd dbus iproute2 openssh-server openssl procps
     python3 python3-apt runc sudo systemd systemd-sysv" ;;
   *) die "no such tool" "the names are at the top of scripts/tool.sh" ;;

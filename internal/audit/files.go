@@ -1,0 +1,255 @@
+package audit
+
+import (
+	"crypto/x509"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// The kinds of file that have rules of their own.
+const (
+	aliasKind      = "etcd client alias"
+	pluginKind     = "network plugin"
+	selfSignedKind = "kubelet self-signed"
+	rotatingKind   = "kubelet serving"
+	rootConfigKind = "root's kubeconfig"
+)
+
+// about is a file's Kind, Purpose and Users.
+type about struct{ kind, purpose, users string }
+
+var etcdLeaves = map[policy.Kind]about{
+	policy.MemberCert: {"etcd member", "Proves this member to its clients and to the other members", "etcd and etcd-events"},
+	policy.AdminCert:  {"etcd admin", "Lets etcdctl into etcd", "etcdctl, and Kubespray's health checks and backups"},
+	policy.NodeCert:   {"etcd client", "Lets this host into etcd", "kube-apiserver, and a network plugin that uses etcd"},
+}
+
+// source is what the metrics and the checks need beyond the JSON.
+type source struct {
+	cert *x509.Certificate
+	// user is the kubeconfig's name for the login.
+	user string
+}
+
+func (h *hostAudit) listFiles() {
+	observed := h.survey.Observed
+	entries := map[string]policy.CertFile{}
+	for _, entry := range observed.Entries {
+		entries[entry.Path] = entry
+	}
+	if observed.Etcd != nil {
+		h.listEtcd(*observed.Etcd, entries)
+	}
+	if observed.Kube != nil {
+		h.listKube(*observed.Kube)
+	}
+	h.listOthers(entries)
+}
+
+func (h *hostAudit) listEtcd(report policy.EtcdReport, entries map[string]policy.CertFile) {
+	dir := report.Dir
+	h.list(dir.CA, about{"etcd CA", "Signs the certificates of etcd and of its clients", "etcd, kube-apiserver, etcdctl and a network plugin that uses etcd"})
+	h.list(dir.Next, about{"etcd next CA", "The CA that a rotation is moving to", "rotate_etcd_ca.yml"})
+	h.list(policy.Pair{Cert: dir.Retiring}, about{"etcd retiring CA", "The CA that a rotation is leaving", "rotate_etcd_ca.yml"})
+	for _, kind := range policy.Kinds {
+		// A member may keep a node pair that it has no use for, and which no run would renew.
+		if file := h.list(dir.Leaves[kind], etcdLeaves[kind]); kind == policy.NodeCert && !h.survey.Etcd.NeedsNodeCert() {
+			file.InUse, file.Users = false, "nothing"
+		}
+	}
+	for _, host := range slices.Sorted(maps.Keys(dir.Aliases)) {
+		h.list(dir.Aliases[host], about{aliasKind, "Lets this host into etcd where kubeadm's configuration names the files of " + host, policy.APIServer})
+	}
+	// A member may be set up with files from anywhere.
+	for _, process := range report.Processes {
+		for _, port := range process.Ports() {
+			h.list(port.Pair, about{etcdLeaves[policy.MemberCert].kind, etcdLeaves[policy.MemberCert].purpose, process.Service})
+			h.list(policy.Pair{Cert: port.CA}, about{"etcd CA", "Says which clients and members are let in", process.Service})
+		}
+	}
+	for _, link := range dir.PluginLinks {
+		kind := pluginKind
+		if link.Source == policy.CAFile {
+			kind = "etcd CA"
+		}
+		if path.Base(link.Path) != policy.PluginKeyFile {
+			h.list(pairOf(link.Path, entries), about{kind, "A hard link to " + link.Source + " that the plugin's pods can mount", "Calico or Cilium"})
+		}
+	}
+	trusted := h.list(policy.Pair{Cert: dir.TrustStore}, about{"trust store", "Kubespray's copy of etcd's CA among the system's CAs", "any program that trusts the system's CAs"})
+	trusted.InUse = false
+}
+
+func (h *hostAudit) listKube(host policy.KubeHost) {
+	for _, ca := range policy.KubeCAs {
+		purpose, users := ca.Purpose()
+		kind := map[policy.KubeCA]string{policy.ClusterCA: "Kubernetes CA", policy.FrontProxyCA: "front proxy CA", policy.KubeEtcdCA: "kubeadm's etcd CA"}[ca]
+		h.list(host.Authorities[ca], about{kind, purpose, users})
+	}
+	for _, kind := range policy.KubeKinds {
+		if credential, exists := host.Credentials[kind.Name]; exists {
+			h.listCredential(kind, credential)
+		}
+	}
+	h.list(host.Kubelet.Current, about{"kubelet login", "The kubelet's login, which it renews by itself", policy.Kubelet}).InUse = false
+	if serving := host.Kubelet.RotatingServing; serving != nil {
+		h.list(policy.Pair{Cert: *serving}, about{rotatingKind, policy.KubeKindNamed(policy.KubeletCert).Purpose, policy.Kubelet})
+	}
+	if root := host.RootConfig; root != nil {
+		file := h.list(policy.Pair{Cert: policy.CertFile{File: root.File}}, about{rootConfigKind, "Root's copy of the administrator's login", "kubectl"})
+		for _, context := range root.Contexts {
+			// Other clusters' logins are not this audit's business.
+			if context.Client.Issuer(host.Authorities[policy.ClusterCA].Cert.Certs) != nil {
+				file.Certificates = append(file.Certificates, h.describe(context.Client, "user", context.User)...)
+			}
+		}
+	}
+	for _, copied := range host.PluginCopies {
+		h.list(copied, about{pluginKind, "A hard link to " + policy.EtcdClientCert + ".crt that the plugin's pods can mount", "Calico or Cilium"})
+	}
+}
+
+func (h *hostAudit) listCredential(kind policy.KubeKind, credential policy.KubeCredential) {
+	is := about{kind.Name, kind.Purpose, kind.Users}
+	switch leaf := credential.Leaf(); {
+	case kind.Name == policy.KubeletConf:
+		is.kind = "kubelet login"
+	case kind.Name == policy.KubeletCert && leaf != nil && strings.Contains(leaf.Issuer.CommonName, policy.ThrowawayMark):
+		is.kind, credential.Cert.Certs = selfSignedKind, pki.Certs{leaf}
+	case kind.Name == policy.KubeletCert:
+		is.kind = "kubelet server"
+	}
+	config := credential.Config
+	if config == nil || config.Refers {
+		h.list(credential.Pair, is)
+	}
+	if config == nil {
+		return
+	}
+	var own pki.Certs
+	if config.Refers {
+		is.kind, is.purpose = "kubeconfig", "Names the API server, its CA, and the login in "+path.Base(credential.Cert.Path)
+	} else {
+		own = credential.Cert.Certs
+	}
+	file := h.list(policy.Pair{Cert: policy.CertFile{File: config.File}}, is)
+	file.Certificates = append(h.describe(own, "user", config.User), h.describe(config.CA, "cluster", "")...)
+}
+
+// listOthers names what is left in the directories. A key is listed with its certificate.
+func (h *hostAudit) listOthers(entries map[string]policy.CertFile) {
+	paths := slices.Sorted(maps.Keys(entries))
+	keys := map[string]bool{}
+	for _, at := range paths {
+		keys[keyOf(at)] = true
+	}
+	for _, at := range paths {
+		if !keys[at] {
+			is, inUse := h.other(at)
+			h.list(pairOf(at, entries), is).InUse = inUse
+		}
+	}
+}
+
+func (h *hostAudit) other(at string) (is about, inUse bool) {
+	name := path.Base(at)
+	for _, kind := range policy.Kinds {
+		if host, isLeaf := hostIn(strings.Replace(name, "-key.pem", ".pem", 1), kind); isLeaf && path.Dir(at) == path.Clean(h.survey.Etcd.CertDir) {
+			return about{"copy", "Kubespray's copy of the " + etcdLeaves[kind].kind + " pair of " + host, "nothing"}, false
+		}
+	}
+	switch {
+	case name == "sa.pub" || name == "sa.key":
+		return about{"service accounts", "Signs and verifies service account tokens; it has no end", "kube-apiserver and kube-controller-manager"}, true
+	case name == "secrets_encryption.yaml":
+		return about{"encryption", "The keys that encrypt Secrets in etcd; they have no end", policy.APIServer}, true
+	case name == "ca_cert.crt":
+		return about{"copy", "The CA for a network plugin's pods", "Calico or Cilium"}, false
+	case strings.HasSuffix(name, ".old"):
+		return about{"backup", "Kubespray's backup from an earlier run", "nothing"}, false
+	case strings.HasPrefix(name, "kubelet-client-") || strings.HasPrefix(name, "kubelet-server-"):
+		return about{"backup", "An earlier certificate of the kubelet, with its key", "nothing"}, false
+	default:
+		return about{"unknown", "Not a file that Kubespray or kubeadm is known to use here", "unknown"}, false
+	}
+}
+
+// keyOf is where the key of a certificate's file would be, or "".
+func keyOf(at string) string {
+	stem, backup := strings.CutSuffix(at, ".old")
+	extension := path.Ext(stem)
+	key := strings.TrimSuffix(stem, extension)
+	switch {
+	case path.Base(at) == policy.PluginCertFile:
+		return path.Join(path.Dir(at), policy.PluginKeyFile)
+	case extension == ".pem" && !strings.HasSuffix(key, "key"):
+		key += "-key.pem"
+	case extension == ".crt" || extension == ".pub":
+		key += ".key"
+	default:
+		return ""
+	}
+	if backup {
+		key += ".old"
+	}
+	return key
+}
+
+func pairOf(at string, entries map[string]policy.CertFile) policy.Pair {
+	return policy.Pair{Cert: entries[at], Key: policy.KeyFile{File: entries[keyOf(at)].File}}
+}
+
+// list adds a file, unless it is absent or listed. What it returns may be changed until the next call.
+func (h *hostAudit) list(pair policy.Pair, is about) *File {
+	cert := pair.Cert
+	if _, listed := h.listed[plain(cert.Path)]; listed || !cert.Exists {
+		return &File{}
+	}
+	file := File{
+		Path: plain(cert.Path), Link: plain(cert.Link), Kind: is.kind, Purpose: plain(is.purpose), Users: plain(is.users),
+		InUse: true, Certificates: h.describe(cert.Certs, "", ""),
+	}
+	if pair.Key.Exists && pair.Key.Path != cert.Path {
+		file.Key = plain(pair.Key.Path)
+		h.listed[file.Key] = len(h.Files)
+	}
+	// The kubelet's dated file is its current one, under another name.
+	if strings.HasSuffix(cert.Path, "-current.pem") && cert.Link != "" {
+		h.listed[plain(path.Join(path.Dir(cert.Path), path.Base(cert.Link)))] = len(h.Files)
+	}
+	h.listed[file.Path], h.Files = len(h.Files), append(h.Files, file)
+	return &h.Files[len(h.Files)-1]
+}
+
+// file is the listed file with this path or key, or a blank one.
+func (h *hostAudit) file(at string) File {
+	if index, listed := h.listed[plain(at)]; listed {
+		return h.Files[index]
+	}
+	return File{}
+}
+
+func (h *hostAudit) describe(certs pki.Certs, embedded, user string) []Certificate {
+	const day = 24 * 60 * 60
+	described := []Certificate{}
+	for _, cert := range certs {
+		// In seconds, because a Duration cannot span the dates that certificates carry.
+		left := cert.NotAfter.Unix() - h.now.Unix()
+		if left < 0 {
+			left -= day - 1
+		}
+		described = append(described, Certificate{
+			Embedded: embedded, Subject: plain(cert.Subject.String()), Issuer: plain(cert.Issuer.String()),
+			Serial: plain(pki.Serial(cert)), Fingerprint: pki.Fingerprint(cert), Names: append([]string{}, pki.NamesOf(cert)...),
+			KeyType: pki.KeyType(cert.PublicKey), Signature: cert.SignatureAlgorithm.String(),
+			NotBefore: timestamp(cert.NotBefore), NotAfter: timestamp(cert.NotAfter), DaysLeft: left / day,
+			source: source{cert: cert, user: user},
+		})
+	}
+	return described
+}

@@ -1,0 +1,74 @@
+package audit
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcddir"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/policy"
+)
+
+// Observation is all that one host says about itself. It holds no private key.
+type Observation struct {
+	Clock time.Time
+	// Etcd and Kube are nil where they do not apply or could not be seen.
+	Etcd *policy.EtcdReport `json:",omitempty"`
+	Kube *policy.KubeHost   `json:",omitempty"`
+	// Problems say what could not be seen.
+	Problems []string `json:",omitempty"`
+	// Entries is every file in the certificate directories, whether policy knows it or not.
+	Entries []policy.CertFile `json:",omitempty"`
+}
+
+// Gather observes this host, and changes nothing. A half that fails leaves the other.
+func Gather(ctx context.Context, s Settings) Observation {
+	var o Observation
+	dirs := []string{s.Etcd.CalicoCertDir, s.Etcd.CiliumCertDir}
+	if s.Etcd.Managed() {
+		dirs = append(dirs, s.Etcd.CertDir)
+		if report, err := etcddir.Survey(ctx, s.Etcd); err != nil {
+			o.Problems = append(o.Problems, "etcd's certificates could not be inspected: "+err.Error())
+		} else {
+			o.Etcd = &report
+		}
+	}
+	paths := s.Kube.Paths()
+	_, running := kube.Component{Name: policy.Kubelet, Paths: paths}.Find()
+	switch _, absent := os.Stat(paths.ConfigDir); {
+	case !s.Kube.InCluster():
+	case os.IsNotExist(absent) && !running:
+		o.Kube = &policy.KubeHost{}
+	default:
+		if host, err := observe.Kube(paths); err != nil {
+			o.Problems = append(o.Problems, "Kubernetes' certificates could not be inspected: "+err.Error())
+		} else {
+			o.Kube = &host
+			dirs = append(dirs, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), filepath.Dir(host.Kubelet.Current.Cert.Path))
+		}
+	}
+	for _, dir := range dirs {
+		o.Entries = append(o.Entries, entries(dir)...)
+	}
+	o.Clock = time.Now()
+	return o
+}
+
+// entries passes over errors: the surveys have read, or failed on, every file that matters.
+func entries(dir string) []policy.CertFile {
+	var all []policy.CertFile
+	names, _ := certstore.List(dir)
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+			file, _ := observe.Cert(path)
+			file.Path, file.Exists, file.Problem = path, true, ""
+			all = append(all, file)
+		}
+	}
+	return all
+}

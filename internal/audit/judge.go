@@ -1,0 +1,187 @@
+package audit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/policy"
+)
+
+// Cluster is everything that a report rests on.
+type Cluster struct {
+	Groups  inventory.Groups
+	Surveys []Survey
+	// Now is the controller's clock.
+	Now time.Time
+	// Playbooks is the command up to a playbook's file name, for the fixes.
+	Playbooks string
+	// Alone is set for one node with no inventory. It can know neither the names that are wanted nor the other members.
+	Alone bool
+}
+
+// judge holds what the members and control planes say about the cluster.
+type judge struct {
+	Cluster
+	now     time.Time
+	etcd    policy.EtcdAudit
+	kube    policy.KubePlan
+	kubeErr error
+}
+
+// Judge makes the report.
+func (c Cluster) Judge() Report {
+	c.Playbooks = cmp.Or(c.Playbooks, "ansible-playbook -b -i INVENTORY playbooks/")
+	j := newJudge(c)
+	report := Report{Version: Version, Time: timestamp(j.now), Verdict: OK, Findings: []Finding{}, Hosts: []Host{}}
+	for _, survey := range c.Surveys {
+		h := j.host(survey)
+		report.Hosts, report.Findings = append(report.Hosts, h.Host), append(report.Findings, h.findings...)
+		if h.Severity != Info {
+			report.Verdict = worse(report.Verdict, h.Severity)
+		}
+	}
+	slices.SortStableFunc(report.Findings, func(a, b Finding) int { return b.Severity.rank() - a.Severity.rank() })
+	return report
+}
+
+func newJudge(c Cluster) *judge {
+	members := policy.EtcdCluster{Groups: c.Groups, Controller: c.Now}
+	var nodes []policy.KubeNode
+	for _, survey := range c.Surveys {
+		node := survey.kubeNode()
+		if survey.Etcd.IsMember() {
+			members.Hosts = append(members.Hosts, survey.etcdHost())
+		}
+		if !survey.Kube.IsControlPlane() {
+			node.Observed = nil
+		}
+		nodes = append(nodes, node)
+	}
+	j := &judge{Cluster: c, now: members.Now(), etcd: members.Audit()}
+	j.kube, j.kubeErr = policy.PlanKube(nodes, j.now)
+	return j
+}
+
+func (s Survey) etcdHost() policy.EtcdHost {
+	host := policy.EtcdHost{Name: s.Name, Vars: s.Etcd, InPlay: true}
+	if s.Observed != nil {
+		host.Report, host.Skew = s.Observed.Etcd, s.Observed.Clock.Sub(s.Received)
+	}
+	return host
+}
+
+func (s Survey) kubeNode() policy.KubeNode {
+	node := policy.KubeNode{Variables: s.Kube}
+	if s.Observed != nil {
+		node.Observed = s.Observed.Kube
+	}
+	return node
+}
+
+// hostAudit builds one host's part of the report.
+type hostAudit struct {
+	*judge
+	Host
+	survey   Survey
+	findings []Finding
+	// listed has each file that is in the report, by its path and by its key's.
+	listed map[string]int
+}
+
+func (j *judge) newHost(survey Survey) *hostAudit {
+	return &hostAudit{
+		judge: j, survey: survey, listed: map[string]int{},
+		Host: Host{Name: plain(survey.Name), Roles: survey.roles(), Inspected: true, Severity: OK, Processes: []Process{}, Files: []File{}},
+	}
+}
+
+func (j *judge) host(survey Survey) (h *hostAudit) {
+	// Policy trusts the shape of an observation. One that no survey would produce costs only its own host.
+	defer func() {
+		if cause := recover(); cause != nil {
+			h = j.newHost(survey)
+			h.notInspected(NotInspected, fmt.Sprintf("its report makes no sense: %v", cause))
+		}
+	}()
+	h = j.newHost(survey)
+	observed := survey.Observed
+	if observed == nil {
+		h.notInspected(policy.HostAbsent, "it was not audited: "+survey.Problem)
+		return h
+	}
+	for _, problem := range observed.Problems {
+		h.notInspected(NotInspected, problem)
+	}
+	h.listFiles()
+	if observed.Etcd != nil {
+		h.checkEtcd()
+	}
+	if observed.Kube != nil {
+		h.checkKube()
+	}
+	if len(observed.Problems) == 0 && (observed.Etcd == nil && survey.Etcd.Managed() || observed.Kube == nil && survey.Kube.InCluster()) {
+		h.notInspected(NotInspected, "its report is incomplete")
+	}
+	h.checkCertificates()
+	for _, skewed := range j.etcd.CheckClock(survey.etcdHost()) {
+		skewed.Path, skewed.Message = "", strings.TrimPrefix(skewed.Path, survey.Name+" ")+" "+skewed.Message
+		h.add(Warning, skewed, remedy{h.playbook("audit.yml"), "set the host's clock, then audit again"})
+	}
+	return h
+}
+
+func (h *hostAudit) notInspected(code policy.Code, problem string) {
+	message, hint, _ := strings.Cut(problem, "\nhint: ")
+	if h.Alone {
+		hint = strings.Replace(hint, "with --become", "as root", 1)
+	}
+	h.Inspected = false
+	h.add(Critical, policy.Finding{Code: code, Message: message},
+		remedy{h.playbook("audit.yml"), cmp.Or(hint, "repair the host or take it out of the inventory, then audit again")})
+}
+
+func (h *hostAudit) badInventory(err error) {
+	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
+		err = errors.New(refusal.Message)
+	}
+	h.notInspected(policy.BadInventory, err.Error()+"\nhint: correct the variable, then audit again")
+}
+
+func (h *hostAudit) add(severity Severity, f policy.Finding, r remedy) {
+	const maxFindings = 200
+	if h.Alone && (f.Code == policy.MissingNames || f.Code == policy.CAUntrusted) || len(h.findings) >= maxFindings && severity.rank() <= h.Severity.rank() {
+		return
+	}
+	finding := Finding{
+		Severity: severity, Code: f.Code, Host: h.Name, Path: plain(f.Path), Message: sentence(f.Message), Fix: plain(r.fix), Hint: sentence(r.hint),
+	}
+	if !slices.Contains(h.findings, finding) {
+		h.findings, h.Severity = append(h.findings, finding), worse(h.Severity, severity)
+	}
+}
+
+func (h *hostAudit) has(path string, codes ...policy.Code) bool {
+	return slices.ContainsFunc(h.findings, func(f Finding) bool { return f.Path == path && slices.Contains(codes, f.Code) })
+}
+
+func (h *hostAudit) process(name string, running bool, drift, doubts []policy.Finding) {
+	state := Current
+	switch {
+	case !running:
+		state = Stopped
+	case len(drift) > 0:
+		state = Drifted
+	case len(doubts) > 0:
+		state = Unknown
+	}
+	if !slices.ContainsFunc(h.Processes, func(p Process) bool { return p.Name == plain(name) }) {
+		h.Processes = append(h.Processes, Process{Name: plain(name), State: state})
+	}
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

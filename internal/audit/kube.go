@@ -1,0 +1,109 @@
+package audit
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/policy"
+)
+
+func (h *hostAudit) checkKube() {
+	node := h.survey.kubeNode()
+	verdict, planned := h.kube.Hosts[node.Name()]
+	err := h.kubeErr
+	if !node.Variables.IsControlPlane() {
+		verdict, err = h.kube.CheckWorker(node, h.now)
+	}
+	if err != nil && !planned {
+		h.badInventory(err)
+		return
+	}
+	findings := slices.Concat(verdict.Warnings, verdict.Notes, h.kubeCAFindings(node))
+	for _, change := range verdict.Changes {
+		findings = append(findings, slices.DeleteFunc(slices.Clone(change.Reasons), node.Observed.Predicts)...)
+	}
+	for _, name := range policy.KubeComponents {
+		process, present := node.Observed.Components[name]
+		if !present {
+			continue
+		}
+		var stale, doubts []policy.Finding
+		if process.PID != 0 {
+			stale, doubts = node.Observed.CheckComponent(name)
+		}
+		h.process(name, process.PID != 0, stale, doubts)
+		findings = append(findings, stale...)
+	}
+	for _, finding := range findings {
+		switch finding.Code {
+		case policy.ExternalEtcd:
+			continue
+		case policy.NotRunning:
+			finding.Path, finding.Message = "", finding.Path+" is not running, so only its files were checked"
+		case policy.NotJoined:
+			finding.Path = ""
+		}
+		h.add(h.severity(finding), finding, h.kubeRemedy(finding.Code))
+	}
+	for _, finding := range verdict.Blocked {
+		h.add(h.severity(finding), finding, h.kubeRemedy(policy.ExternalCA))
+	}
+	h.checkSigningKeys(node)
+}
+
+// checkSigningKeys covers the keys that no playbook touches. Paths in a command come from the inventory, never from a report.
+func (h *hostAudit) checkSigningKeys(node policy.KubeNode) {
+	dir := node.Variables.Paths().CertDir
+	keys := []string{path.Join(dir, "sa.key")}
+	for _, name := range policy.KubeCAs {
+		pair, key := node.Observed.Authorities[name], path.Join(dir, string(name)+".key")
+		switch keys = append(keys, key); {
+		case !pair.Key.Exists:
+		case !node.Variables.IsControlPlane():
+			h.strayCAKey(key, "a control plane")
+		case !slices.ContainsFunc(pair.Cert.Certs, pair.Key.ID.Fits):
+			h.add(Critical, policy.Finding{Code: policy.KeyMismatch, Path: pair.Cert.Path, Message: "it is not for the key in " + key},
+				remedy{h.playbook("audit.yml"), "restore the pair from another control plane or a backup, then audit again"})
+		}
+	}
+	for _, entry := range h.survey.Observed.Entries {
+		if unsafe := policy.CheckMode(entry.File, true); unsafe != nil && slices.Contains(keys, entry.Path) {
+			h.add(Warning, unsafe[0], remedy{"chmod 600 " + shellWord(entry.Path), "on that host"})
+		}
+	}
+}
+
+// kubeCAFindings are the plan's, for each control plane that has the file. A disagreement goes to those that differ.
+func (h *hostAudit) kubeCAFindings(node policy.KubeNode) []policy.Finding {
+	var findings []policy.Finding
+	for name, pair := range node.Observed.Authorities {
+		for _, finding := range slices.Concat(h.kube.Findings, h.kube.Notes) {
+			agrees := finding.Code == policy.CADisagreed && pair.Cert.Certs.HasCA(h.kube.Authorities[name].Cert)
+			if node.Variables.IsControlPlane() && finding.Path == pair.Cert.Path && !agrees {
+				findings = append(findings, finding)
+			}
+		}
+	}
+	slices.SortStableFunc(findings, func(a, b policy.Finding) int { return strings.Compare(a.Path, b.Path) })
+	return findings
+}
+
+func (h *hostAudit) kubeRemedy(code policy.Code) remedy {
+	fix := remedy{fix: h.playbook("kube_certs.yml")}
+	switch code {
+	case policy.CAExpired, policy.CAExpiring:
+		fix.hint = "a Kubernetes CA has to be renewed by hand first, on every host"
+	case policy.CADisagreed, policy.CADiffers:
+		fix.hint = "first copy the CA that the running cluster trusts to this host"
+	case policy.ExternalCA, policy.NotOurs:
+		fix.hint = "its issuer renews it; this then restarts its users"
+	case policy.ForeignCertificate:
+		fix.hint = "first do what the message says"
+	case policy.NotJoined:
+		fix = remedy{h.playbook("audit.yml"), "join the host with Kubespray or take it out of the inventory, then audit again"}
+	case policy.NotRunning:
+		fix.hint = "this brings it back if a certificate stopped it; otherwise see its log"
+	}
+	return fix
+}

@@ -1,0 +1,44 @@
+package audit
+
+import (
+	"reflect"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/inventory"
+)
+
+// Variables are a host's inventory variables for both halves of the audit.
+type Variables map[string]any
+
+// Parts are the structs that Variables fills. The action plugin reads the options of each.
+func (Variables) Parts() []reflect.Type {
+	return []reflect.Type{reflect.TypeFor[inventory.Etcd](), reflect.TypeFor[inventory.Kube]()}
+}
+
+// Settings are Variables, checked.
+type Settings struct {
+	Etcd inventory.Etcd
+	Kube inventory.Kube
+	// ByHand is set where the operator provides etcd's certificates. They are audited all the same.
+	ByHand bool
+}
+
+// Settings drops the variables that ask for a change: a forced renewal is no fault.
+func (v Variables) Settings() (Settings, error) {
+	var s Settings
+	if err := v.decode(&s.Etcd); err != nil {
+		return s, err
+	}
+	err := v.decode(&s.Kube)
+	s.ByHand, s.Etcd.CertManagement = s.Etcd.CertManagement == "none", "script"
+	s.Etcd.Force, s.Kube.Force = false, false
+	return s, err
+}
+
+func (v Variables) decode(target any) error {
+	own := map[string]any{}
+	for _, option := range ansible.Options(reflect.TypeOf(target).Elem()) {
+		own[ansible.OptionName(option)] = v[ansible.OptionName(option)]
+	}
+	return ansible.Decode(own, target)
+}

@@ -1,0 +1,129 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"path"
+	"slices"
+)
+
+// EtcdAudit judges one host at a time by the rules of an ordinary run, and goes on where a run would refuse.
+type EtcdAudit struct {
+	w         wanter
+	authority Authority
+	// Refusal is why an ordinary run would change nothing, or nil.
+	Refusal *Refusal
+}
+
+// Audit learns the cluster's CA from the members. No other host has a say, so none can spoil the verdict on the rest.
+func (c EtcdCluster) Audit() EtcdAudit {
+	c.Hosts = c.where(func(h EtcdHost) bool { return h.Vars.IsMember() })
+	var a EtcdAudit
+	var refusal, badNames error
+	if len(c.Members()) > 0 {
+		a.authority = c.bestCA(EtcdGoal{})
+		if _, refusal = c.FindCA(); refusal == nil && a.authority.Signer != nil {
+			refusal = c.checkUsable(a.authority.Signer)
+		}
+	}
+	a.w, badNames = c.wanter(a.authority)
+	a.Refusal, _ = errors.AsType[*Refusal](cmp.Or(refusal, badNames))
+	return a
+}
+
+// CA is the cluster's CA, or the likeliest where the members disagree. It is nil when they know none.
+func (a EtcdAudit) CA() *x509.Certificate { return a.authority.Signer }
+
+// Rotating reports whether a rotation is under way.
+func (a EtcdAudit) Rotating() bool { return a.authority.Next != nil }
+
+// Check returns what is wrong with the files of a host that answered. Without a CA from the members, its own ca.pem stands in.
+func (a EtcdAudit) Check(host EtcdHost) ([]Finding, error) {
+	if len(host.kinds()) == 0 {
+		return nil, nil
+	}
+	dir, ca := host.Report.Dir, a.authority.Signer
+	host.Vars.Prune = false
+	var findings []Finding
+	want, err := a.w.withLeaves(host, host.bundle(), false)
+	switch {
+	case ca != nil:
+		want, err = a.w.ordinary(host, a.authority, false)
+		findings = a.checkCA(host)
+	case !dir.CA.Cert.Exists:
+		findings = because(Missing, dir.CA.Cert.Path, "it does not exist")
+	case dir.CA.Cert.Problem != "":
+		findings = because(Unreadable, dir.CA.Cert.Path, "%s", dir.CA.Cert.Problem)
+	}
+	if err != nil {
+		return findings, err
+	}
+	for _, change := range EtcdChanges(want, dir) {
+		// A link that only has to follow a coming change is not stale yet.
+		if change.Action != LinkPlugin || slices.Contains(dir.PluginLinks, PluginLink{Path: change.Name, Source: change.Source}) {
+			findings = append(findings, change.Findings...)
+		}
+	}
+	return slices.Concat(findings, checkAliasesInUse(want, dir, findings), a.checkMember(host)), nil
+}
+
+func (a EtcdAudit) checkCA(host EtcdHost) []Finding {
+	var findings []Finding
+	for _, other := range host.bundle().Unique() {
+		if host.bundle().HasCA(a.authority.Signer) && !a.authority.cas().HasCA(other) {
+			findings = append(findings, found(CAExtra, host.Report.Dir.CA.Cert.Path, "it also trusts the CA %q (%s)", other.Subject.CommonName, shortID(other)))
+		}
+	}
+	if host.Vars.IsMember() {
+		for _, finding := range a.w.CAFindings(a.authority) {
+			if finding.Code != CAExtra && (finding.Code != CAExpiring || a.Refusal == nil || a.Refusal.Code != CAExpired) {
+				finding.Path = path.Join(host.Vars.CertDir, path.Base(finding.Path))
+				findings = append(findings, finding)
+			}
+		}
+	}
+	return findings
+}
+
+// checkMember lays a refusal at the door of the members that cause it, or of all when none stands out.
+func (a EtcdAudit) checkMember(host EtcdHost) []Finding {
+	if a.Refusal == nil || !host.Vars.IsMember() {
+		return nil
+	}
+	ca := a.authority.Signer
+	odd := func(h EtcdHost) bool {
+		switch a.Refusal.Code {
+		case CADisagreed:
+			return ca != nil && !h.bundle().HasCA(ca)
+		case CAUntrusted:
+			return h.rejects(ca)
+		default:
+			return false
+		}
+	}
+	if !odd(host) && slices.ContainsFunc(a.w.Members(), odd) {
+		return nil
+	}
+	return because(a.Refusal.Code, host.Report.Dir.CA.Cert.Path, "%s", a.Refusal.Message)
+}
+
+// checkAliasesInUse says what is wrong behind another control plane's name, where the API server loads that name.
+func checkAliasesInUse(want EtcdWanted, dir EtcdDir, known []Finding) []Finding {
+	var findings []Finding
+	for host, alias := range dir.Aliases {
+		broken := func(f Finding) bool {
+			return f.Code == AliasBroken && (f.Path == alias.Cert.Path || f.Path == alias.Key.Path)
+		}
+		if slices.Contains(want.Referenced, NodeCert.CertName(host)) && slices.ContainsFunc(known, broken) {
+			findings = append(findings, CheckLeaf(want.Leaves[NodeCert], alias, want.Issuers, want.Now)...)
+		}
+	}
+	return findings
+}
+
+// CheckClock is HostFindings for one host.
+func (a EtcdAudit) CheckClock(host EtcdHost) []Finding {
+	alone := EtcdCluster{Hosts: []EtcdHost{{Name: host.Name, Report: &EtcdReport{}, Skew: host.Skew - a.w.skew()}}}
+	return alone.HostFindings()
+}

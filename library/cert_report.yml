@@ -1,0 +1,48 @@
+---
+# Generated from the Go structs by `make generate`.
+DOCUMENTATION:
+  attributes:
+    check_mode:
+      description: Predicts its changes and makes none.
+      support: full
+    diff_mode:
+      description: Describes changed certificates, and never shows a key.
+      support: full
+  author: The clustercerts authors
+  description:
+    - The second step of the cert_audit role. It reads and changes nothing on its host, and returns the reports as text.
+    - It succeeds whatever it finds. A host whose survey is missing or damaged is a finding.
+  module: cert_report
+  options:
+    groups:
+      description: Ansible's groups variable.
+      type: dict
+    playbooks:
+      description: The command up to a playbook's file name, with which the fixes start.
+      type: str
+    surveys:
+      description: The survey from cert_audit, by host. Give those of all members and control planes.
+      required: true
+      type: dict
+  short_description: Judge every host's certificates and render the reports
+EXAMPLES: |
+  - name: Judge
+    clustercerts.kubespray.cert_report:
+      groups: "{{ groups }}"
+      surveys: "{{ dict(ansible_play_hosts_all | zip(ansible_play_hosts_all | map('extract', hostvars, ['looked', 'survey']))) }}"
+    run_once: true
+    register: report
+RETURN:
+  files:
+    description: The content of report.json, report.html and report.prom, by name.
+    returned: always
+    type: dict
+  summary:
+    description: The worst findings, in lines for a terminal.
+    elements: str
+    returned: always
+    type: list
+  verdict:
+    description: ok, warning or critical.
+    returned: always
+    type: str

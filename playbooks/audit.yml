@@ -1,0 +1,10 @@
+---
+- name: Audit every certificate of the cluster
+  # One expression covers the old group names too, with no warning about those that are absent.
+  hosts: etcd:~^(kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
+  gather_facts: false
+  tasks:
+    - name: Look, judge and report
+      ansible.builtin.import_role:
+        name: cert_audit
+        tasks_from: audit.yml

@@ -1,0 +1,2 @@
+---
+cert_audit_output_dir: cert-audit

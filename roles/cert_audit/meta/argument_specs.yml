@@ -1,0 +1,11 @@
+---
+argument_specs:
+  main:
+    short_description: Audit every certificate, write the reports, and fail if anything is critical
+    description:
+      - Run it on the members, the control planes and the workers together. It changes nothing on them.
+      - It reads Kubespray's variables and those of the roles etcd_certs and kube_certs, so it calls due what they would renew.
+    options:
+      cert_audit_output_dir:
+        description: The controller's directory for the three reports. By default, C(cert-audit) in the working directory.
+        type: str
