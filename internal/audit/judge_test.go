@@ -79,7 +79,8 @@ func TestFaults(t *testing.T) {
 		"the control planes disagree": {
 			func(f *fleet) {
 				f.seen["cp2"].Kube.Credentials = map[string]policy.KubeCredential{policy.APIServerCert: f.credential(policy.APIServerCert, "cp2", year)}
-				f.seen["cp2"].Kube.Authorities[policy.ClusterCA].Cert.Certs[0] = f.newCA("kubernetes", year).Cert
+				other := f.newCA("kubernetes", year)
+				f.seen["cp2"].Kube.Authorities[policy.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", other.Cert, other.Key.Public())
 			},
 			[]string{"critical ca_differs cp2:" + apiserver, "critical ca_disagreed cp2:" + kubeDir + "/ca.crt"}, "kube_certs.yml",
 		},

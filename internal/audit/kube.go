@@ -95,7 +95,7 @@ func (h *hostAudit) kubeRemedy(code policy.Code) remedy {
 	case policy.CAExpired, policy.CAExpiring:
 		fix.hint = "a Kubernetes CA has to be renewed by hand first, on every host"
 	case policy.CADisagreed, policy.CADiffers:
-		fix.hint = "first copy the CA that the running cluster trusts to this host"
+		fix.hint = "first copy the CA that the running cluster trusts to each host that lacks it"
 	case policy.ExternalCA, policy.NotOurs:
 		fix.hint = "its issuer renews it; this then restarts its users"
 	case policy.ForeignCertificate:
