@@ -23,6 +23,10 @@ EXAMPLES: |
     clustercerts.kubespray.etcd_survey:
     register: looked
 RETURN:
+  holds_ca_key:
+    description: Whether the key of a CA in ca.pem is here.
+    returned: always
+    type: bool
   report:
     description: What was observed. The action plugin moves it into survey.
     returned: when there is one

@@ -296,19 +296,28 @@ func (p *Port) assumeIssuerTrusted(bundle pki.Certs) {
 	}
 }
 
-// Fulfil shows the planner's directory and the goal as they are once the CA is there.
-func (r CARequest) Fulfil(ca *x509.Certificate, dir *EtcdDir, goal EtcdGoal) EtcdGoal {
+// Fulfil shows the planner's report and the goal as they are once the CA is there.
+func (r CARequest) Fulfil(ca *x509.Certificate, report *EtcdReport, goal EtcdGoal) EtcdGoal {
 	if r.Renew != nil {
 		goal.Renewed = ca
 		return goal
 	}
-	pair := &dir.CA
+	pair := &report.Dir.CA
 	if r.AsNext {
-		pair = &dir.Next
+		pair = &report.Dir.Next
 	}
 	pair.Key.Exists, pair.Key.ID = true, pki.KeyIDOf(ca.PublicKey)
-	if !r.KeyOnly {
-		pair.Cert.Exists, pair.Cert.Problem, pair.Cert.Certs, goal.Replaced = true, "", pki.Certs{ca}, ca
+	if r.KeyOnly {
+		return goal
+	}
+	pair.Cert.Exists, pair.Cert.Problem, pair.Cert.Certs, goal.Replaced = true, "", pki.Certs{ca}, ca
+	pair.Cert.Modified = report.Clock
+	for i := range report.Processes {
+		for _, port := range []*Port{&report.Processes[i].Client, &report.Processes[i].Peer} {
+			if port.CA.Path == pair.Cert.Path {
+				port.CA = pair.Cert
+			}
+		}
 	}
 	return goal
 }

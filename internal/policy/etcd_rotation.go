@@ -274,22 +274,14 @@ func planRenewal(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 	return plan, err
 }
 
-// requestRenewal needs the key on the planner, so it may spend a round on sharing it.
 func (w wanter) requestRenewal(ca *x509.Certificate, goal EtcdGoal) (EtcdPlan, error) {
 	if !pki.SignedBy(ca, ca) {
 		return EtcdPlan{}, Refuse(CANotRenewable, "have its issuer renew it and set etcd_certs_ca_cert, or run rotate_etcd_ca.yml",
 			"the CA is an intermediate, issued by %q", ca.Issuer)
 	}
-	if slices.Contains(hostNames(w.holders(ca)), goal.Planner) {
-		return EtcdPlan{NeedsCA: &CARequest{Renew: ca}}, nil
+	if !slices.Contains(hostNames(w.holders(ca)), goal.Planner) {
+		return EtcdPlan{}, Refuse(CAKeyLost, "restore ca-key.pem there, or run rotate_etcd_ca.yml, which does not need it",
+			"cannot renew the CA: %s does not have its key", goal.Planner)
 	}
-	plan, err := w.round("share", func(h EtcdHost) (EtcdWanted, error) {
-		want := w.base(h)
-		if h.Vars.IsMember() {
-			want.KeyOf = pki.Certs{ca}
-		}
-		return want, nil
-	})
-	plan.Again = true
-	return plan, err
+	return EtcdPlan{NeedsCA: &CARequest{Renew: ca}}, nil
 }

@@ -377,11 +377,11 @@ func TestBackupsAreBounded(t *testing.T) {
 
 func TestWhatIsTooLargeOrNoFileIsRefused(t *testing.T) {
 	for script, message := range map[string]string{
-		"truncate -s 1T member-e1.pem":                         "member-e1.pem exceeds the limit of 1 MiB",
-		"truncate -s 1048577 ca-key.pem":                       "ca-key.pem exceeds the limit of 1 MiB",
+		"truncate -s 1T member-e1.pem":                            "member-e1.pem exceeds the limit of 1 MiB",
+		"truncate -s 1048577 ca-key.pem":                          "ca-key.pem exceeds the limit of 1 MiB",
 		`ca=$(cat ca.pem); yes -- "$ca" | head -c 600000 >ca.pem`: "limit of 500 certificates",
-		"mkfifo member-e1.pem":                                 "not a regular file",
-		"mkdir member-e1-key.pem":                              "not a regular file",
+		"mkfifo member-e1.pem":                                    "not a regular file",
+		"mkdir member-e1-key.pem":                                 "not a regular file",
 	} {
 		h := member(t)
 		h.sh(script)

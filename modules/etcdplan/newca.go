@@ -33,7 +33,7 @@ func planWithNewCA(task *ansible.Task, cluster policy.EtcdCluster, goal policy.E
 	if err != nil {
 		return policy.EtcdPlan{}, err
 	}
-	plan, err := policy.PlanEtcd(cluster, request.Fulfil(ca.Cert, &planner.Report.Dir, goal))
+	plan, err := policy.PlanEtcd(cluster, request.Fulfil(ca.Cert, planner.Report, goal))
 	if err == nil && plan.NeedsCA != nil {
 		err = errors.New("the new CA did not settle the plan\nhint: run again; if that does not help, report a bug")
 	}

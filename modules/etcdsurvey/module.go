@@ -3,6 +3,7 @@ package etcdsurvey
 
 import (
 	"context"
+	"slices"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
@@ -31,7 +32,8 @@ type Args struct {
 
 // Result is what the module returns.
 type Result struct {
-	Report *ansible.Packed[policy.EtcdReport] `json:"report,omitempty" doc:"What was observed. The action plugin moves it into survey."`
+	Report     *ansible.Packed[policy.EtcdReport] `json:"report,omitempty" doc:"What was observed. The action plugin moves it into survey."`
+	HoldsCAKey bool                               `json:"holds_ca_key" doc:"Whether the key of a CA in ca.pem is here."`
 }
 
 // Run is the module.
@@ -40,5 +42,5 @@ func Run(_ *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return Result{Report: ansible.Pack(report)}, nil
+	return Result{Report: ansible.Pack(report), HoldsCAKey: slices.ContainsFunc(report.Dir.CA.Cert.Certs, report.Dir.HoldsKey)}, nil
 }

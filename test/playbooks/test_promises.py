@@ -64,7 +64,7 @@ def test_no_restart_costs_quorum(stock, tmp_path):
     for check in (True, False):
         run = stock.playbook("etcd_certs.yml", check=check, may_fail=True)
         assert refusal(run) == "quorum_at_risk"
-        assert "e3 is unreachable" in run.output, run
+        assert "etcd3 is unreachable" in run.results("etcd_restart_if_drift")["e1"]["msg"]
     assert stock.etcd.pids() == pids
 
     allowed = stock.playbook("etcd_certs.yml", extra_vars={"etcd_certs_allow_outage": "yes"})
