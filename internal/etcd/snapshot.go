@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/pki"
 	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
@@ -36,7 +37,7 @@ func (r Roll) snapshotOnce(ctx context.Context, turn *lock, process policy.EtcdP
 	shared, mark := turn != nil && !r.Serial, snapshotMark|uint64(crc32.ChecksumIEEE(process.Client.CA.Certs.PEM()))
 	if !shared || !turn.exists(ctx, mark) {
 		var err error
-		if outcome.Snapshot, err = r.snapshot(ctx, process.Cluster); err != nil {
+		if outcome.Snapshot, err = r.snapshot(ctx, process); err != nil {
 			// With no mark, the next member tries: this one may be a learner, or short of space.
 			outcome.warn("no snapshot of %s was taken before the restart: %v", r.Config.Service, err)
 			return done
@@ -53,7 +54,25 @@ func (r Roll) snapshotOnce(ctx context.Context, turn *lock, process policy.EtcdP
 	}
 }
 
-func (r Roll) snapshot(ctx context.Context, cluster policy.Membership) (string, error) {
+// snapshotSource is a member that etcdctl can reach, this one if possible: it would retry any other until the timeout.
+func snapshotSource(process policy.EtcdProcess) (url string, source policy.Member) {
+	own, url := process.Cluster.Own(), "https://"+process.Client.Address
+	if own.Problem == "" && len(policy.URLHosts([]string{url}).Without(pki.NamesOf(process.Client.Served.Leaf()))) == 0 {
+		return url, own
+	}
+	for _, member := range process.Cluster.Members {
+		if member.ID != own.ID && member.Problem == "" && !member.IsLearner {
+			return member.ClientURLs[0], member
+		}
+	}
+	return "", own
+}
+
+func (r Roll) snapshot(ctx context.Context, process policy.EtcdProcess) (string, error) {
+	endpoint, source := snapshotSource(process)
+	if endpoint == "" {
+		return "", errors.New("no member can be reached with the files on disk")
+	}
 	etcdctl, err := exec.LookPath(r.Etcdctl)
 	if err != nil {
 		if etcdctl, err = exec.LookPath("etcdctl"); err != nil {
@@ -68,7 +87,7 @@ func (r Roll) snapshot(ctx context.Context, cluster policy.Membership) (string, 
 	defer store.Close()
 	// The disk may be etcd's own, and must not be filled.
 	var disk syscall.Statfs_t
-	if err := syscall.Statfs(dir, &disk); err == nil && float64(disk.Bavail)*float64(disk.Bsize) < 2*float64(cluster.Own().DatabaseSize) {
+	if err := syscall.Statfs(dir, &disk); err == nil && float64(disk.Bavail)*float64(disk.Bsize) < 2*float64(source.DatabaseSize) {
 		return "", fmt.Errorf("%s has less than twice the database's size free", dir)
 	}
 
@@ -77,7 +96,7 @@ func (r Roll) snapshot(ctx context.Context, cluster policy.Membership) (string, 
 	config := r.Config
 	path := store.Path(config.Service + "@" + time.Now().UTC().Format("20060102T150405.000Z") + ".db")
 	// A bare environment, because etcdctl refuses a flag that a variable also sets, and would use a proxy.
-	_, err = service.Run(ctx, nil, "env", "-i", "ETCDCTL_API=3", etcdctl, "--endpoints=https://"+config.client.address,
+	_, err = service.Run(ctx, nil, "env", "-i", "ETCDCTL_API=3", etcdctl, "--endpoints="+endpoint,
 		"--cacert="+config.client.caFile, "--cert="+cmp.Or(config.settings["ETCDCTL_CERT"], config.peer.certFile, config.client.certFile),
 		"--key="+cmp.Or(config.settings["ETCDCTL_KEY"], config.peer.keyFile, config.client.keyFile), "snapshot", "save", path)
 	if err == nil {
