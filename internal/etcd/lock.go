@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"clustercerts/internal/policy"
@@ -57,6 +58,20 @@ func (l *lock) release(ctx context.Context) {
 	}
 }
 
+// followsFailure reports that this roll has failed on another member. A run that
+// found the lock free and every member well is a new roll, and clears the mark.
+func (l *lock) followsFailure(ctx context.Context, cluster policy.Membership) bool {
+	if !l.exists(ctx, rollFailed) {
+		return false
+	}
+	ailing := func(m policy.Member) bool { return m.ID != cluster.Self && cluster.Ailment(m) != "" }
+	if l.waited || slices.ContainsFunc(cluster.Members, ailing) {
+		return true
+	}
+	l.revoke(ctx, rollFailed)
+	return false
+}
+
 // isHeld asks the cluster, since the last renewal may be seconds old.
 func (l *lock) isHeld(ctx context.Context) bool {
 	alive, _ := l.renew(ctx, rollLock)
@@ -70,7 +85,7 @@ func (r Roll) takeTurn(ctx context.Context, a *api, cluster policy.Membership, o
 	// Each member's turn may spend the timeout on a snapshot, or on its restart.
 	turn, err := a.leases(cluster).acquire(ctx, yield, r.Timeout*time.Duration(1+len(cluster.Members)))
 	switch {
-	case err == nil && (turn.waited || !r.Serial) && turn.exists(ctx, rollFailed):
+	case err == nil && turn.followsFailure(ctx, cluster):
 		turn.release(ctx)
 		return nil, policy.Refuse(policy.RestartFailed, "repair that member, then run again",
 			"refusing to restart %s: the restart of another member has just failed", service)

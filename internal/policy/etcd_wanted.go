@@ -149,8 +149,12 @@ func (w wanter) ordinary(host EtcdHost, authority Authority, force bool) (EtcdWa
 func (c EtcdCluster) HostFindings() []Finding {
 	const tolerated = pki.Backdate * 3 / 4
 	var findings []Finding
-	if absent := c.absentMembers(); len(absent) > 0 {
-		findings = because(HostAbsent, some(absent), "no answer from this member; its names are kept and its files are not checked")
+	for _, name := range c.absentMembers() {
+		why := "no answer"
+		for _, host := range c.where(func(h EtcdHost) bool { return h.Name == name && h.Problem != "" }) {
+			why = strings.TrimSpace(host.Problem)
+		}
+		findings = append(findings, found(HostAbsent, name, "this member's names are kept and its files are not checked: %.300s", why))
 	}
 	var skewed []string
 	skew := c.skew()

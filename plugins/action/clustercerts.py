@@ -42,4 +42,6 @@ class ActionModule(ActionBase):
             result = {"unreachable": True, "msg": str(error)}
         except AnsibleActionFail as error:
             result = {"failed": True, "msg": str(error)}
-        return survey.attach(result, inventory or variables.identity())
+        result = survey.attach(result, inventory or variables.identity())
+        # A host outside the play is only consulted. What its silence means is for the plan to say.
+        return {**result, "failed": False, "unreachable": False} if transport.outside_limit else result

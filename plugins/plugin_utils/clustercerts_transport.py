@@ -10,7 +10,7 @@ from typing import Any
 
 import clustercerts_binaries as binaries
 from ansible import constants
-from ansible.errors import AnsibleActionFail
+from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.release import __version__ as core_version
 
@@ -30,7 +30,7 @@ class Transport:
         self._connection = action._connection
         self._task_vars = task_vars
         delegate = action._task.delegate_to
-        self._outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts_all"]
+        self.outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts_all"]
         self._cache = f"{bin_dir}/etcd-scripts"
         if not self._cache.startswith("/"):
             raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")
@@ -41,12 +41,12 @@ class Transport:
             given = self._connection.get_option("ssh_args") or ""
             bounds = "-o ConnectionAttempts=1 -o ConnectTimeout=15 -o ServerAliveInterval=10"
             # A shared connection from an earlier run would hang, and nothing else would find this host dead.
-            fresh = "-o ControlPath=none" if self._outside_limit else ""
+            fresh = "-o ControlPath=none" if self.outside_limit else ""
             self._connection.set_option("ssh_args", f"{bounds} {fresh} {given}")
 
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
         args = {**args, "_clustercerts_module": module}
-        result = self._over_stdin(args, self._outside_limit or module in READ_ONLY) if self._can_use_stdin() else None
+        result = self._over_stdin(args, self.outside_limit or module in READ_ONLY) if self._can_use_stdin() else None
         return self._ordinary(args) if result is None else result
 
     def _can_use_stdin(self) -> bool:
@@ -69,7 +69,13 @@ class Transport:
         flags = {"_ansible_check_mode": bool(task.check_mode), "_ansible_diff": bool(task.diff)}
         payload = json.dumps({**args, **flags}, default=str).encode()
         available = binaries.by_machine()
-        reply = self._shell(payload, "cached", *(f"{name}={binary.checksum}" for name, binary in available.items()))
+        try:
+            reply = self._shell(payload, "cached", *(f"{name}={binary.checksum}" for name, binary in available.items()))
+        except AnsibleError as error:
+            # This is how requiretty shows when sudo has a password, and the test below when it has none.
+            if "waiting for privilege escalation" in str(error):
+                return None
+            raise
         if "tty" in reply["stderr"] and not reply["stdout"]:
             return None
         miss = re.search(r"^clustercerts-miss (\S+) (keep|once)", reply["stdout"], re.MULTILINE)

@@ -8,8 +8,6 @@
   delegate_to: "{{ item }}"
   loop: "{{ groups.etcd | default([]) | reject('in', ansible_play_hosts_all) | list }}"
   run_once: true # noqa: run-once[task]
-  ignore_unreachable: true
-  failed_when: false
   register: etcd_certs_others
 
 - name: Find the CA and decide what is wrong
