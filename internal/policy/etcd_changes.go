@@ -287,7 +287,10 @@ func leftoverChanges(want EtcdWanted, dir EtcdDir, earlier []Change) []Change {
 			return c.Action == PlaceCAKey && (strings.HasSuffix(name, "-"+c.Name) || strings.HasSuffix(name, SealKeyFile)) ||
 				(c.NewKey || c.Action == CommitKey) && strings.HasSuffix(name, "-"+c.Kind.KeyName(want.Host))
 		})
-		if !consumed {
+		// A step that leaves the leaves alone must not undo the keys staged for the next.
+		awaited := len(want.Leaves) == 0 &&
+			slices.ContainsFunc(Kinds, func(kind Kind) bool { return strings.HasSuffix(name, "-"+kind.KeyName(want.Host)) })
+		if !consumed && !awaited {
 			changes = append(changes, Change{Action: Discard, Name: name, Findings: because(Leftover, want.path(name), "an interrupted run left it")})
 		}
 	}

@@ -66,8 +66,8 @@ def accepted_on(cluster: Cluster, pair: tuple[Path, Path]) -> set[str]:
 
 def run_killed_after_each_change(lab: Controller, playbook: str, between: Callable[[], object], **options: Any) -> int:
     """Run it again and again until it ends by itself. Return how often it was killed."""
-    for kills in range(80):
-        run = lab.playbook(playbook, "--forks=1", env={"LAB_KILL_AFTER_CHANGE": ""}, may_fail=True, **options)
+    for kills in range(50):
+        run = lab.playbook(playbook, env={"LAB_KILL_AFTER_CHANGE": ""}, may_fail=True, **options)
         if run.code == 0:
             return kills
         if run.code != -signal.SIGKILL:

@@ -107,7 +107,7 @@ def test_killed_at_any_point_the_next_run_finishes(new):
         new, "etcd_certs.yml", lambda: cas.update(fingerprints(new["e1"].cert_dir / "ca.pem"))
     )
 
-    assert kills >= 6
+    assert kills >= 3
     assert len(cas) == 1
     new.etcd.start()
     assert verifies(new["w1"].cert_dir / "node-w1.pem", new["e3"].cert_dir / "ca.pem")

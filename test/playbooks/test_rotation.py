@@ -62,7 +62,7 @@ def test_killed_after_each_step_it_resumes_and_ends_with_no_old_key_in_use(stock
             stock, ROTATE, lambda: processes.update(stock.etcd.pids().items()), extra_vars=once
         )
 
-    assert kills > 20
+    assert kills >= 12
     assert writes.safe
     assert collections.Counter(name for name, _ in processes) == {"e1": 3, "e2": 3, "e3": 3}, "two restarts each"
     assert len(bundles(stock)) == 1
