@@ -56,7 +56,7 @@ func Observe(want policy.EtcdWanted) (policy.EtcdDir, error) {
 	spokenFor := slices.Clone(want.Referenced)
 	claim := func(kind policy.Kind, host string) policy.Pair {
 		pair := r.pair(kind.CertName(host), kind.KeyName(host))
-		spokenFor = append(spokenFor, kind.CertName(host), kind.KeyName(host), filepath.Base(pair.Cert.Link), filepath.Base(pair.Key.Link))
+		spokenFor = append(spokenFor, kind.CertName(host), kind.KeyName(host))
 		return pair
 	}
 	for _, kind := range policy.Kinds {
@@ -66,11 +66,32 @@ func Observe(want policy.EtcdWanted) (policy.EtcdDir, error) {
 		dir.Aliases[host] = claim(policy.NodeCert, host)
 	}
 	dir.Copies = r.copies(names, spokenFor, dir.CA.Cert.Certs)
+	dir.Links = r.links(names)
 	dir.Leftovers = slices.DeleteFunc(names, func(name string) bool { return !certstore.IsLeftover(name) })
 	for _, pluginDir := range want.PluginDirs {
 		dir.PluginLinks = append(dir.PluginLinks, r.pluginLinks(pluginDir, want.Host)...)
 	}
 	return dir, r.err
+}
+
+func (r *reader) links(names []string) map[string]string {
+	links := map[string]string{}
+	here, _ := os.Stat(r.dir)
+	for _, name := range names {
+		target, err := os.Readlink(r.path(name))
+		if err != nil {
+			continue
+		}
+		if !filepath.IsAbs(target) {
+			target = r.dir + "/" + target
+		}
+		// The directory may be spelt another way, or be a link itself.
+		parent, base := filepath.Split(target)
+		if there, err := os.Stat(parent); err == nil && os.SameFile(here, there) {
+			links[name] = base
+		}
+	}
+	return links
 }
 
 var leafFile = regexp.MustCompile(`^(member|admin|node)-(.+?)(-key)?\.pem$`)

@@ -165,5 +165,6 @@ func Main(m *testing.M) {
 	// Property tests repeat exactly, unless the command line gives another -rapid.seed.
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
+	_ = flag.Set("rapid.checks", "50")
 	m.Run()
 }

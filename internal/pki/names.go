@@ -19,10 +19,10 @@ func ParseNames(texts ...string) (Names, error) {
 	for _, text := range texts {
 		name := strings.ToLower(strings.TrimSpace(text))
 		address, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(name, "["), "]"))
-		switch {
-		case name == "" || err == nil && address.Unmap().IsUnspecified():
+		switch address = address.Unmap().WithZone(""); {
+		case name == "" || address.IsUnspecified():
 		case err == nil:
-			names = append(names, address.Unmap().WithZone("").String())
+			names = append(names, address.String())
 		case isDNSName(strings.TrimSuffix(name, ".")):
 			names = append(names, strings.TrimSuffix(name, "."))
 		default:

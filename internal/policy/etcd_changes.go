@@ -21,13 +21,16 @@ const (
 	AliasBroken   Code = "alias_broken"
 	PluginStale   Code = "plugin_link_stale"
 	ForeignFile   Code = "foreign_file"
+	LinkChanges   Code = "link_target_changes"
 	Leftover      Code = "leftover"
 )
 
 // EtcdChanges returns the steps that turn the directory into what is wanted, in the order to take them.
 func EtcdChanges(want EtcdWanted, dir EtcdDir) []Change {
-	changes := slices.Concat(modeChanges(dir), bundleChanges(want, dir), caKeyChanges(want, dir), leafChanges(want, dir),
-		aliasChanges(want, dir), copyChanges(want, dir), unstageChanges(want, dir))
+	aliases := aliasChanges(want, dir)
+	changes := slices.Concat(modeChanges(dir), bundleChanges(want, dir), caKeyChanges(want, dir), leafChanges(want, dir))
+	changes = slices.Concat(changes, linkedLeafChanges(want, dir, slices.Concat(changes, aliases)), aliases)
+	changes = slices.Concat(changes, copyChanges(want, dir, changes), unstageChanges(want, dir))
 	return slices.Concat(changes, pluginChanges(want, dir, changes), leftoverChanges(want, dir, changes))
 }
 
@@ -176,6 +179,35 @@ func leafChanges(want EtcdWanted, dir EtcdDir) []Change {
 	return changes
 }
 
+// behind lists the names in the directory that a link leads through.
+func (d EtcdDir) behind(name string) []string {
+	var names []string
+	for target, isLink := d.Links[name]; isLink && !slices.Contains(names, target); target, isLink = d.Links[target] {
+		names = append(names, target)
+	}
+	return names
+}
+
+// linkedLeafChanges gives a pair files of its own, where it is a link to one that is about to change.
+func linkedLeafChanges(want EtcdWanted, dir EtcdDir, others []Change) []Change {
+	for _, kind := range Kinds {
+		name, pair := kind.CertName(want.Host), dir.Leaves[kind]
+		if _, wanted := want.Leaves[kind]; !wanted || want.Replaces(others, name) {
+			continue
+		}
+		for _, target := range slices.Concat(dir.behind(name), dir.behind(kind.KeyName(want.Host))) {
+			if want.Replaces(others, target) {
+				change := Change{
+					Action: IssueLeaf, Name: name, Kind: kind, NewKey: want.needsNewKey(pair),
+					Findings: because(LinkChanges, pair.Cert.Path, "it or its key is a link to %s, which changes", target),
+				}
+				return append([]Change{change}, linkedLeafChanges(want, dir, append(others, change))...)
+			}
+		}
+	}
+	return nil
+}
+
 // CheckDelivered refuses a new leaf that the next run would reissue.
 func (w EtcdWanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
 	file := File{Path: w.path(kind.CertName(w.Host)), Exists: true}
@@ -203,8 +235,6 @@ func aliasChanges(want EtcdWanted, dir EtcdDir) []Change {
 		return nil
 	}
 	var changes []Change
-	own := dir.Leaves[NodeCert]
-	linksTo := func(file File, name string) bool { return file.Link == name || file.Link == want.path(name) }
 	for _, host := range slices.Sorted(maps.Keys(dir.Aliases)) {
 		alias := dir.Aliases[host]
 		usable := !want.Force && !want.Prune && alias.Cert.Link == "" && alias.Key.Link == "" &&
@@ -212,26 +242,33 @@ func aliasChanges(want EtcdWanted, dir EtcdDir) []Change {
 		if usable {
 			continue
 		}
-		link := func(file, ownFile File, source string) {
-			name := path.Base(file.Path)
-			// Linking a file that the host's own one points at would make a loop.
-			loops := linksTo(ownFile, name) && !want.Replaces(leafChanges(want, dir), source)
-			if !linksTo(file, source) && !loops {
+		link := func(file File, source string) {
+			if name := path.Base(file.Path); dir.Links[name] != source {
 				changes = append(changes, Change{
 					Action: LinkAlias, Name: name, Source: source,
 					Findings: because(AliasBroken, file.Path, "the API server may use it, so it must lead to this host's own pair"),
 				})
 			}
 		}
-		link(alias.Cert.File, own.Cert.File, NodeCert.CertName(want.Host))
-		link(alias.Key.File, own.Key.File, NodeCert.KeyName(want.Host))
+		link(alias.Cert.File, NodeCert.CertName(want.Host))
+		link(alias.Key.File, NodeCert.KeyName(want.Host))
 	}
 	return changes
 }
 
 // copyChanges also runs when a CA is retired, or Kubespray could hand its certificates out again.
-func copyChanges(want EtcdWanted, dir EtcdDir) []Change {
+func copyChanges(want EtcdWanted, dir EtcdDir, earlier []Change) []Change {
 	var changes []Change
+	var inUse []string
+	for name := range dir.Links {
+		isCopy := slices.ContainsFunc(dir.Copies, func(other Copy) bool { return slices.Contains(other.Files, name) })
+		for _, through := range append([]string{name}, dir.behind(name)...) {
+			if isCopy || want.Replaces(earlier, through) {
+				break
+			}
+			inUse = append(inUse, through)
+		}
+	}
 	for _, other := range dir.Copies {
 		dead := len(want.Distrust) > 0 && (other.Issuer == "" || slices.ContainsFunc(want.Distrust, other.Issuer.Fits))
 		if !want.Prune && !dead {
@@ -242,6 +279,9 @@ func copyChanges(want EtcdWanted, dir EtcdDir) []Change {
 			action = Discard
 		}
 		for _, name := range other.Files {
+			if slices.Contains(inUse, name) {
+				continue
+			}
 			changes = append(changes, Change{Action: action, Name: name, Findings: because(ForeignFile, want.path(name), "it belongs to %s", other.Host)})
 		}
 	}

@@ -19,8 +19,10 @@ type EtcdDir struct {
 	// Aliases are the node pairs of other control planes, by host. kubeadm's
 	// configuration names one host's files, so every API server needs them all.
 	Aliases map[string]Pair `json:",omitempty"`
-	// Copies are other hosts' files that nothing here refers to.
+	// Copies are other hosts' files that nothing here names. A link may still lead to one.
 	Copies []Copy `json:",omitempty"`
+	// Links are the symbolic links that point at another name in the directory.
+	Links map[string]string `json:",omitempty"`
 	// Leftovers are the names of temporary files and staged keys.
 	Leftovers   []string     `json:",omitempty"`
 	PluginLinks []PluginLink `json:",omitempty"`

@@ -51,10 +51,10 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	CertDir      string                                     `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory with the CA and its key."`
-	Requests     map[string]ansible.Packed[etcddir.Request] `json:"requests" doc:"The request that etcd_cert returned, by host."`
-	Certificates []Certificate                              `json:"certificates" validate:"required_without=Batch,dive" doc:"What each host may have. Required without batch."`
-	Batch        *ansible.Packed[etcddir.Batch]             `json:"batch" doc:"The same, from etcd_plan."`
+	CertDir      string                         `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory with the CA and its key."`
+	Requests     map[string]string              `json:"requests" doc:"The request that etcd_cert returned, by host."`
+	Certificates []Certificate                  `json:"certificates" validate:"required_without=Batch,dive" doc:"What each host may have. Required without batch."`
+	Batch        *ansible.Packed[etcddir.Batch] `json:"batch" doc:"The same, from etcd_plan."`
 }
 
 // Certificate is one that a host may be given.
@@ -76,13 +76,18 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	requests := map[string]etcddir.Request{}
-	for host, request := range args.Requests {
-		if !task.CheckMode {
+	// A request comes from its host, so one that cannot be read must not fail the others.
+	requests, failures := map[string]etcddir.Request{}, map[string]error{}
+	for host, text := range args.Requests {
+		var request ansible.Packed[etcddir.Request]
+		if err := request.UnmarshalText([]byte(text)); err != nil {
+			failures[host] = err
+		} else if !task.CheckMode {
 			requests[host] = request.Value
 		}
 	}
-	deliveries, failures, err := etcddir.Sign(args.CertDir, batch, requests)
+	deliveries, refused, err := etcddir.Sign(args.CertDir, batch, requests)
+	maps.Copy(failures, refused)
 	for _, host := range slices.Sorted(maps.Keys(failures)) {
 		task.Warn("nothing was signed for %s: %v", host, failures[host])
 	}
