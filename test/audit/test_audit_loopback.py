@@ -11,10 +11,10 @@ from lab.shell import sh
 TEMPLATE = "{{ 6*7 }}{% if x %}"
 # Each of these workers has a shell that gives one reply to any command.
 REPLIES = {
+    "template": f"""echo '{{"failed": true, "msg": "{TEMPLATE}"}}'""",
     "flood": """printf '{"report": "'; head -c 60000000 /dev/zero | tr '\\0' A; echo '"}'""",
     "junk": """echo '{"report": {"a": [1]}, "changed": true, "answered": "no"}'""",
     "skipper": """echo '{"skipped": true}'""",
-    "template": f"""echo '{{"failed": true, "msg": "{TEMPLATE}"}}'""",
 }
 
 
@@ -51,10 +51,6 @@ def test_no_worker_can_break_the_audit_of_the_others(lab):
     assert (run.code, run.changed) == (2, {})
     assert f"CN={TEMPLATE}" in text
     assert f"it was not audited: {TEMPLATE}" in text
-
-
-def test_a_template_in_the_summary_stays_text(lab):
-    run, _, _ = audit(lab, ["template"], template={"ansible_shell_executable": lab["template"].dir / "shell"})
     assert f"template: it was not audited: {TEMPLATE}" in run.output
 
 

@@ -82,7 +82,7 @@ function showGroups(limit) {
       badge(group.severity), " ",
       el("button", { onclick: () => filter({ severity: group.severity, text: group.code }) }, group.code), " ",
       el("span", "soft", `${group.count > group.hosts.length ? `${number(group.count)} findings ` : ""}on ${some(group.hosts)}`),
-      el("p", {}, el("code", {}, [group.hosts.length > 1 && first.host, first.path].filter((part) => part).join(" ")), " ", first.message),
+      el("p", {}, el("code", {}, [group.hosts.length > 1 && first.host, first.path].filter((part) => part).join(" ")), (group.hosts.length > 1 || first.path) && ": ", first.message),
       ...remedy(first));
   });
   byId("groups").replaceChildren(...(items.length ? items : [el("li", "soft", "Nothing.")]));
@@ -108,16 +108,17 @@ function showTimeline() {
   const at = (percent, node) => Object.assign(node, { style: `left: ${percent}%` });
   const lane = (label, ...marks) => el("div", "lane", label, el("div", "track", ...marks));
 
-  // Marks that would overlap become one, at the earliest date.
+  // Marks that would overlap become one, at the earliest date. One of another colour moves aside instead.
   function dots(kind, own) {
     const merged = [];
     for (const row of own) {
-      const last = merged.at(-1);
-      if (last && row.days < 0 === last[0].days < 0 && position(row.days) - position(last[0].days) < SLOT) last.push(row);
-      else merged.push([row]);
+      const [last, left, severity] = [merged.at(-1), position(row.days), dateSeverity(row)];
+      const expired = row.days < 0;
+      if (last?.severity === severity && last.expired === expired && left - last.left < SLOT) last.same.push(row);
+      else merged.push({ severity, expired, same: [row], left: Math.min(100, Math.max(left, last ? last.left + SLOT * 0.7 : 0)) });
     }
-    return merged.map((same) => at(position(same[0].days), el("button", {
-      className: `dot ${worst(same.map((row) => ({ severity: dateSeverity(row) })))}`,
+    return merged.map(({ left, severity, same }) => at(left, el("button", {
+      className: `dot ${severity}`,
       title: `${kind}: from ${date(same[0].first.not_after)}, on ${some([...new Set(same.map((row) => row.host))])}`,
       onclick: () => filter({ kind }),
     }, String(same.length))));
