@@ -27,6 +27,7 @@ def lab():
         lab.etcd.start()
         lab.kube = Kubernetes(control_planes, etcd=members).up()
         lab.inventory(MEMBERS, CONTROL_PLANES)
+        lab.playbook("etcd_certs.yml")  # makes the links between the control planes' pairs
         yield lab
 
 
