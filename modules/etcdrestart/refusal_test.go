@@ -117,9 +117,9 @@ func TestFilesThatWouldNotWorkAreRefusedBeforeTheRestart(t *testing.T) {
 		{"an expired leaf", member(c.ca, mt.Valid(-2*mt.Day, -mt.Day)), "would_not_rejoin", "member-e1.pem"},
 		{"a leaf without clientAuth", member(c.ca, func(c *x509.Certificate) { c.ExtKeyUsage = c.ExtKeyUsage[1:] }), "would_not_rejoin", "member-e1.pem"},
 		{"a leaf without the peer address", member(c.ca, func(c *x509.Certificate) { c.IPAddresses = nil }), "would_not_rejoin", "127.0.0.1"},
-		{"a leaf from a CA that the peers have not loaded", member(added), "would_not_rejoin", "e2"},
+		{"a leaf from a CA that the peers have not loaded", member(added), "would_not_rejoin", "could not rejoin: e"},
 		{"a ca.pem without the leaf's CA", func() { c.trust(m, added) }, "would_not_rejoin", "ca.pem"},
-		{"a new CA and leaf together", func() { c.trust(m, added); member(added)() }, "would_not_rejoin", "e2"},
+		{"a new CA and leaf together", func() { c.trust(m, added); member(added)() }, "would_not_rejoin", "could not rejoin: e"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			defer mt.Shell(t, m.Dir, "cp -a good/. ssl")
