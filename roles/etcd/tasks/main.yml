@@ -30,6 +30,7 @@
     name: ../../roles/etcd # noqa: role-name[path]
   vars:
     cert_management: none
+  when: not (ansible_check_mode and etcd_is_new_client)
 
 - name: Tell Kubespray's later plays whether certificates changed
   ansible.builtin.set_fact:
