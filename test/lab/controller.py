@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from abc import ABC, abstractmethod
@@ -48,7 +47,7 @@ class Controller(ABC):
 
     def __enter__(self) -> Self:
         atexit.register(self.down)
-        exit_on_sigterm()
+        interrupt_on_sigterm()
         try:
             self.up()
         except BaseException:
@@ -129,7 +128,7 @@ class Controller(ABC):
         return run
 
 
-def exit_on_sigterm() -> None:
-    """By default SIGTERM ends Python without running `finally` blocks or atexit handlers."""
+def interrupt_on_sigterm() -> None:
+    """By default SIGTERM ends Python with no cleanup. pytest would take SystemExit for one failed test and go on."""
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
