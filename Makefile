@@ -33,7 +33,7 @@ demo: native
 	@bin=$(ANSIBLE) && PATH="$$PATH:$$bin" "$$bin/python" test/demo.py
 
 tools:
-	@for name in dev ansible/$(ANSIBLE_CORE) etcd/3.5 etcd/3.6 writer; do scripts/tool.sh $$name >/dev/null || exit; done
+	@for name in dev ansible/$(ANSIBLE_CORE) etcd/3.5 etcd/3.6 writer promtool; do scripts/tool.sh $$name >/dev/null || exit; done
 
 test: lint test-go test-python test-molecule
 

@@ -1,4 +1,4 @@
-"""One cluster with stock etcd files and real kubeadm: healthy, then with faults, then repaired. The tests run in order."""
+"""Stock etcd files and real kubeadm: healthy, then with faults, then repaired. The tests run in order."""
 
 import base64
 import json
@@ -25,7 +25,9 @@ HOSTILE = "<i>{{ 6*7 }}\"'\x1b[2J\n</script>"
 class Audit:
     def __init__(self, lab, directory, *args, **options):
         variables = {"cert_audit_output_dir": directory.name, **options.pop("extra_vars", {})}
-        self.run = lab.playbook("audit.yml", *args, extra_vars=variables, cwd=directory.parent, may_fail=True, **options)
+        self.run = lab.playbook(
+            "audit.yml", *args, extra_vars=variables, cwd=directory.parent, may_fail=True, **options
+        )
         assert (directory / "report.json").exists(), self.run
         self.texts = {kind: (directory / f"report.{kind}").read_text() for kind in ("json", "html", "prom")}
         self.report = json.loads(self.texts["json"])
@@ -233,7 +235,10 @@ def test_a_limited_run_in_check_mode_still_compares_the_members(lab, faulty, tmp
     lab["e2"].write(f"{SSL}/ca.pem", original)
     assert [host["name"] for host in audit.report["hosts"]] == MEMBERS + CONTROL_PLANES
     critical = [finding for finding in audit.report["findings"] if finding["severity"] == "critical"]
-    assert {(finding["code"], finding["host"]) for finding in critical} == {("ca_disagreed", "e2"), ("ca_missing", "e2")}
+    assert {(finding["code"], finding["host"]) for finding in critical} == {
+        ("ca_disagreed", "e2"),
+        ("ca_missing", "e2"),
+    }
     assert all(finding["fix"].endswith("recover_etcd.yml") for finding in critical)
 
 

@@ -27,7 +27,7 @@ def lab():
 
 
 def audit(lab, workers, **host_vars):
-    absent = {name: lab.dir / "absent" for name in ("kube_config_dir", "calico_cert_dir", "cilium_cert_dir")}
+    absent = dict.fromkeys(("kube_config_dir", "calico_cert_dir", "cilium_cert_dir"), lab.dir / "absent")
     lab.inventory(["e1"], [], workers, variables={"kube_network_plugin": "cilium", **absent}, host_vars=host_vars)
     run = lab.playbook("audit.yml", may_fail=True)
     assert run.results("debug"), run
