@@ -204,7 +204,7 @@ def test_it_stops_for_a_network_plugin_until_its_pods_have_restarted(stock):
         for run in runs:
             assert refusal(run) == "plugin_restart_needed"
             assert "kubectl -n kube-system rollout restart daemonset/calico-node" in run.output
-        assert f"after the phase {phase}" in runs[0].output
+        assert f"after the phase {phase}" in runs[0].tasks[-1].result["msg"]
         assert not runs[1].changed
     stock.playbook(ROTATE)
 
