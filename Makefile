@@ -44,7 +44,7 @@ test-go: tools
 	go test -timeout 20m ./...
 
 test-python: native tools
-	"$(DEV)/pytest" --ignore test/kubespray $(PYTEST_ARGS)
+	"$(DEV)/pytest" --ignore test/kubespray --numprocesses 3 --dist loadfile $(PYTEST_ARGS)
 
 test-molecule: native tools
 	scripts/molecule.sh

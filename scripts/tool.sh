@@ -103,7 +103,7 @@ case $name in
   ansible/2.19) recipe="fetch_python ansible-core==2.19.3 $filters" ;;
   ansible/2.20) recipe="fetch_python ansible-core==2.20.3 $filters" ;;
   dev) recipe="fetch_python ansible-core==2.17.6 ansible-lint==26.3.0 golangci-lint==2.12.2 molecule==25.12.0
-    mypy==1.20.0 pytest==9.1.1 ruff==0.16.9 shellcheck==0.11.0" ;;
+    mypy==1.20.0 pytest==9.1.1 pytest-xdist==3.8.0 ruff==0.16.9 shellcheck==0.11.0" ;;
   collections) recipe="fetch_collections ansible==12.0.0" ;;
   etcd/3.4) recipe="unpack_etcd etcd-server=3.4.* etcd-client=3.4.*" ;;
   etcd/3.[567]) recipe="build_etcd $(cat "$root/test/$name"/go.{mod,sum} | sha256sum)" ;;

@@ -31,7 +31,9 @@ def restarts(run: Run) -> list[str]:
 def fingerprints(bundle: Path) -> list[str]:
     end = "-----END CERTIFICATE-----"
     blocks = [block + end for block in bundle.read_text().split(end)[:-1]]
-    return [sh("openssl", "x509", "-noout", "-fingerprint", "-sha256", stdin=b).stdout.split("=")[1].strip() for b in blocks]
+    return [
+        sh("openssl", "x509", "-noout", "-fingerprint", "-sha256", stdin=b).stdout.split("=")[1].strip() for b in blocks
+    ]
 
 
 def public_keys(hosts: Iterable[AnyHost]) -> set[str]:
@@ -96,4 +98,6 @@ def redate(hosts: Iterable[AnyHost], seconds: float, *, ca: bool, leaves: bool) 
 
 
 def end_date(cert: Path) -> datetime.datetime:
-    return datetime.datetime.strptime(x509(cert, "-enddate"), "notAfter=%b %d %H:%M:%S %Y GMT").replace(tzinfo=datetime.UTC)
+    return datetime.datetime.strptime(x509(cert, "-enddate"), "notAfter=%b %d %H:%M:%S %Y GMT").replace(
+        tzinfo=datetime.UTC
+    )

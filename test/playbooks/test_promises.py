@@ -91,7 +91,9 @@ def test_no_private_key_is_readable_and_none_leaves_its_host(new):
 
     run = new.playbook("etcd_certs.yml", "-vvvv", "--diff", env=env)
 
-    seen = run.output + "".join(path.read_text() for path in cache.glob("*")) + repr([task.result for task in run.tasks])
+    seen = (
+        run.output + "".join(path.read_text() for path in cache.glob("*")) + repr([task.result for task in run.tasks])
+    )
     assert not leaked_keys(seen, new)
     assert "PRIVATE KEY" not in seen
     assert {host.name: sorted(path.name for path in host.cert_dir.glob("*-key.pem")) for host in new} == {

@@ -3,7 +3,6 @@
 import collections
 import re
 
-
 import pytest
 
 from lab import Lab, install_etcd
@@ -182,7 +181,8 @@ def odd_host(lab):
     host = lab.add(f"odd{len(lab.hosts)}")
     host.run(
         "useradd -m operator1 && cp -r /root/.ssh ~operator1 && chown -R operator1 ~operator1"
-        " && printf 'operator1:secret\\nroot:secret\\n' | chpasswd && echo 'operator1 ALL=(ALL) ALL' >/etc/sudoers.d/ops"
+        " && printf 'operator1:secret\\nroot:secret\\n' | chpasswd"
+        " && echo 'operator1 ALL=(ALL) ALL' >/etc/sudoers.d/ops"
     )
     yield host
     host.stop()
@@ -214,6 +214,8 @@ def test_odd_hosts_get_their_certificate(lab, odd_host, prepare, variables, cach
 
 def test_a_host_where_nothing_can_run_names_the_setting(lab, odd_host):
     odd_host.run(NOEXEC.format("/root"))
-    lab.inventory(MEMBERS, workers=[odd_host], variables=SETTINGS, host_vars={odd_host.name: {"ansible_pipelining": False}})
+    lab.inventory(
+        MEMBERS, workers=[odd_host], variables=SETTINGS, host_vars={odd_host.name: {"ansible_pipelining": False}}
+    )
 
     assert "ansible_remote_tmp" in lab.playbook("etcd_certs.yml", limit=odd_host.name, may_fail=True).output

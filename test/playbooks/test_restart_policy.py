@@ -58,6 +58,8 @@ def test_a_forced_refresh_gives_new_keys_under_the_same_ca(stock):
 
     after = cert_states(stock)
     own = [f"{h}/{kind}-{h}" for h in ("e1", "e2", "e3") for kind in ("member", "admin")] + ["cp/node-cp", "w1/node-w1"]
-    assert {name for name in before if before[name] != after[name]} == {n + s for n in own for s in (".pem", "-key.pem")}
+    assert {name for name in before if before[name] != after[name]} == {
+        n + s for n in own for s in (".pem", "-key.pem")
+    }
     assert stock.etcd.pids() == pids
     assert stock.etcd.healthy()

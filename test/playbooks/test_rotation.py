@@ -146,9 +146,19 @@ def own_ca_options(directory, passphrase="open sesame"):
     chain = (directory / "root.pem").read_text() + (directory / "ours.pem").read_text()
     values = {"cert": chain, "key": (directory / "ours.key").read_text(), "passphrase": passphrase}
     secrets, password = directory / "secrets.yml", directory / "password"
-    secrets.write_text("".join(f'etcd_certs_ca_{name}: "{value.encode("unicode_escape").decode()}"\n' for name, value in values.items()))
+    secrets.write_text(
+        "".join(
+            f'etcd_certs_ca_{name}: "{value.encode("unicode_escape").decode()}"\n' for name, value in values.items()
+        )
+    )
     password.write_text("vault password")
-    sh(ansible_bin() / "ansible-vault", "encrypt", f"--vault-password-file={password}", secrets, env={"LC_ALL": "C.UTF-8"})
+    sh(
+        ansible_bin() / "ansible-vault",
+        "encrypt",
+        f"--vault-password-file={password}",
+        secrets,
+        env={"LC_ALL": "C.UTF-8"},
+    )
     return [f"--extra-vars=@{secrets}", f"--vault-password-file={password}"]
 
 
@@ -227,7 +237,9 @@ def test_an_expiring_ca_is_renewed_under_its_key_and_the_leaves_stay(stopped):
 
     after = cert_states(lab)
     assert {name for name in before if before[name] != after[name]} == {f"{host}/ca.pem" for host in lab}
-    assert end_date(lab["w1"].cert_dir / "ca.pem") > datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=36000)
+    assert end_date(lab["w1"].cert_dir / "ca.pem") > datetime.datetime.now(datetime.UTC) + datetime.timedelta(
+        days=36000
+    )
     assert len(bundles(lab)) == 1
     assert verifies(lab["w1"].cert_dir / "node-w1.pem", lab["e1"].cert_dir / "ca.pem")
     assert sorted(restarts(run)) == [f"etcd on e{i}" for i in "123"]
