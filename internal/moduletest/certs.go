@@ -143,7 +143,7 @@ func must[T any](value T, err error) T {
 // RequireNoKey looks for the pairs' private keys in text, and in any depth of base64 within it.
 func RequireNoKey(t require.TestingT, text string, pairs ...Pair) {
 	for _, pair := range pairs {
-		require.False(t, strings.Contains(text, string(must(pair.Key.(*ecdsa.PrivateKey).Bytes()))), "the key of %s is shown", pair.Cert.Subject)
+		require.NotContains(t, text, string(must(pair.Key.(*ecdsa.PrivateKey).Bytes())), "the key of %s is shown", pair.Cert.Subject)
 	}
 	for _, word := range base64Word.FindAllString(strings.NewReplacer("\n", "", `\n`, "").Replace(text), -1) {
 		if decoded, err := base64.StdEncoding.DecodeString(word); err == nil {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/policy"
 )
@@ -53,7 +54,7 @@ func TestTheGateRefusesAMemberListThatItIsNotIn(t *testing.T) {
 		members = append(members, policy.Member{ID: id + 1, Name: fmt.Sprint("e", id), Leader: 1})
 	}
 	for _, self := range []uint64{0, 4} {
-		assert.ErrorContains(t, policy.Gate("etcd", policy.Membership{Self: self, Members: members}), "not in the live member list")
+		require.ErrorContains(t, policy.Gate("etcd", policy.Membership{Self: self, Members: members}), "not in the live member list")
 	}
 	assert.ErrorContains(t, policy.Gate("etcd", policy.Membership{Self: 1, Problem: "timeout"}), "cannot read the member list: timeout")
 }

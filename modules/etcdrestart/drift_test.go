@@ -102,7 +102,8 @@ func TestEtcdOnOurLeaves(t *testing.T) {
 			config := &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{{Certificate: [][]byte{admin.Cert.Raw}, PrivateKey: admin.Key}}}
 			served := func(url string) string {
 				conn, err := tls.Dial("tcp", strings.TrimPrefix(url, "https://"), config)
-				if !assert.NoError(t, err) {
+				if err != nil {
+					t.Error(err)
 					return ""
 				}
 				defer conn.Close()
