@@ -111,6 +111,14 @@ func TestFaults(t *testing.T) {
 			},
 			[]string{"warning foreign_keys w1:" + etcdDir + "/ca-key.pem", "warning foreign_keys w1:" + kubeDir + "/ca.key"}, "rm " + etcdDir + "/ca-key.pem",
 		},
+		"kubeadm's etcd is older than its CA file": {
+			func(f *fleet) {
+				host, ca := f.seen["cp1"].Kube, pairAt(kubeDir+"/etcd/ca.crt", kubeDir+"/etcd/ca.key", f.etcdCA.Cert, f.etcdCA.Key.Public())
+				ca.Cert.Modified = now
+				host.Authorities[policy.KubeEtcdCA], host.Components[policy.KubeadmEtcd] = ca, host.Components[policy.Kubelet]
+			},
+			[]string{"warning drift_unknown cp1:" + kubeDir + "/etcd/ca.crt"}, "kube_certs.yml",
+		},
 		"a member serves another certificate": {
 			func(f *fleet) { port(f, "e2").Served = f.etcdLeaf(policy.MemberCert, "e2", year).Cert.Certs },
 			[]string{"critical serial_differs e2:" + etcdDir + "/member-e2.pem"}, "etcd_certs.yml",
@@ -174,7 +182,7 @@ func TestFaults(t *testing.T) {
 				f.seen["cp2"].Etcd.Referenced = []string{"node-cp1.pem"}
 				alias := f.etcdLeaf(policy.NodeCert, "cp1", year)
 				alias.Cert.Exists, alias.Cert.Certs, alias.Key.Link = false, nil, "node-cp2-key.pem"
-				f.dir("cp2").Aliases = map[string]policy.Pair{"cp1": alias}
+				f.dir("cp2").Aliases, f.dir("cp2").Links = map[string]policy.Pair{"cp1": alias}, map[string]string{"node-cp1-key.pem": alias.Key.Link}
 			},
 			[]string{"critical missing cp2:" + etcdDir + "/node-cp1.pem", "warning alias_broken cp2:" + etcdDir + "/node-cp1.pem"}, "etcd_certs.yml",
 		},

@@ -33,7 +33,7 @@ func (h *hostAudit) checkKube() {
 			stale, doubts = node.Observed.CheckComponent(name)
 		}
 		h.process(name, process.PID != 0, stale, doubts)
-		findings = append(findings, stale...)
+		findings = slices.Concat(findings, stale, doubts)
 	}
 	for _, finding := range findings {
 		switch finding.Code {

@@ -27,7 +27,12 @@ func (p KubePlan) CheckWorker(node KubeNode, now time.Time) (KubeVerdict, error)
 
 // CheckComponent is CheckKubeProcess on the files as they are now. A verdict also predicts the restarts that its changes will cause.
 func (h KubeHost) CheckComponent(name string) (stale, doubts []Finding) {
-	return CheckKubeProcess(name, h.Components[name], (&kubeCheck{host: h}).filesReadAtStart(name), h.Now)
+	stale, doubts = CheckKubeProcess(name, h.Components[name], (&kubeCheck{host: h}).filesReadAtStart(name), h.Now)
+	// The survey does not ask kubeadm's etcd which CAs it trusts. kube_restart does.
+	if ca := h.Authorities[KubeEtcdCA].Cert; name == KubeadmEtcd && ChangedSince(ca.Modified, h.Components[name].Started) {
+		doubts = append(doubts, found(DriftUnknown, ca.Path, "it changed after etcd started, which reads it only then"))
+	}
+	return stale, doubts
 }
 
 // Predicts reports a finding about a copy that equals its original, and will be stale only once that is renewed.
