@@ -10,11 +10,14 @@ INSTALL = "$$(command -v ansible-playbook || echo $(ANSIBLE)/ansible-playbook)" 
 CHECKOUT = $(or $(shell cd "$(patsubst ~/%,$(HOME)/%,$(or $(KUBESPRAY_DIR),/dev/null))" 2>/dev/null && pwd), \
 	$(error KUBESPRAY_DIR must name your Kubespray checkout: make $@ KUBESPRAY_DIR=../kubespray))
 
-.PHONY: build native generate install uninstall demo tools lint test test-go test-python test-molecule test-kubespray bench
+.PHONY: build dist native generate install uninstall demo tools lint test test-go test-python test-molecule test-kubespray bench
 .NOTPARALLEL:
 
 build:
 	ARCHES="$(ARCHES)" scripts/build.sh
+
+dist: build
+	@"$(ANSIBLE)/python" scripts/dist.py dist
 
 native:
 	@ARCHES=native scripts/build.sh

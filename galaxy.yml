@@ -12,3 +12,12 @@ tags:
   - infrastructure
   - security
   - kubernetes
+# An install from git keeps the Go source and scripts/build.sh, because it builds the binaries on first use.
+build_ignore:
+  - .*
+  - "*_test.go"
+  - dist
+  - internal/etcdtest
+  - molecule
+  - pyproject.toml
+  - test

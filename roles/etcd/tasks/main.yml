@@ -3,6 +3,11 @@
 - name: Manage the certificates
   tags: etcd-secrets
   block:
+    - name: Check the checkout
+      ansible.builtin.import_tasks: check_shape.yml
+      vars:
+        etcd_kubespray: "{{ playbook_dir | dirname }}"
+
     - name: Check that Kubespray's own certificate tasks can be turned off
       ansible.builtin.assert:
         that: cert_management == 'none'

@@ -1,4 +1,11 @@
 ---
+- name: Check the checkout
+  ansible.builtin.include_role:
+    name: etcd
+    tasks_from: check_shape.yml
+  vars:
+    etcd_kubespray: "{{ shim_checkout }}"
+
 - name: Make the directory for the links
   ansible.builtin.file:
     path: "{{ shim_links }}"

@@ -1,0 +1,146 @@
+"""The collection as a user gets it, outside the checkout, and the installer."""
+
+import json
+import os
+import platform
+import shutil
+
+import pytest
+
+from lab import ROOT
+from lab.shell import sh
+from lab.tools import ansible_bin
+
+COLLECTION = "ansible_collections/clustercerts/kubespray"
+UPSTREAM_TASKS = [
+    {"include_tasks": name, "when": ['cert_management == "script"']} for name in ("check_certs.yml", "gen_certs_script.yml")
+]
+
+
+def ansible(lab, program, *args, **options):
+    return lab.run(ansible_bin() / program, *args, env={**lab.env, **options.pop("env", {})}, timeout=900, **options)
+
+
+def pack(directory):
+    sh(ansible_bin() / "python", ROOT / "scripts/dist.py", directory, env={"LC_ALL": "C.UTF-8"})
+    (tarball,) = directory.glob("*.tar.gz")
+    return tarball
+
+
+def play(lab, name, *args, **options):
+    return ansible(lab, "ansible-playbook", "-i", lab.inventory_file, f"clustercerts.kubespray.{name}", *args, cwd=lab.dir, **options)
+
+
+def checkout(directory, version="2.30.0", tasks=UPSTREAM_TASKS):
+    """Only what the installer reads. test/kubespray installs into the real thing."""
+    files = {
+        "galaxy.yml": f"version: {version}\n",
+        "playbooks/install_etcd.yml": "- roles:\n    - role: etcd\n      tags: etcd\n",
+        "roles/etcd/tasks/main.yml": json.dumps(tasks),
+    }
+    for name, text in files.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+    return directory
+
+
+def assert_does_the_job(lab, tmp_path, **options):
+    play(lab, "etcd_certs", **options)
+    lab.etcd.start()
+    assert play(lab, "etcd_certs", **options).stdout.count("changed=0") == 5
+    assert "[NOW] stage" in play(lab, "rotate_etcd_ca", "--check", **options).stdout
+
+    kubespray = checkout(tmp_path / "kubespray")
+    play(lab, "install", f"--extra-vars=kubespray_dir={kubespray}", **options)
+    # Through the link, the role is outside its collection and must still find its plugin.
+    linked = kubespray / "playbooks/linked.yml"
+    linked.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "roles": ["etcd_certs"]}]))
+    assert not lab.playbook(linked).changed
+
+    modules = sorted(path.stem for path in ROOT.glob("library/*.yml"))
+    docs = json.loads(ansible(lab, "ansible-doc", "--json", *(f"clustercerts.kubespray.{name}" for name in modules)).stdout)
+    assert len(docs) == len(modules)
+    assert all(page["doc"]["options"] and page["examples"] and page["return"] for page in docs.values())
+
+
+def test_the_tarball_is_reproducible_and_needs_no_go(new, tmp_path):
+    tarball = pack(tmp_path / "first")
+    assert tarball.read_bytes() == pack(tmp_path / "second").read_bytes()
+
+    ansible(new, "ansible-galaxy", "collection", "install", "--offline", tarball)
+
+    assert_does_the_job(new, tmp_path, env={"PATH": path_without_go(tmp_path)})
+
+
+def path_without_go(tmp_path):
+    """Every program of /usr/bin and /bin but go."""
+    programs = tmp_path / "programs"
+    programs.mkdir(exist_ok=True)
+    for directory in ("/usr/bin", "/bin"):
+        for entry in os.scandir(directory):
+            if entry.name != "go" and not os.path.lexists(programs / entry.name):
+                (programs / entry.name).symlink_to(entry.path)
+    return str(programs)
+
+
+def test_an_install_from_git_builds_on_first_use_or_says_that_go_is_needed(new, tmp_path):
+    ansible(new, "ansible-galaxy", "collection", "install", f"git+file://{ROOT}")
+
+    without_go = play(new, "etcd_certs", env={"PATH": path_without_go(tmp_path)}, check=False)
+    assert "needs Go on the controller" in without_go.stdout
+
+    assert_does_the_job(new, tmp_path, env={"ARCHES": "native"})
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"version": "2.26.0"},
+        {"tasks": [{"include_tasks": "check_certs.yml"}, UPSTREAM_TASKS[1]]},
+        {"tasks": [*UPSTREAM_TASKS, {"include_tasks": "more_certs.yml"}]},
+    ],
+)
+def test_the_installer_refuses_a_shape_that_it_does_not_know(new, tmp_path, shape):
+    run = new.playbook("install.yml", extra_vars={"kubespray_dir": checkout(tmp_path, **shape)}, may_fail=True)
+
+    assert "older than 2.27, or its etcd role has changed" in run.output
+    assert not (tmp_path / "playbooks/roles").exists()
+
+
+def test_the_installer_leaves_your_own_role_alone(new, tmp_path):
+    own = checkout(tmp_path) / "playbooks/roles/etcd"
+    own.mkdir(parents=True)
+
+    for state in ("present", "absent"):
+        run = new.playbook("install.yml", extra_vars={"kubespray_dir": tmp_path, "state": state}, may_fail=True)
+        assert "is not a link to clustercerts" in run.output
+    assert [path.name for path in own.parent.iterdir()] == ["etcd"]
+
+
+def test_an_arm64_member_among_amd64_ones(stock, tmp_path):
+    """The host's uname says aarch64, and the binary chosen for it then runs under qemu-user."""
+    qemu = shutil.which("qemu-aarch64-static") or shutil.which("qemu-aarch64")
+    if not qemu or platform.machine() != "x86_64":
+        pytest.skip("NOT RUN: it needs an amd64 machine and the package qemu-user")
+    sh(ROOT / "scripts/build.sh", env={"ARCHES": "arm64"}, timeout=900)
+    uname = tmp_path / "uname"
+    uname.write_text("#!/bin/sh\necho aarch64\n")
+    uname.chmod(0o755)
+    playbook = tmp_path / "arm.yml"
+    task = {"etcd_survey": None, "environment": {"PATH": f"{tmp_path}:{os.environ['PATH']}"}, "failed_when": False}
+    playbook.write_text(json.dumps([{"hosts": "e1", "gather_facts": False, "tasks": [task]}]))
+    stock.playbook(playbook, env={"ANSIBLE_ACTION_PLUGINS": str(ROOT / "plugins/action")})
+    (binary,) = (stock["e1"].dir / "bin/etcd-scripts").iterdir()
+    assert binary.read_bytes() == (ROOT / "library/clustercerts-linux-arm64").read_bytes()
+
+    def run(module, **args):
+        settings = {"_ansible_module_name": module, "env_file": str(stock.etcd["e1"].env_file), **args}
+        return json.loads(sh(qemu, binary, "-", stdin=json.dumps(settings)).stdout)
+
+    issued = run("etcd_cert", host="e1", cert_dir=str(stock["e1"].cert_dir), names=["arm.example.test"])
+    command = stock.host_vars("e1")["etcd_certs_restart_command"]
+    restarted = run("etcd_restart_if_drift", restart="change", restart_command=command, snapshot=False)
+
+    assert restarted["restarted"]
+    assert restarted["served_serial"] == issued["certificates"]["member"]["serial_after"]
+    assert stock.etcd.healthy()
