@@ -18,6 +18,7 @@ build_ignore:
   - "*_test.go"
   - dist
   - internal/etcdtest
+  - internal/moduletest
   - molecule
   - pyproject.toml
   - test

@@ -46,7 +46,14 @@ def main(output: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "source")
         stage(source)
-        build = [Path(sys.executable).with_name("ansible-galaxy"), "collection", "build", "--output-path", scratch, source]
+        build = [
+            Path(sys.executable).with_name("ansible-galaxy"),
+            "collection",
+            "build",
+            "--output-path",
+            scratch,
+            source,
+        ]
         subprocess.run(build, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         (built,) = Path(scratch).glob("*.tar.gz")
         tarball = normalise(built)

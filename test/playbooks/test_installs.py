@@ -13,7 +13,8 @@ from lab.tools import ansible_bin
 
 COLLECTION = "ansible_collections/clustercerts/kubespray"
 UPSTREAM_TASKS = [
-    {"include_tasks": name, "when": ['cert_management == "script"']} for name in ("check_certs.yml", "gen_certs_script.yml")
+    {"include_tasks": name, "when": ['cert_management == "script"']}
+    for name in ("check_certs.yml", "gen_certs_script.yml")
 ]
 
 
@@ -28,7 +29,16 @@ def pack(directory):
 
 
 def play(lab, name, *args, **options):
-    return ansible(lab, "ansible-playbook", "-i", lab.inventory_file, f"clustercerts.kubespray.{name}", *args, cwd=lab.dir, **options)
+    return ansible(
+        lab,
+        "ansible-playbook",
+        "-i",
+        lab.inventory_file,
+        f"clustercerts.kubespray.{name}",
+        *args,
+        cwd=lab.dir,
+        **options,
+    )
 
 
 def checkout(directory, version="2.30.0", tasks=UPSTREAM_TASKS):
@@ -58,7 +68,9 @@ def assert_does_the_job(lab, tmp_path, **options):
     assert not lab.playbook(linked).changed
 
     modules = sorted(path.stem for path in ROOT.glob("library/*.yml"))
-    docs = json.loads(ansible(lab, "ansible-doc", "--json", *(f"clustercerts.kubespray.{name}" for name in modules)).stdout)
+    docs = json.loads(
+        ansible(lab, "ansible-doc", "--json", *(f"clustercerts.kubespray.{name}" for name in modules)).stdout
+    )
     assert len(docs) == len(modules)
     assert all(page["doc"]["options"] and page["examples"] and page["return"] for page in docs.values())
 
