@@ -46,7 +46,7 @@ def main(output: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "source")
         stage(source)
-        build = [
+        build: list[str | Path] = [
             Path(sys.executable).with_name("ansible-galaxy"),
             "collection",
             "build",

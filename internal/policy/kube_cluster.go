@@ -112,30 +112,40 @@ func (n KubeNode) wanted(controlPlanes pki.Names) (KubeWanted, error) {
 func (p *KubePlan) findAuthorities(controlPlanes []KubeNode, now time.Time) {
 	p.Authorities = map[KubeCA]KubeAuthority{}
 	for _, ca := range KubeCAs {
-		var authority KubeAuthority
-		var path string
-		var seen []string
-		var bundles []pki.Certs
+		var candidates []KubeAuthority
+		var paths, seen []string
 		for _, node := range controlPlanes {
 			if node.Observed == nil || len(node.Observed.Authorities[ca].Cert.Certs) == 0 {
 				continue
 			}
 			pair := node.Observed.Authorities[ca]
 			own := authorityOf(pair, node.Name())
-			if authority.Cert == nil || authority.Holder == "" && own.Holder != "" {
-				authority, path = own, pair.Cert.Path
-			}
-			seen, bundles = append(seen, node.Name()+" has "+pki.Fingerprint(own.Cert)), append(bundles, own.Trusted)
+			candidates, paths = append(candidates, own), append(paths, pair.Cert.Path)
+			seen = append(seen, node.Name()+" has "+pki.Fingerprint(own.Cert))
 		}
-		if authority.Cert == nil {
+		if len(candidates) == 0 {
 			continue
 		}
+		best, dissenters := mostTrusted(candidates)
+		authority, path := candidates[best], paths[best]
 		p.Authorities[ca] = authority
-		if slices.ContainsFunc(bundles, func(bundle pki.Certs) bool { return !bundle.HasCA(authority.Cert) }) {
+		if dissenters > 0 {
 			p.Findings = append(p.Findings, found(CADisagreed, path, "the control planes disagree: %s", strings.Join(seen, ", ")))
 		}
 		p.checkAuthority(authority, path, now)
 	}
+}
+
+// mostTrusted picks the CA that the fewest control planes lack, on a host with its key if there is one.
+func mostTrusted(candidates []KubeAuthority) (best, dissenters int) {
+	dissenters = len(candidates) + 1
+	for i, candidate := range candidates {
+		lacking := len(slices.DeleteFunc(slices.Clone(candidates), func(other KubeAuthority) bool { return other.Trusted.HasCA(candidate.Cert) }))
+		if lacking < dissenters || lacking == dissenters && candidates[best].Holder == "" && candidate.Holder != "" {
+			best, dissenters = i, lacking
+		}
+	}
+	return best, dissenters
 }
 
 func (p *KubePlan) checkAuthority(authority KubeAuthority, path string, now time.Time) {

@@ -283,6 +283,12 @@ func TestKubeCAs(t *testing.T) {
 		replace(c.cp2, c.newCA("ca", kubeYear))
 		require.Equal(t, policy.CADisagreed, c.refusal())
 	})
+	t.Run("the majority's is the cluster's", func(t *testing.T) {
+		c := newKubeCluster(t, kubeDay)
+		c.w1.Variables.Groups = c.cp2.Variables.Groups
+		replace(c.cp1, c.newCA("ca", kubeYear))
+		require.Equal(t, "cp2", c.plan().Authorities[policy.ClusterCA].Holder)
+	})
 	t.Run("a worker of another cluster is left alone", func(t *testing.T) {
 		c := newKubeCluster(t, kubeDay)
 		replace(c.w1, c.newCA("ca", kubeYear))

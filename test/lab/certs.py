@@ -97,4 +97,6 @@ def leaked_keys(text: str, hosts: Iterable[AnyHost]) -> list[Path]:
         forms = [line, *(base64.b64encode(line[shift : shift + 36]) for shift in range(3))]
         return any(form.decode() in text for form in forms)
 
-    return [key for host in hosts for key in sorted(host.cert_dir.glob("*-key.pem")) if shows(key)]
+    return [
+        key for host in hosts for key in sorted(host.cert_dir.glob("*-key.pem")) if not key.is_symlink() and shows(key)
+    ]

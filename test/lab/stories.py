@@ -38,7 +38,7 @@ def fingerprints(bundle: Path) -> list[str]:
 
 def public_keys(hosts: Iterable[AnyHost]) -> set[str]:
     """Every key in the hosts' directories, by its public half."""
-    keys = [key for host in hosts for key in host.cert_dir.glob("*-key.pem")]
+    keys = [key for host in hosts for key in host.cert_dir.glob("*-key.pem") if not key.is_symlink()]
     return {sh("openssl", "pkey", "-pubout", "-in", key).stdout for key in keys}
 
 

@@ -1,0 +1,124 @@
+package policy
+
+import (
+	"crypto/x509"
+	"path"
+	"slices"
+	"time"
+
+	"clustercerts/internal/pki"
+)
+
+// Bundle returns ca.pem as it should be, and why it differs.
+func (w EtcdWanted) Bundle(file CertFile) (pki.Certs, []Finding) {
+	ours, at := slices.Concat(w.Trust, w.Fresh, w.Distrust), w.path(CAFile)
+	switch {
+	case len(w.Trust) == 0:
+		return file.Certs, nil
+	case !slices.ContainsFunc(file.Certs, ours.HasCA):
+		fresh := slices.Concat(w.Trust, w.Fresh).Unique()
+		return fresh, because(CAMissing, at, "it lacks the cluster's CA")
+	}
+	var findings []Finding
+	if file.Problem != "" {
+		findings = because(Unreadable, at, "etcd could not load it: %s", file.Problem)
+	}
+	for _, ca := range w.Trust {
+		if !file.Certs.HasCA(ca) {
+			findings = append(findings, found(CAMissing, at, "it lacks the CA %s", shortID(ca)))
+		} else if !file.Certs.Has(ca) {
+			findings = append(findings, found(CAOutdated, at, "the CA has been renewed until %s", pki.Date(ca.NotAfter)))
+		}
+	}
+	// Ours come first, because Kubespray signs with the first certificate of the file.
+	bundle := slices.Clone(w.Trust)
+	for _, ca := range file.Certs {
+		if w.Distrust.HasCA(ca) {
+			findings = append(findings, found(CARetired, at, "it holds the retired CA %s", shortID(ca)))
+		} else if !w.Trust.HasCA(ca) {
+			bundle = append(bundle, ca)
+		}
+	}
+	if findings == nil {
+		return file.Certs, nil
+	}
+	return bundle, findings
+}
+
+// shortID is the start of a fingerprint, which is enough to tell CAs apart.
+func shortID(ca *x509.Certificate) string { return pki.Fingerprint(ca)[:23] }
+
+func bundleChanges(want EtcdWanted, dir EtcdDir) []Change {
+	var changes []Change
+	bundle, findings := want.Bundle(dir.CA.Cert)
+	retires := func(certs pki.Certs) bool { return slices.ContainsFunc(certs, want.Distrust.HasCA) }
+	// While ca.pem has the retired CA the store is written again, in case a run was killed before the rebuild.
+	if store := dir.TrustStore; retires(store.Certs) || retires(dir.CA.Cert.Certs) && store.Certs.HasCA(want.Trust.Leaf()) {
+		changes = append(changes, Change{
+			Action: WriteTrustStore, Name: store.Path, Certs: bundle,
+			Findings: because(CARetired, store.Path, "the system must stop trusting the retired CA"),
+		})
+	}
+	if findings != nil {
+		changes = append(changes, Change{Action: WriteCerts, Name: CAFile, Certs: bundle, Findings: findings})
+	}
+	stage := func(name string, wanted pki.Certs, file CertFile) {
+		if len(wanted) > 0 && !file.Certs.Has(wanted[0]) {
+			changes = append(changes, Change{
+				Action: WriteCerts, Name: name, Certs: wanted,
+				Findings: because(RotationFiles, want.path(name), "the rotation is not staged here"),
+			})
+		}
+	}
+	stage(NextCAFile, want.Next, dir.Next.Cert)
+	stage(RetiringCAFile, want.Retiring, dir.Retiring)
+	return changes
+}
+
+func caKeyChanges(want EtcdWanted, dir EtcdDir) []Change {
+	var changes []Change
+	place := func(name string, ca pki.Certs, key KeyFile) {
+		if len(ca) > 0 && !key.ID.Fits(ca[0]) {
+			changes = append(changes, Change{
+				Action: PlaceCAKey, Name: name, Certs: ca,
+				Findings: because(CAKeyMissing, want.path(name), "it does not hold the key of the CA %s", shortID(ca[0])),
+			})
+		}
+	}
+	if !want.Unstage || len(want.Next) > 0 {
+		place(NextCAKeyFile, orInterrupted(want.Next, dir.Next), dir.Next.Key)
+	}
+	place(CAKeyFile, orInterrupted(want.KeyOf, dir.CA), dir.CA.Key)
+	return changes
+}
+
+// orInterrupted finishes storing a CA even in a run that wants nothing of it, since its staged key may be the only copy.
+func orInterrupted(wanted pki.Certs, ca Pair) pki.Certs {
+	if len(wanted) > 0 || slices.ContainsFunc(ca.Cert.Certs, ca.Key.ID.Fits) {
+		return wanted
+	}
+	return only(ca.Cert.Certs, ca.Staged.Fits)
+}
+
+// unstageChanges removes ca-next.pem last: while it exists, the next run knows to finish.
+func unstageChanges(want EtcdWanted, dir EtcdDir) []Change {
+	var changes []Change
+	for _, file := range []File{dir.Next.Key.File, dir.Retiring.File, dir.Next.Cert.File} {
+		if want.Unstage && file.Exists {
+			changes = append(changes, Change{Action: Remove, Name: path.Base(file.Path), Findings: because(RotationFiles, file.Path, "the rotation is over")})
+		}
+	}
+	return changes
+}
+
+// BundleWarnings are about a ca.pem that a host, on its own, cannot mend. signer may be nil.
+func BundleWarnings(file CertFile, signer *x509.Certificate, now time.Time) []Finding {
+	var findings []Finding
+	if file.Problem != "" {
+		findings = because(Unreadable, file.Path, "etcd could not load it: %s; run etcd_certs.yml", file.Problem)
+	}
+	if signer != nil && NearEnd(signer, 0, now) {
+		findings = append(findings, found(CAExpiring, file.Path, "the CA ends on %s, and no certificate can outlive it; run renew_etcd_ca.yml", pki.Date(signer.NotAfter)))
+	}
+	return findings
+}

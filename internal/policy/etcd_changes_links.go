@@ -1,0 +1,108 @@
+package policy
+
+import (
+	"maps"
+	"path"
+	"slices"
+)
+
+// behind lists the names in the directory that a link leads through.
+func (d EtcdDir) behind(name string) []string {
+	var names []string
+	for target, isLink := d.Links[name]; isLink && !slices.Contains(names, target); target, isLink = d.Links[target] {
+		names = append(names, target)
+	}
+	return names
+}
+
+// linkedLeafChanges gives a pair files of its own, where it is a link to one that is about to change.
+func linkedLeafChanges(want EtcdWanted, dir EtcdDir, others []Change) []Change {
+	for _, kind := range Kinds {
+		name, pair := kind.CertName(want.Host), dir.Leaves[kind]
+		if _, wanted := want.Leaves[kind]; !wanted || want.Replaces(others, name) {
+			continue
+		}
+		for _, target := range slices.Concat(dir.behind(name), dir.behind(kind.KeyName(want.Host))) {
+			if want.Replaces(others, target) {
+				change := Change{
+					Action: IssueLeaf, Name: name, Kind: kind, NewKey: want.needsNewKey(pair),
+					Findings: because(LinkChanges, pair.Cert.Path, "it or its key is a link to %s, which changes", target),
+				}
+				return append([]Change{change}, linkedLeafChanges(want, dir, append(others, change))...)
+			}
+		}
+	}
+	return nil
+}
+
+func aliasChanges(want EtcdWanted, dir EtcdDir) []Change {
+	leaf, wanted := want.Leaves[NodeCert]
+	if !wanted {
+		return nil
+	}
+	var changes []Change
+	for _, host := range slices.Sorted(maps.Keys(dir.Aliases)) {
+		alias := dir.Aliases[host]
+		usable := !want.Force && !want.Prune && alias.Cert.Link == "" && alias.Key.Link == "" &&
+			len(CheckLeaf(leaf, alias, want.Issuers, want.Now)) == 0
+		if usable {
+			continue
+		}
+		link := func(file File, source string) {
+			if name := path.Base(file.Path); dir.Links[name] != source {
+				changes = append(changes, Change{
+					Action: LinkAlias, Name: name, Source: source,
+					Findings: because(AliasBroken, file.Path, "the API server may use it, so it must lead to this host's own pair"),
+				})
+			}
+		}
+		link(alias.Cert.File, NodeCert.CertName(want.Host))
+		link(alias.Key.File, NodeCert.KeyName(want.Host))
+	}
+	return changes
+}
+
+// copyChanges also runs when a CA is retired, or Kubespray could hand its certificates out again.
+func copyChanges(want EtcdWanted, dir EtcdDir, earlier []Change) []Change {
+	var changes []Change
+	var inUse []string
+	for name := range dir.Links {
+		isCopy := slices.ContainsFunc(dir.Copies, func(other Copy) bool { return slices.Contains(other.Files, name) })
+		for _, through := range append([]string{name}, dir.behind(name)...) {
+			if isCopy || want.Replaces(earlier, through) {
+				break
+			}
+			inUse = append(inUse, through)
+		}
+	}
+	for _, other := range dir.Copies {
+		dead := len(want.Distrust) > 0 && (other.Issuer == "" || slices.ContainsFunc(want.Distrust, other.Issuer.Fits))
+		if !want.Prune && !dead {
+			continue
+		}
+		action := Remove
+		if dead || slices.Contains(want.Known, other.Host) {
+			action = Discard
+		}
+		for _, name := range other.Files {
+			if slices.Contains(inUse, name) {
+				continue
+			}
+			changes = append(changes, Change{Action: action, Name: name, Findings: because(ForeignFile, want.path(name), "it belongs to %s", other.Host)})
+		}
+	}
+	return changes
+}
+
+func pluginChanges(want EtcdWanted, dir EtcdDir, earlier []Change) []Change {
+	var changes []Change
+	for _, link := range dir.PluginLinks {
+		if !link.Current || want.Replaces(earlier, link.Source) {
+			changes = append(changes, Change{
+				Action: LinkPlugin, Name: link.Path, Source: link.Source,
+				Findings: because(PluginStale, link.Path, "it must follow %s", link.Source),
+			})
+		}
+	}
+	return changes
+}
