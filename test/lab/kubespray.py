@@ -57,8 +57,10 @@ class Kubespray:
         number = ".".join(map(str, version_in(sh(programs / "etcd", "--version").stdout, "etcd Version: ")))
         self.etcd_version = number if self.release >= (2, 28) else f"v{number}"
         self._tarball = self.lab.dir / f"etcd-{self.etcd_version}-linux-{ARCH}.tar.gz"
-        with tarfile.open(self._tarball, "w:gz", compresslevel=0) as tarball:
-            tarball.add(programs, f"etcd-v{number}-linux-{ARCH}")
+        # Packed again, it would not have the checksum of the copies on the hosts.
+        if not self._tarball.exists():
+            with tarfile.open(self._tarball, "w:gz", compresslevel=0) as tarball:
+                tarball.add(programs, f"etcd-v{number}-linux-{ARCH}")
 
     def inventory(
         self,
