@@ -10,7 +10,9 @@ if ! command -v go >/dev/null; then
   exit 1
 fi
 
-version=$(sed -n 's/^version: *//p' galaxy.yml | tr -d "\"'")
+# An installed collection has MANIFEST.json in place of galaxy.yml.
+if [[ -f galaxy.yml ]]; then manifest=galaxy.yml; else manifest=MANIFEST.json; fi
+version=$(sed -n 's/^ *"*version"*: *//p' "$manifest" | tr -d "\"',")
 native=$(go env GOHOSTARCH)
 arches=${ARCHES:-amd64 arm64}
 

@@ -19,7 +19,10 @@ UPSTREAM_TASKS = [
 
 
 def ansible(lab, program, *args, **options):
-    return lab.run(ansible_bin() / program, *args, env={**lab.env, **options.pop("env", {})}, timeout=900, **options)
+    quiet = {"LAB_EVENTS": os.devnull}
+    return lab.run(
+        ansible_bin() / program, *args, env={**lab.env, **quiet, **options.pop("env", {})}, timeout=900, **options
+    )
 
 
 def pack(directory):
