@@ -18,7 +18,7 @@ def test_an_ordinary_run_refuses_and_recovery_restores_the_data():
         ca = fingerprints(lab["e2"].cert_dir / "ca.pem")
 
         (lab["e1"].cert_dir / "ca-key.pem").unlink()
-        kubespray.run("cluster.yml", tags="etcd-secrets")
+        kubespray.run("cluster.yml", extra_vars={"etcd_cluster_setup": False})  # its certificate tasks alone
         assert fingerprints(lab["e2"].cert_dir / "ca.pem") != ca
         assert not etcd.healthy()
 
