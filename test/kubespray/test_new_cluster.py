@@ -183,7 +183,8 @@ def test_cert_management_script_on_the_command_line_is_refused(lab, kubespray):
 
 
 def test_none_stands_aside_and_the_secrets_tag_repairs(lab, kubespray):
-    (lab["w1"].cert_dir / "node-w1-key.pem").unlink()
+    # Under that tag alone, Kubespray leaves the workers out of the play.
+    (lab["cp"].cert_dir / "node-cp-key.pem").unlink()
     before = cluster_state(lab)
     write_inventory(kubespray, cert_management="none")
     run = kubespray.run("cluster.yml", KEEP_ETCDCTL)
@@ -191,9 +192,9 @@ def test_none_stands_aside_and_the_secrets_tag_repairs(lab, kubespray):
     assert not differences(before, cluster_state(lab))
 
     write_inventory(kubespray)
-    run = kubespray.run("cluster.yml", tags="etcd-secrets", limit="etcd,cp,w1")
-    assert changed_by_us(run) == {"w1"}
-    assert differences(before, cluster_state(lab)) == {"w1/node-w1.pem", "w1/node-w1-key.pem"}
+    run = kubespray.run("cluster.yml", tags="etcd-secrets")
+    assert changed_by_us(run) == {"cp"}
+    assert differences(before, cluster_state(lab)) == {"cp/node-cp.pem", "cp/node-cp-key.pem"}
 
 
 def test_a_forced_refresh_gives_new_keys_under_the_same_ca(lab, kubespray):
