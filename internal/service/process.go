@@ -29,15 +29,18 @@ type Process struct {
 // Named returns the live processes of a program.
 func Named(program string) []Process {
 	const commLength = 15
-	program = program[:min(len(program), commLength)]
+	comm := program[:min(len(program), commLength)]
 	entries, _ := os.ReadDir("/proc")
 	var processes []Process
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if process, name := inspect(pid); name == program {
+			if process, name := inspect(pid); name == comm {
 				cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 				process.Args = strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
-				processes = append(processes, process)
+				// The kernel cuts kube-controller-manager and Calico's kube-controllers to the same name.
+				if comm == program || filepath.Base(process.Args[0]) == program {
+					processes = append(processes, process)
+				}
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -31,4 +32,17 @@ func TestAFailedCommandShowsTheEndOfItsOutput(t *testing.T) {
 	err := Unit{Command: `seq 100000; echo "$WHO failed" >&2; false`, Env: []string{"WHO=etcd"}}.Restart(t.Context())
 	require.ErrorContains(t, err, "100000\netcd failed")
 	assert.Less(t, len(err.Error()), 9000)
+}
+
+func TestLongNamesThatBeginAlikeAreToldApart(t *testing.T) {
+	sleep, err := exec.LookPath("sleep")
+	require.NoError(t, err)
+	link := filepath.Join(t.TempDir(), "clustercerts-test-manager")
+	require.NoError(t, os.Symlink(sleep, link))
+	command := exec.Command(link, "60")
+	require.NoError(t, command.Start())
+	t.Cleanup(func() { _, _ = command.Process.Kill(), command.Wait() })
+
+	require.Eventually(t, func() bool { return len(Named("clustercerts-test-manager")) == 1 }, time.Minute, 10*time.Millisecond)
+	require.Empty(t, Named("clustercerts-tests"))
 }
