@@ -194,7 +194,8 @@ def test_none_stands_aside_and_the_secrets_tag_repairs(lab, kubespray):
     write_inventory(kubespray)
     run = kubespray.run("cluster.yml", tags="etcd-secrets")
     assert changed_by_us(run) == {"cp"}
-    assert differences(before, cluster_state(lab)) == {"cp/node-cp.pem", "cp/node-cp-key.pem"}
+    changes = {name.partition("@")[0] for name in differences(before, cluster_state(lab))}
+    assert changes == {"cp/node-cp.pem", "cp/node-cp-key.pem", "cp/.clustercerts-backup/node-cp.pem"}
 
 
 def test_a_forced_refresh_gives_new_keys_under_the_same_ca(lab, kubespray):
