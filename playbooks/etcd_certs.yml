@@ -18,3 +18,12 @@
       ansible.builtin.import_role:
         name: etcd_certs
         tasks_from: apply.yml
+
+    - name: End here if one round was enough
+      ansible.builtin.meta: end_play
+      when: not etcd_certs_plan.again
+
+    - name: Go on to the next round
+      ansible.builtin.import_role:
+        name: etcd_certs
+        tasks_from: again.yml

@@ -24,14 +24,10 @@
   etcd_cert:
     order: "{{ etcd_certs_plan.orders[inventory_hostname] }}"
     delivery: "{{ etcd_certs_signed.deliveries[inventory_hostname] }}"
-  when: etcd_certs_request.request is defined
+  # A test such as `is defined` would make each host's fork load all of Ansible's test plugins.
+  when: "'request' in etcd_certs_request"
 
 - name: Restart what has to load the files
   ansible.builtin.include_tasks: restart.yml
   when: (etcd_certs_plan.restarts + etcd_certs_plan.revivals + etcd_certs_plan.api_servers) | length > 0
   run_once: true # noqa: run-once[task]
-
-# Each round is planned from what the hosts show, so a job that was killed resumes where it stands.
-- name: Go on to the next round
-  ansible.builtin.include_tasks: again.yml
-  when: etcd_certs_plan.again

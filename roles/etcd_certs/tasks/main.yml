@@ -3,6 +3,6 @@
   ansible.builtin.import_tasks: plan.yml
 
 # An include, so that a converged host skips one task and not each of these.
-- name: Carry the plan out
-  ansible.builtin.include_tasks: apply.yml
+- name: Do this round, and any that follow
+  ansible.builtin.include_tasks: round.yml
   when: etcd_certs_plan.pending
