@@ -15,10 +15,10 @@ ansible:
       ansible_playbook:
         - --inventory=${MOLECULE_EPHEMERAL_DIRECTORY}/lab/inventory/hosts.yml
   playbooks:
-    converge: ../shared/converge.yml
-    side_effect: ../shared/side_effect.yml
-    verify: ../shared/verify.yml
-    destroy: ../shared/destroy.yml
+    converge: ../common/converge.yml
+    side_effect: ../common/side_effect.yml
+    verify: ../common/verify.yml
+    destroy: ../common/destroy.yml
 
 scenario:
   create_sequence: [create]

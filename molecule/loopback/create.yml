@@ -4,6 +4,6 @@
   gather_facts: false
   tasks:
     - name: Lay out three members and two clients
-      ansible.builtin.import_tasks: ../shared/tasks/lab.yml
+      ansible.builtin.import_tasks: ../common/tasks/lab.yml
       vars:
         lab_action: loopback
