@@ -14,8 +14,6 @@
       cert_audit:
       delegate_to: "{{ item }}"
       loop: "{{ cert_audit_trusted | reject('in', ansible_play_hosts_all) | list }}"
-      ignore_unreachable: true
-      failed_when: false
       register: cert_audit_others
 
     - name: Judge every host
