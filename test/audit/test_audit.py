@@ -12,8 +12,9 @@ import pytest
 
 from kubespray.story import disk_state
 from lab import ROOT, Lab, install_etcd, tool
-from lab.certs import append_ca, install_stock_certs, leaked_keys, make_certs
+from lab.certs import append_ca, install_stock_certs, make_certs
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, KUBEADM_CONFIG, Kubernetes
+from lab.leaks import assert_no_etcd_key
 from lab.shell import sh
 
 MEMBERS, CONTROL_PLANES = ["e1", "e2", "e3"], ["cp1", "cp2"]
@@ -97,7 +98,7 @@ def test_the_audit_leaves_nothing_on_a_host(lab, healthy):
     assert healthy.after == healthy.before
     assert not healthy.run.changed
     assert [task.action for task in healthy.run.tasks if task.host == "w1"] == ["cert_audit"]
-    assert not leaked_keys(healthy.run.output + "".join(healthy.texts.values()), lab)
+    assert_no_etcd_key(healthy.run.output + "".join(healthy.texts.values()), lab)
 
 
 def test_every_file_is_explained(lab, healthy):

@@ -10,6 +10,7 @@ from typing import Any
 from lab import ROOT, Host, Run
 from lab.certs import file_states
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, KUBEADM_CONFIG, PATIENCE, Kubernetes
+from lab.leaks import assert_no_key
 from lab.shell import sh, wait_for
 
 ACTION_PLUGINS = ROOT / "plugins/action"
@@ -113,21 +114,10 @@ def restarts(run: Run) -> list[tuple[str, str]]:
 
 
 def assert_no_key_in(output: str, hosts: Iterable[Host]) -> None:
-    """Look for every key of the hosts, in the text and in whatever base64 in it decodes to."""
-    layers = [output.encode()]
-    for _ in range(3):
-        blobs = re.findall(rb"[A-Za-z0-9+/]{64,}", layers[-1])
-        layers.append(b"\n".join(base64.b64decode(blob[: len(blob) // 4 * 4]) for blob in set(blobs)))
-    everything = b"\n".join(layers)
     keys = []
     for host in hosts:
         keys += [path.read_text() for top in (CERT_DIR, KUBELET_PKI) for path in host.path(top).rglob("*.key")]
         keys += [path.read_text() for path in host.path(KUBELET_PKI).glob("*.pem") if not path.is_symlink()]
         for config in host.path(CONFIG_DIR).glob("*.conf"):
             keys += [base64.b64decode(key).decode() for key in re.findall(r"key-data: (\S+)", config.read_text())]
-    assert keys
-    assert b"PRIVATE KEY" not in everything
-    for key in keys:
-        secret_line = key.rpartition("-----BEGIN")[2].splitlines()[-3]
-        assert secret_line.encode() not in everything
-        assert base64.b64decode(secret_line) not in everything
+    assert_no_key(output, keys)

@@ -1,6 +1,5 @@
 """Making and reading certificates with openssl, so that the product does not judge itself."""
 
-import base64
 import hashlib
 import shutil
 import tempfile
@@ -86,17 +85,3 @@ def append_ca(hosts: Iterable[AnyHost], ca: Path) -> None:
     for host in hosts:
         with (host.cert_dir / "ca.pem").open("a") as bundle:
             bundle.write(ca.read_text())
-
-
-def leaked_keys(text: str, hosts: Iterable[AnyHost]) -> list[Path]:
-    """The hosts' private keys that show in a text: as PEM, as bare base64, or as base64 of the PEM."""
-
-    def shows(key: Path) -> bool:
-        lines = key.read_bytes().splitlines()
-        line = lines[len(lines) // 2 if len(lines) > 8 else 1]  # a line of the secret part, for RSA and ECDSA
-        forms = [line, *(base64.b64encode(line[shift : shift + 36]) for shift in range(3))]
-        return any(form.decode() in text for form in forms)
-
-    return [
-        key for host in hosts for key in sorted(host.cert_dir.glob("*-key.pem")) if not key.is_symlink() and shows(key)
-    ]

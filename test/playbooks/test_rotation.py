@@ -8,7 +8,8 @@ import subprocess
 
 import pytest
 
-from lab.certs import append_ca, cert_states, leaked_keys
+from lab.certs import append_ca, cert_states
+from lab.leaks import assert_no_etcd_key
 from lab.shell import sh
 from lab.stories import (
     accepted_on,
@@ -173,7 +174,7 @@ def test_your_own_intermediate_starts_a_new_cluster(new, tmp_path):
     new.etcd.start()
     assert bundles(new) == fingerprints(tmp_path / "ours.pem")
     assert not accepted_on(new.etcd, (tmp_path / "client.pem", tmp_path / "client.key"))
-    assert not leaked_keys(run.output, new)
+    assert_no_etcd_key(run.output, new)
     assert "open sesame" not in run.output
     assert (tmp_path / "ours.key").read_text().splitlines()[2] not in run.output
 
