@@ -219,5 +219,9 @@ func (r restart) endBackOff() bool {
 	if running && time.Since(process.Started) < backOffTime || !r.kubeletCanStart() || !kube.KubeletWanted() {
 		return false
 	}
-	return r.kubelet.Stop(process) == nil
+	if r.kubelet.Stop(process) != nil {
+		return false
+	}
+	r.task.Warn("the kubelet was restarted too, because it was holding %s back", r.component.Name)
+	return true
 }

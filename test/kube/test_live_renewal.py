@@ -16,6 +16,8 @@ from lab.kubernetes import CERT_DIR, COMPONENTS, CONFIG_DIR, PATIENCE, Kubernete
 from lab.shell import wait_for
 from lab.systemd import install_etcd
 
+KUBELET_TOO = "the kubelet was restarted too"
+
 # Asks both API servers ten times a second, as a client that verifies them, until its input ends.
 PROBER = """
 import select, ssl, sys, urllib.request
@@ -59,13 +61,13 @@ def one_api_server_always_answers(cluster):
 
 
 def restart_api_server(lab, host, **options):
-    """One task of kube_restart, as another role would write it."""
+    """One task of kube_restart, as another role would write it. Returns its result, and the output on one line."""
     peers = [other.ip for other in (lab["cp1"], lab["cp2"])]
     task = {"kube_restart": {"component": "kube-apiserver", "peers": peers, **options}}
     playbook = lab.dir / "restart.yml"
     playbook.write_text(json.dumps([{"hosts": host, "gather_facts": False, "tasks": [task]}]))
     run = lab.playbook(playbook, may_fail=True, env={"ANSIBLE_ACTION_PLUGINS": str(story.ACTION_PLUGINS)})
-    return run.results("kube_restart")[host]
+    return run.results("kube_restart")[host], " ".join(run.output.split())
 
 
 def start_stand_in_for_kube_vip(cluster, host):
@@ -155,7 +157,7 @@ def test_the_last_ready_api_server_is_not_restarted(lab, cluster):
     pids = cluster.pids()
     lab["cp2"].cut_off()
     try:
-        result = restart_api_server(lab, "cp1", files=["/etc/changed.pem"], timeout="1s")
+        result, _ = restart_api_server(lab, "cp1", files=["/etc/changed.pem"], timeout="1s")
     finally:
         lab["cp2"].reconnect()
 
@@ -178,7 +180,9 @@ def test_what_an_aborted_run_left_unrestarted_is_found_and_a_stopped_component_i
 
     assert story.restarts(run) == [("cp2", "kube-scheduler"), ("cp2", "kube-vip")]
     assert cluster.pid(cp2, "kube-vip") not in (vip, None)
-    assert story.differences(pids, cluster.pids()) == {("cp2", "kube-scheduler")}
+    # Whether the kubelet holds the scheduler back depends on how lately the earlier tests ended it.
+    kubelet = {("cp2", "kubelet")} if KUBELET_TOO in " ".join(run.output.split()) else set()
+    assert story.differences(pids, cluster.pids()) == {("cp2", "kube-scheduler"), *kubelet}
     assert story.reasons(run) == {
         f"w1:{story.KUBELET_PKI}/kubelet.crt": {"expired"},
         "cp2:/root/.kube/config": {"stale_kubeconfig"},
@@ -197,9 +201,10 @@ def test_recovery_does_not_wait_for_the_kubelets_back_off(lab, cluster):
     wait_for("the kubelet to hold the API server back", held_back, PATIENCE)
     kubelet = cluster.pid(cp2, "kubelet")
 
-    result = restart_api_server(lab, "cp2", recover=True)
+    result, output = restart_api_server(lab, "cp2", recover=True)
 
     assert cluster.pid(cp2, "kubelet") != kubelet
+    assert KUBELET_TOO in output
     assert cluster.ready(cp2)
     assert result["pid"] == cluster.pid(cp2, "kube-apiserver")
-    assert not restart_api_server(lab, "cp2", recover=True)["changed"]
+    assert not restart_api_server(lab, "cp2", recover=True)[0]["changed"]
