@@ -92,6 +92,9 @@ build_image() {
   have mmdebstrap || die "mmdebstrap is not installed" "apt-get install mmdebstrap"
   mmdebstrap --quiet --variant=minbase --include="${*:2}" "$1" "$dir"
   truncate -s 0 "$dir/etc/machine-id" "$dir/etc/resolv.conf"
+  # Rebuilding a trust store takes seconds with Debian's 140 CAs, and Kubespray does it on every host.
+  echo mozilla/ISRG_Root_X1.crt >"$dir/etc/ca-certificates.conf"
+  chroot "$dir" update-ca-certificates --fresh >/dev/null
   chroot "$dir" systemctl --quiet disable containerd
   chroot "$dir" systemctl --quiet mask console-getty systemd-logind {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim}.timer
 }

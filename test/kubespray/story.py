@@ -9,8 +9,6 @@ from lab.certs import cert_states, file_states
 
 MEMBERS = ["e1", "e2", "e3"]
 CLIENTS = ["cp", "w1", "w2"]
-# Installing etcdctl again takes half of a run, and has nothing to do with certificates.
-KEEP_ETCDCTL = "--skip-tags=etcdctl"
 LATER_PLAY = Path(__file__).with_name("later_play.yml")
 
 

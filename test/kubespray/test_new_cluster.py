@@ -1,12 +1,12 @@
 """A cluster that has only ever known our role. Each test leaves it converged, so any subset can run."""
 
+import itertools
 import shutil
 
 import pytest
 
 from kubespray.story import (
     CLIENTS,
-    KEEP_ETCDCTL,
     LATER_PLAY,
     MEMBERS,
     changed_by_us,
@@ -19,9 +19,11 @@ from kubespray.story import (
     restarted,
 )
 from lab import Lab, installed_etcd, tool
-from lab.certs import append_ca, leaked_keys, make_certs, serial
+from lab.certs import make_certs, serial
 from lab.kubespray import Kubespray
+from lab.leaks import assert_no_etcd_key
 from lab.shell import wait_for
+from lab.stories import fingerprints
 
 
 def write_inventory(kubespray, **variables):
@@ -91,8 +93,7 @@ def test_no_private_key_is_printed_or_cached(lab, shimmed, first_run):
     cached = "".join(file.read_text() for file in shimmed.fact_cache.iterdir())
     assert "SSH: EXEC" in first_run.output
     assert cached
-    assert "PRIVATE KEY" not in first_run.output + cached
-    assert leaked_keys(first_run.output + cached, lab) == []
+    assert_no_etcd_key(first_run.output + cached, lab)
 
 
 @pytest.mark.core
@@ -146,30 +147,35 @@ def test_first_member_gets_the_ca_key_back(lab, kubespray):
     key = lab["e1"].cert_dir / "ca-key.pem"
     key.unlink()
     before = cluster_state(lab)
-    assert changed_by_us(predict(kubespray, "cluster.yml", KEEP_ETCDCTL)) == {"e1"}
+    assert changed_by_us(predict(kubespray, "cluster.yml")) == {"e1"}
 
-    run = kubespray.run("cluster.yml", KEEP_ETCDCTL, "-vvvv", "--diff")
+    run = kubespray.run("cluster.yml", "-vvvv", "--diff")
     assert changed_by_us(run) == {"e1"}
     assert differences(before, cluster_state(lab)) == {"e1/ca-key.pem"}
     assert key.read_text() == (lab["e2"].cert_dir / "ca-key.pem").read_text()
-    assert leaked_keys(run.output, lab) == []
+    assert_no_etcd_key(run.output, lab)
 
 
-def test_an_added_ca_is_rolled_in_on_the_drifted_members(lab, kubespray, tmp_path):
-    append_ca([lab["e1"], lab["e3"]], make_certs(tmp_path, "node-guest"))
+def test_a_ca_that_is_added_or_removed_restarts_the_drifted_members(lab, kubespray, tmp_path):
+    drifted, original = ("e1", "e3"), (lab["e1"].cert_dir / "ca.pem").read_text()
+    guest_ca = make_certs(tmp_path, "node-guest").read_text()
     guest = tmp_path / "node-guest.pem", tmp_path / "node-guest-key.pem"
-    before = cluster_state(lab)
-    assert changed_by_us(predict(kubespray, "cluster.yml", KEEP_ETCDCTL)) == {"e1", "e3"}
-
     etcd, events = (installed_etcd(lab, MEMBERS, service) for service in ("etcd", "etcd-events"))
-    with etcd.writer() as writes, events.writer() as event_writes:
-        kubespray.run("cluster.yml", KEEP_ETCDCTL)
-    assert writes.safe
-    assert event_writes.safe
-    assert differences(before, cluster_state(lab)) == {"e1/pids", "e3/pids"}
-    for cluster in (etcd, events):
-        for member in ("e1", "e3"):
-            cluster.etcdctl("endpoint", "health", on=member, pair=guest)
+
+    for bundle in (original + guest_ca, original):
+        for name in drifted:
+            (lab[name].cert_dir / "ca.pem").write_text(bundle)
+        before = cluster_state(lab)
+        assert changed_by_us(predict(kubespray, "cluster.yml")) == set(drifted)
+
+        with etcd.writer() as writes, events.writer() as event_writes:
+            kubespray.run("cluster.yml")
+        assert writes.safe
+        assert event_writes.safe
+        assert differences(before, cluster_state(lab)) == {f"{name}/pids" for name in drifted}
+        for cluster, name in itertools.product((etcd, events), drifted):
+            answer = cluster.etcdctl("endpoint", "health", on=name, pair=guest, check=False)
+            assert (answer.returncode == 0) == (guest_ca in bundle)
 
 
 def test_cert_management_script_on_the_command_line_is_refused(lab, kubespray):
@@ -187,7 +193,7 @@ def test_none_stands_aside_and_the_secrets_tag_repairs(lab, kubespray):
     (lab["cp"].cert_dir / "node-cp-key.pem").unlink()
     before = cluster_state(lab)
     write_inventory(kubespray, cert_management="none")
-    run = kubespray.run("cluster.yml", KEEP_ETCDCTL)
+    run = kubespray.run("cluster.yml")
     assert not [task.name for task in our_tasks(run) if task.status == "changed"]
     assert not differences(before, cluster_state(lab))
 
@@ -205,11 +211,30 @@ def test_a_forced_refresh_gives_new_keys_under_the_same_ca(lab, kubespray):
     pairs += [f"{host}/node-{host}" for host in clients]
     before, old_serial = cluster_state(lab), serial(lab["cp"].cert_dir / "node-cp.pem")
 
-    kubespray.run("cluster.yml", LATER_PLAY, KEEP_ETCDCTL, extra_vars={"expect_changed": clients})
+    kubespray.run("cluster.yml", LATER_PLAY, extra_vars={"expect_changed": clients})
     after = cluster_state(lab)
     assert [pair for pair in pairs if before[f"{pair}-key.pem"].digest == after[f"{pair}-key.pem"].digest] == []
     assert serial(lab["cp"].cert_dir / "node-cp.pem") != old_serial
     changes = differences(before, after)
     assert not hosts_of(name for name in changes if name.endswith(("/ca.pem", "/ca-key.pem")))
     assert not restarted(changes)
+    assert healthy(lab)
+
+
+def test_cluster_yml_between_the_phases_of_a_rotation_does_no_harm(lab, kubespray):
+    old = fingerprints(lab["e1"].cert_dir / "ca.pem")
+    for phase in ("trust", "reissue"):
+        lab.playbook("rotate_etcd_ca.yml", extra_vars={"etcd_certs_rotate_until": phase})
+        before = cluster_state(lab)
+        assert not changed_by_us(kubespray.run("cluster.yml"))
+        assert not differences(before, cluster_state(lab))
+
+    lab.playbook("rotate_etcd_ca.yml")
+
+    new = fingerprints(lab["e1"].cert_dir / "ca.pem")
+    assert len(new) == 1
+    assert new != old
+    # Between the phases, Kubespray put both CAs there.
+    for name in MEMBERS + CLIENTS:
+        assert fingerprints(lab[name].path("/usr/local/share/ca-certificates/etcd-ca.crt")) == new
     assert healthy(lab)

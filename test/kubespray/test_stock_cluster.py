@@ -4,7 +4,6 @@ import pytest
 
 from kubespray.story import (
     CLIENTS,
-    KEEP_ETCDCTL,
     LATER_PLAY,
     MEMBERS,
     changed_by_us,
@@ -59,7 +58,7 @@ def intact(lab, members=MEMBERS):
 
 def test_check_mode_predicts_the_adoption(lab, kubespray):
     before = disk_state(lab)
-    assert not changed_by_us(kubespray.run("cluster.yml", KEEP_ETCDCTL, "--diff", check=True))
+    assert not changed_by_us(kubespray.run("cluster.yml", "--diff", check=True))
     assert not differences(before, disk_state(lab))
 
 
@@ -104,7 +103,7 @@ def test_an_added_member_joins_and_no_client_changes(lab, joining):
 def test_a_run_after_remove_node_changes_no_certificate(lab, kubespray, removal):
     assert len(installed_etcd(lab, MEMBERS).etcdctl("member", "list").stdout.splitlines()) == len(MEMBERS)
     before = cert_states(lab)
-    assert not changed_by_us(kubespray.run("cluster.yml", KEEP_ETCDCTL))
+    assert not changed_by_us(kubespray.run("cluster.yml"))
     assert not differences(before, cert_states(lab))
     assert intact(lab)
 
@@ -122,6 +121,23 @@ def test_upgrade_converges_the_certificates(lab, kubespray, removal):
     for member in etcd:
         assert "192.0.2.200" in sans(member.pair("member")[0])
         assert f", {minor}." in etcd.etcdctl("endpoint", "status", on=member.name).stdout
+
+
+def test_recover_control_plane_brings_a_wiped_member_back(lab, kubespray, removal):
+    ca = (lab["e1"].cert_dir / "ca.pem").read_text()
+    lab["e3"].run("systemctl stop etcd && rm -r /var/lib/etcd /etc/ssl/etcd /etc/etcd.env")
+    broken = lab.dir / "broken.ini"
+    broken.write_text("[broken_etcd]\ne3 etcd_member_name=etcd3\n[broken_kube_control_plane]\n")
+    lab["cp"].write("/etc/kubernetes/manifests/kube-apiserver.yaml", "")  # its last play edits this
+
+    # Its own plays have no tags.
+    options = {"tags": "etcd,untagged", "limit": "etcd,kube_control_plane", "extra_vars": {"etcd_retries": 10}}
+    run = kubespray.run("recover-control-plane.yml", f"--inventory={broken}", **options)
+
+    assert "Delete old certificates" in run.changed
+    assert changed_by_us(run) == {"e3"}
+    assert (lab["e3"].cert_dir / "ca.pem").read_text() == ca
+    assert intact(lab)
 
 
 def test_uninstall_warns_and_stock_works_again(lab, kubespray, stock_files, removal):

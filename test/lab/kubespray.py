@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from lab.controller import Vars
 from lab.host import Host
 from lab.hosts import Lab
@@ -76,6 +78,7 @@ class Kubespray:
         digest = hashlib.sha256(self._tarball.read_bytes()).hexdigest()
         offline = {
             "skip_downloads": True,
+            "downloads": {"etcd": self._etcd_download()},
             "local_release_dir": RELEASE_DIR,
             "etcd_version": self.etcd_version,
             "etcd_download_url": f"file://{RELEASE_DIR}/{self._tarball.name}",
@@ -110,6 +113,11 @@ class Kubespray:
     def _make(self, target: str) -> str:
         done = sh("make", "-C", ROOT, target, f"KUBESPRAY_DIR={self.dir}", "ARCHES=native", timeout=900)
         return done.stdout + done.stderr
+
+    def _etcd_download(self) -> Any:
+        """Kubespray's own entry. Templating all its other downloads, again for every task, takes half of a run."""
+        (defaults,) = self.dir.glob("roles/kubespray?defaults/defaults/main/download.yml")
+        return yaml.safe_load(defaults.read_text())["downloads"]["etcd"]
 
     def _deliver_etcd(self, host: Host) -> None:
         releases = host.path(RELEASE_DIR)
