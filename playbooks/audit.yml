@@ -1,7 +1,9 @@
 ---
 - name: Audit every certificate of the cluster
-  # One expression covers the old group names too, with no warning about those that are absent.
-  hosts: etcd:~^(kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
+  # Ansible only warns about an inventory that it cannot read, and cron would take that for a pass.
+  hosts: >-
+    {{ 'etcd:~^(kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$' if groups.all
+       else undef(hint='the inventory has no hosts, so nothing was audited') }}
   gather_facts: false
   tasks:
     - name: Look, judge and report

@@ -24,10 +24,10 @@ type Etcd struct {
 	DeploymentType string `json:"etcd_deployment_type" validate:"omitempty,oneof=host docker kubeadm"`
 	ClusterSetup   bool   `json:"etcd_cluster_setup"`
 
-	NetworkPlugin      string `json:"kube_network_plugin"`
-	CalicoDatastore    string `json:"calico_datastore"`
-	CiliumAdditionally bool   `json:"cilium_deploy_additionally"`
-	CiliumIdentities   string `json:"cilium_identity_allocation_mode"`
+	NetworkPlugin      Keyword `json:"kube_network_plugin"`
+	CalicoDatastore    Keyword `json:"calico_datastore"`
+	CiliumAdditionally bool    `json:"cilium_deploy_additionally"`
+	CiliumIdentities   Keyword `json:"cilium_identity_allocation_mode"`
 
 	CertDir       string `json:"etcd_cert_dir" validate:"abspath"`
 	DataDir       string `json:"etcd_data_dir"`
@@ -70,7 +70,7 @@ func (v Etcd) NeedsNodeCert() bool {
 	if v.NetworkPlugin == "calico" {
 		return v.InCluster() && v.CalicoDatastore == "etcd"
 	}
-	return v.InCluster() && (v.CiliumAdditionally || slices.Contains([]string{"flannel", "cilium"}, v.NetworkPlugin))
+	return v.InCluster() && (v.CiliumAdditionally || slices.Contains([]Keyword{"flannel", "cilium"}, v.NetworkPlugin))
 }
 
 // Plugin is a network plugin that can keep its state in etcd.

@@ -39,12 +39,12 @@ type Kube struct {
 	VirtualAddress     string         `json:"kube_vip_address"`
 	SupplementaryNames []string       `json:"supplementary_addresses_in_ssl_keys"`
 
-	EtcdDeployment   string   `json:"etcd_deployment_type"`
+	EtcdDeployment   Keyword  `json:"etcd_deployment_type"`
 	EtcdBackupPrefix string   `json:"etcd_backup_prefix"`
 	EtcdAltNames     []string `json:"etcd_cert_alt_names"`
 	EtcdAltIPs       []string `json:"etcd_cert_alt_ips"`
-	NetworkPlugin    string   `json:"kube_network_plugin"`
-	CalicoDatastore  string   `json:"calico_datastore"`
+	NetworkPlugin    Keyword  `json:"kube_network_plugin"`
+	CalicoDatastore  Keyword  `json:"calico_datastore"`
 	AlsoCilium       bool     `json:"cilium_deploy_additionally"`
 }
 

@@ -52,3 +52,16 @@ func (h *HostName) UnmarshalText(text []byte) error {
 	*h = HostName(name)
 	return nil
 }
+
+// Keyword is one of Kubespray's choices, whose list grows with its releases. Text that can be
+// none of them, such as "Cilium", is refused: it would pass for a plugin that needs no certificate.
+type Keyword string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (k *Keyword) UnmarshalText(text []byte) error {
+	if strings.Trim(string(text), "abcdefghijklmnopqrstuvwxyz0123456789_-") != "" {
+		return fmt.Errorf("%q is no value that Kubespray knows\nhint: write one word in lower case, with nothing after it", text)
+	}
+	*k = Keyword(text)
+	return nil
+}

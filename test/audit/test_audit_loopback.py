@@ -57,3 +57,10 @@ def test_no_worker_can_break_the_audit_of_the_others(lab):
 def test_the_controller_reports_when_no_host_answers(lab):
     run, _, critical = audit(lab, [], e1={"ansible_shell_executable": "/bin/false"})
     assert (run.code, critical) == (2, {("host_absent", "e1")})
+
+
+def test_an_inventory_that_cannot_be_read_is_no_pass(lab):
+    lab.inventory_file.write_text("all:\n\thosts: {e1: }")
+    run = lab.playbook("audit.yml", may_fail=True)
+    assert run.code != 0
+    assert "the inventory has no hosts" in run.output
