@@ -143,6 +143,16 @@ def test_scale_issues_for_the_new_worker_only(lab, kubespray):
     assert changed_by_us(run) == facts_asserted(run) == {"w3"}
 
 
+def test_scale_needs_no_cached_facts(lab, kubespray):
+    lab["w2"].run("rm -r /etc/ssl/etcd")
+    kubespray.forget_facts()
+    before = cluster_state(lab)
+
+    kubespray.run("scale.yml", limit="w2")
+
+    assert differences(before, cluster_state(lab)) == {"w2/ca.pem", "w2/node-w2.pem", "w2/node-w2-key.pem"}
+
+
 def test_first_member_gets_the_ca_key_back(lab, kubespray):
     key = lab["e1"].cert_dir / "ca-key.pem"
     key.unlink()

@@ -11,7 +11,6 @@ from lab import ROOT
 from lab.shell import sh
 from lab.tools import ansible_bin
 
-COLLECTION = "ansible_collections/clustercerts/kubespray"
 UPSTREAM_TASKS = [
     {"include_tasks": name, "when": ['cert_management == "script"']}
     for name in ("check_certs.yml", "gen_certs_script.yml")
