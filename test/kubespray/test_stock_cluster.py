@@ -1,4 +1,4 @@
-"""A cluster that stock Kubespray installed: adopted, grown, shrunk, upgraded and handed back, in this order."""
+"""A cluster that stock Kubespray installed: adopted, upgraded, grown, shrunk, recovered and handed back, in this order."""
 
 import pytest
 
@@ -71,6 +71,21 @@ def test_adoption_changes_nothing(lab, kubespray):
     assert facts_asserted(run) == set(CLIENTS)
 
 
+@pytest.mark.core
+def test_upgrade_converges_the_certificates(lab, kubespray):
+    minor = "3.6" if kubespray.release >= (2, 31) else "3.5"  # earlier releases cannot run 3.6
+    kubespray.use_etcd(minor)
+    write_inventory(kubespray, etcd_cert_alt_ips=["192.0.2.200"])
+    run = kubespray.run("upgrade-cluster.yml", LATER_PLAY, extra_vars={"expect_changed": []})
+    assert changed_by_us(run) == set(MEMBERS)
+    assert not restarted_by_us(run)
+    assert intact(lab)
+    etcd = installed_etcd(lab, MEMBERS)
+    for member in etcd:
+        assert "192.0.2.200" in sans(member.pair("member")[0])
+        assert f", {minor}." in etcd.etcdctl("endpoint", "status", on=member.name).stdout
+
+
 @pytest.fixture(scope="module")
 def joining(lab, kubespray):
     """The run that added e4, and what it changed. Kubespray wants an odd number of members unless told otherwise."""
@@ -84,6 +99,8 @@ def joining(lab, kubespray):
 @pytest.fixture(scope="module")
 def removal(lab, kubespray, joining):
     """No Kubernetes runs here, so there is no node to drain or delete."""
+    if kubespray.release[:2] == (2, 28):  # it asks Kubernetes for the node's address, even where `ip` is set
+        lab["cp"].write("/usr/local/bin/kubectl", "#!/bin/sh\n", 0o755)
     variables = {"node": "e4", "skip_confirmation": True, "reset_nodes": False, "ignore_assert_errors": True}
     kubespray.run("remove-node.yml", "--skip-tags=pre-remove,post-remove", tags="all", extra_vars=variables)
     installed_etcd(lab, ["e4"])["e4"].stop()
@@ -106,21 +123,6 @@ def test_a_run_after_remove_node_changes_no_certificate(lab, kubespray, removal)
     assert not changed_by_us(kubespray.run("cluster.yml"))
     assert not differences(before, cert_states(lab))
     assert intact(lab)
-
-
-@pytest.mark.core
-def test_upgrade_converges_the_certificates(lab, kubespray, removal):
-    minor = "3.6" if kubespray.release >= (2, 31) else "3.5"  # earlier releases cannot run 3.6
-    kubespray.use_etcd(minor)
-    write_inventory(kubespray, etcd_cert_alt_ips=["192.0.2.200"])
-    run = kubespray.run("upgrade-cluster.yml", LATER_PLAY, extra_vars={"expect_changed": []})
-    assert changed_by_us(run) == set(MEMBERS)
-    assert not restarted_by_us(run)
-    assert intact(lab)
-    etcd = installed_etcd(lab, MEMBERS)
-    for member in etcd:
-        assert "192.0.2.200" in sans(member.pair("member")[0])
-        assert f", {minor}." in etcd.etcdctl("endpoint", "status", on=member.name).stdout
 
 
 def test_recover_control_plane_brings_a_wiped_member_back(lab, kubespray, removal):
