@@ -4,6 +4,8 @@ import collections
 import os
 import re
 import shutil
+import statistics
+import tempfile
 
 from bench.stock import Stock
 from bench.timing import FLOOR, seconds, show
@@ -24,12 +26,12 @@ def measure(size: int) -> None:
         etcd = install_etcd(lab, hosts[:3])
         for host in hosts:
             add_etcd_user(host)
-        lab.playbook(FLOOR)  # opens the connections
+        connect(lab)
         floor = seconds(lambda: lab.playbook(FLOOR), 5)
         show("floor", floor)
         stock = measure_stock(lab, etcd) if os.environ.get("KUBESPRAY_DIR") else None
 
-        first = seconds(lambda: lab.playbook("etcd_certs.yml"))
+        first = statistics.median(first_issue(lab) for _ in range(3))
         show("ours, first issue with the upload", first, f"{stock[0] / first:.1f} x stock" if stock else "")
         etcd.start()
         second = seconds(lambda: converged(lab), 5)
@@ -37,6 +39,20 @@ def measure(size: int) -> None:
         show("ours, converged with the drift check", second, f"{versus}{second / floor:.1f} x the floor")
         executions = collections.Counter(re.findall(r"^<(\S+)> SSH: EXEC", converged(lab, "-vvv").output, re.MULTILINE))
         print(f"  ssh executions: {executions.total()} in all, {executions[hosts[-1].ip]} on a worker", flush=True)
+
+
+def connect(lab: Lab) -> None:
+    """Open new connections. On one that has carried an upload before, sshd takes the next more cheaply."""
+    lab.env["ANSIBLE_SSH_CONTROL_PATH_DIR"] = tempfile.mkdtemp(prefix="ssh", dir=lab.dir)
+    lab.playbook(FLOOR)
+
+
+def first_issue(lab: Lab) -> float:
+    for host in lab:
+        for path in ("/etc/ssl/etcd", "/var/lib/etcd", "/usr/local/bin/etcd-scripts"):
+            shutil.rmtree(host.path(path), ignore_errors=True)
+    connect(lab)
+    return seconds(lambda: lab.playbook("etcd_certs.yml"))
 
 
 def converged(lab: Lab, *args: str) -> Run:
@@ -47,7 +63,6 @@ def converged(lab: Lab, *args: str) -> Run:
 
 
 def measure_stock(lab: Lab, etcd: Cluster) -> tuple[float, float]:
-    """Leaves the hosts as it found them."""
     stock = Stock(lab)
     first = seconds(stock.run)
     show("stock, first run", first)
@@ -56,8 +71,5 @@ def measure_stock(lab: Lab, etcd: Cluster) -> tuple[float, float]:
     show("stock, second run", second)
     for member in etcd:
         member.stop()
-    for host in lab:
-        for path in ("/etc/ssl/etcd", "/var/lib/etcd", "/usr/local/bin/etcd-scripts"):
-            shutil.rmtree(host.path(path), ignore_errors=True)
     shutil.rmtree(lab.inventory_file.with_name("group_vars"))
     return first, second
