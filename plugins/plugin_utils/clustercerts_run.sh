@@ -28,7 +28,8 @@ lookup() { sum=none; for pair; do case $pair in "$machine="*) sum=${pair#*=} ;; 
 keepable() { while [ ! -d "$dir" ]; do dir=$(dirname "$dir"); done; private "$dir" && [ -w . ]; }
 cached() { machine=$(uname -m); lookup "$@"; name=clustercerts-$sum; [ -x "$dir/$name" ] && private "$dir" "$name" && intact "$name" && exec "./$name" -; keepable && miss "$machine" keep; miss "$machine" once; }
 
-receive() { trap 'rm -f "$file"' EXIT; trap 'exit 1' HUP INT TERM PIPE; head -c "$size" >"$file" && intact "$file"; }
+# It appends, because ext4 writes a file that was truncated to the disk as soon as it is closed.
+receive() { trap 'rm -f "$file"' EXIT; trap 'exit 1' HUP INT TERM PIPE; head -c "$size" >>"$file" && intact "$file"; }
 tidy() { find . -maxdepth 1 \( -name 'clustercerts-*' ! -name "clustercerts-$sum" -o -name '.clustercerts.*' -mmin +10 \) -exec rm -f {} +; }
 keep() { (umask 022; mkdir -p "$(dirname "$dir")"; umask 077; mkdir -p "$dir") && private "$dir" && scratch . && receive && mv -f "$file" "clustercerts-$sum" || miss; tidy; exec "./clustercerts-$sum" -; }
 once() { { scratch "${TMPDIR:-/tmp}" || scratch /var/tmp || scratch /run || scratch /dev/shm || scratch "$HOME"; } && receive || miss; "$file" -; }
