@@ -37,6 +37,7 @@ def audit(lab, workers, **host_vars):
     return run, text, {(f["code"], f["host"]) for f in findings if f["severity"] == "critical"}
 
 
+@pytest.mark.core
 def test_no_worker_can_break_the_audit_of_the_others(lab):
     for name, reply in REPLIES.items():
         (lab[name].dir / "shell").write_text(f"#!/bin/sh\ncat >/dev/null\n{reply}\n")

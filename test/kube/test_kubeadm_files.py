@@ -135,6 +135,7 @@ def test_fresh_files_are_adopted_and_a_forced_renewal_keeps_every_identity(lab):
     assert story.restarts(run) == []
 
 
+@pytest.mark.core
 def test_many_faults_are_repaired_in_one_run_as_check_mode_predicts(lab):
     cp1, cp2, w1 = lab
     kubectl = [tool("kubernetes") / "bin/kubectl", "--kubeconfig", cp1.path("/root/.kube/config"), "config"]

@@ -77,6 +77,7 @@ def assert_does_the_job(lab, tmp_path, **options):
     assert all(page["doc"]["options"] and page["examples"] and page["return"] for page in docs.values())
 
 
+@pytest.mark.core
 def test_the_tarball_is_reproducible_and_needs_no_go(new, tmp_path):
     tarball = pack(tmp_path / "first")
     assert tarball.read_bytes() == pack(tmp_path / "second").read_bytes()

@@ -27,6 +27,7 @@ def write_vars(lab, name, text):
     path.write_bytes(text.encode())
 
 
+@pytest.mark.core
 def test_old_group_names_and_values_as_typed_on_windows(new):
     write_ini(new, {"etcd": ["e1", "e2", "e3"], "kube-master": ["cp"], "kube-node": ["w1"]}, "\r\n")
     typed = [
@@ -51,6 +52,7 @@ def test_old_group_names_and_values_as_typed_on_windows(new):
     assert not new.playbook("etcd_certs.yml").changed
 
 
+@pytest.mark.core
 def test_variables_may_refer_to_kubesprays_defaults_to_facts_and_to_their_own_host(new):
     names = ["etcd.svc.{{ dns_domain }}", "{{ inventory_hostname }}.example.test", "{{ ansible_system | lower }}"]
     write_vars(new, "etcd.yml", json.dumps({"etcd_cert_alt_names": names, "etcd_access_address": names[1]}))

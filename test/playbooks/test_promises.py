@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from lab.certs import append_ca, cert_states, file_states, sans, serial
 from lab.leaks import assert_no_etcd_key
 from lab.stories import (
@@ -15,6 +17,7 @@ from lab.stories import (
 )
 
 
+@pytest.mark.core
 def test_a_second_run_changes_nothing(new):
     assert new.playbook("etcd_certs.yml").changed
     new.etcd.start()
@@ -34,6 +37,7 @@ def test_files_made_by_kubespray_are_adopted_as_they_are(stock):
     assert (cert_states(stock), stock.etcd.pids()) == (files, pids)
 
 
+@pytest.mark.core
 def test_etcd_serves_and_trusts_what_is_on_disk(stock, tmp_path):
     ca, client = other_ca(tmp_path)
     original = (stock["e1"].cert_dir / "ca.pem").read_text()
@@ -86,6 +90,7 @@ def test_a_ca_is_never_created_or_replaced_as_a_side_effect(stock):
     assert not any(host.cert_dir.exists() for host in members)
 
 
+@pytest.mark.core
 def test_no_private_key_is_readable_and_none_leaves_its_host(new):
     cache = new.dir / "facts"
     env = {"ANSIBLE_CACHE_PLUGIN": "jsonfile", "ANSIBLE_CACHE_PLUGIN_CONNECTION": str(cache)}
@@ -116,6 +121,7 @@ def test_killed_at_any_point_the_next_run_finishes(new):
     assert not [name for name in cert_states(new) if ".clustercerts-" in name]
 
 
+@pytest.mark.core
 def test_check_mode_predicts_and_leaves_nothing(stock, tmp_path):
     append_ca([stock["e2"]], other_ca(tmp_path)[0])
     (stock["e1"].cert_dir / "ca-key.pem").unlink()

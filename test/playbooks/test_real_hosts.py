@@ -44,6 +44,7 @@ def executions(run):
     return collections.Counter(re.findall(r"^<(\S+)> SSH: EXEC", run.output, re.MULTILINE))
 
 
+@pytest.mark.core
 def test_a_converged_worker_costs_one_execution_and_the_binary_is_uploaded_once(lab):
     (binary,) = lab["w1"].path("/usr/local/bin/etcd-scripts").iterdir()
     uploaded = binary.stat()
@@ -191,10 +192,10 @@ def odd_host(lab):
 @pytest.mark.parametrize(
     ("prepare", "variables", "cached"),
     [
-        pytest.param("true", SUDO, True, id="sudo with a password"),
+        pytest.param("true", SUDO, True, id="sudo with a password", marks=pytest.mark.core),
         pytest.param("echo 'Defaults requiretty' >>/etc/sudoers.d/ops", SUDO, False, id="requiretty"),
         pytest.param("true", SU, False, id="su"),
-        pytest.param("true", {"ansible_pipelining": False}, False, id="no pipelining"),
+        pytest.param("true", {"ansible_pipelining": False}, False, id="no pipelining", marks=pytest.mark.core),
         pytest.param(NOEXEC.format("/tmp /var/tmp /root"), {}, True, id="noexec temp"),
         pytest.param(f"{READ_ONLY_USR} && {NOEXEC.format('/tmp')}", {}, False, id="read-only usr"),
         pytest.param("chmod 777 /usr/local/bin", {}, False, id="a bin_dir that others can write"),

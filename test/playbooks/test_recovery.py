@@ -52,6 +52,7 @@ def start_and_expire(lab, *, ca):
     wait_for("the expiry", lambda: datetime.datetime.now(datetime.UTC) > end + datetime.timedelta(seconds=2))
 
 
+@pytest.mark.core
 def test_a_ca_replaced_on_disk_under_running_members(stock):
     install_stock_certs(stock.hosts[:3], stock.hosts[3:])
 

@@ -179,6 +179,7 @@ def test_your_own_intermediate_starts_a_new_cluster(new, tmp_path):
     assert (tmp_path / "ours.key").read_text().splitlines()[2] not in run.output
 
 
+@pytest.mark.core
 def test_a_cluster_that_lost_its_ca_key_rotates_to_your_own_ca(stock, tmp_path):
     make_pki(tmp_path)
     own = own_ca_options(tmp_path)
@@ -224,6 +225,7 @@ def test_it_stops_for_a_network_plugin_until_its_pods_have_restarted(stock):
     assert_settled(stock)
 
 
+@pytest.mark.core
 def test_an_expiring_ca_is_renewed_under_its_key_and_the_leaves_stay(stopped):
     lab = stopped
     redate(lab, 30 * 86400, ca=True, leaves=False)
