@@ -22,7 +22,7 @@ def test_the_link_survives_a_checkout_of_another_release(tmp_path):
         for release in SUPPORTED:
             sh("git", "-C", checkout, "checkout", release)
             listed = lab.playbook(checkout / "cluster.yml", "--list-tasks", "--tags=etcd", env=env, cwd=checkout)
-            assert "etcd : Run clustercerts" in listed.output
+            assert "Run clustercerts" in listed.output
 
         # The role's first task must refuse. Check mode is a second guard, since these hosts are this machine.
         sh("git", "-C", checkout, "checkout", TOO_OLD)

@@ -1,4 +1,4 @@
-"""A cluster that stock Kubespray installed: adopted, upgraded, grown, shrunk, recovered and handed back, in this order."""
+"""A cluster that stock Kubespray installed is, in this order, adopted, upgraded, resized, recovered and handed back."""
 
 import pytest
 
