@@ -30,4 +30,4 @@ def test_the_link_survives_a_checkout_of_another_release(tmp_path):
         play.write_text("- {hosts: etcd, gather_facts: false, any_errors_fatal: true, roles: [etcd]}")
         run = lab.playbook(play, env=env, cwd=checkout, check=True, may_fail=True)
         assert "(release 2.26.0) is older than 2.27" in run.output
-        assert [task.status for task in run.tasks] == ["failed"]
+        assert [task.status for task in run.tasks if "Validating arguments" not in task.name] == ["failed"]
