@@ -25,11 +25,11 @@ func TestLengthsOfTime(t *testing.T) {
 func TestAKeywordMayBeNewButNotMistyped(t *testing.T) {
 	var keyword inventory.Keyword
 	for _, text := range []string{"cilium", "kube-ovn", "custom_cni", "future2"} {
-		assert.NoError(t, keyword.UnmarshalText([]byte(text)))
+		require.NoError(t, keyword.UnmarshalText([]byte(text)))
 		assert.EqualValues(t, text, keyword)
 	}
 	for _, text := range []string{"Cilium", "cilium.", "cilium # a comment in [all:vars]", "ｃｉｌｉｕｍ"} {
-		assert.ErrorContains(t, keyword.UnmarshalText([]byte(text)), "no value that Kubespray knows")
+		require.ErrorContains(t, keyword.UnmarshalText([]byte(text)), "no value that Kubespray knows")
 	}
 }
 
