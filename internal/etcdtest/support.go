@@ -16,7 +16,6 @@ import (
 var (
 	startDir, _ = os.Getwd() // taken before any test can change it
 	tools       sync.Map
-	portsTaken  sync.Map
 )
 
 func projectFile(t testing.TB, name string) string {
@@ -43,16 +42,24 @@ func tool(t testing.TB, name string) string {
 }
 
 // freeAddress stays below the ephemeral ports: an outgoing connection could take one of those while a member restarts.
-func freeAddress() string {
+func freeAddress(t testing.TB) string {
 	for {
-		address := fmt.Sprintf("127.0.0.1:%d", 10000+rand.IntN(22000))
-		if _, taken := portsTaken.LoadOrStore(address, true); taken {
-			continue
-		}
-		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+		if address := fmt.Sprintf("127.0.0.1:%d", 10000+rand.IntN(22000)); reserve(t, address) {
 			return address
 		}
 	}
+}
+
+// reserve keeps a TCP address from other tests, in any process, by holding its UDP twin until this test ends.
+// Nothing listens on the TCP address while its member is stopped.
+func reserve(t testing.TB, address string) bool {
+	twin, err := net.ListenPacket("udp", address)
+	if err != nil {
+		return false
+	}
+	t.Cleanup(func() { _ = twin.Close() })
+	listener, err := net.Listen("tcp", address)
+	return err == nil && listener.Close() == nil
 }
 
 func output(cmd *exec.Cmd) (string, error) {

@@ -9,17 +9,19 @@ import shutil
 import socket
 import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lab.controller import Controller
 from lab.etcd import Cluster, Member
-from lab.shell import sh
+from lab.shell import LabError, sh
 from lab.tools import ROOT, ansible_bin, etcd_bin
 
 MEMBER_SCRIPT = ROOT / "test/etcd/member.sh"
+# Below the ephemeral ports, which an outgoing connection could take while a member restarts.
+PORTS = range(10000, 32000)
 
 
 @dataclass
@@ -72,6 +74,7 @@ class Loopback(Controller):
         self.etcd, self.events = Cluster(self, [], version), Cluster(self, [], version)
         self._clusters = {"etcd": self.etcd} | ({"etcd-events": self.events} if events else {})
         self._guard: subprocess.Popen[bytes] | None = None
+        self._reservations = ExitStack()
 
     def __getitem__(self, name: str) -> LocalHost:
         return {host.name: host for host in self.hosts}[name]
@@ -119,10 +122,9 @@ class Loopback(Controller):
         for host in hosts:
             for program in etcd_bin(self.etcd.version).iterdir():
                 (host.dir / "bin" / program.name).symlink_to(program)
-        ports = free_ports()
         for service, cluster in self._clusters.items():
             for host in hosts:
-                client, peer = (f"https://{host.ip}:{next(ports)}" for _ in range(2))
+                client, peer = self._new_url(host), self._new_url(host)
                 env_file = host.dir / f"{service}.env"
                 cluster.members.append(LocalMember(host.name, host.ip, service, client, peer, host.cert_dir, env_file))
             for member in cluster:
@@ -134,12 +136,25 @@ class Loopback(Controller):
             self._guard.communicate()
             self._guard = None
         sh(MEMBER_SCRIPT, "guard", self.dir / "hosts")
+        self._reservations.close()
         shutil.rmtree(self.dir, ignore_errors=True)
 
+    def _new_url(self, host: LocalHost) -> str:
+        reservation = self._reservations.enter_context(reserve_port(host.ip))
+        return f"https://{host.ip}:{reservation.getsockname()[1]}"
 
-def free_ports() -> Iterator[int]:
-    """Ports below the ephemeral ones, which an outgoing connection could take while a member restarts."""
-    for port in random.SystemRandom().sample(range(10000, 32000), 1000):
+
+def reserve_port(ip: str) -> socket.socket:
+    """Pick a TCP port for a member, and hold the UDP port of the same number so that no other lab picks it.
+
+    Nothing listens on the TCP port while the member is stopped. internal/etcdtest reserves in the same way.
+    """
+    for port in random.SystemRandom().sample(PORTS, len(PORTS)):
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
         with suppress(OSError):
-            socket.create_server(("127.0.0.1", port)).close()
-            yield port
+            reservation.bind(("127.0.0.1", port))
+            for address in ("127.0.0.1", ip):
+                socket.create_server((address, port)).close()
+            return reservation
+        reservation.close()
+    raise LabError(f"no free port on {ip}")
