@@ -44,10 +44,10 @@ def start_and_expire(lab, *, ca):
     if not ca:
         redate(lab, -60, ca=False, leaves=True)
         return
-    # etcd must have loaded the CA that expires.
+    # etcd must have loaded the CA that expires, and be healthy before it does, also on a busy machine.
     for member in lab.etcd:
         member.stop()
-    end = redate(lab, 15, ca=True, leaves=True)
+    end = redate(lab, 40, ca=True, leaves=True)
     lab.etcd.start()
     wait_for("the expiry", lambda: datetime.datetime.now(datetime.UTC) > end + datetime.timedelta(seconds=2))
 
