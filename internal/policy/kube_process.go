@@ -59,19 +59,23 @@ func (c *kubeCheck) checkProcesses() {
 			continue
 		}
 		restart := KubeRestart{Component: name, Recover: c.broken(name)}
+		var unloaded []Finding
 		if process.PID == 0 {
 			c.warn(found(NotRunning, name, "it is not running, and will load its files when it starts"))
+			// systemd or the kubelet may start it before the changes are made.
+			unloaded = c.comingChanges(name, nil)
 		} else {
 			stale, doubts := CheckKubeProcess(name, process, c.filesReadAtStart(name), c.host.Now)
 			c.warn(doubts...)
-			restart.Reasons = slices.Concat(stale, c.comingChanges(name, stale))
+			unloaded = slices.Concat(stale, c.comingChanges(name, stale))
+			restart.Reasons = unloaded
 		}
-		for _, reason := range restart.Reasons {
+		for _, reason := range unloaded {
 			if reason.Code != SerialDiffers && !slices.Contains(restart.Files, reason.Path) {
 				restart.Files = append(restart.Files, reason.Path)
 			}
 		}
-		if len(restart.Reasons) > 0 || restart.Recover || process.PID != 0 && c.mustVerify(name, process) {
+		if len(unloaded) > 0 || restart.Recover || process.PID != 0 && c.mustVerify(name, process) {
 			c.Restarts = append(c.Restarts, restart)
 		}
 	}

@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"crypto/x509"
+	"slices"
 	"testing"
 	"time"
 
@@ -215,8 +216,21 @@ func TestKubeAComponentIsRevivedOnlyAfterItsCredentialWasBroken(t *testing.T) {
 	require.Equal(t, string(policy.NotRunning), c.warnings(c.cp1))
 
 	c.issue(c.cp1, "scheduler.conf", c.began.Add(-kubeYear), nil)
-	want := []policy.KubeRestart{{Component: policy.Kubelet, Recover: true}, {Component: policy.Scheduler, Recover: true}}
+	want := []policy.KubeRestart{{Component: policy.Kubelet, Recover: true}, {Component: policy.Scheduler, Files: []string{"scheduler.conf"}, Recover: true}}
 	require.Equal(t, want, c.plan().Hosts["cp1"].Restarts)
+}
+
+func TestKubeAStoppedComponentIsLookedAtAgainAfterItsRenewal(t *testing.T) {
+	for _, name := range []string{policy.Kubelet, policy.APIServer, policy.ControllerManager, policy.Scheduler} {
+		c := newKubeCluster(t, 250*kubeDay)
+		want := c.plan().Hosts["cp1"].Restarts
+		at := slices.IndexFunc(want, func(r policy.KubeRestart) bool { return r.Component == name })
+		require.NotEmpty(t, want[at].Files, name)
+
+		c.cp1.Observed.Components[name], want[at].Reasons = policy.KubeProcess{}, nil
+
+		require.Equal(t, want, c.plan().Hosts["cp1"].Restarts, name)
+	}
 }
 
 func TestKubeRootsKubeconfigIsRepairedOnlyWhereItIsThisClusters(t *testing.T) {

@@ -72,7 +72,8 @@ def test_a_cluster_whose_leaves_have_all_expired_comes_back(lab, cluster):
     story.assert_no_key_in(run.output, lab)
 
     files = story.files(lab)
-    assert lab.playbook("kube_certs.yml").changed == {}
+    again = lab.playbook("kube_certs.yml")
+    assert again.changed == {}, again.output
     assert story.files(lab) == files
 
 

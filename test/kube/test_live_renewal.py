@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 
 from kube import story
-from lab import Lab
+from lab import ROOT, Lab
 from lab.certs import install_stock_certs, sans, serial
 from lab.kubernetes import CERT_DIR, COMPONENTS, CONFIG_DIR, PATIENCE, Kubernetes, pod_patch
 from lab.shell import wait_for
@@ -188,6 +188,21 @@ def test_what_an_aborted_run_left_unrestarted_is_found_and_a_stopped_component_i
         "cp2:/root/.kube/config": {"stale_kubeconfig"},
     }
     assert "w1: kubelet: it is not running" in " ".join(run.output.split())
+
+
+def test_a_component_that_starts_between_the_plan_and_the_renewal_is_restarted(lab, cluster):
+    def part(name):
+        return {"import_role": {"name": str(ROOT / "roles/kube_certs"), "tasks_from": name, "rolespec_validate": False}}
+
+    lab["w1"].run("systemctl stop kubelet")
+    tasks = [part("plan"), {"command": "systemctl start kubelet"}, {"wait_for": {"port": 10250}}, part("apply")]
+    playbook = lab.dir / "late-start.yml"
+    playbook.write_text(json.dumps([{"hosts": "w1", "gather_facts": False, "tasks": tasks}]))
+
+    run = lab.playbook(playbook, extra_vars={"kube_certs_force": True})
+
+    assert story.restarts(run) == [("w1", "kubelet")]
+    assert lab.playbook("kube_certs.yml", limit="w1").changed == {}
 
 
 def test_recovery_does_not_wait_for_the_kubelets_back_off(lab, cluster):
