@@ -12,7 +12,7 @@ DOCUMENTATION:
   description:
     - Restarts the component only if its process started before one of the files changed, or if it serves another certificate than the one on disk.
     - A static pod's process is ended and the kubelet starts it again, so any container runtime works and no manifest is touched.
-    - An API server is restarted only while another is ready. Run the task on one control plane at a time.
+    - An API server is restarted only while another is ready, or when it is proved to be out of service. Run the task on one control plane at a time.
     - For etcd, files and recover do not apply. It is judged and gated as by etcd_restart_if_drift.
     - A component that is not running is reported, and is not a failure.
   module: kube_restart
@@ -61,7 +61,7 @@ DOCUMENTATION:
       type: int
     recover:
       default: false
-      description: Also bring back a component that has crashed or is not ready, whatever state the other API servers are in.
+      description: Also bring back a component that has crashed or is not ready. An API server that still serves is gated as ever.
       type: bool
     timeout:
       default: 5m

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"clustercerts/internal/inventory"
@@ -48,7 +49,7 @@ func ServedSerial(address string) (string, error) {
 func (c Component) Ready() error {
 	process, running := c.Find()
 	if !running {
-		return errors.New("it is not running")
+		return fmt.Errorf("%w: it is not running", policy.ErrOutOfService)
 	}
 	ports := c.Ports(process)
 	if len(ports) == 0 {
@@ -109,12 +110,15 @@ func AnyAPIServerReady(addresses []string, paths inventory.KubePaths) error {
 // APIServerReady asks /readyz of an API server, which must prove itself with the cluster's CA.
 // It logs in only where anonymous requests are switched off.
 func APIServerReady(address string, paths inventory.KubePaths) error {
-	ca, _ := pki.ParseCerts(read(filepath.Join(paths.CertDir, "ca.crt")))
+	ca, err := ProbeCA(paths)
+	if err != nil {
+		return err
+	}
 	ask := func(logins ...tls.Certificate) error {
 		// Every API server has this name, but not always the address at which it is reached.
 		return get("https://"+address+"/readyz", &tls.Config{ServerName: "kubernetes", RootCAs: ca.Pool(), Certificates: logins})
 	}
-	err := ask()
+	err = ask()
 	for _, name := range []string{"scheduler.conf", "controller-manager.conf", policy.AdminConf} {
 		if !errors.Is(err, errDenied) {
 			break
@@ -128,6 +132,16 @@ func APIServerReady(address string, paths inventory.KubePaths) error {
 	return err
 }
 
+// ProbeCA is what API servers must prove themselves with. Without it nothing can be said of any of them.
+func ProbeCA(paths inventory.KubePaths) (pki.Certs, error) {
+	path := filepath.Join(paths.CertDir, "ca.crt")
+	if ca, _ := pki.ParseCerts(read(path)); len(ca) > 0 {
+		return ca, nil
+	}
+	return nil, policy.Refuse(policy.CannotProbe, "set kube_cert_dir to the directory that has the cluster's ca.crt, or put that file back",
+		"cannot tell whether an API server is ready: %s is missing or holds no certificate", path)
+}
+
 func get(url string, config *tls.Config) error {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
@@ -137,6 +151,9 @@ func get(url string, config *tls.Config) error {
 	}
 	// A transport of its own follows no redirect and uses no proxy from the environment.
 	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Errorf("%w: %w", policy.ErrOutOfService, err)
+	}
 	if err != nil {
 		return err
 	}
@@ -155,5 +172,9 @@ func get(url string, config *tls.Config) error {
 			failed = append(failed, name)
 		}
 	}
-	return fmt.Errorf("it answered %d, with the failed checks %q", response.StatusCode, failed)
+	// Any other answer, such as "too many requests", can come from a server that is at work.
+	if response.StatusCode == http.StatusInternalServerError {
+		return fmt.Errorf("%w, with the failed checks %q", policy.ErrOutOfService, failed)
+	}
+	return fmt.Errorf("it answered %s", response.Status)
 }

@@ -36,6 +36,9 @@ func TestReadinessLogsInWhereAnonymousRequestsAreOffAndTrustsOnlyTheClustersCA(t
 	defer server.Close()
 	address := server.Listener.Addr().String()
 
+	other, err := pki.NewCA("kubernetes", spec, time.Hour, time.Now())
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(dir+"/ca.crt", pki.Certs{other.Cert}.PEM(), 0o600))
 	require.ErrorContains(t, kube.APIServerReady(address, paths), "unknown authority")
 
 	require.NoError(t, os.WriteFile(dir+"/ca.crt", pki.Certs{ca.Cert}.PEM(), 0o600))

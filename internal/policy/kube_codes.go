@@ -14,5 +14,6 @@ const (
 	NoControlPlane     Code = "no_control_plane"
 	NotReady           Code = "not_ready"
 	NoReadyPeer        Code = "no_ready_peer"
+	CannotProbe        Code = "cannot_probe"
 	KubeletWouldFail   Code = "kubelet_would_fail"
 )

@@ -17,7 +17,7 @@ var Module = ansible.Define(ansible.Doc{
 	Description: []string{
 		"Restarts the component only if its process started before one of the files changed, or if it serves another certificate than the one on disk.",
 		"A static pod's process is ended and the kubelet starts it again, so any container runtime works and no manifest is touched.",
-		"An API server is restarted only while another is ready. Run the task on one control plane at a time.",
+		"An API server is restarted only while another is ready, or when it is proved to be out of service. Run the task on one control plane at a time.",
 		"For etcd, files and recover do not apply. It is judged and gated as by etcd_restart_if_drift.",
 		"A component that is not running is reported, and is not a failure.",
 	},
@@ -39,7 +39,7 @@ type Args struct {
 	ConfigDir    string             `json:"kube_config_dir" default:"/etc/kubernetes" validate:"abspath" doc:"Kubernetes' directory."`
 	CertDir      string             `json:"kube_cert_dir" validate:"omitempty,abspath" doc:"Its certificate directory. By default, ssl in kube_config_dir."`
 	AllowOutage  bool               `json:"allow_outage" default:"false" doc:"Restart the API server although no other is ready, or etcd although that costs quorum."`
-	Recover      bool               `json:"recover" default:"false" doc:"Also bring back a component that has crashed or is not ready, whatever state the other API servers are in."`
+	Recover      bool               `json:"recover" default:"false" doc:"Also bring back a component that has crashed or is not ready. An API server that still serves is gated as ever."`
 	BackupPrefix string             `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Where the snapshot goes that is taken before etcd restarts."`
 	Timeout      inventory.Duration `json:"timeout" default:"5m" validate:"required" doc:"How long to wait for the new process to be ready."`
 }

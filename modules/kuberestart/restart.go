@@ -157,30 +157,27 @@ func (r restart) checkKubelet() error {
 		"refusing to restart the kubelet: the certificate of %s is expired or unusable, so it would not start", r.kubelet.Definition())
 }
 
-// checkPeers lets an API server go only while another answers, or when it does not answer itself.
+// checkPeers asks both sides again while it waits, since this server may fail meanwhile as another may come back.
 func (r restart) checkPeers() error {
-	if r.component.Name != policy.APIServer || r.Recover {
+	if r.component.Name != policy.APIServer {
 		return nil
+	}
+	// Neither the gate nor the wait for the new process could see anything.
+	if _, err := kube.ProbeCA(r.component.Paths); err != nil {
+		return err
 	}
 	peers := kube.OtherHosts(r.Peers, r.Port)
-	if len(peers) == 0 {
-		r.task.Warn("this is the only API server, so the API is away while it restarts")
-		return nil
-	}
-	anyReady := func() error { return kube.AnyAPIServerReady(peers, r.component.Paths) }
-	err := anyReady()
-	if err == nil || r.component.Ready() != nil {
-		return nil //nolint:nilerr // There is no service to lose.
-	}
-	if r.AllowOutage {
-		r.task.Warn("no other API server is ready, so the API is away while this one restarts")
-		return nil
-	}
-	if err = kube.Await(r.patience(peerTime), anyReady); err != nil {
-		return policy.Refuse(policy.NoReadyPeer, "bring another control plane back, or accept a short outage with kube_certs_allow_outage=true (the module's allow_outage)",
-			"refusing to restart kube-apiserver: no other API server is ready\n%v", err)
-	}
-	return nil
+	return kube.Await(r.patience(peerTime), func() error {
+		gate := policy.APIServerGate{Alone: len(peers) == 0, AllowOutage: r.AllowOutage}
+		if gate.Peers = kube.AnyAPIServerReady(peers, r.component.Paths); gate.Peers != nil {
+			gate.Own = r.component.Ready()
+		}
+		warning, err := gate.Decide()
+		if warning != "" {
+			r.task.Warn("%s", warning)
+		}
+		return err
+	})
 }
 
 // awaitSuccessor waits for a new process that is ready and serves what is on disk.
