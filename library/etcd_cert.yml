@@ -64,6 +64,13 @@ DOCUMENTATION:
       description: The certificates that the host needs.
       elements: str
       type: list
+    kube_config_dir:
+      default: /etc/kubernetes
+      description: Kubernetes' directory. Files that its API server names are never pruned.
+      type: str
+    kube_manifest_dir:
+      description: The static pods' directory. By default, manifests in kube_config_dir.
+      type: str
     names:
       description: DNS names and IP addresses that the member certificate must have, besides localhost and 127.0.0.1. List every member's.
       elements: str

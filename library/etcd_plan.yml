@@ -93,8 +93,16 @@ RETURN:
         description: The control plane.
         returned: always
         type: str
+      kube_cert_dir:
+        description: Its certificate directory.
+        returned: always
+        type: str
       kube_config_dir:
         description: Kubernetes' directory.
+        returned: always
+        type: str
+      kube_manifest_dir:
+        description: Its static pods' directory.
         returned: always
         type: str
       peers:

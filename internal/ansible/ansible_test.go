@@ -29,7 +29,8 @@ type variables struct {
 type options struct {
 	Force   bool                                `json:"force"`
 	Size    int                                 `json:"key_size" default:"2048" validate:"min=1024"`
-	Mode    string                              `json:"mode" default:"drift" validate:"oneof=drift never"`
+	Mode    string                              `json:"mode" default:"drift" off:"never" validate:"oneof=drift never"`
+	Node    string                              `json:"node" off:"" blank:"own"`
 	Dir     string                              `json:"dir" validate:"omitempty,abspath"`
 	Names   []string                            `json:"names"`
 	Items   []item                              `json:"items" validate:"dive"`
@@ -81,6 +82,8 @@ func TestValuesAsEachAnsibleReleaseDeliversThem(t *testing.T) {
 			`"names": "a,b"`, `"names": " a , b, "`, `"names": "['a', 'b']"`, `"names": "[\"a\", None, \"b\"]\n"`, `"names": "[a, b]"`,
 			`"names": ["a", "__omit_place_holder__1f", "b"]`, `"names": [["a"], ["b"]]`, `"names": ["a,b"]`,
 		},
+		`"mode": "never"`:                        {`"mode": "Never"`, `"mode": " NEVER"`, `"mode": false`, `"mode": "no"`, `"mode": "Off"`},
+		`"node": "own"`:                          {`"node": ""`, `"node": null`, `"node": false`},
 		`"names": ["1"]`:                         {`"names": 1`, `"names": [1]`},
 		`"items": [{"host": "a", "port": 2379}]`: {`"items": {"host": "a"}`, `"items": [{"host": "a", "port": "2379"}, null]`},
 		`"secret": " a b"`:                       {`"secret": " a b\n"`},
@@ -110,6 +113,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`"key_size": "NaN"`:        "not a whole number",
 		`"key_size": 0`:            "key_size must be at least 1024",
 		`"mode": "nevr"`:           "did you mean never?",
+		`"mode": true`:             "mode: expected text, not true",
+		`"names": ["a", false]`:    "names: expected text, not false",
 		`"mode": ["never"]`:        "mode: expected a single value",
 		`"dir": "ssl"`:             "dir must be an absolute path",
 		`"groups": "etcd"`:         "groups: expected a dictionary",
@@ -120,6 +125,11 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		assert.Contains(t, message, want)
 		assert.NotContains(t, message, "hunter2")
 	}
+}
+
+func TestNoChoiceIsGuessedFromAfar(t *testing.T) {
+	_, message := decode(t, task(`"mode": "always"`))
+	assert.Equal(t, `mode must be one of drift, never, not "always"`, message)
 }
 
 func TestEveryOutcomeIsJSON(t *testing.T) {

@@ -95,10 +95,17 @@ func assignScalar(target reflect.Value, value any) error {
 			return fmt.Errorf("%q is not a whole number", text)
 		}
 		target.SetInt(int64(number))
+	case isSwitch(value):
+		return fmt.Errorf("expected text, not %s\nhint: YAML reads yes, no, on and off as true or false unless they are quoted", text)
 	default:
 		target.SetString(text)
 	}
 	return nil
+}
+
+func isSwitch(value any) bool {
+	_, is := value.(bool)
+	return is
 }
 
 var booleans = map[string]bool{
@@ -135,10 +142,7 @@ func assignStruct(target reflect.Value, value any) error {
 		}
 	}
 	for i, option := range options {
-		value := given[names[i]]
-		if isBlank(value) {
-			value = option.Tag.Get("default")
-		}
+		value := meant(option, given)
 		if isBlank(value) {
 			continue
 		}
@@ -147,6 +151,36 @@ func assignStruct(target reflect.Value, value any) error {
 		}
 	}
 	return nil
+}
+
+// meant applies an option's tags to what was given for it.
+func meant(option reflect.StructField, given map[string]any) any {
+	value, present := given[OptionName(option)]
+	text, _ := asText(value)
+	if off, has := option.Tag.Lookup("off"); has && slices.Contains(waysToSayOff, strings.ToLower(text)) {
+		value = off
+	}
+	if blank, has := option.Tag.Lookup("blank"); has && present && isBlank(value) {
+		return blank
+	}
+	if isBlank(value) {
+		return option.Tag.Get("default")
+	}
+	for _, choice := range choices(option) {
+		if strings.EqualFold(text, choice) {
+			return choice
+		}
+	}
+	return value
+}
+
+// An INI inventory and -e deliver these as text.
+var waysToSayOff = []string{"false", "no", "off", "none", "null"}
+
+func choices(option reflect.StructField) []string {
+	_, rest, _ := strings.Cut(option.Tag.Get("validate"), "oneof=")
+	listed, _, _ := strings.Cut(rest, ",")
+	return strings.Fields(listed)
 }
 
 func assignMap(target reflect.Value, value any) error {

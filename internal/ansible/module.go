@@ -6,7 +6,9 @@
 //
 //	json      the option's name
 //	default   its value when it is absent, null or blank
-//	validate  rules for go-playground/validator
+//	blank     its value when it is present and blank, where that differs from absent
+//	off       what false, no, off, none and null stand for, in an option that is no boolean
+//	validate  rules for go-playground/validator; the choices of oneof match in any letter case
 //	doc       a sentence for ansible-doc
 //
 // Arguments may hold secrets, so they are never echoed in a result.

@@ -38,7 +38,12 @@ func explain(rule validator.FieldError) string {
 	case "oneof":
 		choices := strings.Fields(rule.Param())
 		given := fmt.Sprint(rule.Value())
-		return fmt.Sprintf("%s must be one of %s, not %q (did you mean %s?)", name, strings.Join(choices, ", "), given, nearest(given, choices))
+		sentence := fmt.Sprintf("%s must be one of %s, not %q", name, strings.Join(choices, ", "), given)
+		// A guess from afar could be the opposite of what was meant.
+		if guess := nearest(strings.ToLower(given), choices); distance(strings.ToLower(given), strings.ToLower(guess)) <= len(guess)/2 {
+			sentence += " (did you mean " + guess + "?)"
+		}
+		return sentence
 	case "min":
 		return fmt.Sprintf("%s must be at least %s", name, rule.Param())
 	case "max":

@@ -38,7 +38,9 @@ func (v Variables) Settings() (Settings, error) {
 func (v Variables) decode(target any) error {
 	own := map[string]any{}
 	for _, option := range ansible.Options(reflect.TypeOf(target).Elem()) {
-		own[ansible.OptionName(option)] = v[ansible.OptionName(option)]
+		if value, given := v[ansible.OptionName(option)]; given {
+			own[ansible.OptionName(option)] = value
+		}
 	}
 	return ansible.Decode(own, target)
 }

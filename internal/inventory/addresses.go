@@ -3,19 +3,20 @@ package inventory
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 
 	"clustercerts/internal/pki"
 )
 
 // Addresses are the variables from which Kubespray derives a host's addresses.
 type Addresses struct {
-	IP        string `json:"ip"`
-	AccessIP  string `json:"access_ip"`
-	IP6       string `json:"ip6"`
-	AccessIP6 string `json:"access_ip6"`
+	IP        string `json:"ip" off:""`
+	AccessIP  string `json:"access_ip" off:""`
+	IP6       string `json:"ip6" off:""`
+	AccessIP6 string `json:"access_ip6" off:""`
 	IPv4Stack bool   `json:"ipv4_stack"`
 	IPv6Stack bool   `json:"ipv6_stack"`
-	// Facts, where they have been gathered, are what Kubespray itself would use.
+	// The action plugin passes facts only for a host that did not answer: a cached one may be stale, or another cluster's.
 	Fact4 map[string]any `json:"ansible_default_ipv4"`
 	Fact6 map[string]any `json:"ansible_default_ipv6"`
 }
@@ -46,8 +47,16 @@ func (a Addresses) Stacks(defaults DefaultAddresses) (main, second pki.Names, er
 	}
 }
 
-// Names is pki.ParseNames with an error that names the variable.
+// These would pass for DNS names. YAML makes a number of an unquoted 2001:0:0:0:0:0:0:1.
+var switchOrNumber = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|none|null|\d+)$`)
+
+// Names is pki.ParseNames for what people typed, with an error that names the variable.
 func Names(variable string, values ...string) (pki.Names, error) {
+	for _, value := range values {
+		if switchOrNumber.MatchString(value) {
+			return nil, fmt.Errorf("%s: %s is a switch or a number, not a name or an address; quote an IPv6 address", variable, value)
+		}
+	}
 	names, err := pki.ParseNames(values...)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", variable, err)

@@ -15,14 +15,16 @@ type Etcd struct {
 	// Cluster holds only the groups of members and control planes.
 	Cluster Groups `json:"groups"`
 
-	AccessAddress       string   `json:"etcd_access_address"`
-	EventsAccessAddress string   `json:"etcd_events_access_address"`
-	AltNames            []string `json:"etcd_cert_alt_names" validate:"max=1000"`
-	AltIPs              []string `json:"etcd_cert_alt_ips" validate:"max=1000"`
+	AccessAddress       string   `json:"etcd_access_address" off:""`
+	EventsAccessAddress string   `json:"etcd_events_access_address" off:""`
+	AltNames            []string `json:"etcd_cert_alt_names" off:"" validate:"max=1000"`
+	AltIPs              []string `json:"etcd_cert_alt_ips" off:"" validate:"max=1000"`
 
 	CertManagement string `json:"cert_management" validate:"omitempty,oneof=script none"`
 	DeploymentType string `json:"etcd_deployment_type" validate:"omitempty,oneof=host docker kubeadm"`
 	ClusterSetup   bool   `json:"etcd_cluster_setup"`
+	// KubeadmEnabled is how Kubespray up to 2.27 could also say "kubeadm". It wins over DeploymentType.
+	KubeadmEnabled bool `json:"etcd_kubeadm_enabled"`
 
 	NetworkPlugin      Keyword `json:"kube_network_plugin"`
 	CalicoDatastore    Keyword `json:"calico_datastore"`
@@ -37,6 +39,7 @@ type Etcd struct {
 	CalicoCertDir string `json:"calico_cert_dir"`
 	CiliumCertDir string `json:"cilium_cert_dir"`
 	KubeConfigDir string `json:"kube_config_dir"`
+	KubeCertDir   string `json:"kube_cert_dir"`
 	ManifestDir   string `json:"kube_manifest_dir"`
 	APIServerPort int    `json:"kube_apiserver_port"`
 
@@ -49,7 +52,7 @@ type Etcd struct {
 	KeyType        string   `json:"etcd_certs_key_type" default:"rsa" validate:"oneof=rsa ecdsa"`
 	RenewBefore    Duration `json:"etcd_certs_renew_before"`
 	Prune          bool     `json:"etcd_certs_prune"`
-	Restart        string   `json:"etcd_certs_restart" default:"drift" validate:"oneof=drift change never"`
+	Restart        string   `json:"etcd_certs_restart" default:"drift" off:"never" validate:"oneof=drift change never"`
 	RestartCommand string   `json:"etcd_certs_restart_command"`
 	RestartTimeout int      `json:"etcd_certs_restart_timeout" default:"180" validate:"min=1"`
 	AllowOutage    bool     `json:"etcd_certs_allow_outage"`
@@ -60,7 +63,9 @@ type Etcd struct {
 var EtcdServices = []string{"etcd", "etcd-events"}
 
 // Managed is false where the operator or kubeadm provides the certificates.
-func (v Etcd) Managed() bool { return v.CertManagement != "none" && v.DeploymentType != "kubeadm" }
+func (v Etcd) Managed() bool {
+	return v.CertManagement != "none" && v.DeploymentType != "kubeadm" && !v.KubeadmEnabled
+}
 
 // NeedsNodeCert follows Kubespray, which also gives one to plugins that may never use it.
 func (v Etcd) NeedsNodeCert() bool {

@@ -19,6 +19,7 @@ type Kube struct {
 
 	ConfigDir     string `json:"kube_config_dir" validate:"omitempty,abspath"`
 	CertDir       string `json:"kube_cert_dir" validate:"omitempty,abspath"`
+	ManifestDir   string `json:"kube_manifest_dir" validate:"omitempty,abspath"`
 	CalicoCertDir string `json:"calico_cert_dir" validate:"omitempty,abspath"`
 	CiliumCertDir string `json:"cilium_cert_dir" validate:"omitempty,abspath"`
 
@@ -28,21 +29,22 @@ type Kube struct {
 	Force        bool     `json:"kube_certs_force"`
 	AllowOutage  bool     `json:"kube_certs_allow_outage"`
 
-	OverrideHostname   string         `json:"kube_override_hostname"`
+	OverrideHostname   string         `json:"kube_override_hostname" off:"" blank:"(its own)"`
 	Port               int            `json:"kube_apiserver_port" validate:"min=0,max=65535"`
 	BindAddress        string         `json:"kube_apiserver_bind_address"`
 	DNSDomain          string         `json:"dns_domain"`
 	ServiceAddresses   string         `json:"kube_service_addresses" default:"10.233.0.0/18"`
 	ServiceAddresses6  string         `json:"kube_service_addresses_ipv6" default:"fd85:ee78:d8a6:8607::1000/116"`
 	LoadBalancer       map[string]any `json:"loadbalancer_apiserver"`
-	LoadBalancerName   string         `json:"apiserver_loadbalancer_domain_name"`
-	VirtualAddress     string         `json:"kube_vip_address"`
-	SupplementaryNames []string       `json:"supplementary_addresses_in_ssl_keys"`
+	LoadBalancerName   string         `json:"apiserver_loadbalancer_domain_name" off:""`
+	VirtualAddress     string         `json:"kube_vip_address" off:""`
+	SupplementaryNames []string       `json:"supplementary_addresses_in_ssl_keys" off:""`
 
 	EtcdDeployment   Keyword  `json:"etcd_deployment_type"`
+	KubeadmEnabled   bool     `json:"etcd_kubeadm_enabled"`
 	EtcdBackupPrefix string   `json:"etcd_backup_prefix"`
-	EtcdAltNames     []string `json:"etcd_cert_alt_names"`
-	EtcdAltIPs       []string `json:"etcd_cert_alt_ips"`
+	EtcdAltNames     []string `json:"etcd_cert_alt_names" off:""`
+	EtcdAltIPs       []string `json:"etcd_cert_alt_ips" off:""`
 	NetworkPlugin    Keyword  `json:"kube_network_plugin"`
 	CalicoDatastore  Keyword  `json:"calico_datastore"`
 	AlsoCilium       bool     `json:"cilium_deploy_additionally"`
@@ -51,6 +53,8 @@ type Kube struct {
 // KubePaths says where a host keeps Kubernetes' credentials.
 type KubePaths struct {
 	ConfigDir, CertDir string
+	// ManifestDir is empty where it is the usual one. Use Manifest.
+	ManifestDir string `json:",omitempty"`
 	// KubeletDir is the kubelet's state, with its certificates in pki below it.
 	KubeletDir     string
 	RootKubeconfig string
@@ -66,15 +70,31 @@ func NewKubePaths(configDir, certDir string) KubePaths {
 	}
 }
 
+// Manifest is the path of a static pod's file.
+func (p KubePaths) Manifest(name string) string {
+	return path.Join(cmp.Or(p.ManifestDir, path.Join(p.ConfigDir, "manifests")), name)
+}
+
 // Paths is the host's layout.
 func (k Kube) Paths() KubePaths {
 	paths := NewKubePaths(k.ConfigDir, k.CertDir)
-	paths.PluginDirs = []string{k.CalicoCertDir, k.CiliumCertDir}
+	paths.ManifestDir, paths.PluginDirs = k.ManifestDir, []string{k.CalicoCertDir, k.CiliumCertDir}
 	return paths
 }
 
-// NodeName is the host's name in Kubernetes.
-func (k Kube) NodeName() string { return strings.ToLower(cmp.Or(k.OverrideHostname, string(k.Name))) }
+// NamesItself reports an empty kube_override_hostname, with which the kubelet registers under the system's hostname.
+func (k Kube) NamesItself() bool { return k.OverrideHostname == "(its own)" }
+
+// NodeName is the host's name in Kubernetes, as far as the inventory tells.
+func (k Kube) NodeName() string {
+	if k.NamesItself() {
+		return strings.ToLower(string(k.Name))
+	}
+	return strings.ToLower(cmp.Or(k.OverrideHostname, string(k.Name)))
+}
+
+// KubeadmRunsEtcd reports whether etcd is a static pod on the control planes.
+func (k Kube) KubeadmRunsEtcd() bool { return k.EtcdDeployment == "kubeadm" || k.KubeadmEnabled }
 
 // KeySpec is the kind of a new key.
 func (k Kube) KeySpec() pki.KeySpec {
@@ -98,7 +118,7 @@ func (k Kube) SharesEtcdClient() bool {
 	if k.NetworkPlugin == "calico" {
 		usesEtcd = k.CalicoDatastore == "etcd"
 	}
-	return usesEtcd && k.EtcdDeployment == "kubeadm"
+	return usesEtcd && k.KubeadmRunsEtcd()
 }
 
 // APIServerNames lists what every Kubespray release asks of this host's API
@@ -109,13 +129,16 @@ func (k Kube) APIServerNames() (pki.Names, error) {
 		return nil, err
 	}
 	balancer, _ := k.LoadBalancer["address"].(string)
-	names := pki.Names{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost", "127.0.0.1", service}
+	node, err := pki.ParseNames(k.NodeName())
+	if err != nil {
+		return nil, fmt.Errorf("kube_override_hostname: %w", err)
+	}
+	names := pki.Names{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost", "127.0.0.1", service}.With(node)
 	for _, source := range []struct {
 		variable string
 		values   []string
 	}{
 		{"dns_domain", []string{"kubernetes.default.svc." + k.DNSDomain}},
-		{"kube_override_hostname", []string{k.NodeName()}},
 		{"apiserver_loadbalancer_domain_name", []string{k.LoadBalancerName}},
 		{"loadbalancer_apiserver.address", []string{balancer}},
 		{"kube_vip_address", []string{k.VirtualAddress}},

@@ -5,6 +5,7 @@ package inventory
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -17,9 +18,15 @@ const Day = 24 * time.Hour
 // counts in days in one variable and in hours in another.
 type Duration time.Duration
 
+// A capital M is minutes only after hours, as in 1H30M.
+var months = regexp.MustCompile(`^[^hH]*\d *M`)
+
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) error {
 	invalid := fmt.Errorf("%q is not a length of time such as 30d or 720h", text)
+	if months.Match(text) {
+		return fmt.Errorf("%q could be months or minutes\nhint: write days or hours, such as 365d or 8760h", text)
+	}
 	rest, total := strings.ToLower(strings.ReplaceAll(string(text), " ", "")), 0.0
 	if days, after, found := strings.Cut(rest, "d"); found {
 		count, err := strconv.ParseFloat(days, 64)

@@ -12,13 +12,16 @@ import (
 )
 
 func TestLengthsOfTime(t *testing.T) {
-	for text, want := range map[string]time.Duration{"30d": 720, "720h": 720, "1d12h": 36, "1.5D": 36, "30 days": 720, "1 day": 24} {
+	for text, want := range map[string]time.Duration{"30d": 720, "720h": 720, "1d12h": 36, "1.5D": 36, "30 days": 720, "1 day": 24, "1H60M": 2, "60m": 1} {
 		var got inventory.Duration
 		require.NoError(t, got.UnmarshalText([]byte(text)))
 		assert.Equal(t, want*time.Hour, time.Duration(got), text)
 	}
 	for _, text := range []string{"30", "d", "-1d", "1y", "NaNd", "1e9d", "soon"} {
 		assert.ErrorContains(t, new(inventory.Duration).UnmarshalText([]byte(text)), "such as 30d", text)
+	}
+	for _, text := range []string{"12M", "6 M", "1d1M"} {
+		assert.ErrorContains(t, new(inventory.Duration).UnmarshalText([]byte(text)), "months or minutes", text)
 	}
 }
 

@@ -39,9 +39,9 @@ func (c Component) Definition() string {
 	case policy.Kubelet:
 		return filepath.Join(c.Paths.ConfigDir, policy.KubeletConf)
 	case policy.KubeVIP:
-		return filepath.Join(c.Paths.ConfigDir, "manifests", c.Name+".yml") // Kubespray's, not kubeadm's
+		return c.Paths.Manifest(c.Name + ".yml") // Kubespray's, not kubeadm's
 	default:
-		return filepath.Join(c.Paths.ConfigDir, "manifests", c.Name+".yaml")
+		return c.Paths.Manifest(c.Name + ".yaml")
 	}
 }
 

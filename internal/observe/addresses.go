@@ -2,69 +2,69 @@ package observe
 
 import (
 	"encoding/binary"
-	"math"
-	"net"
+	"net/netip"
+	"os"
 	"syscall"
 
 	"clustercerts/internal/inventory"
 )
 
-// DefaultAddresses finds what Ansible's network facts would, without the cost of gathering them.
+// Ansible's facts look up the routes to these. Under ECMP or policy routing, others could give another answer.
+var (
+	faraway4 = netip.MustParseAddr("8.8.8.8")
+	faraway6 = netip.MustParseAddr("2404:6800:400a:800::1012")
+)
+
+// DefaultAddresses finds what Ansible's network facts would, without the cost of gathering them. It sends no packet.
 func DefaultAddresses() inventory.DefaultAddresses {
-	return inventory.DefaultAddresses{V4: defaultSource(syscall.AF_INET), V6: defaultSource(syscall.AF_INET6)}
+	return inventory.DefaultAddresses{V4: sourceTowards(syscall.AF_INET, faraway4), V6: sourceTowards(syscall.AF_INET6, faraway6)}
 }
 
-func defaultSource(family int) string {
-	const prefixLength, table = 1, 4 // Offsets in struct rtmsg.
-	dump, _ := syscall.NetlinkRIB(syscall.RTM_GETROUTE, family)
-	messages, _ := syscall.ParseNetlinkMessage(dump)
-	source, lowest := "", uint64(math.MaxUint64)
+// sourceTowards asks the kernel as `ip route get` does. It is empty where there is no route.
+func sourceTowards(family uint8, destination netip.Addr) string {
+	messages, _ := syscall.ParseNetlinkMessage(askKernel(routeQuery(family, destination)))
 	for _, message := range messages {
-		if message.Header.Type != syscall.RTM_NEWROUTE || len(message.Data) < syscall.SizeofRtMsg ||
-			message.Data[prefixLength] != 0 || message.Data[table] != syscall.RT_TABLE_MAIN {
+		if message.Header.Type != syscall.RTM_NEWROUTE {
 			continue
 		}
 		attributes, _ := syscall.ParseNetlinkRouteAttr(&message)
-		if address, metric := routeSource(attributes, family); address != nil && metric < lowest {
-			source, lowest = address.String(), metric
-		}
-	}
-	return source
-}
-
-// routeSource picks as the kernel does: the route's own source, else the
-// device's address on the gateway's network, else its first.
-func routeSource(attributes []syscall.NetlinkRouteAttr, family int) (source net.IP, metric uint64) {
-	var gateway net.IP
-	var addresses []net.Addr
-	for _, attribute := range attributes {
-		switch attribute.Attr.Type {
-		case syscall.RTA_PREFSRC:
-			source = attribute.Value
-		case syscall.RTA_GATEWAY:
-			gateway = attribute.Value
-		case syscall.RTA_PRIORITY:
-			metric = uint64(binary.NativeEndian.Uint32(attribute.Value))
-		case syscall.RTA_OIF:
-			if device, err := net.InterfaceByIndex(int(binary.NativeEndian.Uint32(attribute.Value))); err == nil {
-				addresses, _ = device.Addrs()
+		for _, attribute := range attributes {
+			source, _ := netip.AddrFromSlice(attribute.Value)
+			if attribute.Attr.Type == syscall.RTA_PREFSRC && (source.Is4() || source.IsGlobalUnicast()) {
+				return source.String()
 			}
 		}
 	}
-	if source != nil {
-		return source, metric
+	return ""
+}
+
+func routeQuery(family uint8, destination netip.Addr) []byte {
+	address := destination.AsSlice()
+	query := struct {
+		Header      syscall.NlMsghdr
+		Route       syscall.RtMsg
+		Destination syscall.RtAttr
+	}{
+		syscall.NlMsghdr{Type: syscall.RTM_GETROUTE, Flags: syscall.NLM_F_REQUEST},
+		syscall.RtMsg{Family: family, Dst_len: uint8(destination.BitLen())},
+		syscall.RtAttr{Type: syscall.RTA_DST, Len: uint16(syscall.SizeofRtAttr + len(address))},
 	}
-	for _, address := range addresses {
-		network, ok := address.(*net.IPNet)
-		if !ok || !network.IP.IsGlobalUnicast() || (network.IP.To4() != nil) != (family == syscall.AF_INET) {
-			continue
-		}
-		if network.Contains(gateway) {
-			return network.IP, metric
-		}
-		if source == nil {
-			source = network.IP
-		}
+	query.Header.Len = uint32(binary.Size(query) + len(address))
+	encoded, _ := binary.Append(nil, binary.NativeEndian, query)
+	return append(encoded, address...)
+}
+
+func askKernel(query []byte) []byte {
+	socket, err := syscall.Socket(syscall.AF_NETLINK, syscall.SOCK_RAW|syscall.SOCK_CLOEXEC, syscall.NETLINK_ROUTE)
+	if err != nil {
+		return nil
 	}
-	return source, metric
+	file := os.NewFile(uintptr(socket), "netlink")
+	defer file.Close()
+	if _, err := file.Write(query); err != nil {
+		return nil
+	}
+	reply := make([]byte, os.Getpagesize())
+	size, _ := file.Read(reply)
+	return reply[:size]
 }

@@ -48,9 +48,9 @@ func PlanKube(nodes []KubeNode, now time.Time) (KubePlan, error) {
 		}
 		addresses = addresses.With(own)
 	}
-	names := map[string]bool{}
-	for _, node := range nodes {
-		names[node.Variables.NodeName()] = true
+	names, err := nodeNames(nodes)
+	if err != nil {
+		return plan, err
 	}
 	for _, node := range nodes {
 		if node.Observed == nil {
@@ -88,6 +88,7 @@ func (n KubeNode) addresses() (pki.Names, error) {
 
 func (n KubeNode) wanted(controlPlanes pki.Names) (KubeWanted, error) {
 	variables := n.Variables
+	variables.OverrideHostname = n.NodeName()
 	want := KubeWanted{
 		NodeName: variables.NodeName(), ControlPlane: variables.IsControlPlane(), SharesEtcdClient: variables.SharesEtcdClient(),
 		Validity: time.Duration(variables.Validity), RenewBefore: time.Duration(variables.RenewBefore),

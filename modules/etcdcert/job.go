@@ -1,6 +1,7 @@
 package etcdcert
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -63,7 +64,8 @@ func newJob(args Args, now time.Time) (job, error) {
 
 // observeEtcd looks only at an etcd that uses this directory.
 func (j *job) observeEtcd(args Args) error {
-	j.want.Referenced = etcddir.ReferencedByKubernetes(args.CertDir, "/etc/kubernetes", "/etc/kubernetes/manifests")
+	manifests := cmp.Or(args.ManifestDir, filepath.Join(args.ConfigDir, "manifests"))
+	j.want.Referenced = etcddir.ReferencedByKubernetes(args.CertDir, args.ConfigDir, manifests)
 	config, installed, err := etcd.Target{Service: "etcd", EnvFile: args.EnvFile}.Load()
 	files := etcddir.Within(args.CertDir, config.Files())
 	if err != nil || !installed || len(files) == 0 {

@@ -44,6 +44,8 @@ type Args struct {
 	Prune       bool               `json:"prune" default:"false" doc:"Drop names that nothing asks for, and remove other hosts' files."`
 	Owner       string             `json:"owner" default:"etcd" doc:"The owner of new files."`
 	Group       string             `json:"group" default:"root" doc:"Their group."`
+	ConfigDir   string             `json:"kube_config_dir" default:"/etc/kubernetes" validate:"abspath" doc:"Kubernetes' directory. Files that its API server names are never pruned."`
+	ManifestDir string             `json:"kube_manifest_dir" validate:"omitempty,abspath" doc:"The static pods' directory. By default, manifests in kube_config_dir."`
 	EnvFile     string             `json:"env_file" default:"/etc/etcd.env" validate:"abspath" doc:"etcd's settings. If it runs, it must trust the CA, and keeps the addresses that it uses."`
 
 	Order    *ansible.Packed[policy.EtcdWanted] `json:"order" doc:"An order from etcd_plan, which stands for all the options above."`

@@ -49,6 +49,8 @@ type APIServer struct {
 	Peers     []string `json:"peers" doc:"The other control planes."`
 	Port      int      `json:"port" doc:"Their port."`
 	ConfigDir string   `json:"kube_config_dir" doc:"Kubernetes' directory."`
+	CertDir   string   `json:"kube_cert_dir" doc:"Its certificate directory."`
+	Manifests string   `json:"kube_manifest_dir" doc:"Its static pods' directory."`
 	Outage    bool     `json:"allow_outage" doc:"Whether it may restart while no other is ready."`
 }
 
@@ -99,6 +101,7 @@ func apiServers(cluster policy.EtcdCluster, hosts []policy.EtcdHost) []APIServer
 		server := APIServer{
 			Host: host.Name, CAFile: path.Join(vars.CertDir, policy.CAFile), Peers: []string{},
 			Port: vars.APIServerPort, ConfigDir: vars.KubeConfigDir, Outage: vars.AllowOutage,
+			CertDir: vars.KubeCertDir, Manifests: vars.ManifestDir,
 		}
 		for _, other := range cluster.Hosts {
 			if other.Name == host.Name || other.Report == nil || !other.Report.HasAPIServer {

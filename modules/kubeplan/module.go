@@ -56,6 +56,7 @@ type Host struct {
 	// These are options of kube_restart.
 	ConfigDir    string   `json:"kube_config_dir"`
 	CertDir      string   `json:"kube_cert_dir"`
+	ManifestDir  string   `json:"kube_manifest_dir"`
 	Peers        []string `json:"peers"`
 	BackupPrefix string   `json:"backup_prefix"`
 	AllowOutage  bool     `json:"allow_outage"`
@@ -114,7 +115,8 @@ func hostPlan(node policy.KubeNode, verdict policy.KubeVerdict, controlPlanes []
 	host := Host{
 		Findings: append([]policy.Finding{}, verdict.Findings()...), Restarts: map[string]Restart{}, Peers: []string{},
 		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, AllowOutage: node.Variables.AllowOutage, BackupPrefix: node.Variables.EtcdBackupPrefix,
-		Issues: slices.ContainsFunc(verdict.Changes, func(c policy.KubeChange) bool { return c.Issue != nil }),
+		ManifestDir: paths.ManifestDir,
+		Issues:      slices.ContainsFunc(verdict.Changes, func(c policy.KubeChange) bool { return c.Issue != nil }),
 	}
 	if len(verdict.Changes) > 0 {
 		host.Work = ansible.Pack(kubefiles.Work{Paths: paths, Changes: verdict.Changes})
@@ -144,7 +146,7 @@ func batches(plan policy.KubePlan, targets, controlPlanes []policy.KubeNode) []B
 			for _, change := range plan.Hosts[node.Name()].Changes {
 				if change.Issue != nil && cmp.Or(plan.Authorities[change.Issue.CA].Holder, anyone) == signer.Name() {
 					batch.Orders = append(batch.Orders, kubefiles.Order{
-						Host: node.Name(), NodeName: node.Variables.NodeName(), Name: change.Name, KubeIssue: *change.Issue,
+						Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, KubeIssue: *change.Issue,
 					})
 				}
 			}

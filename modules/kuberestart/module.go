@@ -38,6 +38,7 @@ type Args struct {
 	Port         int                `json:"port" default:"6443" validate:"min=1,max=65535" doc:"The port of the other API servers."`
 	ConfigDir    string             `json:"kube_config_dir" default:"/etc/kubernetes" validate:"abspath" doc:"Kubernetes' directory."`
 	CertDir      string             `json:"kube_cert_dir" validate:"omitempty,abspath" doc:"Its certificate directory. By default, ssl in kube_config_dir."`
+	ManifestDir  string             `json:"kube_manifest_dir" validate:"omitempty,abspath" doc:"The static pods' directory. By default, manifests in kube_config_dir."`
 	AllowOutage  bool               `json:"allow_outage" default:"false" doc:"Restart the API server although no other is ready, or etcd although that costs quorum."`
 	Recover      bool               `json:"recover" default:"false" doc:"Also bring back a component that has crashed or is not ready. An API server that still serves is gated as ever."`
 	BackupPrefix string             `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Where the snapshot goes that is taken before etcd restarts."`
@@ -61,6 +62,7 @@ const (
 
 func run(task *ansible.Task, args Args) (Result, error) {
 	paths := inventory.NewKubePaths(args.ConfigDir, args.CertDir)
+	paths.ManifestDir = args.ManifestDir
 	r := restart{
 		Args: args, task: task, deadline: time.Duration(args.Timeout),
 		component: kube.Component{Name: args.Component, Paths: paths},

@@ -51,6 +51,9 @@ options:
     default: /etc/kubernetes
     description: Kubernetes' directory.
     type: str
+  kube_manifest_dir:
+    description: The static pods' directory. By default, manifests in kube_config_dir.
+    type: str
   peers:
     description: The other control planes, each as a name or address, with a port if it differs.
     elements: str

@@ -7,6 +7,8 @@
     peers: "{{ etcd_certs_api_server.peers }}"
     port: "{{ etcd_certs_api_server.port }}"
     kube_config_dir: "{{ etcd_certs_api_server.kube_config_dir }}"
+    kube_cert_dir: "{{ etcd_certs_api_server.kube_cert_dir }}"
+    kube_manifest_dir: "{{ etcd_certs_api_server.kube_manifest_dir }}"
     allow_outage: "{{ etcd_certs_api_server.allow_outage }}"
     recover: "{{ etcd_certs_goal == 'recover' }}"
   delegate_to: "{{ etcd_certs_api_server.host }}"

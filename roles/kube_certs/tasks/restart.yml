@@ -10,4 +10,5 @@
     backup_prefix: "{{ kube_certs_host.backup_prefix }}"
     kube_config_dir: "{{ kube_certs_host.kube_config_dir }}"
     kube_cert_dir: "{{ kube_certs_host.kube_cert_dir }}"
+    kube_manifest_dir: "{{ kube_certs_host.kube_manifest_dir }}"
   when: kube_certs_component in kube_certs_host.restarts
