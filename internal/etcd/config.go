@@ -9,9 +9,12 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/policy"
+	"clustercerts/internal/service"
 )
 
 // Settings are etcd's options under their environment names, such as ETCD_CERT_FILE.
@@ -39,16 +42,17 @@ func ParseEnv(text string) Settings {
 	return settings
 }
 
-// ParseFlags reads a command line such as a static pod's, with flags written --name=value.
+// ParseFlags reads a command line.
 func ParseFlags(args []string) Settings {
 	settings := Settings{}
-	for _, arg := range args {
-		if flag, isFlag := strings.CutPrefix(arg, "--"); isFlag {
-			name, value, _ := strings.Cut(flag, "=")
-			settings["ETCD_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))] = value
-		}
+	for name, value := range service.Flags(args) {
+		settings[envName(name)] = value
 	}
 	return settings
+}
+
+func envName(option string) string {
+	return "ETCD_" + strings.ToUpper(strings.ReplaceAll(option, "-", "_"))
 }
 
 func (s Settings) list(name string) []string {
@@ -59,32 +63,34 @@ func (s Settings) list(name string) []string {
 type listener struct {
 	address                   string
 	caFile, certFile, keyFile string
-	// restricted ports reject a certificate for its name, which looks like an unknown CA.
-	restricted bool
+	options                   policy.TLSOptions
 }
 
 // Config is how to reach one member.
 type Config struct {
-	Service      string
-	settings     Settings
+	Service string
+	// PID is the process that held the ports when the settings were loaded, or 0.
+	PID      int
+	settings Settings
+	// declared is the env file's content alone, or nil.
+	declared     Settings
 	client, peer listener
 }
 
 // NewConfig finds a member's ports and files in its settings.
 func NewConfig(service string, settings Settings) (Config, error) {
-	client, err := newListener(settings, "ETCD_LISTEN_CLIENT_URLS", "ETCD_", "ETCD_CLIENT_CERT_ALLOWED_HOSTNAME")
+	client, err := newListener(settings, "ETCD_LISTEN_CLIENT_URLS", "ETCD_", "ETCD_CLIENT_CERT_ALLOWED_")
 	if err != nil {
 		return Config{}, err
 	}
-	peer, err := newListener(settings, "ETCD_LISTEN_PEER_URLS", "ETCD_PEER_", "ETCD_PEER_CERT_ALLOWED_HOSTNAME")
-	peer.restricted = peer.restricted || settings["ETCD_PEER_CERT_ALLOWED_CN"] != ""
+	peer, err := newListener(settings, "ETCD_LISTEN_PEER_URLS", "ETCD_PEER_", "ETCD_PEER_CERT_ALLOWED_")
 	if err == nil && client.address == "" {
 		err = fmt.Errorf("%s has no https URL in ETCD_LISTEN_CLIENT_URLS", service)
 	}
 	return Config{Service: service, settings: settings, client: client, peer: peer}, err
 }
 
-func newListener(settings Settings, urls, prefix, restriction string) (listener, error) {
+func newListener(settings Settings, urls, prefix, allowed string) (listener, error) {
 	for _, text := range settings.list(urls) {
 		parsed, err := url.Parse(text)
 		if err != nil || parsed.Scheme == "https" && parsed.Port() == "" {
@@ -98,7 +104,12 @@ func newListener(settings Settings, urls, prefix, restriction string) (listener,
 			host = "127.0.0.1"
 		}
 		return listener{
-			address: net.JoinHostPort(host, parsed.Port()), restricted: settings[restriction] != "",
+			address: net.JoinHostPort(host, parsed.Port()),
+			options: policy.TLSOptions{
+				AllowedNames: settings.list(allowed + "HOSTNAME"), CipherSuites: settings.list("ETCD_CIPHER_SUITES"),
+				AllowedCNs: strings.FieldsFunc(settings[allowed+"CN"], func(r rune) bool { return r == ',' }),
+				MinVersion: settings["ETCD_TLS_MIN_VERSION"], MaxVersion: settings["ETCD_TLS_MAX_VERSION"],
+			},
 			caFile: settings[prefix+"TRUSTED_CA_FILE"], certFile: settings[prefix+"CERT_FILE"], keyFile: settings[prefix+"KEY_FILE"],
 		}, nil
 	}
@@ -106,12 +117,28 @@ func newListener(settings Settings, urls, prefix, restriction string) (listener,
 }
 
 // Files are the paths that the settings name.
-func (c Config) Files() []string {
+func (c Config) Files() []string { return c.settings.Files() }
+
+// Files are the paths that the settings name.
+func (s Settings) Files() []string {
 	var files []string
-	for name, value := range c.settings {
+	for name, value := range s {
 		if strings.HasSuffix(name, "_FILE") || name == "ETCDCTL_CERT" || name == "ETCDCTL_KEY" {
 			files = append(files, value)
 		}
 	}
 	return files
 }
+
+// Pairs are the certificates and keys that the settings name.
+func (s Settings) Pairs() []policy.PairInUse {
+	var pairs []policy.PairInUse
+	for _, prefix := range []string{"ETCD_", "ETCD_CLIENT_", "ETCD_PEER_", "ETCD_PEER_CLIENT_"} {
+		pairs = append(pairs, policy.PairInUse{Role: policy.MemberCert, Cert: s[prefix+"CERT_FILE"], Key: s[prefix+"KEY_FILE"]})
+	}
+	pairs = append(pairs, policy.PairInUse{Role: policy.AdminCert, Cert: s["ETCDCTL_CERT"], Key: s["ETCDCTL_KEY"]})
+	return slices.DeleteFunc(pairs, func(pair policy.PairInUse) bool { return pair.Cert == "" || pair.Key == "" })
+}
+
+// Pairs are the certificates and keys that the settings name.
+func (c Config) Pairs() []policy.PairInUse { return c.settings.Pairs() }

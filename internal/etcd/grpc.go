@@ -25,6 +25,8 @@ const maxReply = 1 << 20
 type api struct {
 	Config
 	clients, own, peers *http.Client
+	// clusterID is from the last peer that was asked.
+	clusterID string
 }
 
 func (c Config) connect() *api {

@@ -28,7 +28,7 @@ func (a *api) membership(ctx context.Context) policy.Membership {
 	if err != nil {
 		return policy.Membership{Problem: err.Error()}
 	}
-	cluster := policy.Membership{Members: members, Self: own.ID}
+	cluster := policy.Membership{ID: a.clusterID, Members: members, Self: own.ID}
 	for _, member := range members {
 		if cluster.Self == 0 && member.Name != "" && member.Name == a.settings["ETCD_NAME"] {
 			cluster.Self = member.ID
@@ -87,6 +87,7 @@ func (a *api) askPeer(ctx context.Context, url, path string) ([]byte, error) {
 		return nil, err
 	}
 	response, reply, err := fetch(a.peers, request)
+	a.clusterID = response.Header.Get("X-Etcd-Cluster-Id")
 	if err == nil && !strings.HasPrefix(response.Status, "200") {
 		err = fmt.Errorf("%s%s answered %s", url, path, response.Status)
 	}

@@ -35,6 +35,10 @@ func (c Config) ObservePorts(ctx context.Context) (policy.EtcdProcess, error) {
 		Service: c.Service, HasData: HasData(c.settings["ETCD_DATA_DIR"]),
 		Advertised: policy.URLHosts(slices.Concat(c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"))),
 	}
+	process.PeerURLs = c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS")
+	for _, peer := range c.configuredPeers() {
+		process.Founders = append(process.Founders, peer.PeerURLs...)
+	}
 	found, known := c.process()
 
 	var clientUp, peerUp bool
@@ -71,12 +75,13 @@ func HasData(dataDir string) bool {
 	return err != nil || len(names) > 0
 }
 
-// ListensAt reports whether an etcd process has the usual peer port open at the address.
-func ListensAt(address string) bool {
+// OnUsualPorts returns the etcd processes that have one of Kubespray's peer ports open at the address.
+func OnUsualPorts(address string) (pids []int) {
 	ip, err := netip.ParseAddr(address)
-	if err != nil {
-		return false
+	for _, port := range []uint16{2380, 2382} {
+		if process, found := service.Listening("etcd", netip.AddrPortFrom(ip, port)); found && err == nil {
+			pids = append(pids, process.PID)
+		}
 	}
-	_, found := service.Listening("etcd", netip.AddrPortFrom(ip, 2380))
-	return found
+	return pids
 }

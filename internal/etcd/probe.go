@@ -86,7 +86,7 @@ func (l listener) probe(ctx context.Context, now time.Time) (port policy.Port, c
 	if l.address == "" {
 		return port, false, nil
 	}
-	port = policy.Port{Address: l.address, Trust: map[string]policy.Trust{}}
+	port = policy.Port{Address: l.address, Options: l.options, Trust: map[string]policy.Trust{}}
 	if l.caFile != "" {
 		if port.CA, err = observe.Bundle(l.caFile); err != nil {
 			return port, false, err
@@ -120,7 +120,7 @@ func (l listener) judge(ctx context.Context, port *policy.Port, ca *x509.Certifi
 	const probe = "handshake probe"
 	id := pki.Fingerprint(ca)
 	// etcd 3.4 has one alert for every fault, so it means "unknown" only where no other fault is possible.
-	faultless := !l.restricted && pki.ValidAt(ca, now) && pki.Allows(ca, x509.ExtKeyUsageClientAuth)
+	faultless := !l.options.Restricted() && pki.ValidAt(ca, now) && pki.Allows(ca, x509.ExtKeyUsageClientAuth)
 	switch {
 	case alerted(answer, "error decrypting message"):
 		port.Trust[id] = policy.Trust{Trusted: true, Evidence: probe}

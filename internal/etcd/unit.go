@@ -2,7 +2,9 @@ package etcd
 
 import (
 	"cmp"
+	"maps"
 
+	"clustercerts/internal/observe"
 	"clustercerts/internal/service"
 )
 
@@ -24,24 +26,39 @@ type Target struct {
 // Path is the env file in use.
 func (t Target) Path() string { return cmp.Or(t.EnvFile, "/etc/"+t.Service+".env") }
 
-// Load reads the member's settings. Without any, etcd is not installed.
+// Load reads the member's settings from its env file and its process. Without either, etcd is not installed.
 func (t Target) Load() (config Config, installed bool, err error) {
-	settings, err := ReadEnvFile(t.Path())
-	if err != nil || settings == nil && t.ClientURL == "" {
+	file, content, err := observe.File(t.Path())
+	if err != nil || !file.Exists && t.ClientURL == "" {
 		return Config{}, false, err
 	}
-	if settings == nil {
-		settings = Settings{}
+	var declared Settings
+	if file.Exists {
+		declared = ParseEnv(string(content))
 	}
+	config, err = t.config(declared)
+	process, isRunning := config.process()
+	if isRunning {
+		config, err = t.config(ask(process).over(declared, file.Modified))
+	}
+	config.declared, config.PID = declared, process.PID
+	return config, true, err
+}
+
+// config lays the module's options over the settings.
+func (t Target) config(base Settings) (Config, error) {
+	settings := Settings{}
+	maps.Copy(settings, base)
 	for name, given := range map[string]string{
 		"ETCD_LISTEN_CLIENT_URLS": t.ClientURL, "ETCD_LISTEN_PEER_URLS": t.PeerURL,
 		"ETCD_TRUSTED_CA_FILE": t.CAFile, "ETCD_PEER_TRUSTED_CA_FILE": t.CAFile,
 		"ETCD_CERT_FILE": t.CertFile, "ETCD_PEER_CERT_FILE": t.CertFile, "ETCD_KEY_FILE": t.KeyFile, "ETCD_PEER_KEY_FILE": t.KeyFile,
 	} {
-		settings[name] = cmp.Or(given, settings[name])
+		if given != "" {
+			settings[name] = given
+		}
 	}
-	config, err = NewConfig(t.Service, settings)
-	return config, true, err
+	return NewConfig(t.Service, settings)
 }
 
 // Unit is what restarts the member.

@@ -69,7 +69,7 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, report *policy.EtcdR
 // listensUnconfigured finds an etcd that was not set up by Kubespray, on its usual port.
 func listensUnconfigured(vars inventory.Etcd, report *policy.EtcdReport) bool {
 	addresses, _, _ := vars.MemberNames(report.Addresses)
-	return slices.ContainsFunc(addresses, etcd.ListensAt)
+	return slices.ContainsFunc(addresses, func(a string) bool { return etcd.OnUsualPorts(a) != nil })
 }
 
 // Within returns the names of those paths that are in dir.

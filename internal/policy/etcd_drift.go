@@ -28,7 +28,11 @@ type EtcdProcess struct {
 	// Started is zero when the process could not be identified.
 	Started time.Time `json:",omitzero"`
 	// Advertised are the hosts of the member's own URLs.
-	Advertised   pki.Names `json:",omitempty"`
+	Advertised pki.Names `json:",omitempty"`
+	// PeerURLs are its own, and Founders those of the other members that it was told of when it joined.
+	PeerURLs, Founders []string `json:",omitempty"`
+	// Undeclared is true when no env file leads to it: it was found by its process.
+	Undeclared   bool `json:",omitempty"`
 	Client, Peer Port
 	Cluster      Membership
 }
@@ -38,6 +42,7 @@ type Port struct {
 	Address string
 	CA      CertFile
 	Pair    Pair
+	Options TLSOptions `json:",omitzero"`
 	// Problem says why no handshake came about.
 	Problem string    `json:",omitempty"`
 	Served  pki.Certs `json:",omitempty"`

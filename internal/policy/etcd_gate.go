@@ -27,6 +27,8 @@ const allowOutageHint = "set etcd_certs_allow_outage=true (the module's allow_ou
 type Membership struct {
 	// Problem says why there is no list.
 	Problem string `json:",omitempty"`
+	// ID is the cluster's, in hexadecimal.
+	ID      string `json:",omitempty"`
 	Self    uint64
 	Members []Member `json:",omitempty"`
 	// Committed is the highest raft index that any member reported on the first asking.

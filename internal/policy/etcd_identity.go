@@ -80,3 +80,9 @@ func checkNodeIdentity(pair Pair) []Finding {
 	}
 	return nil
 }
+
+// PairInUse is a certificate and key that a process is told to load, by their paths.
+type PairInUse struct {
+	Role      Kind
+	Cert, Key string
+}

@@ -65,6 +65,45 @@ func inspect(pid int) (Process, string) {
 	return Process{PID: pid, Started: time.Now().Round(0).Add(-age)}, string(stat[open+1 : end])
 }
 
+// Environ is the environment that the process started with. Only its owner and root may read it.
+func (p Process) Environ() []string {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
+	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 })
+}
+
+// ReadFile reads a path as the process sees it, which may be from within a container.
+func (p Process) ReadFile(path string) []byte {
+	base := "cwd"
+	if filepath.IsAbs(path) {
+		base = "root"
+	}
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s/%s", p.PID, base, path))
+	return data
+}
+
+// SharesNetwork is false for a process with a network of its own, such as a pod's.
+func (p Process) SharesNetwork() bool {
+	theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", p.PID))
+	ours, _ := os.Readlink("/proc/self/ns/net")
+	return theirs == ours
+}
+
+// Flags reads a command line's options, written --name=value or --name value.
+func Flags(args []string) map[string]string {
+	flags := map[string]string{}
+	for i, arg := range args {
+		if !strings.HasPrefix(arg, "-") {
+			continue
+		}
+		name, value, joined := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		if !joined && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
+			value = args[i+1]
+		}
+		flags[name] = value
+	}
+	return flags
+}
+
 // Listening returns the process of a program that accepts connections at address.
 func Listening(program string, address netip.AddrPort) (Process, bool) {
 	sockets := slices.Concat(listeners("/proc/net/tcp", address), listeners("/proc/net/tcp6", address))
