@@ -21,6 +21,7 @@ It changes nothing. Run it as root.
   --etcd-env-dir DIR      where etcd.env is (default /etc)
   --etcd-cert-dir DIR     (default: from etcd.env, or /etc/ssl/etcd/ssl)
   --kube-config-dir DIR   (default /etc/kubernetes)
+  --kube-cert-dir DIR     (default: from the API server's manifest, or ssl or pki in that directory)
   --calico-cert-dir DIR   (default /etc/calico/certs)
   --cilium-cert-dir DIR   (default /etc/cilium/certs)
   --help, --version
@@ -46,6 +47,7 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 	flags.StringVar(&places.EtcdEnvDir, "etcd-env-dir", "/etc", "")
 	flags.StringVar(&places.EtcdCertDir, "etcd-cert-dir", "", "")
 	flags.StringVar(&places.KubeConfigDir, "kube-config-dir", "/etc/kubernetes", "")
+	flags.StringVar(&places.KubeCertDir, "kube-cert-dir", "", "")
 	flags.StringVar(&places.CalicoCertDir, "calico-cert-dir", "/etc/calico/certs", "")
 	flags.StringVar(&places.CiliumCertDir, "cilium-cert-dir", "/etc/cilium/certs", "")
 	unknown := func(format string, args ...any) int {

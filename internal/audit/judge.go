@@ -27,10 +27,9 @@ type Cluster struct {
 // judge holds what the members and control planes say about the cluster.
 type judge struct {
 	Cluster
-	now     time.Time
-	etcd    policy.EtcdAudit
-	kube    policy.KubePlan
-	kubeErr error
+	now  time.Time
+	etcd policy.EtcdAudit
+	kube policy.KubePlan
 }
 
 // Judge makes the report.
@@ -63,7 +62,7 @@ func newJudge(c Cluster) *judge {
 		nodes = append(nodes, node)
 	}
 	j := &judge{Cluster: c, now: members.Now(), etcd: members.Audit()}
-	j.kube, j.kubeErr = policy.PlanKube(nodes, j.now)
+	j.kube = policy.PlanKube(nodes, j.now)
 	return j
 }
 

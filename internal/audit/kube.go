@@ -10,12 +10,11 @@ import (
 
 func (h *hostAudit) checkKube() {
 	node := h.survey.kubeNode()
-	verdict, planned := h.kube.Hosts[node.Name()]
-	err := h.kubeErr
+	verdict, err := h.kube.Hosts[node.Name()], h.kube.BadVariables[node.Name()]
 	if !node.Variables.IsControlPlane() {
 		verdict, err = h.kube.CheckWorker(node, h.now)
 	}
-	if err != nil && !planned {
+	if err != nil {
 		h.badInventory(err)
 		return
 	}
@@ -46,8 +45,8 @@ func (h *hostAudit) checkKube() {
 		}
 		h.add(h.severity(finding), finding, h.kubeRemedy(finding.Code))
 	}
-	for _, finding := range verdict.Blocked {
-		h.add(h.severity(finding), finding, h.kubeRemedy(policy.ExternalCA))
+	for _, blocked := range verdict.Blocked {
+		h.add(h.severity(blocked.Finding), blocked.Finding, h.kubeRemedy(blocked.Cause))
 	}
 	h.checkSigningKeys(node)
 }
@@ -93,12 +92,12 @@ func (h *hostAudit) kubeRemedy(code policy.Code) remedy {
 	fix := remedy{fix: h.playbook("kube_certs.yml")}
 	switch code {
 	case policy.CAExpired, policy.CAExpiring:
-		fix.hint = "a Kubernetes CA has to be renewed by hand first, on every host"
+		fix.hint = "first renew the CA by hand if it is ending on the control planes, and copy its certificate to every host"
 	case policy.CADisagreed, policy.CADiffers:
 		fix.hint = "first copy the CA that the running cluster trusts to each host that lacks it"
 	case policy.ExternalCA, policy.NotOurs:
 		fix.hint = "its issuer renews it; this then restarts its users"
-	case policy.ForeignCertificate:
+	case policy.ForeignCertificate, policy.CAOutdated, policy.NamesDropped:
 		fix.hint = "first do what the message says"
 	case policy.NotJoined:
 		fix = remedy{h.playbook("audit.yml"), "join the host with Kubespray or take it out of the inventory, then audit again"}

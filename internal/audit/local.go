@@ -19,8 +19,9 @@ import (
 )
 
 // Places says where a node keeps its files. An empty EtcdCertDir is taken from etcd.env, or else is Kubespray's.
+// An empty KubeCertDir is looked for.
 type Places struct {
-	EtcdEnvDir, EtcdCertDir, KubeConfigDir, CalicoCertDir, CiliumCertDir string
+	EtcdEnvDir, EtcdCertDir, KubeConfigDir, KubeCertDir, CalicoCertDir, CiliumCertDir string
 }
 
 // Local audits this node with no inventory. Its files say what it is.
@@ -28,7 +29,7 @@ func Local(ctx context.Context, places Places, renewBefore string) (Report, erro
 	if err := new(inventory.Duration).UnmarshalText([]byte(cmp.Or(renewBefore, "0"))); err != nil {
 		return Report{}, fmt.Errorf("--renew-before: %w", err)
 	}
-	for _, dir := range []*string{&places.EtcdEnvDir, &places.EtcdCertDir, &places.KubeConfigDir, &places.CalicoCertDir, &places.CiliumCertDir} {
+	for _, dir := range []*string{&places.EtcdEnvDir, &places.EtcdCertDir, &places.KubeConfigDir, &places.KubeCertDir, &places.CalicoCertDir, &places.CiliumCertDir} {
 		if absolute, err := filepath.Abs(*dir); *dir != "" && err == nil {
 			*dir = absolute
 		}
@@ -71,15 +72,17 @@ func (p Places) variables() (Variables, error) {
 	if err != nil {
 		return nil, err
 	}
-	paths := inventory.NewKubePaths(p.KubeConfigDir, "")
+	paths := inventory.NewKubePaths(p.KubeConfigDir, cmp.Or(p.KubeCertDir, kube.FindCertDir(p.KubeConfigDir)))
 	installed := func(name string) bool { return kube.Component{Name: name, Paths: paths}.Installed() }
 	if _, err := certstore.List(paths.ConfigDir); err != nil {
 		return nil, err
 	}
 
 	hostname, _ := os.Hostname()
-	if installed(policy.Kubelet) {
-		hostname = kube.ReadKubeletSettings(paths).NodeName
+	kubelet := kube.ReadKubeletSettings(paths)
+	joined := kube.Joined(paths, kubelet)
+	if joined {
+		hostname = kubelet.NodeName
 	}
 	name, isMember := hostIn(filepath.Base(memberCert), policy.MemberCert)
 	if !isMember {
@@ -92,7 +95,7 @@ func (p Places) variables() (Variables, error) {
 	}
 	if installed(policy.APIServer) {
 		groups = append(groups, "kube_control_plane")
-	} else if installed(policy.Kubelet) || hasNodeCert && !isMember {
+	} else if joined || hasNodeCert && !isMember {
 		groups = append(groups, "kube_node")
 	}
 	if groups == nil {
@@ -102,7 +105,7 @@ func (p Places) variables() (Variables, error) {
 	variables := Variables{
 		"inventory_hostname": name, "group_names": groups, "ipv4_stack": true, "dns_domain": "cluster.local",
 		"certificates_key_size": 2048, "certificates_duration": 36500, "etcd_cert_dir": certDir, "etcd_certs_env_dir": p.EtcdEnvDir,
-		"kube_config_dir": p.KubeConfigDir, "kube_manifest_dir": filepath.Join(p.KubeConfigDir, "manifests"),
+		"kube_config_dir": p.KubeConfigDir, "kube_cert_dir": paths.CertDir, "kube_manifest_dir": filepath.Join(p.KubeConfigDir, "manifests"),
 		"calico_cert_dir": p.CalicoCertDir, "cilium_cert_dir": p.CiliumCertDir,
 	}
 	kubeadmEtcd := installed(policy.KubeadmEtcd) || !isMember && !hasNodeCert && !installed(policy.APIServer)

@@ -24,7 +24,7 @@ const urgentDays = 14
 var (
 	criticalCodes = []policy.Code{
 		policy.Missing, policy.Unreadable, policy.KeyMissing, policy.KeyUnreadable, policy.KeyMismatch, policy.WrongIssuer,
-		policy.WeakSignature, policy.MissingUsage, policy.Expired, policy.NotYetValid, policy.WrongIdentity, policy.SerialDiffers,
+		policy.BadChain, policy.WeakSignature, policy.MissingUsage, policy.Expired, policy.NotYetValid, policy.WrongIdentity, policy.SerialDiffers,
 		policy.CAMissing, policy.CANotFound, policy.CADisagreed, policy.CADiffers, policy.CAUntrusted, policy.CAExpired, policy.BadInventory,
 	}
 	infoCodes = []policy.Code{policy.CAExtra, policy.Leftover, policy.ExternalCA, policy.NotOurs}

@@ -39,7 +39,9 @@ type Kube struct {
 	LoadBalancerName   string         `json:"apiserver_loadbalancer_domain_name" off:""`
 	VirtualAddress     string         `json:"kube_vip_address" off:""`
 	SupplementaryNames []string       `json:"supplementary_addresses_in_ssl_keys" off:""`
+	ProxyPort          int            `json:"loadbalancer_apiserver_port" validate:"min=0,max=65535"`
 
+	BinDir           string   `json:"bin_dir"`
 	EtcdDeployment   Keyword  `json:"etcd_deployment_type"`
 	KubeadmEnabled   bool     `json:"etcd_kubeadm_enabled"`
 	EtcdBackupPrefix string   `json:"etcd_backup_prefix"`
@@ -109,8 +111,26 @@ func (k Kube) LocalServer() string {
 	return "https://" + k.APIServerAt(append(bound, "127.0.0.1")[0])
 }
 
-// APIServerAt adds the API server's port to a name or address.
-func (k Kube) APIServerAt(host string) string { return net.JoinHostPort(host, strconv.Itoa(k.Port)) }
+// WorkerServer is the URL that Kubespray gives a worker's kubelet: the load balancer, or else the
+// proxy on localhost, or else the first control plane, which is given with its port.
+func (k Kube) WorkerServer(hasProxy bool, firstControlPlane string) string {
+	address, _ := k.LoadBalancer["address"].(string)
+	switch balancer := cmp.Or(k.LoadBalancerName, address); {
+	case len(k.LoadBalancer) > 0 && balancer != "" && k.LoadBalancer["port"] != nil:
+		return "https://" + net.JoinHostPort(balancer, fmt.Sprint(k.LoadBalancer["port"]))
+	case len(k.LoadBalancer) > 0 && balancer != "":
+		return "https://" + k.APIServerAt(balancer)
+	case hasProxy:
+		return "https://localhost:" + strconv.Itoa(cmp.Or(k.ProxyPort, k.Port))
+	default:
+		return "https://" + firstControlPlane
+	}
+}
+
+// APIServerAt adds the API server's port to a name or address. A host with a bad variable may have none.
+func (k Kube) APIServerAt(host string) string {
+	return net.JoinHostPort(host, strconv.Itoa(cmp.Or(k.Port, 6443)))
+}
 
 // SharesEtcdClient reports whether Kubespray gives a worker the API server's etcd client certificate.
 func (k Kube) SharesEtcdClient() bool {

@@ -118,20 +118,28 @@ func dialAddress(bound, port string) string {
 
 // OtherHosts gives each peer a port, and drops this host, which cannot vouch for itself.
 func OtherHosts(peers []string, defaultPort int) []string {
-	local, _ := net.InterfaceAddrs()
 	var addresses []string
 	for _, peer := range peers {
 		host, port, err := net.SplitHostPort(peer)
 		if err != nil {
 			host, port = strings.Trim(peer, "[]"), strconv.Itoa(defaultPort)
 		}
-		isLocal := func(address net.Addr) bool {
-			network, ok := address.(*net.IPNet)
-			return ok && network.IP.Equal(net.ParseIP(host))
-		}
-		if !slices.ContainsFunc(local, isLocal) {
+		if !IsLocal(host) {
 			addresses = append(addresses, net.JoinHostPort(host, port))
 		}
 	}
 	return addresses
+}
+
+// IsLocal reports whether name is an address of one of this host's interfaces.
+func IsLocal(name string) bool {
+	ip := net.ParseIP(name)
+	if ip == nil {
+		return false
+	}
+	local, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(local, func(address net.Addr) bool {
+		network, ok := address.(*net.IPNet)
+		return ok && network.IP.Equal(ip)
+	})
 }

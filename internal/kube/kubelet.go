@@ -20,7 +20,8 @@ type KubeletSettings struct {
 	Rotates  bool
 	// CertFile and KeyFile are its serving pair. They are empty when it asks the cluster for one.
 	CertFile, KeyFile string
-	Address           string
+	// Address is its TLS port, and Health its plain one for probes.
+	Address, Health string
 }
 
 // ReadKubeletSettings combines the kubelet's flags and configuration file as it does.
@@ -34,6 +35,8 @@ func ReadKubeletSettings(paths inventory.KubePaths) KubeletSettings {
 	var config struct {
 		Address            string `yaml:"address"`
 		Port               string `yaml:"port"`
+		HealthAddress      string `yaml:"healthzBindAddress"`
+		HealthPort         string `yaml:"healthzPort"`
 		RotateCertificates bool   `yaml:"rotateCertificates"`
 		ServerTLSBootstrap bool   `yaml:"serverTLSBootstrap"`
 		TLSCertFile        string `yaml:"tlsCertFile"`
@@ -50,6 +53,8 @@ func ReadKubeletSettings(paths inventory.KubePaths) KubeletSettings {
 		CertFile: cmp.Or(Flag(args, "tls-cert-file"), config.TLSCertFile),
 		KeyFile:  cmp.Or(Flag(args, "tls-private-key-file"), config.TLSPrivateKeyFile),
 		Address:  dialAddress(cmp.Or(Flag(args, "address"), config.Address), cmp.Or(Flag(args, "port"), config.Port, "10250")),
+		Health: dialAddress(cmp.Or(Flag(args, "healthz-bind-address"), config.HealthAddress),
+			cmp.Or(Flag(args, "healthz-port"), config.HealthPort, "10248")),
 	}
 	switch {
 	case switchedOn(args, "rotate-server-certificates", config.ServerTLSBootstrap):

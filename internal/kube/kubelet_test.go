@@ -21,12 +21,13 @@ func TestTheSettingsOfAStoppedKubeletComeFromKubespraysFiles(t *testing.T) {
 
 	write("kubelet-config.yaml", "address: \"2001:db8::1\"\nport: 10250\nrotateCertificates: true\n")
 	require.Equal(t, kube.KubeletSettings{
-		NodeName: "node1", CertDir: "/kubelet/pki", Rotates: true, Address: "[2001:db8::1]:10999",
+		NodeName: "node1", CertDir: "/kubelet/pki", Rotates: true, Address: "[2001:db8::1]:10999", Health: "127.0.0.1:10248",
 		CertFile: "/kubelet/pki/kubelet.crt", KeyFile: "/kubelet/pki/kubelet.key",
 	}, kube.ReadKubeletSettings(paths))
 
-	write("kubelet-config.yaml", "address: \"::\"\nserverTLSBootstrap: true\n")
-	require.Equal(t, kube.KubeletSettings{NodeName: "node1", CertDir: "/kubelet/pki", Address: "127.0.0.1:10999"}, kube.ReadKubeletSettings(paths))
+	write("kubelet-config.yaml", "address: \"::\"\nserverTLSBootstrap: true\nhealthzPort: 10998\n")
+	want := kube.KubeletSettings{NodeName: "node1", CertDir: "/kubelet/pki", Address: "127.0.0.1:10999", Health: "127.0.0.1:10998"}
+	require.Equal(t, want, kube.ReadKubeletSettings(paths))
 }
 
 func TestAHostIsNotItsOwnPeer(t *testing.T) {

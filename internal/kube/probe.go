@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -24,8 +25,21 @@ const probeTimeout = 5 * time.Second
 
 var errDenied = errors.New("it refused this host's credentials")
 
-// ServedSerial returns the serial of the certificate that a port presents.
-func ServedSerial(address string) (string, error) {
+// dialer reaches a port of this host. A hardened kubelet admits only localhost and the
+// control planes, and a connection to the node's address would come from that address.
+func (c Component) dialer(address string) *net.Dialer {
+	dialer := &net.Dialer{Timeout: probeTimeout}
+	if target, err := netip.ParseAddrPort(address); err == nil && c.Name == policy.Kubelet {
+		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv6loopback}
+		if target.Addr().Is4() {
+			dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
+		}
+	}
+	return dialer
+}
+
+// ServedSerial returns the serial of the certificate that one of the component's ports presents.
+func (c Component) ServedSerial(address string) (string, error) {
 	var serial string
 	config := &tls.Config{
 		InsecureSkipVerify: true, //nolint:gosec // It only looks at the certificate, which may have expired.
@@ -34,7 +48,7 @@ func ServedSerial(address string) (string, error) {
 			return nil
 		},
 	}
-	connection, err := tls.DialWithDialer(&net.Dialer{Timeout: probeTimeout}, "tcp", address, config)
+	connection, err := tls.DialWithDialer(c.dialer(address), "tcp", address, config)
 	if err == nil {
 		_ = connection.Close()
 	}
@@ -55,25 +69,28 @@ func (c Component) Ready() error {
 	if len(ports) == 0 {
 		return outlivedStart(process)
 	}
-	port := ports[0]
-	address := port.Address
-	switch {
-	case c.Name == policy.APIServer:
+	switch address := ports[0].Address; c.Name {
+	case policy.APIServer:
 		return APIServerReady(address, c.Paths)
-	case c.Name != policy.Kubelet:
+	case policy.Kubelet:
+		return c.kubeletReady()
+	default:
 		// These two serve a certificate that exists only in their memory. Nothing secret is sent.
 		return get("https://"+address+"/healthz", &tls.Config{InsecureSkipVerify: true}) //nolint:gosec // See above.
-	case port.CertFile != "":
-		_, err := ServedSerial(address)
-		return err
-	default:
-		// This kubelet completes no handshake until someone approves its request.
-		connection, err := net.DialTimeout("tcp", address, probeTimeout)
-		if err != nil {
-			return err
-		}
-		return connection.Close()
 	}
+}
+
+func (c Component) kubeletReady() error {
+	settings := ReadKubeletSettings(c.Paths)
+	if err := get("http://"+settings.Health+"/healthz", nil); !errors.Is(err, syscall.ECONNREFUSED) {
+		return err
+	}
+	// Its health port can be switched off. It completes no handshake while it waits for a serving certificate.
+	connection, err := c.dialer(settings.Address).Dial("tcp", settings.Address)
+	if err != nil {
+		return err
+	}
+	return connection.Close()
 }
 
 // outlivedStart is all that can be asked of a program with no port.

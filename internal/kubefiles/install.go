@@ -13,12 +13,26 @@ import (
 	"clustercerts/internal/policy"
 )
 
-// Apply makes one change. Work.Changes lists a credential before its copies, and they must be made in that order.
+// Apply makes one change, and then sees that the files show it.
+// Work.Changes lists a credential before its copies, and they must be made in that order.
 func (w Work) Apply(change policy.KubeChange, signed Signed) error {
 	host, err := observe.KubeFiles(w.Paths)
+	if err == nil && change.Issue != nil {
+		err = host.CheckDelivery(change, signed[change.Name], w.Now)
+	}
 	if err != nil {
 		return err
 	}
+	if err := write(host, change, signed); err != nil {
+		return err
+	}
+	if host, err = observe.KubeFiles(w.Paths); err != nil {
+		return err
+	}
+	return host.CheckApplied(change, signed[change.Name])
+}
+
+func write(host policy.KubeHost, change policy.KubeChange, signed Signed) error {
 	switch change.Name {
 	case policy.RootConfigName:
 		return repairRootConfig(host, change)
@@ -31,9 +45,6 @@ func (w Work) Apply(change policy.KubeChange, signed Signed) error {
 		}
 	}
 	in := installer{host: host, change: change, credential: host.Credentials[change.Name], home: keyHomeOf(host, change.Name), certs: signed[change.Name]}
-	if change.Issue != nil && in.certs.Leaf() == nil {
-		return fmt.Errorf("no certificate was signed for %s\nhint: see the warnings of the signing task", change.Path)
-	}
 	for _, step := range []func() error{in.writeFiles, in.writeKubeconfig, in.settleStagedKey} {
 		if err := step(); err != nil {
 			return err
@@ -91,7 +102,7 @@ func (in installer) writeKubeconfig() error {
 	open := kubeconfig.Parse
 	if in.change.Server != "" {
 		open = func([]byte) (*kubeconfig.File, error) {
-			return kubeconfig.New(in.change.Server, in.change.Issue.Identity.CommonName)
+			return kubeconfig.New(in.change.Server, in.change.User)
 		}
 	}
 	return editKubeconfig(in.credential.Path(), open, func(file *kubeconfig.File) error {

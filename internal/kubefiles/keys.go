@@ -8,6 +8,7 @@ import (
 	"crypto"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/inventory"
@@ -27,6 +28,8 @@ const (
 type Work struct {
 	Paths   inventory.KubePaths
 	Changes []policy.KubeChange
+	// Now is the cluster's time, by which a new certificate is judged.
+	Now time.Time
 }
 
 // Requests holds a host's signing requests, by the name of their credential.

@@ -59,16 +59,16 @@ func (h *host) write(name, content string) {
 func (h *host) plan() kubefiles.Work {
 	observed, err := observe.KubeFiles(h.paths)
 	require.NoError(h.t, err)
-	plan, err := policy.PlanKube([]policy.KubeNode{{Observed: &observed, Variables: inventory.Kube{
+	plan := policy.PlanKube([]policy.KubeNode{{Observed: &observed, Variables: inventory.Kube{
 		Host: inventory.Host{Name: "cp1", Groups: []string{"kube_control_plane"}}, Force: h.force, KeyAlgorithm: "ECDSA-P256",
 		Validity: inventory.Duration(365 * inventory.Day), Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18",
 	}}}, time.Now())
-	require.NoError(h.t, err)
-	return kubefiles.Work{Paths: h.paths, Changes: plan.Hosts["cp1"].Changes}
+	require.Empty(h.t, plan.BadVariables)
+	return kubefiles.Work{Paths: h.paths, Now: time.Now(), Changes: plan.Hosts["cp1"].Changes}
 }
 
 func (h *host) batch(work kubefiles.Work) kubefiles.Batch {
-	batch := kubefiles.Batch{CertDir: h.paths.CertDir}
+	batch := kubefiles.Batch{CertDir: h.paths.CertDir, Now: work.Now}
 	for _, change := range work.Changes {
 		if change.Issue != nil {
 			batch.Orders = append(batch.Orders, kubefiles.Order{Host: "cp1", NodeName: "cp1", Name: change.Name, KubeIssue: *change.Issue})
@@ -80,8 +80,7 @@ func (h *host) batch(work kubefiles.Work) kubefiles.Batch {
 func (h *host) sign(work kubefiles.Work) kubefiles.Signed {
 	requests, err := work.Requests()
 	require.NoError(h.t, err)
-	signed, rejections, err := h.batch(work).Sign(map[string]kubefiles.Requests{"cp1": requests}, time.Now())
-	require.NoError(h.t, err)
+	signed, rejections := h.batch(work).Sign(map[string]kubefiles.Requests{"cp1": requests})
 	require.Empty(h.t, rejections)
 	return signed["cp1"]
 }
@@ -181,8 +180,7 @@ func TestOneBadRequestDoesNotStopTheOthers(t *testing.T) {
 	require.NoError(t, err)
 	requests[policy.APIServerCert], requests[policy.AdminConf] = []byte("damaged"), requests["scheduler.conf"]
 
-	signed, rejections, err := h.batch(work).Sign(map[string]kubefiles.Requests{"cp1": requests}, time.Now())
-	require.NoError(t, err)
+	signed, rejections := h.batch(work).Sign(map[string]kubefiles.Requests{"cp1": requests})
 	require.Len(t, rejections, 2)
 	require.Len(t, signed["cp1"], len(requests)-2)
 }
@@ -201,4 +199,32 @@ func TestRootsKubeconfigMayBeALink(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.Remove(h.paths.RootKubeconfig))
 	}
+}
+
+func TestALostOrDamagedKubeletConfIsRebuilt(t *testing.T) {
+	h := newHost(t)
+	h.converge()
+	for _, lose := range []func(){
+		func() { require.NoError(t, os.Remove(h.path("kubernetes/kubelet.conf"))) },
+		func() { h.write("kubernetes/kubelet.conf", "{") },
+		func() { h.write("kubernetes/kubelet.conf", ""); require.NoError(t, os.RemoveAll(h.path("kubelet"))) },
+	} {
+		lose()
+		h.converge()
+		login, err := observe.Kubeconfig(h.path("kubernetes/kubelet.conf"))
+		require.NoError(t, err)
+		require.Equal(t, "system:node:cp1", login.Leaf().Subject.CommonName)
+		require.Equal(t, "https://127.0.0.1:6443", login.Config.Server)
+		require.NotNil(t, login.Cert.Certs.Issuer(login.Config.CA))
+	}
+}
+
+func TestACertificateForAnotherPurposeIsNotInstalledAlthoughItFitsTheKey(t *testing.T) {
+	h := newHost(t)
+	work := h.plan()
+	other := h.plan()
+	other.Changes[0].Issue.Identity.Names = pki.Names{"elsewhere"}
+
+	require.ErrorContains(t, work.Apply(work.Changes[0], h.sign(other)), "refusing to install")
+	require.NoFileExists(t, h.path("kubernetes/ssl/apiserver.crt"))
 }

@@ -3,7 +3,6 @@ package kubefiles
 import (
 	"fmt"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"clustercerts/internal/observe"
@@ -15,6 +14,8 @@ import (
 type Batch struct {
 	CertDir string
 	Orders  []Order
+	// Now is the cluster's time. The signer's own clock may be the one that is wrong.
+	Now time.Time
 }
 
 // Order is one certificate of one host.
@@ -23,9 +24,9 @@ type Order struct {
 	policy.KubeIssue
 }
 
-// Sign signs each order for which there is a request. A bad request
-// is a rejection and not a failure, so that one host cannot stop the others.
-func (b Batch) Sign(requests map[string]Requests, now time.Time) (signed map[string]Signed, rejections []error, err error) {
+// Sign signs each order for which there is a request. One that cannot be signed
+// is a rejection and not a failure, so that one host or CA cannot stop the others.
+func (b Batch) Sign(requests map[string]Requests) (signed map[string]Signed, rejections []error) {
 	signed = map[string]Signed{}
 	loaded := map[policy.KubeCA]pki.CA{}
 	for _, order := range b.Orders {
@@ -33,53 +34,57 @@ func (b Batch) Sign(requests map[string]Requests, now time.Time) (signed map[str
 		if !made {
 			continue
 		}
-		public, err := pki.RequestedKey(request)
-		if err == nil && order.Keep != "" && pki.KeyIDOf(public) != order.Keep {
-			err = changedMeanwhile("its key")
-		}
+		certs, err := b.sign(order, request, loaded)
 		if err != nil {
 			rejections = append(rejections, fmt.Errorf("%s: %s is not signed: %w", order.Host, order.Name, err))
 			continue
 		}
-		ca, chain, err := b.signer(order, loaded, now)
-		if err != nil {
-			return nil, nil, err
-		}
-		cert, err := ca.Issue(order.Identity, public, now)
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: cannot sign %s: %w", order.Host, order.Name, err)
-		}
 		if signed[order.Host] == nil {
 			signed[order.Host] = Signed{}
 		}
-		signed[order.Host][order.Name] = append(pki.Certs{cert}, chain...)
+		signed[order.Host][order.Name] = certs
 	}
-	return signed, rejections, nil
+	return signed, rejections
+}
+
+func (b Batch) sign(order Order, request []byte, loaded map[policy.KubeCA]pki.CA) (pki.Certs, error) {
+	public, err := pki.RequestedKey(request)
+	if err != nil {
+		return nil, err
+	}
+	if order.Keep != "" && pki.KeyIDOf(public) != order.Keep {
+		return nil, changedMeanwhile("its key")
+	}
+	ca, chain, err := b.signer(order, loaded)
+	if err != nil {
+		return nil, err
+	}
+	cert, err := ca.Issue(order.Identity, public, b.Now)
+	return append(pki.Certs{cert}, chain...), err
 }
 
 // signer returns the CA for an order, and what must follow the leaf in its file.
-func (b Batch) signer(order Order, loaded map[policy.KubeCA]pki.CA, now time.Time) (ca pki.CA, chain pki.Certs, err error) {
+func (b Batch) signer(order Order, loaded map[policy.KubeCA]pki.CA) (ca pki.CA, chain pki.Certs, err error) {
 	if order.CA == policy.ThrowawayCA {
-		name := fmt.Sprint(order.NodeName, policy.ThrowawayMark, now.Unix())
-		ca, err = pki.NewCA(name, pki.KeySpec{Type: "ecdsa"}, order.Identity.Validity, now)
+		name := fmt.Sprint(order.NodeName, policy.ThrowawayMark, b.Now.Unix())
+		ca, err = pki.NewCA(name, pki.KeySpec{Type: "ecdsa"}, order.Identity.Validity, b.Now)
 		return ca, pki.Certs{ca.Cert}, err
 	}
 	if ca = loaded[order.CA]; ca.Cert == nil {
-		ca, err = loadCA(filepath.Join(b.CertDir, string(order.CA)))
+		ca, err = loadCA(filepath.Join(b.CertDir, string(order.CA)), b.Now)
 		loaded[order.CA] = ca
 	}
-	return ca, nil, err
+	return ca, order.Chain, err
 }
 
-func loadCA(stem string) (pki.CA, error) {
-	file, err := observe.Cert(stem + ".crt")
+func loadCA(stem string, now time.Time) (pki.CA, error) {
+	pair, err := observe.Pair(stem+".crt", stem+".key")
 	if err != nil {
 		return pki.CA{}, err
 	}
-	if key := (keyHome{path: stem + ".key"}).current(); key != nil {
-		if i := slices.IndexFunc(file.Certs, pki.KeyIDOf(key.Public()).Fits); i >= 0 {
-			return pki.CA{Cert: file.Certs[i], Key: key}, nil
-		}
+	ca := pki.CA{Cert: policy.AuthorityOf(pair, "", now).Cert, Key: keyHome{path: stem + ".key"}.find(pair.Key.ID)}
+	if ca.Key == nil || !pair.Key.ID.Fits(ca.Cert) {
+		return pki.CA{}, changedMeanwhile(stem + ".key")
 	}
-	return pki.CA{}, changedMeanwhile(stem + ".key")
+	return ca, nil
 }

@@ -23,6 +23,7 @@ func Kube(paths inventory.KubePaths) (policy.KubeHost, error) {
 		return host, err
 	}
 	host.Now, host.Addresses = time.Now(), DefaultAddresses()
+	host.Hostname, _ = os.Hostname()
 	for name := range host.Components {
 		host.Components[name] = KubeProcess(kube.Component{Name: name, Paths: paths})
 	}
@@ -35,12 +36,16 @@ func KubeFiles(paths inventory.KubePaths) (policy.KubeHost, error) {
 		Authorities: map[policy.KubeCA]policy.Pair{},
 		Credentials: map[string]policy.KubeCredential{},
 		Components:  map[string]policy.KubeProcess{},
+		LocalProxy:  kube.HasLocalProxy(paths),
 	}
 	for _, name := range policy.KubeComponents {
 		component := kube.Component{Name: name, Paths: paths}
 		if _, running := component.Find(); running || component.Installed() {
 			host.Components[name] = policy.KubeProcess{}
 		}
+	}
+	if _, isControlPlane := host.Components[policy.APIServer]; isControlPlane {
+		host.Kubeadm = kube.ReadKubeadm(paths)
 	}
 	var errs []error
 	for _, ca := range policy.KubeCAs {
@@ -50,16 +55,22 @@ func KubeFiles(paths inventory.KubePaths) (policy.KubeHost, error) {
 		}
 	}
 	settings := kube.ReadKubeletSettings(paths)
+	joined := kube.Joined(paths, settings)
+	if joined {
+		host.Components[policy.Kubelet] = policy.KubeProcess{}
+	}
 	for _, kind := range policy.KubeKinds {
 		credential, err := kubeCredential(kind, paths, settings)
 		_, needed := host.Components[kind.NeededBy]
+		needed = needed || kind.Name == policy.KubeletConf && joined
 		if errs = append(errs, err); needed || credential.Cert.Exists || credential.Config != nil && credential.Config.Exists {
 			host.Credentials[kind.Name] = credential
 		}
 	}
 	var kubeletErr, rootErr, copiesErr error
 	host.Kubelet, kubeletErr = kubeletState(settings)
-	if login, joined := host.Credentials[policy.KubeletConf]; joined {
+	host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(host.Credentials[policy.KubeletCert].Leaf()))
+	if login := host.Credentials[policy.KubeletConf]; joined {
 		staged, err := Key(certstore.Staged(host.Kubelet.IssuedPath()))
 		login.Staged, errs = staged.ID, append(errs, err)
 		host.Credentials[policy.KubeletConf] = login
@@ -80,15 +91,15 @@ func KubeProcess(component kube.Component) policy.KubeProcess {
 	observed := policy.KubeProcess{PID: process.PID, Started: process.Started}
 	for _, port := range component.Ports(process) {
 		if port.CertFile != "" {
-			observed.Serving = append(observed.Serving, kubeServing(port.Address, port.CertFile))
+			observed.Serving = append(observed.Serving, kubeServing(component, port.Address, port.CertFile))
 		}
 	}
 	return observed
 }
 
-func kubeServing(address, path string) policy.KubeServing {
+func kubeServing(component kube.Component, address, path string) policy.KubeServing {
 	file, fileErr := Cert(path)
-	served, portErr := kube.ServedSerial(address)
+	served, portErr := component.ServedSerial(address)
 	serving := policy.KubeServing{Address: address, Path: path, Served: served, OnDisk: pki.Serial(file.Certs.Leaf())}
 	if err := errors.Join(fileErr, portErr); err != nil {
 		serving.Problem = err.Error()
@@ -123,6 +134,11 @@ func kubeletState(settings kube.KubeletSettings) (policy.KubeletState, error) {
 		state.RotatingServing = &serving
 	}
 	return state, FirstError(pairErr, servingErr)
+}
+
+// localAmong reports no more than was asked for: under IPVS a host has the address of every service.
+func localAmong(names pki.Names) pki.Names {
+	return slices.DeleteFunc(names, func(name string) bool { return !kube.IsLocal(name) })
 }
 
 func pluginCopies(dirs []string) ([]policy.Pair, error) {

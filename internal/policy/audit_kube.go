@@ -8,7 +8,7 @@ import (
 // CheckWorker judges a worker apart from the plan, so that its faults stay its own.
 // Where no control plane answered, its own CAs stand in, and one is assumed to have their keys.
 func (p KubePlan) CheckWorker(node KubeNode, now time.Time) (KubeVerdict, error) {
-	want, err := node.wanted(nil)
+	want, err := node.wanted(p.fleet)
 	if err != nil {
 		return KubeVerdict{}, err
 	}

@@ -75,18 +75,13 @@ func (c EtcdCluster) targets() []EtcdHost {
 	return c.where(func(h EtcdHost) bool { return h.InPlay && h.Report != nil && len(h.kinds()) > 0 })
 }
 
-// skew is the median among the members and the controller, so that no one wrong clock dates certificates.
+// skew is how far the members' time is ahead of the controller's.
 func (c EtcdCluster) skew() time.Duration {
-	skews := []time.Duration{0}
+	var skews []time.Duration
 	for _, member := range c.Members() {
 		skews = append(skews, member.Skew)
 	}
-	slices.Sort(skews)
-	low, high := skews[(len(skews)-1)/2], skews[len(skews)/2]
-	if low.Abs() < high.Abs() {
-		return low
-	}
-	return high
+	return medianSkew(skews)
 }
 
 // Now is the cluster's time.

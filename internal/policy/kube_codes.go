@@ -15,5 +15,8 @@ const (
 	NotReady           Code = "not_ready"
 	NoReadyPeer        Code = "no_ready_peer"
 	CannotProbe        Code = "cannot_probe"
+	BadChain           Code = "bad_chain"
+	BadDelivery        Code = "bad_delivery"
+	NamesDropped       Code = "names_dropped"
 	KubeletWouldFail   Code = "kubelet_would_fail"
 )

@@ -1,9 +1,7 @@
 package policy
 
 import (
-	"crypto/x509"
 	"fmt"
-	"slices"
 
 	"clustercerts/internal/pki"
 )
@@ -32,7 +30,11 @@ type ContextRepair struct {
 
 // checkEmbeddedCA finds a kubeconfig that would not trust the API server for as long as ca.crt does.
 func (c *kubeCheck) checkEmbeddedCA(change *KubeChange, config *Kubeconfig) {
-	if config == nil || !c.trustsOldCA(config.KubeContext) {
+	if config == nil {
+		return
+	}
+	if !c.trustsOldCA(config.KubeContext) {
+		c.checkCACopy(ClusterCA, config.Path, config.CA)
 		return
 	}
 	change.Reasons = append(change.Reasons, found(EmbeddedOldCA, config.Path, "it does not hold the CA in ca.crt"))
@@ -44,12 +46,8 @@ func (c *kubeCheck) checkEmbeddedCA(change *KubeChange, config *Kubeconfig) {
 
 func (c *kubeCheck) trustsOldCA(context KubeContext) bool {
 	signer := c.authorities[ClusterCA].Cert
-	lastsAsLong := func(onDisk *x509.Certificate) bool {
-		return !pki.SameCA(onDisk, signer) || slices.ContainsFunc(context.CA, func(held *x509.Certificate) bool {
-			return pki.SameCA(held, onDisk) && !held.NotAfter.Before(onDisk.NotAfter)
-		})
-	}
-	return context.NamesCA && slices.ContainsFunc(c.host.Authorities[ClusterCA].Cert.Certs, func(ca *x509.Certificate) bool { return !lastsAsLong(ca) })
+	held, onDisk := bestCopy(signer, context.CA, c.now), bestCopy(signer, c.host.Authorities[ClusterCA].Cert.Certs, c.now)
+	return context.NamesCA && onDisk != nil && (held == nil || outlasts(onDisk, held, c.now))
 }
 
 func describeCAs(cas pki.Certs) string {
@@ -85,6 +83,8 @@ func (c *kubeCheck) checkRootConfig() {
 			change.Reasons = append(change.Reasons, found(EmbeddedOldCA, root.Path, "the cluster of the user %q does not hold the CA in ca.crt", context.User))
 			change.Before += describeCAs(context.CA)
 			change.After += describeCAs(c.host.Authorities[ClusterCA].Cert.Certs)
+		} else {
+			c.checkCACopy(ClusterCA, root.Path, context.CA)
 		}
 		if repair.SetCA || repair.CopyOf != "" {
 			change.Contexts = append(change.Contexts, repair)

@@ -140,17 +140,13 @@ func (c *kubeCluster) edit(node *policy.KubeNode, name string, edit func(*policy
 
 func (c *kubeCluster) nodes() []policy.KubeNode { return []policy.KubeNode{*c.cp1, *c.cp2, *c.w1} }
 
-func (c *kubeCluster) plan() policy.KubePlan {
-	plan, err := policy.PlanKube(c.nodes(), c.now)
-	require.NoError(c.t, err)
-	return plan
-}
+func (c *kubeCluster) plan() policy.KubePlan { return policy.PlanKube(c.nodes(), c.now) }
 
-// refusal is its code, or "".
+// refusal is the code with which a run would fail, at once or at its end, or "".
 func (c *kubeCluster) refusal() policy.Code {
-	err := c.plan().Refusal(c.nodes(), c.nodes()[:2])
+	err := c.plan().Refusal(c.nodes()[:2])
 	if err == nil {
-		return ""
+		return cmp.Or(c.plan().Undone(c.nodes()), &policy.Refusal{}).Code
 	}
 	var refusal *policy.Refusal
 	require.ErrorAs(c.t, err, &refusal)

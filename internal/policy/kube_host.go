@@ -20,8 +20,9 @@ type KubeWanted struct {
 	SharesEtcdClient bool
 
 	APIServerNames, EtcdNames, KubeletNames pki.Names
-	// LocalServer is for a kubeconfig that has to be made anew.
-	LocalServer string
+	// ControlPlaneNames and Server are for an API server's certificate and a kubeconfig that have to be made anew.
+	ControlPlaneNames pki.Names
+	Server            string
 
 	Validity, RenewBefore time.Duration
 	Key                   pki.KeySpec
@@ -30,22 +31,13 @@ type KubeWanted struct {
 	BeforeUpgrade map[string]bool
 }
 
-// KubeAuthority is one of the cluster's CAs.
-type KubeAuthority struct {
-	Cert *x509.Certificate
-	// Trusted is all that the control planes' file holds.
-	Trusted pki.Certs
-	// Holder is a control plane that has its key, or "".
-	Holder string
-}
-
 // KubeVerdict is all that is to be done on one host, and all that is to be said about it.
 type KubeVerdict struct {
 	Changes []KubeChange
 	// Restarts is in the order in which to restart.
 	Restarts []KubeRestart
-	// Blocked are faults that need a CA which cannot sign.
-	Blocked []Finding
+	// Blocked are faults that should be repaired, and cannot be.
+	Blocked []KubeBlocked
 	// Warnings are faults that are left alone. Notes are no faults.
 	Warnings, Notes []Finding
 }
@@ -62,8 +54,8 @@ type KubeChange struct {
 	Before, After string
 
 	Issue *KubeIssue `json:",omitempty"`
-	// Server is set when the kubeconfig is made anew.
-	Server string `json:",omitempty"`
+	// Server and User are set when the kubeconfig is made anew.
+	Server, User string `json:",omitempty"`
 	// SetCA embeds the host's ca.crt.
 	SetCA bool `json:",omitempty"`
 	// UseCurrent points kubelet.conf at KubeletCurrentLink.
@@ -79,6 +71,9 @@ type KubeIssue struct {
 	// Keep is the key to sign for. When it is "", the host makes one as NewKey says.
 	Keep   pki.KeyID `json:",omitempty"`
 	NewKey pki.KeySpec
+	// Chain follows the leaf in its file.
+	Chain pki.Certs `json:",omitempty"`
+	Ends  time.Time
 	// Replaces is the old serial, and Description the new certificate as far as it is known before signing.
 	Replaces, Description string
 }
@@ -101,6 +96,9 @@ func CheckKubeHost(want KubeWanted, host KubeHost, authorities map[KubeCA]KubeAu
 	if _, local := host.Components[KubeadmEtcd]; want.ControlPlane && !local {
 		c.Notes = append(c.Notes, found(ExternalEtcd, KubeadmEtcd, "kubeadm does not run etcd here; etcd_certs.yml renews its certificates"))
 	}
+	for _, ca := range KubeCAs {
+		c.checkCACopy(ca, host.Authorities[ca].Cert.Path, host.Authorities[ca].Cert.Certs)
+	}
 	for _, kind := range KubeKinds {
 		if credential, exists := host.Credentials[kind.Name]; exists {
 			c.checkCredential(kind, credential)
@@ -121,7 +119,10 @@ func (v KubeVerdict) Findings() []Finding {
 	for _, restart := range v.Restarts {
 		findings = append(findings, restart.Reasons...)
 	}
-	return slices.Concat(findings, v.Blocked, v.Warnings)
+	for _, blocked := range v.Blocked {
+		findings = append(findings, blocked.Finding)
+	}
+	return slices.Concat(findings, v.Warnings)
 }
 
 func (c *kubeCheck) warn(findings ...Finding) { c.Warnings = append(c.Warnings, findings...) }
@@ -156,9 +157,10 @@ func (c *kubeCheck) checkCredential(kind KubeKind, credential KubeCredential) {
 	case kind.Name == KubeletCert:
 		c.checkKubeletServing(&change, kind, credential, issuers)
 	default:
-		c.renew(&change, kind.CA, c.wantedLeaf(kind, credential, issuers), credential.Pair, issuers)
+		c.checkSubject(kind, credential, issuers)
+		c.renew(&change, kind.CA, c.wantedLeaf(kind, credential, issuers), credential.Pair)
 		if change.Issue != nil && config != nil && config.Server == "" {
-			change.Server, change.SetCA = c.want.LocalServer, true
+			change.Server, change.User, change.SetCA = c.want.Server, change.Issue.Identity.CommonName, true
 		}
 	}
 	c.checkEmbeddedCA(&change, credential.Config)
@@ -193,49 +195,10 @@ func (c *kubeCheck) issuers(ca KubeCA) (issuers pki.Certs, trusted bool) {
 	return slices.Concat(pki.Certs{authority.Cert}, authority.Trusted), c.host.Authorities[ca].Cert.Certs.HasCA(authority.Cert)
 }
 
-// wantedLeaf keeps the subject, names and usages of a control plane's certificate, if the cluster's CA vouches for them.
-func (c *kubeCheck) wantedLeaf(kind KubeKind, credential KubeCredential, issuers pki.Certs) Leaf {
-	want := Leaf{Identity: pki.Identity{
-		CommonName: cmp.Or(kind.CommonName, c.want.NodeName), Organization: kind.Organization, Usages: kind.Usages, Validity: c.want.Validity,
-	}}
-	switch {
-	case kind.Name == APIServerCert:
-		want.Required = c.want.APIServerNames
-	case kind.Component == KubeadmEtcd:
-		want.Required = c.want.EtcdNames
-	}
-	leaf := credential.Leaf()
-	if !c.want.ControlPlane || credential.Cert.Certs.Issuer(issuers) == nil {
-		want.Identity.Names = want.Required.With(c.namesInUse(kind))
-		return want
-	}
-	want.Identity.CommonName, want.Identity.Organization = leaf.Subject.CommonName, leaf.Subject.Organization
-	want.Identity.Names = pki.NamesOf(leaf).With(want.Required)
-	for _, usage := range leaf.ExtKeyUsage {
-		if !slices.Contains(kind.Usages, usage) {
-			want.Identity.Usages = append(slices.Clone(want.Identity.Usages), usage)
-		}
-	}
-	return want
-}
-
-// namesInUse are for a certificate that has no predecessor to take names from.
-func (c *kubeCheck) namesInUse(kind KubeKind) pki.Names {
-	var names pki.Names
-	if kind.Component == KubeadmEtcd {
-		names, _ = pki.ParseNames(c.want.NodeName)
-	}
-	for _, other := range KubeKinds {
-		if config := c.host.Credentials[other.Name].Config; kind.Name == APIServerCert && config != nil {
-			names = names.With(config.ServerName)
-		}
-	}
-	return names
-}
-
 // renew orders a certificate if the pair needs one and the CA can sign it.
-func (c *kubeCheck) renew(change *KubeChange, ca KubeCA, want Leaf, pair Pair, issuers pki.Certs) {
-	c.order(change, ca, want.Identity, pair, append(c.leafFindings(want, pair, issuers), c.requested(pair, issuers.Leaf())...))
+func (c *kubeCheck) renew(change *KubeChange, ca KubeCA, want Leaf, pair Pair) {
+	c.warnOfEndingChain(ca, pair.Cert)
+	c.order(change, ca, want.Identity, pair, append(c.leafFindings(ca, want, pair), c.requested(pair, c.authorities[ca].Cert)...))
 }
 
 // requested returns the reasons to renew that are no fault of the certificate.
@@ -252,9 +215,17 @@ func (c *kubeCheck) requested(pair Pair, signer *x509.Certificate) []Finding {
 	}
 }
 
-func (c *kubeCheck) leafFindings(want Leaf, pair Pair, issuers pki.Certs) []Finding {
+func (c *kubeCheck) leafFindings(ca KubeCA, want Leaf, pair Pair) []Finding {
 	want.RenewBefore = cmp.Or(c.want.RenewBefore, want.RenewBefore, c.life(pair.Leaf())/3)
-	return CheckLeaf(want, pair, issuers, c.now)
+	if ca == ThrowawayCA { // No one can verify such a certificate, so its issuer does not matter.
+		return slices.DeleteFunc(CheckLeaf(want, pair, nil, c.now), func(f Finding) bool { return f.Code == WrongIssuer })
+	}
+	issuers, _ := c.issuers(ca)
+	findings := CheckLeaf(want, pair, issuers, c.now)
+	if pair.Leaf() == nil || hasKubeCode(findings, WrongIssuer, WeakSignature, MissingUsage, Expired, NotYetValid) {
+		return findings
+	}
+	return append(findings, c.authorities[ca].checkChain(want, pair.Cert, c.now)...)
 }
 
 // life is at most the wanted validity: kubeadm up to 1.30 dates a certificate from the day its CA was made.
@@ -267,13 +238,13 @@ func (c *kubeCheck) life(leaf *x509.Certificate) time.Duration {
 
 func (c *kubeCheck) order(change *KubeChange, ca KubeCA, identity pki.Identity, pair Pair, reasons []Finding) {
 	authority := c.authorities[ca]
-	if ca != ThrowawayCA && (authority.Holder == "" || !pki.ValidAt(authority.Cert, c.now)) {
+	if cause := c.obstacle(ca); cause != "" {
 		for _, reason := range reasons {
-			reason.Message += ", and " + string(ca) + ".crt cannot sign"
+			reason.Message += ", and " + string(ca) + ".crt cannot renew it: " + kubeObstacles[cause].why
 			if reason.Code == MissingNames || reason.Code == LeftByUpgrade {
 				c.warn(reason)
 			} else {
-				c.Blocked = append(c.Blocked, reason)
+				c.Blocked = append(c.Blocked, KubeBlocked{Finding: reason, Cause: cause, Name: change.Name})
 			}
 		}
 		return
@@ -283,8 +254,11 @@ func (c *kubeCheck) order(change *KubeChange, ca KubeCA, identity pki.Identity, 
 	}
 	change.Reasons = append(change.Reasons, reasons...)
 	change.Issue = &KubeIssue{
-		CA: ca, Identity: identity, Keep: pair.Key.ID, NewKey: c.want.Key,
+		CA: ca, Identity: identity, Keep: pair.Key.ID, NewKey: c.want.Key, Ends: pki.LeafEnd(authority.Cert, identity.Validity, c.now),
 		Replaces: pki.Serial(pair.Leaf()), Description: DescribeNew(identity, authority.Cert, c.now),
+	}
+	if ca != ThrowawayCA {
+		change.Issue.Chain = authority.chainAfter(pair.Cert.Certs, c.now)
 	}
 	if pair.Interrupted() {
 		change.Issue.Keep = pair.Staged

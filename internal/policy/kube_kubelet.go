@@ -11,10 +11,6 @@ import (
 // checkKubeletLogin takes the identity from the inventory alone, on every host. A new
 // certificate goes where the kubelet keeps its own, so that kubelet.conf never expires again.
 func (c *kubeCheck) checkKubeletLogin(change *KubeChange, kind KubeKind, login KubeCredential, issuers pki.Certs) {
-	if login.Config.Problem != "" {
-		c.warn(found(Unreadable, login.Path(), "%s; restore it, or join the node again", login.Config.Problem))
-		return
-	}
 	kubelet := c.host.Kubelet
 	want := Leaf{Identity: c.nodeIdentity(kind)}
 	currentWant := want
@@ -23,7 +19,7 @@ func (c *kubeCheck) checkKubeletLogin(change *KubeChange, kind KubeKind, login K
 		currentWant.RenewBefore = c.life(kubelet.Current.Leaf()) / 10
 	}
 	faults := func(want Leaf, pair Pair) []Finding {
-		return append(c.leafFindings(want, pair, issuers), checkNodeSubject(want.Identity, pair)...)
+		return append(c.leafFindings(kind.CA, want, pair), checkNodeSubject(want.Identity, pair)...)
 	}
 
 	pair, reasons := kubelet.Current, faults(currentWant, kubelet.Current)
@@ -39,7 +35,11 @@ func (c *kubeCheck) checkKubeletLogin(change *KubeChange, kind KubeKind, login K
 	if rotating := kubelet.Rotates && pair.Cert.Path == kubelet.Current.Cert.Path; c.want.Force || !rotating {
 		reasons = append(reasons, c.requested(pair, issuers.Leaf())...)
 	}
-	if c.order(change, kind.CA, want.Identity, pair, reasons); change.Issue == nil {
+	c.order(change, kind.CA, want.Identity, pair, reasons)
+	if login.Config.lost() && len(change.Reasons) > 0 {
+		change.Server, change.User, change.SetCA = c.want.Server, want.Identity.CommonName, true
+	}
+	if change.Issue == nil {
 		return
 	}
 	// As when the kubelet rotates, the key is new. The old one may have come from another host.
@@ -52,14 +52,20 @@ func (c *kubeCheck) checkKubeletLogin(change *KubeChange, kind KubeKind, login K
 func (c *kubeCheck) useCurrent(change *KubeChange, login KubeCredential, faults []Finding) {
 	current := c.host.Kubelet.Current
 	change.Reasons = append(change.Reasons, faults...)
-	change.Reasons = append(change.Reasons, found(EmbeddedCert, login.Path(), "it has a certificate of its own, which the kubelet does not renew"))
+	if !login.Config.lost() {
+		change.Reasons = append(change.Reasons, found(EmbeddedCert, login.Path(), "it has a certificate of its own, which the kubelet does not renew"))
+	}
 	change.UseCurrent = true
 	change.Before, change.After = DescribeCert(login.Leaf()), DescribeCert(current.Leaf())+"from: "+current.Cert.Path+"\n"
 	change.write(login.Path())
 }
 
+func (k Kubeconfig) lost() bool { return !k.Exists || k.Problem != "" }
+
+const nodeUserPrefix = "system:node:"
+
 func (c *kubeCheck) nodeIdentity(kind KubeKind) pki.Identity {
-	return pki.Identity{CommonName: "system:node:" + c.want.NodeName, Organization: kind.Organization, Usages: kind.Usages, Validity: c.want.Validity}
+	return pki.Identity{CommonName: nodeUserPrefix + c.want.NodeName, Organization: kind.Organization, Usages: kind.Usages, Validity: c.want.Validity}
 }
 
 func checkNodeSubject(want pki.Identity, pair Pair) []Finding {
@@ -78,23 +84,22 @@ func (c *kubeCheck) checkKubeletServing(change *KubeChange, kind KubeKind, servi
 	chain := serving.Cert.Certs
 	switch leaf := serving.Leaf(); {
 	case chain.Issuer(issuers) != nil:
-		if c.want.ControlPlane {
-			want.Identity.Names = pki.NamesOf(leaf).With(want.Identity.Names)
+		want.Identity.Names = c.servingNames(serving).With(want.Identity.Names)
+		c.renew(change, kind.CA, want, serving.Pair)
+		if lost := pki.NamesOf(leaf).Without(want.Identity.Names); change.Issue != nil && len(lost) > 0 {
+			c.warn(found(NamesDropped, serving.Path(), "its renewal drops %s, which neither the inventory nor this host has; "+
+				"set access_ip for an address that leads here", lost))
 		}
-		c.renew(change, kind.CA, want, serving.Pair, issuers)
 	case leaf == nil || strings.Contains(leaf.Issuer.CommonName, ThrowawayMark):
 		want.Identity.CommonName, want.Identity.Organization = fmt.Sprintf("%s@%d", c.want.NodeName, c.now.Unix()), nil
-		c.order(change, ThrowawayCA, want.Identity, serving.Pair, append(c.unissued(want, serving.Pair), c.requested(serving.Pair, nil)...))
+		want.Identity.Names = pki.NamesOf(leaf).With(want.Identity.Names)
+		reasons := append(c.leafFindings(ThrowawayCA, want, serving.Pair), c.requested(serving.Pair, nil)...)
+		c.order(change, ThrowawayCA, want.Identity, serving.Pair, reasons)
 	default:
 		c.Notes = append(c.Notes, found(NotOurs, serving.Path(), "it comes from %q, so it is not renewed", leaf.Issuer))
-		c.warn(c.unissued(want, serving.Pair)...)
+		c.warn(c.leafFindings(ThrowawayCA, want, serving.Pair)...)
 	}
 }
 
 // ThrowawayMark is in the name of the CA with which a kubelet signs its own certificate, after the node's name.
 const ThrowawayMark = "-ca@"
-
-// unissued is leafFindings for a certificate whose issuer does not matter.
-func (c *kubeCheck) unissued(want Leaf, pair Pair) []Finding {
-	return slices.DeleteFunc(c.leafFindings(want, pair, nil), func(f Finding) bool { return f.Code == WrongIssuer })
-}

@@ -3,8 +3,6 @@ package policy
 import (
 	"cmp"
 	"slices"
-
-	"clustercerts/internal/pki"
 )
 
 // NodeName is the host's name in Kubernetes. The host has a say only where the inventory leaves it the choice.
@@ -15,19 +13,21 @@ func (n KubeNode) NodeName() string {
 	return n.Variables.NodeName()
 }
 
-// nodeNames refuses a name that a host chose for itself if it is another's too, or is no host name.
-func nodeNames(nodes []KubeNode) (map[string]bool, error) {
+// checkNodeNames finds each host that chose a name which is another's too, or is no host name.
+func checkNodeNames(nodes []KubeNode) map[string]error {
 	const hint = "give the host a hostname of its own, or set its kube_override_hostname"
-	names, owners := map[string]bool{}, map[string]KubeNode{}
+	faults, owners := map[string]error{}, map[string][]string{}
 	for _, node := range nodes {
-		name := node.NodeName()
-		if other, taken := owners[name]; taken && (node.Variables.NamesItself() || other.Variables.NamesItself()) {
-			return nil, Refuse(BadInventory, hint, "%s and %s would both be the node %s", other.Name(), node.Name(), name)
-		}
-		if parsed, _ := pki.ParseNames(name); node.Variables.NamesItself() && (!slices.Contains(parsed, name) || name[0] == '*') {
-			return nil, Refuse(BadInventory, hint, "%s calls itself %q, which cannot be a node's name", node.Name(), name)
-		}
-		names[name], owners[name] = true, node
+		owners[node.NodeName()] = append(owners[node.NodeName()], node.Name())
 	}
-	return names, nil
+	for _, node := range nodes {
+		switch name := node.NodeName(); {
+		case !node.Variables.NamesItself():
+		case len(owners[name]) > 1:
+			faults[node.Name()] = Refuse(BadInventory, hint, "%s and %s would both be the node %s", owners[name][0], owners[name][1], name)
+		case !slices.Contains(ValidNames(name), name) || name[0] == '*':
+			faults[node.Name()] = Refuse(BadInventory, hint, "%s calls itself %q, which cannot be a node's name", node.Name(), name)
+		}
+	}
+	return faults
 }

@@ -11,6 +11,7 @@ import (
 // KubeHost is what was observed of Kubernetes on one host.
 type KubeHost struct {
 	Now       time.Time
+	Hostname  string `json:",omitempty"`
 	Addresses inventory.DefaultAddresses
 	// Authorities has the CAs whose certificate file exists.
 	Authorities map[KubeCA]Pair
@@ -19,10 +20,20 @@ type KubeHost struct {
 	// Components has the programs that are installed or running, kubeadm's etcd included.
 	Components map[string]KubeProcess
 	Kubelet    KubeletState
+	Kubeadm    Kubeadm `json:",omitzero"`
+	// LocalProxy is set where a proxy on localhost leads to the API servers.
+	LocalProxy bool `json:",omitempty"`
 	// RootConfig is root's kubeconfig, unless it is absent or a link to one of Credentials.
 	RootConfig *RootKubeconfig `json:",omitempty"`
 	// PluginCopies are a network plugin's hard links to EtcdClientCert.
 	PluginCopies []Pair `json:",omitempty"`
+}
+
+// Kubeadm is what a control plane's configuration and manifests say of the certificates that kubeadm makes.
+type Kubeadm struct {
+	Version string
+	// Names is by KubeKind.Name.
+	Names map[string]pki.Names
 }
 
 // KubeCredential is a certificate with its key. Where a kubeconfig embeds them, Pair's files are the kubeconfig.
@@ -95,6 +106,8 @@ type KubeletState struct {
 	Rotates bool `json:",omitempty"`
 	// Current is what KubeletCurrentLink leads to.
 	Current Pair
+	// LocalAddresses are the addresses in its serving certificate that the host has.
+	LocalAddresses pki.Names `json:",omitempty"`
 	// RotatingServing is its serving certificate, when it asks the cluster for that by itself.
 	RotatingServing *CertFile `json:",omitempty"`
 }

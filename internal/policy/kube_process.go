@@ -55,7 +55,7 @@ func (c KubeCredential) withoutCertificate() bool {
 func (c *kubeCheck) checkProcesses() {
 	for _, name := range KubeComponents {
 		process, present := c.host.Components[name]
-		if !present {
+		if !present || c.wouldNotStart(name) {
 			continue
 		}
 		restart := KubeRestart{Component: name, Recover: c.broken(name)}
@@ -143,14 +143,25 @@ func (c *kubeCheck) comingChanges(component string, known []Finding) []Finding {
 	return reasons
 }
 
+var breakingCodes = []Code{Expired, NotYetValid, Missing, Unreadable, KeyMissing, KeyUnreadable, KeyMismatch, WrongIssuer, BadChain, Interrupted}
+
+// wouldNotStart reports a component that stays broken after this run. Its restart would fail, and stop the others'.
+func (c *kubeCheck) wouldNotStart(component string) bool {
+	if component == KubeadmEtcd && c.authorities[KubeEtcdCA].Disputed {
+		return true
+	}
+	return slices.ContainsFunc(c.Blocked, func(blocked KubeBlocked) bool {
+		return KubeKindNamed(blocked.Name).heldBy(component) && slices.Contains(breakingCodes, blocked.Code)
+	})
+}
+
 // broken reports whether this run repairs a credential without which the component cannot work.
 // Any of them counts for the kubelet, which is what starts the others again.
 func (c *kubeCheck) broken(component string) bool {
-	fatal := []Code{Expired, NotYetValid, Missing, Unreadable, KeyMissing, KeyUnreadable, KeyMismatch, WrongIssuer, Interrupted}
 	for _, change := range c.Changes {
 		kind := KubeKindNamed(change.Name)
 		affected := kind.heldBy(component) || kind.Component == KubeadmEtcd && component == APIServer || kind.Component != "" && component == Kubelet
-		if affected && len(change.Writes) > 0 && hasKubeCode(change.Reasons, fatal...) {
+		if affected && len(change.Writes) > 0 && hasKubeCode(change.Reasons, breakingCodes...) {
 			return true
 		}
 	}

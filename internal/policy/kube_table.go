@@ -46,14 +46,15 @@ func (ca KubeCA) Purpose() (purpose, users string) {
 
 // The credentials that have rules of their own.
 const (
-	APIServerCert  = "apiserver"
-	EtcdClientCert = "apiserver-etcd-client"
-	EtcdServerCert = "etcd/server"
-	EtcdPeerCert   = "etcd/peer"
-	AdminConf      = "admin.conf"
-	SuperAdminConf = "super-admin.conf"
-	KubeletConf    = "kubelet.conf"
-	KubeletCert    = "kubelet"
+	APIServerCert     = "apiserver"
+	KubeletClientCert = "apiserver-kubelet-client"
+	EtcdClientCert    = "apiserver-etcd-client"
+	EtcdServerCert    = "etcd/server"
+	EtcdPeerCert      = "etcd/peer"
+	AdminConf         = "admin.conf"
+	SuperAdminConf    = "super-admin.conf"
+	KubeletConf       = "kubelet.conf"
+	KubeletCert       = "kubelet"
 )
 
 // KubeKind is one kind of credential.
@@ -76,9 +77,10 @@ type KubeKind struct {
 }
 
 var (
-	kubeClient = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
-	kubeServer = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
-	kubeAdmins = []string{"kubeadm:cluster-admins"}
+	kubeClient  = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	kubeServer  = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	kubeAdmins  = []string{"kubeadm:cluster-admins"}
+	kubeMasters = []string{"system:masters"}
 )
 
 // KubeKinds is every credential that is renewed.
@@ -89,13 +91,13 @@ var KubeKinds = []KubeKind{
 		CommonName: "kube-apiserver", Usages: kubeServer,
 	},
 	{
-		Name: "apiserver-kubelet-client", Purpose: "Lets the API server into kubelets, for logs and exec", Users: APIServer,
-		CA: ClusterCA, Component: APIServer, NeededBy: APIServer,
+		Name: KubeletClientCert, Purpose: "Lets the API server into kubelets, for logs and exec", Users: APIServer,
+		CA: ClusterCA, Component: APIServer, Live: true, NeededBy: APIServer,
 		CommonName: "kube-apiserver-kubelet-client", Organization: kubeAdmins, Usages: kubeClient,
 	},
 	{
 		Name: "front-proxy-client", Purpose: "Lets the API server pass requests to aggregated APIs", Users: APIServer,
-		CA: FrontProxyCA, Component: APIServer, NeededBy: APIServer,
+		CA: FrontProxyCA, Component: APIServer, Live: true, NeededBy: APIServer,
 		CommonName: "front-proxy-client", Usages: kubeClient,
 	},
 	{
@@ -126,7 +128,7 @@ var KubeKinds = []KubeKind{
 	{
 		Name: SuperAdminConf, Purpose: "The emergency login, which bypasses RBAC", Users: KubeadmUsers,
 		CA:         ClusterCA,
-		CommonName: "kubernetes-super-admin", Organization: []string{"system:masters"}, Usages: kubeClient,
+		CommonName: "kubernetes-super-admin", Organization: kubeMasters, Usages: kubeClient,
 	},
 	{
 		Name: "controller-manager.conf", Purpose: "The controller manager's login", Users: ControllerManager,

@@ -38,7 +38,7 @@ func TestKubeTheControlPlaneThatWasLeftOutIsRenewed(t *testing.T) {
 		}
 	}
 	require.Equal(t, want, c.changes())
-	require.Equal(t, []string{"cp2 kubelet", "cp2 kube-apiserver", "cp2 kube-controller-manager", "cp2 kube-scheduler"}, c.restarts())
+	require.Equal(t, []string{"cp2 kubelet", "cp2 kube-controller-manager", "cp2 kube-scheduler"}, c.restarts())
 }
 
 func TestKubeAnUpgradeRenewsWhatItLeftDueOrNot(t *testing.T) {
@@ -88,8 +88,7 @@ func TestKubeNewAPIServerNamesAreAddedWithNoRestart(t *testing.T) {
 	require.Equal(t, []policy.KubeRestart{{Component: policy.APIServer}}, c.plan().Hosts["cp1"].Restarts, "it is to be verified")
 
 	c.cp1.Variables.SupplementaryNames = []string{"not a name"}
-	_, err := policy.PlanKube(c.nodes(), c.now)
-	require.ErrorContains(t, err, "cp1: supplementary_addresses_in_ssl_keys")
+	require.ErrorContains(t, c.plan().Undone(c.nodes()), "cp1: supplementary_addresses_in_ssl_keys")
 }
 
 func TestKubeletConfThatEmbedsACertificate(t *testing.T) {
@@ -145,7 +144,7 @@ func TestKubeAWorkerGetsOnlyWhatTheInventorySaysOfIt(t *testing.T) {
 	require.Equal(t, node, c.change(c.w1, policy.KubeletConf).Issue.Identity)
 	node.Names, node.Usages = pki.Names{"w1"}, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	require.Equal(t, node, c.change(c.w1, policy.KubeletCert).Issue.Identity)
-	require.Len(t, c.plan().Hosts["w1"].Warnings, 3)
+	require.Equal(t, "foreign_certificate,foreign_certificate,foreign_certificate,names_dropped", c.warnings(c.w1))
 
 	c.w1.Variables.EtcdDeployment, c.w1.Variables.NetworkPlugin = "kubeadm", "cilium"
 	require.Equal(t, "kube-apiserver-etcd-client", c.change(c.w1, policy.EtcdClientCert).Issue.Identity.CommonName)
@@ -221,7 +220,7 @@ func TestKubeAComponentIsRevivedOnlyAfterItsCredentialWasBroken(t *testing.T) {
 }
 
 func TestKubeAStoppedComponentIsLookedAtAgainAfterItsRenewal(t *testing.T) {
-	for _, name := range []string{policy.Kubelet, policy.APIServer, policy.ControllerManager, policy.Scheduler} {
+	for _, name := range []string{policy.Kubelet, policy.ControllerManager, policy.Scheduler} {
 		c := newKubeCluster(t, 250*kubeDay)
 		want := c.plan().Hosts["cp1"].Restarts
 		at := slices.IndexFunc(want, func(r policy.KubeRestart) bool { return r.Component == name })

@@ -2,6 +2,7 @@
 package kubecert
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -17,7 +18,8 @@ var Module = ansible.Define(ansible.Doc{
 	Name:    "kube_cert",
 	Summary: "Install a host's renewed Kubernetes certificates and repair its kubeconfigs",
 	Description: []string{
-		"The fifth step of the kube_certs role. Each file is backed up, then replaced by a rename.",
+		"The fifth step of the kube_certs role. A certificate is installed only if it verifies on this host and says what was asked for.",
+		"Each file is backed up, replaced by a rename, and read again.",
 		"It never writes a CA or the service account key, and restarts nothing.",
 	},
 	Examples: `- name: Install
@@ -52,10 +54,16 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		maps.Copy(signed, packed.Value)
 	}
 	result := Result{Changes: []Change{}}
+	var failures []error
 	for _, change := range args.Work.Value.Changes {
+		// One credential that fails does not hold up the others. A copy waits, since its original may be that one.
+		if failures != nil && (change.Name == policy.RootConfigName || change.Name == policy.PluginCopyName) {
+			continue
+		}
 		if !task.CheckMode {
 			if err := args.Work.Value.Apply(change, signed); err != nil {
-				return result, err
+				failures = append(failures, err)
+				continue
 			}
 		}
 		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Name].Leaf())}
@@ -68,7 +76,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		task.Changed, result.Changes = true, append(result.Changes, done)
 		task.Diffs = append(task.Diffs, diff(change, args.Work.Value, signed))
 	}
-	return result, nil
+	return result, errors.Join(failures...)
 }
 
 // diff shows the certificates as they were signed, where check mode shows them as planned.

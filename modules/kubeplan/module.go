@@ -4,6 +4,7 @@ package kubeplan
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -36,6 +37,7 @@ type Args struct {
 	Surveys       []survey `json:"surveys" validate:"required" doc:"From kube_survey, for the hosts to work on."`
 	Others        []survey `json:"others" doc:"From kube_survey, for control planes outside the limit. They may sign, and are not changed."`
 	BeforeUpgrade []string `json:"before_upgrade" doc:"The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not."`
+	Partial       bool     `json:"partial" default:"false" doc:"If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails."`
 }
 
 // Result is what the module returns.
@@ -44,6 +46,7 @@ type Result struct {
 	Hosts   map[string]Host `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert and kube_restart."`
 	Batches []Batch         `json:"batches" doc:"What to sign, and where."`
 	Turns   []string        `json:"turns" doc:"The control planes with a component to restart or to check, in order."`
+	Undone  string          `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
 	Notes   []string        `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
 }
 
@@ -59,6 +62,7 @@ type Host struct {
 	ManifestDir  string   `json:"kube_manifest_dir"`
 	Peers        []string `json:"peers"`
 	BackupPrefix string   `json:"backup_prefix"`
+	Etcdctl      string   `json:"etcdctl"`
 	AllowOutage  bool     `json:"allow_outage"`
 }
 
@@ -75,51 +79,76 @@ type Batch struct {
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
-	beforeUpgrade := map[string]bool{}
-	for _, serial := range args.BeforeUpgrade {
-		beforeUpgrade[serial] = true
-	}
-	var nodes []policy.KubeNode
-	for _, survey := range slices.Concat(args.Surveys, args.Others) {
-		nodes = append(nodes, policy.KubeNode{Variables: survey.Variables, Observed: survey.Report, BeforeUpgrade: beforeUpgrade})
-	}
-	plan, err := policy.PlanKube(nodes, task.Now)
-	if err != nil {
-		return Result{}, err
-	}
+	surveys := slices.Concat(args.Surveys, args.Others)
+	nodes, controller := assemble(surveys, args.BeforeUpgrade)
+	skew := policy.KubeSkew(nodes)
+	now := controller.Add(skew)
+	plan := policy.PlanKube(nodes, now)
 	targets := slices.DeleteFunc(slices.Clone(nodes[:len(args.Surveys)]), func(n policy.KubeNode) bool { return n.Observed == nil })
 	controlPlanes := slices.DeleteFunc(slices.Clone(nodes), func(n policy.KubeNode) bool { return !n.Variables.IsControlPlane() })
 
 	result := Result{Hosts: map[string]Host{}, Batches: []Batch{}, Turns: []string{}}
-	result.Notes = report(task, plan, slices.Concat(args.Surveys, args.Others), targets)
-	if err := plan.Refusal(targets, controlPlanes); err != nil {
+	warnOfHosts(task, surveys, skew)
+	result.Notes = report(task, plan, targets)
+	if err := plan.Refusal(controlPlanes); err != nil {
 		return result, err
 	}
 	changes := 0
 	for _, node := range targets {
 		verdict := plan.Hosts[node.Name()]
-		host := hostPlan(node, verdict, controlPlanes)
+		host := hostPlan(node, verdict, controlPlanes, now)
 		result.Hosts[node.Name()], changes = host, changes+len(verdict.Changes)
 		result.Pending = result.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
 		if slices.ContainsFunc(verdict.Restarts, func(r policy.KubeRestart) bool { return r.Component != policy.Kubelet }) {
 			result.Turns = append(result.Turns, node.Name())
 		}
 	}
-	result.Batches = batches(plan, targets, controlPlanes)
+	if undone := plan.Undone(targets); undone != nil {
+		if !args.Partial || !result.Pending {
+			return Result{Hosts: map[string]Host{}, Batches: []Batch{}, Turns: []string{}, Notes: result.Notes}, undone
+		}
+		// A later failure may end the run before it gets to say so.
+		task.Warn("%s", undone.Message)
+		result.Undone = undone.Error()
+	}
+	result.Batches = batches(plan, targets, controlPlanes, now)
 	task.Message = fmt.Sprintf("%d credentials to change on %d hosts", changes, len(targets))
 	return result, nil
 }
 
-func hostPlan(node policy.KubeNode, verdict policy.KubeVerdict, controlPlanes []policy.KubeNode) Host {
+// assemble also returns the controller's time. The clock of the host that runs the plan counts no more than another's.
+func assemble(surveys []survey, serials []string) (nodes []policy.KubeNode, controller time.Time) {
+	beforeUpgrade := map[string]bool{}
+	for _, serial := range serials {
+		beforeUpgrade[serial] = true
+	}
+	for _, survey := range surveys {
+		nodes = append(nodes, policy.KubeNode{Variables: survey.Variables, Observed: survey.Report, Skew: skewOf(survey), BeforeUpgrade: beforeUpgrade})
+		if survey.Received.After(controller) {
+			controller = survey.Received
+		}
+	}
+	return nodes, controller
+}
+
+func skewOf(survey survey) time.Duration {
+	if survey.Report == nil {
+		return 0
+	}
+	return survey.Report.Now.Sub(survey.Received)
+}
+
+func hostPlan(node policy.KubeNode, verdict policy.KubeVerdict, controlPlanes []policy.KubeNode, now time.Time) Host {
 	paths := node.Variables.Paths()
 	host := Host{
 		Findings: append([]policy.Finding{}, verdict.Findings()...), Restarts: map[string]Restart{}, Peers: []string{},
 		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, AllowOutage: node.Variables.AllowOutage, BackupPrefix: node.Variables.EtcdBackupPrefix,
 		ManifestDir: paths.ManifestDir,
+		Etcdctl:     path.Join(node.Variables.BinDir, "etcdctl"),
 		Issues:      slices.ContainsFunc(verdict.Changes, func(c policy.KubeChange) bool { return c.Issue != nil }),
 	}
 	if len(verdict.Changes) > 0 {
-		host.Work = ansible.Pack(kubefiles.Work{Paths: paths, Changes: verdict.Changes})
+		host.Work = ansible.Pack(kubefiles.Work{Paths: paths, Changes: verdict.Changes, Now: now})
 	}
 	for _, restart := range verdict.Restarts {
 		host.Restarts[restart.Component] = Restart{Files: append([]string{}, restart.Files...), Recover: restart.Recover}
@@ -133,7 +162,7 @@ func hostPlan(node policy.KubeNode, verdict policy.KubeVerdict, controlPlanes []
 }
 
 // batches gives each order to the holder of its CA. What needs no CA goes along with the cluster CA's orders.
-func batches(plan policy.KubePlan, targets, controlPlanes []policy.KubeNode) []Batch {
+func batches(plan policy.KubePlan, targets, controlPlanes []policy.KubeNode, now time.Time) []Batch {
 	anyone := plan.Authorities[policy.ClusterCA].Holder
 	all := []Batch{}
 	for _, signer := range controlPlanes {
@@ -141,7 +170,7 @@ func batches(plan policy.KubePlan, targets, controlPlanes []policy.KubeNode) []B
 			continue
 		}
 		anyone = cmp.Or(anyone, signer.Name())
-		batch := kubefiles.Batch{CertDir: signer.Variables.Paths().CertDir}
+		batch := kubefiles.Batch{CertDir: signer.Variables.Paths().CertDir, Now: now}
 		for _, node := range targets {
 			for _, change := range plan.Hosts[node.Name()].Changes {
 				if change.Issue != nil && cmp.Or(plan.Authorities[change.Issue.CA].Holder, anyone) == signer.Name() {
@@ -158,17 +187,24 @@ func batches(plan policy.KubePlan, targets, controlPlanes []policy.KubeNode) []B
 	return all
 }
 
-// report warns of each fault once, with the hosts that have it, and returns the notes.
-func report(task *ansible.Task, plan policy.KubePlan, surveys []survey, targets []policy.KubeNode) []string {
+func warnOfHosts(task *ansible.Task, surveys []survey, skew time.Duration) {
 	const toleratedSkew = 5 * time.Minute
-	var warnings, notes grouped
+	var warnings grouped
 	for _, survey := range surveys {
 		if survey.Report == nil {
 			warnings.add(survey.Host, fmt.Sprintf("it did not answer, so its certificates are not renewed (%s): %s", policy.HostAbsent, survey.Problem))
-		} else if survey.Report.Now.Sub(survey.Received).Abs() > toleratedSkew {
-			warnings.add(survey.Host, fmt.Sprintf("its clock is more than five minutes from the controller's, so new certificates may not be valid there (%s)", policy.ClockSkew))
+		} else if (skewOf(survey) - skew).Abs() > toleratedSkew {
+			warnings.add(survey.Host, fmt.Sprintf("its clock is more than five minutes from the cluster's, so new certificates may not be valid there (%s)", policy.ClockSkew))
 		}
 	}
+	for _, line := range warnings.lines() {
+		task.Warn("%s", line)
+	}
+}
+
+// report warns of each fault once, with the hosts that have it, and returns the notes.
+func report(task *ansible.Task, plan policy.KubePlan, targets []policy.KubeNode) []string {
+	var warnings, notes grouped
 	for _, finding := range plan.Findings {
 		task.Warn("%s", finding)
 	}

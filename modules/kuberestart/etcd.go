@@ -23,7 +23,7 @@ func (r restart) rollEtcd() (Result, error) {
 	}
 	roll := etcd.Roll{
 		Config: config, Policy: "drift", Serial: true, AllowOutage: r.AllowOutage, CheckMode: r.task.CheckMode,
-		BackupPrefix: r.BackupPrefix, Etcdctl: "etcdctl", Timeout: r.deadline, Log: kube.KubeletJournal,
+		BackupPrefix: r.BackupPrefix, Etcdctl: r.Etcdctl, Timeout: r.deadline, Log: kube.KubeletJournal,
 		Restart: func(context.Context) error {
 			if err := r.component.Stop(process); err != nil {
 				return err

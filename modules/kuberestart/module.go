@@ -42,6 +42,7 @@ type Args struct {
 	AllowOutage  bool               `json:"allow_outage" default:"false" doc:"Restart the API server although no other is ready, or etcd although that costs quorum."`
 	Recover      bool               `json:"recover" default:"false" doc:"Also bring back a component that has crashed or is not ready. An API server that still serves is gated as ever."`
 	BackupPrefix string             `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Where the snapshot goes that is taken before etcd restarts."`
+	Etcdctl      string             `json:"etcdctl" default:"/usr/local/bin/etcdctl" doc:"The program that takes that snapshot. Failing that, the PATH is searched."`
 	Timeout      inventory.Duration `json:"timeout" default:"5m" validate:"required" doc:"How long to wait for the new process to be ready."`
 }
 

@@ -54,12 +54,12 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	for host, packed := range args.Requests {
 		requests[host] = packed.Value
 	}
-	signed, rejections, err := args.Orders.Value.Sign(requests, task.Now)
+	signed, rejections := args.Orders.Value.Sign(requests)
 	for _, rejection := range rejections {
 		task.Warn("%s", rejection)
 	}
 	for _, host := range slices.Sorted(maps.Keys(signed)) {
 		result.Signed = append(result.Signed, Delivery{Host: host, Certificates: ansible.Pack(signed[host])})
 	}
-	return result, err
+	return result, nil
 }

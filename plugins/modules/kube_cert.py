@@ -10,7 +10,8 @@ attributes:
     support: full
 author: The clustercerts authors
 description:
-  - The fifth step of the kube_certs role. Each file is backed up, then replaced by a rename.
+  - The fifth step of the kube_certs role. A certificate is installed only if it verifies on this host and says what was asked for.
+  - Each file is backed up, replaced by a rename, and read again.
   - It never writes a CA or the service account key, and restarts nothing.
 module: kube_cert
 options:

@@ -22,6 +22,10 @@ options:
     description: From kube_survey, for control planes outside the limit. They may sign, and are not changed.
     elements: str
     type: list
+  partial:
+    default: false
+    description: If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails.
+    type: bool
   surveys:
     description: From kube_survey, for the hosts to work on.
     elements: str
@@ -71,4 +75,8 @@ turns:
   elements: str
   returned: always
   type: list
+undone:
+  description: What cannot be repaired, and the way out. See partial.
+  returned: when there is one
+  type: str
 """

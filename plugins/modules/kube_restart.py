@@ -36,6 +36,10 @@ options:
     description: What to restart. etcd is the one that kubeadm runs.
     required: true
     type: str
+  etcdctl:
+    default: /usr/local/bin/etcdctl
+    description: The program that takes that snapshot. Failing that, the PATH is searched.
+    type: str
   files:
     description: Files that it reads only when it starts.
     elements: str

@@ -210,19 +210,21 @@ def test_the_control_plane_that_answers_signs_within_the_limit_or_outside_it(lab
     assert "cp1: it did not answer" in " ".join(run.output.split())
 
 
-def test_an_external_ca_is_no_error_until_something_is_due(lab):
+def test_an_external_ca_is_no_error_until_something_is_due_and_does_not_block_the_other_cas(lab):
     for host in (lab["cp1"], lab["cp2"]):
         host.run(f"rm {CERT_DIR}/ca.key")
-    files = story.files(lab)
+    due = {"kube_certs_renew_before": "400d", "kube_cert_validity_period": "800d"}
 
     quiet = lab.playbook("kube_certs.yml")
-    refused = lab.playbook(
-        "kube_certs.yml",
-        extra_vars={"kube_certs_renew_before": "400d", "kube_cert_validity_period": "800d"},
-        may_fail=True,
-    )
+    partial = lab.playbook("kube_certs.yml", extra_vars=due, may_fail=True)
+    files = story.files(lab)
+    refused = lab.playbook("kube_certs.yml", extra_vars=due, may_fail=True)
 
     assert "external_ca" in quiet.results("kube_plan")["cp1"]["notes"][0]
+    assert partial.code != 0
+    assert f"cp2: {CERT_DIR}/apiserver.crt" in partial.results("fail")["cp1"]["msg"]
+    left = story.expirations(lab["cp2"])
+    assert left["apiserver"] <= story.YEAR < 2 * story.YEAR < min(left["front-proxy-client"], left["etcd-peer"])
     assert refused.results("kube_plan")["cp1"]["refusal"] == "external_ca"
     assert story.files(lab) == files
 

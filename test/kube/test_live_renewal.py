@@ -50,14 +50,14 @@ def cluster(lab):
 
 
 @contextmanager
-def one_api_server_always_answers(cluster):
+def api_servers_that_answer(cluster, expected):
     worker = cluster.workers[0]
     addresses = [host.ip for host in cluster.control_planes]
     command = worker.command("python3", "-c", PROBER, f"{CERT_DIR}/ca.crt", *addresses)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as prober:
         yield
         counts, _ = prober.communicate()
-    assert set(counts.split()) == {"1", "2"}
+    assert set(counts.split()) == set(map(str, expected))
 
 
 def restart_api_server(lab, host, **options):
@@ -126,7 +126,7 @@ def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
 
     predicted = lab.playbook("kube_certs.yml", "--diff", "-vvvv", check=True, extra_vars=variables)
     assert (story.files(lab), cluster.pids()) == (files, pids)
-    with one_api_server_always_answers(cluster):
+    with api_servers_that_answer(cluster, {2}):
         run = lab.playbook("kube_certs.yml", "--diff", "-vvvv", extra_vars=variables)
 
     for host in cluster.control_planes:
@@ -135,7 +135,7 @@ def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
         assert story.describe(story.served(host, 6443), "-serial") == f"serial={on_disk}"
         assert f"+serial: {on_disk}" in run.output
     assert story.reasons(predicted) == story.reasons(run)
-    in_turn = [(host, component) for host in ("cp1", "cp2") for component in COMPONENTS]
+    in_turn = [(host, component) for host in ("cp1", "cp2") for component in COMPONENTS if component != "kube-apiserver"]
     assert [restart for restart in story.restarts(run) if restart[1] != "kubelet"] == in_turn
     assert set(story.restarts(predicted)) == set(story.restarts(run)) == story.differences(pids, cluster.pids())
     story.assert_no_key_in(predicted.output + run.output, lab)
@@ -150,6 +150,8 @@ def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
     story.wait_for_leases(cluster, since=datetime.now(UTC))
     for host in cluster.control_planes:
         host.run("kubectl", "get", "nodes")  # with root's own kubeconfig
+        # The API server has not restarted, and its old login to the kubelets has expired.
+        assert cluster.kubectl("get", "--raw=/api/v1/nodes/w1/proxy/healthz", on=host).stdout == "ok"
 
 
 def test_the_last_ready_api_server_is_not_restarted(lab, cluster):

@@ -23,3 +23,9 @@
   vars:
     kube_certs_component: kubelet
   when: inventory_hostname not in kube_certs_control_planes
+
+- name: Fail for what could not be repaired
+  ansible.builtin.fail:
+    msg: "{{ kube_certs_plan.undone }}"
+  when: kube_certs_plan.undone is defined
+  run_once: true # noqa: run-once[task]

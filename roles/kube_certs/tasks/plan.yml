@@ -15,6 +15,7 @@
     surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, ['kube_certs_survey', 'survey']) | select('defined') }}"
     others: "{{ kube_certs_others.results | map(attribute='survey') }}"
     before_upgrade: "{{ ansible_play_hosts | map('extract', hostvars, ['kube_certs_before_upgrade', 'serials']) | select('defined') }}"
+    partial: true
   delegate_to: "{{ (kube_certs_answered + [inventory_hostname]) | first }}"
   run_once: true # noqa: run-once[task]
   register: kube_certs_plan

@@ -8,6 +8,7 @@
     peers: "{{ kube_certs_host.peers }}"
     allow_outage: "{{ kube_certs_host.allow_outage }}"
     backup_prefix: "{{ kube_certs_host.backup_prefix }}"
+    etcdctl: "{{ kube_certs_host.etcdctl }}"
     kube_config_dir: "{{ kube_certs_host.kube_config_dir }}"
     kube_cert_dir: "{{ kube_certs_host.kube_cert_dir }}"
     kube_manifest_dir: "{{ kube_certs_host.kube_manifest_dir }}"

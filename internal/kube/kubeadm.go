@@ -1,0 +1,119 @@
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// kubeadmConfig has the fields of every document in kubeadm-config.yaml that decide a certificate.
+type kubeadmConfig struct {
+	Version   string `yaml:"kubernetesVersion"`
+	Endpoint  string `yaml:"controlPlaneEndpoint"`
+	APIServer struct {
+		Names []string `yaml:"certSANs"`
+	} `yaml:"apiServer"`
+	Networking struct {
+		Services string `yaml:"serviceSubnet"`
+		Domain   string `yaml:"dnsDomain"`
+	}
+	Etcd struct {
+		Local struct {
+			Server []string `yaml:"serverCertSANs"`
+			Peer   []string `yaml:"peerCertSANs"`
+		}
+	}
+}
+
+// ReadKubeadm gathers what kubeadm was told on a control plane. What cannot be read is left out.
+func ReadKubeadm(paths inventory.KubePaths) policy.Kubeadm {
+	var config kubeadmConfig
+	documents := yaml.NewDecoder(bytes.NewReader(read(filepath.Join(paths.ConfigDir, "kubeadm-config.yaml"))))
+	for documents.Decode(&config) == nil {
+	}
+	image, command := Component{Name: policy.APIServer, Paths: paths}.Manifest()
+	advertised := Flag(command, "advertise-address")
+	names := append(config.APIServer.Names, advertised, (&url.URL{Host: config.Endpoint}).Hostname())
+	if config.Networking.Domain != "" {
+		names = append(names, "kubernetes.default.svc."+config.Networking.Domain)
+	}
+	services, _, _ := strings.Cut(cmp.Or(Flag(command, "service-cluster-ip-range"), config.Networking.Services), ",")
+	if network, err := netip.ParsePrefix(services); err == nil {
+		names = append(names, network.Masked().Addr().Next().String())
+	}
+	// The manifest comes first: Kubespray writes the next version into the configuration before it upgrades.
+	_, tag, _ := strings.Cut(filepath.Base(image), ":v")
+	return policy.Kubeadm{Version: cmp.Or(tag, config.Version), Names: map[string]pki.Names{
+		policy.APIServerCert:  policy.ValidNames(names...),
+		policy.EtcdServerCert: policy.ValidNames(append(config.Etcd.Local.Server, advertised)...),
+		policy.EtcdPeerCert:   policy.ValidNames(append(config.Etcd.Local.Peer, advertised)...),
+	}}
+}
+
+// Manifest returns a static pod's image and command line. Both are empty if its manifest cannot be read.
+func (c Component) Manifest() (image string, command []string) {
+	var pod struct {
+		Spec struct {
+			Containers []struct {
+				Image         string
+				Command, Args []string
+			}
+		}
+	}
+	if yaml.Unmarshal(read(c.Definition()), &pod) != nil || len(pod.Spec.Containers) == 0 {
+		return "", nil
+	}
+	container := pod.Spec.Containers[0]
+	return container.Image, slices.Concat(container.Command, container.Args)
+}
+
+// Joined reports whether the host is a node of a cluster, even if it has lost kubelet.conf.
+func Joined(paths inventory.KubePaths, kubelet KubeletSettings) bool {
+	switch {
+	case Component{Name: policy.Kubelet, Paths: paths}.Installed():
+		return true
+	case !exists(filepath.Join(paths.CertDir, "ca.crt")):
+		return false
+	case exists(filepath.Join(kubelet.CertDir, policy.KubeletCurrentLink)), Component{Name: policy.APIServer, Paths: paths}.Installed():
+		return true
+	default:
+		// The kubelet has run here, and no join is under way.
+		return exists(kubelet.CertFile) && !exists(filepath.Join(paths.ConfigDir, "bootstrap-kubelet.conf"))
+	}
+}
+
+// HasLocalProxy reports whether Kubespray's nginx or HAProxy leads from localhost to the API servers.
+func HasLocalProxy(paths inventory.KubePaths) bool {
+	return exists(paths.Manifest("nginx-proxy.yml")) || exists(paths.Manifest("haproxy.yml"))
+}
+
+// FindCertDir is for a host with no inventory. It returns "" where no directory has the cluster's CA.
+func FindCertDir(configDir string) string {
+	dirs := []string{filepath.Join(configDir, "ssl"), filepath.Join(configDir, "pki")}
+	_, command := Component{Name: policy.APIServer, Paths: inventory.NewKubePaths(configDir, "")}.Manifest()
+	if served := Flag(command, "tls-cert-file"); served != "" {
+		dirs = slices.Insert(dirs, 0, filepath.Dir(served))
+	}
+	for _, dir := range dirs {
+		if exists(filepath.Join(dir, "ca.crt")) {
+			return dir
+		}
+	}
+	return ""
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

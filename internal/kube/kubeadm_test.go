@@ -1,0 +1,65 @@
+package kube_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+func write(t *testing.T, path, content string) {
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+}
+
+func TestKubeadmsNamesComeFromEveryDocumentAndTheManifest(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir+"/kubeadm-config.yaml", `kind: InitConfiguration
+---
+kubernetesVersion: v1.35.8
+controlPlaneEndpoint: "[2001:db8::9]:443"
+networking: {serviceSubnet: "10.96.0.0/12,fd00::/116", dnsDomain: k8s.test}
+apiServer: {certSANs: [API.example.test, "not a name"]}
+etcd: {local: {peerCertSANs: [peer.example.test]}}
+---
+kind: KubeletConfiguration
+`)
+	write(t, dir+"/manifests/kube-apiserver.yaml", `spec:
+  containers:
+  - image: registry.example.test:5000/kube-apiserver:v1.34.3
+    command: [kube-apiserver, --advertise-address=192.0.2.1]
+`)
+	require.Equal(t, policy.Kubeadm{Version: "1.34.3", Names: map[string]pki.Names{
+		policy.APIServerCert:  {"api.example.test", "192.0.2.1", "2001:db8::9", "kubernetes.default.svc.k8s.test", "10.96.0.1"},
+		policy.EtcdServerCert: {"192.0.2.1"},
+		policy.EtcdPeerCert:   {"peer.example.test", "192.0.2.1"},
+	}}, kube.ReadKubeadm(inventory.NewKubePaths(dir, "")))
+}
+
+func TestTheCertificateDirectoryIsFoundWithNoInventory(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"pki", "ssl"} {
+		write(t, filepath.Join(dir, name, "ca.crt"), "")
+		require.Equal(t, filepath.Join(dir, name), kube.FindCertDir(dir))
+	}
+	write(t, dir+"/manifests/kube-apiserver.yaml", "spec: {containers: [{command: [--tls-cert-file="+dir+"/pki/apiserver.crt]}]}")
+	require.Equal(t, dir+"/pki", kube.FindCertDir(dir))
+}
+
+func TestAHostThatIsYetToJoinHasLostNoKubeletConf(t *testing.T) {
+	dir := t.TempDir()
+	paths := inventory.KubePaths{ConfigDir: dir, CertDir: dir, KubeletDir: dir}
+	joined := func() bool { return kube.Joined(paths, kube.ReadKubeletSettings(paths)) }
+	for _, name := range []string{"ca.crt", "bootstrap-kubelet.conf", "pki/kubelet.crt"} {
+		write(t, filepath.Join(dir, name), "")
+		require.False(t, joined(), name)
+	}
+	write(t, dir+"/pki/kubelet-client-current.pem", "")
+	require.True(t, joined())
+}
