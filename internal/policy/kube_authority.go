@@ -143,7 +143,7 @@ func (c *kubeCheck) checkCACopy(ca KubeCA, path string, held pki.Certs) {
 		case !pki.ValidAt(own, c.now):
 			finding.Code = outOfDates(own, c.now)
 			c.Blocked = append(c.Blocked, KubeBlocked{Finding: finding, Cause: CAOutdated})
-		case inLastYear(own, c.now):
+		case NearEnd(own, 365*inventory.Day, c.now):
 			finding.Code = CAExpiring
 			c.warn(finding)
 		default:
