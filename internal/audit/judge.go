@@ -49,19 +49,19 @@ func (c Cluster) Judge() Report {
 }
 
 func newJudge(c Cluster) *judge {
-	members := policy.EtcdCluster{Groups: c.Groups, Controller: c.Now}
+	etcd := policy.EtcdCluster{Groups: c.Groups, Controller: c.Now}
 	var nodes []policy.KubeNode
 	for _, survey := range c.Surveys {
 		node := survey.kubeNode()
-		if survey.Etcd.IsMember() {
-			members.Hosts = append(members.Hosts, survey.etcdHost())
+		if survey.Etcd.IsMember() || survey.Etcd.IsControlPlane() {
+			etcd.Hosts = append(etcd.Hosts, survey.etcdHost())
 		}
 		if !survey.Kube.IsControlPlane() {
 			node.Observed = nil
 		}
 		nodes = append(nodes, node)
 	}
-	j := &judge{Cluster: c, now: members.Now(), etcd: members.Audit()}
+	j := &judge{Cluster: c, now: etcd.Now(), etcd: etcd.Audit()}
 	j.kube = policy.PlanKube(nodes, j.now)
 	return j
 }

@@ -177,6 +177,14 @@ func TestFaults(t *testing.T) {
 			},
 			[]string{"warning weak_key w1:" + etcdDir + "/node-w1.pem"}, "etcd_certs.yml -e force_etcd_cert_refresh=true",
 		},
+		"kubeadm join overwrote a control plane's pair": {
+			func(f *fleet) {
+				own, first := f.dir("cp2").Leaves[policy.NodeCert], f.dir("cp1").Leaves[policy.NodeCert]
+				own.Cert.Certs, own.Key.ID = first.Cert.Certs, first.Key.ID
+				f.dir("cp2").Leaves[policy.NodeCert] = own
+			},
+			[]string{"warning shared_key cp2:" + etcdDir + "/node-cp2.pem"}, "etcd_certs.yml",
+		},
 		"the API server names a file that is missing": {
 			func(f *fleet) {
 				f.seen["cp2"].Etcd.Referenced = []string{"node-cp1.pem"}

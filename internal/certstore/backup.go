@@ -20,6 +20,9 @@ const (
 )
 
 func (s *Store) backUp(name string) error {
+	if slices.Contains(s.NoBackup, name) {
+		return nil
+	}
 	if _, err := os.Readlink(s.Path(name)); err == nil {
 		return nil // Replacing a link leaves its content where it is.
 	}

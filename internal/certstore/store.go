@@ -21,6 +21,8 @@ type Store struct {
 	owner Owner
 	// Swept are the temporary files that Open removed.
 	Swept []string
+	// NoBackup are the names whose present content is not to be kept.
+	NoBackup []string
 }
 
 // Open locks dir, creating it if need be, and drops the temporary files of a

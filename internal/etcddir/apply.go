@@ -37,7 +37,9 @@ func Begin(want policy.EtcdWanted, owner certstore.Owner) (*Session, error) {
 	}
 	// Check mode reports these, so a real run does too.
 	dir.Leftovers = append(dir.Leftovers, store.Swept...)
-	return &Session{want: want, store: store, Before: dir, Changes: policy.EtcdChanges(want, dir)}, nil
+	changes := policy.EtcdChanges(want, dir)
+	store.NoBackup = policy.SharedKeyFiles(want, dir, changes)
+	return &Session{want: want, store: store, Before: dir, Changes: changes}, nil
 }
 
 // Close releases the lock.

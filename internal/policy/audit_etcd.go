@@ -18,6 +18,7 @@ type EtcdAudit struct {
 
 // Audit learns the cluster's CA from the members. No other host has a say, so none can spoil the verdict on the rest.
 func (c EtcdCluster) Audit() EtcdAudit {
+	owners := c.keyOwners()
 	c.Hosts = c.where(func(h EtcdHost) bool { return h.Vars.IsMember() })
 	var a EtcdAudit
 	var refusal, badNames error
@@ -28,6 +29,7 @@ func (c EtcdCluster) Audit() EtcdAudit {
 		}
 	}
 	a.w, badNames = c.wanter(a.authority)
+	a.w.owners = owners
 	a.Refusal, _ = errors.AsType[*Refusal](cmp.Or(refusal, badNames))
 	return a
 }

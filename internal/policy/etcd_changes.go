@@ -71,15 +71,15 @@ func leafChanges(want EtcdWanted, dir EtcdDir) []Change {
 		}
 		findings := CheckLeaf(leaf, pair, want.Issuers, want.Now)
 		if kind == NodeCert {
-			findings = append(findings, checkNodeIdentity(pair)...)
+			findings = slices.Concat(findings, checkNodeIdentity(pair), checkOwnKey(want, dir))
 		}
 		if want.Force && pair.Cert.Exists {
 			findings = append(findings, found(Forced, pair.Cert.Path, "a refresh was asked for"))
 		}
 		if len(findings) > 0 {
-			changes = append(changes, Change{
-				Action: IssueLeaf, Name: kind.CertName(want.Host), Kind: kind, NewKey: want.needsNewKey(pair), Findings: findings,
-			})
+			change := Change{Action: IssueLeaf, Name: kind.CertName(want.Host), Kind: kind, Findings: findings}
+			change.NewKey = want.needsNewKey(pair) || change.dropsSharedKey()
+			changes = append(changes, change)
 		}
 	}
 	return changes

@@ -76,6 +76,8 @@ type EtcdWanted struct {
 
 	ControlPlanes []string `json:",omitempty"`
 	PluginDirs    []string `json:",omitempty"`
+	// TakenKeys are the client keys of other control planes, with their owners.
+	TakenKeys map[pki.KeyID]string `json:",omitempty"`
 	// Referenced are files that a manifest or etcd's configuration names.
 	Referenced []string `json:",omitempty"`
 	// Prune removes other hosts' files. Those of the Known hosts have their original elsewhere, so need no backup.

@@ -60,6 +60,7 @@ type wanter struct {
 	known        pki.Certs
 	allAnswered  bool
 	allHostNames []string
+	owners       keyOwners
 }
 
 func (c EtcdCluster) wanter(authority Authority) (wanter, error) {
@@ -69,14 +70,14 @@ func (c EtcdCluster) wanter(authority Authority) (wanter, error) {
 	}
 	return wanter{
 		EtcdCluster: c, names: names, now: c.Now(), known: authority.cas(),
-		allAnswered: len(c.absentMembers()) == 0, allHostNames: c.Groups.All(),
+		allAnswered: len(c.absentMembers()) == 0, allHostNames: c.Groups.All(), owners: c.keyOwners(),
 	}, err
 }
 
 // base wants nothing of the CA or the leaves yet.
 func (w wanter) base(host EtcdHost) EtcdWanted {
 	want := EtcdPlaces(host.Vars, host.Report.Referenced)
-	want.Now = w.now
+	want.Now, want.TakenKeys = w.now, w.owners.takenFrom(host)
 	return want
 }
 
