@@ -1,6 +1,9 @@
 ---
 # Kubespray's cluster.yml with our etcd certificates, then kube_certs.yml. Kubespray is the checkout in
 # kubespray_dir, KUBESPRAY_DIR or the working directory, and otherwise the collection.
+- name: Read the inventory
+  ansible.builtin.import_playbook: inventory.yml
+
 - name: Make sure that Kubespray's own certificate tasks cannot run
   ansible.builtin.import_playbook: kubespray/{{ 'checkout' if clustercerts_checkout else 'collection' }}.yml
   vars: &find_kubespray

@@ -1,8 +1,11 @@
 ---
+- name: Read the inventory
+  ansible.builtin.import_playbook: inventory.yml
+
 - name: Renew Kubernetes' certificates, and restart what still uses the old ones
-  # One expression covers the old group names too, with no warning about those that are absent.
-  hosts: ~^(kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
+  hosts: k8s_cluster
   gather_facts: false
+  strategy: linear
   tags: kube-certs
   tasks:
     - name: Run clustercerts

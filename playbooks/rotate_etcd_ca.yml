@@ -1,7 +1,12 @@
 ---
+- name: Read the inventory
+  ansible.builtin.import_playbook: inventory.yml
+
 - name: Replace etcd's CA and every key, with no outage
-  hosts: etcd:~^(kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
+  hosts: etcd:~^k8s_cluster$
   gather_facts: false
+  strategy: linear
+  tags: [etcd, etcd-secrets]
   tasks:
     - name: Work in rounds until nothing is left
       ansible.builtin.import_role:

@@ -1,5 +1,8 @@
 ---
 # As cluster.yml, for Kubespray's upgrade. It also renews whatever the upgrade left with its old dates.
+- name: Read the inventory
+  ansible.builtin.import_playbook: inventory.yml
+
 - name: Make sure that Kubespray's own certificate tasks cannot run
   ansible.builtin.import_playbook: kubespray/{{ 'checkout' if clustercerts_checkout else 'collection' }}.yml
   vars: &find_kubespray
@@ -8,8 +11,9 @@
          | select | map('expanduser') | map('realpath') | first | default('') }}
 
 - name: Note the certificates from before the upgrade
-  hosts: ~^(kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
+  hosts: k8s_cluster
   gather_facts: false
+  strategy: linear
   tags: kube-certs
   tasks:
     - name: Read their serials

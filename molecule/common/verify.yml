@@ -34,7 +34,7 @@
       changed_when: false
 
 - name: Verify the clients
-  hosts: k8s_cluster
+  hosts: kube_control_plane:kube_node
   gather_facts: false
   vars_files: [vars/main.yml]
   tasks:

@@ -2,6 +2,7 @@
 - name: Check that the checkout uses our etcd role
   hosts: all
   gather_facts: false
+  strategy: linear
   any_errors_fatal: true
   tags: always
   tasks:

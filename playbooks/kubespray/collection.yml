@@ -2,11 +2,11 @@
 # No link can stand in for a collection's role, so our certificates come first and Kubespray's are switched off.
 - name: Converge etcd's certificates
   ansible.builtin.import_playbook: ../etcd_certs.yml
-  tags: [etcd, etcd-secrets]
 
 - name: Switch off Kubespray's certificate tasks
   hosts: all
   gather_facts: false
+  strategy: linear
   any_errors_fatal: true
   tags: always
   tasks:

@@ -16,6 +16,7 @@ from ansible.plugins.action import ActionBase
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
 import clustercerts_survey as survey
+from clustercerts_names import ROLES, SURVEYED
 from clustercerts_transport import Transport
 
 
@@ -28,20 +29,32 @@ class ActionModule(ActionBase):
         task_vars = task_vars or {}
         super().run(tmp, task_vars)
         module = self._task.action.rpartition(".")[2]
+        self._refuse_hosts_out_of_step()
         variables = survey.HostVariables(self, task_vars)
         transport = Transport(self, task_vars, variables.read(["bin_dir"])["bin_dir"])
-        if module not in survey.VARIABLES:
+        if module not in SURVEYED:
             return transport.run(module, self._task.args)
 
         transport.give_up_early()
         inventory: dict[str, Any] = {}
         try:
-            inventory = variables.read(survey.VARIABLES[module])
+            inventory = variables.survey(SURVEYED[module])
             result = transport.run(module, {**self._task.args, "inventory": inventory})
         except AnsibleConnectionFailure as error:
             result = {"unreachable": True, "msg": str(error)}
         except AnsibleActionFail as error:
             result = {"failed": True, "msg": str(error)}
-        result = survey.attach(result, inventory or variables.identity())
+        if result.get("failed") or result.get("unreachable"):
+            inventory = {**variables.identity(), **inventory, **variables.read(survey.ADDRESS_FACTS)}
+        result = survey.attach(result, inventory)
         # A host outside the play is only consulted. What its silence means is for the plan to say.
         return {**result, "failed": False, "unreachable": False} if transport.outside_limit else result
+
+    def _refuse_hosts_out_of_step(self) -> None:
+        """Our roles plan from every host's survey, and restart one host at a time."""
+        strategy, role = str(self._task.get_play().strategy), self._task._role
+        if strategy.endswith(("free", "host_pinned")) and role and Path(role._role_path).resolve().parent == ROLES:
+            raise AnsibleActionFail(
+                f"refusing to run under the strategy {strategy}: the hosts must take each step together\n"
+                "hint: set `strategy: linear` on the play, or ANSIBLE_STRATEGY=linear for this run"
+            )

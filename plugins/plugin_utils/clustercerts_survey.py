@@ -7,36 +7,25 @@ task, and would give a delegated task the wrong host's values.
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import time
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-import yaml
-from ansible import template
+import clustercerts_defaults as defaults
+import clustercerts_groups as groups
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
+from clustercerts_defaults import DEFAULTS
+from clustercerts_names import refuse_near_misses
 
-HERE = Path(__file__).resolve().parent
-
-VARIABLES: dict[str, list[str]] = json.loads((HERE / "surveyed_variables.json").read_text())
-
-# Sending every host the list of all workers would make a run quadratic.
-SMALL_GROUPS = {"etcd", "kube_control_plane", "kube-master"}
+# A cached fact may be stale, or another cluster's. It counts only for a host that does not answer.
+ADDRESS_FACTS = ("ansible_default_ipv4", "ansible_default_ipv6")
 
 
-def _trusted(value: Any) -> Any:
-    """From ansible-core 2.19, only strings marked as trusted are templated."""
-    if isinstance(value, list):
-        return [_trusted(item) for item in value]
-    if isinstance(value, str) and hasattr(template, "trust_as_template"):
-        return template.trust_as_template(value)
-    return value
-
-
-DEFAULTS = {
-    name: _trusted(value) for name, value in yaml.safe_load((HERE / "kubespray_defaults.yml").read_text()).items()
-}
+class _NotTheInventorys(Exception):
+    """A variable that cannot be read, and that the operator did not set."""
 
 
 class HostVariables:
@@ -46,37 +35,67 @@ class HostVariables:
         self._action = action
         self._task_vars = task_vars
         self._host = str(action._task.delegate_to or task_vars["inventory_hostname"])
-        own = task_vars.get("ansible_delegated_vars", {}).get(self._host, task_vars)
-        self._variables = {**DEFAULTS, **own, "inventory_hostname": self._host}
+        self._own = self._in_all_its_groups(task_vars.get("ansible_delegated_vars", {}).get(self._host, task_vars))
+        # The guard in the inventory looks for clustercerts_is_reading.
+        self._variables = {**defaults.DERIVED, **DEFAULTS, **self._own, "clustercerts_is_reading": True}
+        self._variables["inventory_hostname"] = self._host
         for name, default in DEFAULTS.items():
             if self._variables[name] in (None, "") and not isinstance(default, list):
                 self._variables[name] = default
         self._templar = action._templar.copy_with_new_env(available_variables=self._variables)
-        self._has_facts = False
+        self._remedies = [self._add_checkout_defaults, self._gather_facts]
+
+    def _in_all_its_groups(self, own: dict[str, Any]) -> dict[str, Any]:
+        """Kubespray's own playbooks make their groups only of the hosts within --limit."""
+        if not groups.lacking(own.get("group_names", [])):
+            return own
+        hostvars, task = self._task_vars["hostvars"], self._action._task
+        groups.join(hostvars, [self._host])
+        host = hostvars._inventory.get_host(self._host)
+        return {**own, **hostvars._variable_manager.get_vars(play=task.get_play(), host=host, task=task)}
 
     def identity(self) -> dict[str, Any]:
         return {"inventory_hostname": self._host, "group_names": list(self._variables.get("group_names", []))}
 
-    def read(self, names: list[str]) -> dict[str, Any]:
-        return {name: self._value(name) for name in names if name in self._variables}
+    def read(self, names: Iterable[str]) -> dict[str, Any]:
+        values = {}
+        for name in names:
+            if name in self._own or name in DEFAULTS:
+                with contextlib.suppress(_NotTheInventorys):
+                    values[name] = self._value(name)
+        return values
+
+    def survey(self, names: list[str]) -> dict[str, Any]:
+        refuse_near_misses(self._own, self._host)
+        values = self.read([name for name in names if name not in ADDRESS_FACTS])
+        if "cilium_identity_allocation_mode" in names and not values.get("cilium_identity_allocation_mode"):
+            values["cilium_identity_allocation_mode"] = defaults.cilium_identities(self._own)
+        return values
 
     def _value(self, name: str) -> Any:
         if name == "groups":
-            return {group: list(hosts) for group, hosts in self._variables[name].items() if group in SMALL_GROUPS}
+            # Sending every host the list of all workers would make a run quadratic.
+            return {group: list(hosts) for group, hosts in self._variables[name].items() if group in groups.CONSULTED}
         try:
             return self._templar.template(self._variables[name])
         except AnsibleError as error:
             # Some of Kubespray's own defaults rest on facts that it sets only for hosts within --limit.
             if name not in DEFAULTS and name not in self._task_vars["hostvars"].raw_get(self._host):
-                return None
-            if not self._has_facts:
-                self._gather_facts()
-                return self._value(name)
-            raise AnsibleActionFail(f"cannot read {name} for {self._host}: {error}") from None
+                raise _NotTheInventorys from None
+            if not self._remedies:
+                raise AnsibleActionFail(
+                    f"cannot read {name} for {self._host}: {error}\n"
+                    "hint: correct it; if it uses a default of Kubespray's, pass -e kubespray_dir=/path/to/kubespray"
+                ) from None
+        self._remedies.pop(0)()
+        self._templar.available_variables = self._variables
+        return self._value(name)
+
+    def _add_checkout_defaults(self) -> None:
+        self._variables = {**defaults.of_checkout(self._own), **self._variables}
 
     def _gather_facts(self) -> None:
-        """Only an inventory that refers to facts pays for them."""
-        self._has_facts = True
+        """For a play that did not start with inventory.yml."""
         result = self._action._execute_module(
             "ansible.legacy.setup", {"gather_subset": "network"}, None, self._task_vars
         )
@@ -84,7 +103,6 @@ class HostVariables:
             raise AnsibleConnectionFailure(result.get("msg", "unreachable"))
         facts = result.get("ansible_facts", {})
         self._variables.update(facts, ansible_facts={key.removeprefix("ansible_"): facts[key] for key in facts})
-        self._templar.available_variables = self._variables
 
 
 def attach(result: dict[str, Any], inventory: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,6 @@ kube_network_plugin: calico
 calico_datastore: kdd
 calico_cert_dir: /etc/calico/certs
 cilium_deploy_additionally: false
-cilium_identity_allocation_mode: crd
 cilium_cert_dir: /etc/cilium/certs
 
 cert_management: script

@@ -72,13 +72,12 @@ class Controller(ABC):
         variables: Vars | None = None,
         host_vars: Mapping[str, Vars] | None = None,
     ) -> Path:
-        """Write the inventory that playbook() uses, in Kubespray's groups. Give hosts or their names."""
+        """Write playbook()'s inventory, with no k8s_cluster, like Kubespray's sample. Give hosts or their names."""
         members = {"etcd": etcd, "kube_control_plane": control_plane, "kube_node": workers}
         groups = {group: dict.fromkeys(map(str, hosts)) for group, hosts in members.items()}
         names = [name for group in groups.values() for name in group]
         hosts = {name: {**self.host_vars(name), **(host_vars or {}).get(name, {})} for name in names}
         children: dict[str, Any] = {group: {"hosts": listed} for group, listed in groups.items()}
-        children["k8s_cluster"] = {"children": {"kube_control_plane": {}, "kube_node": {}}}
         everything = {"hosts": hosts, "vars": variables or {}, "children": children}
         self.inventory_file.write_text(json.dumps({"all": everything}, indent=2, default=str))
         return self.inventory_file

@@ -1,0 +1,46 @@
+---
+# Every playbook starts with this. Import it in your own, before a play that uses our roles.
+- name: Read the inventory as Kubespray does
+  # Ansible only warns about an inventory that it cannot read, and cron would take that for a pass.
+  # Under --limit there may be no localhost to fail on.
+  hosts: >-
+    {{ '~' ~ cluster_groups if cluster_has_hosts
+       else undef(hint=no_hosts) if ansible_limit | default('all') != 'all'
+       else 'localhost' }}
+  gather_facts: false
+  strategy: linear
+  tags: always
+  vars:
+    cluster_groups: ^(etcd|kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
+    cluster_has_hosts: "{{ groups | select('match', cluster_groups) | map('extract', groups) | select | list | length > 0 }}"
+    no_hosts: >-
+      the inventory has no hosts in the groups etcd, kube_control_plane and kube_node.
+      hint: name the file, as in -i inventory/mycluster/inventory.ini, since Ansible may skip inventory.ini in a directory;
+      and see the warnings above
+  tasks:
+    - name: Make Kubespray's groups, and end here unless a variable needs facts
+      ansible.builtin.meta: end_batch
+      when: cluster_has_hosts and lookup('prepare_inventory') == 'ready'
+
+    - name: Refuse to work on nothing
+      ansible.builtin.fail:
+        msg: "{{ no_hosts }}"
+      when: not cluster_has_hosts
+      run_once: true # noqa: run-once[task]
+
+    # What the silence of a host means is for the survey to say.
+    - name: Gather the facts, whatever the cache holds
+      ansible.builtin.setup: &subset
+        gather_subset: ["!all", network]
+      ignore_unreachable: true
+      timeout: 60
+
+    - name: Gather those of the members and control planes outside the limit # noqa: ignore-errors
+      ansible.builtin.setup: *subset
+      delegate_to: "{{ item }}"
+      delegate_facts: true
+      loop: "{{ (groups.etcd | default([]) + groups.kube_control_plane | default([])) | unique | reject('in', ansible_play_hosts_all) | list }}"
+      ignore_unreachable: true
+      ignore_errors: true
+      timeout: 60
+      run_once: true # noqa: run-once[task]

@@ -1,0 +1,81 @@
+"""No playbook is green when it had no hosts, or lost one on the way."""
+
+import json
+
+import pytest
+
+from lab import ROOT, Loopback
+from lab.certs import install_stock_certs
+from lab.tools import tool
+
+# A new playbook is covered as soon as it exists.
+PLAYBOOKS = sorted({path.name for path in ROOT.glob("playbooks/*.yml")} - {"install.yml", "inventory.yml"})
+
+
+@pytest.fixture(scope="module")
+def lab():
+    """A healthy member and control plane, two workers, and a Kubespray that does nothing."""
+    with Loopback(1, ["e1"], ["w1", "w2"]) as lab:
+        install_stock_certs([lab["e1"]], [lab["w1"], lab["w2"]])
+        kubeadm = [tool("kubernetes") / "bin/kubeadm", "init", "phase", "certs", "ca", "--kubernetes-version=1.34.3"]
+        lab.run(*kubeadm, "--cert-dir", lab["e1"].dir / "kubernetes/ssl")
+        lab.etcd.start()
+        playbooks = lab.dir / "kubespray/playbooks"
+        playbooks.mkdir(parents=True)
+        (playbooks / "roles").symlink_to(ROOT / "roles")
+        for name in ("cluster.yml", "upgrade_cluster.yml"):
+            (playbooks / name).write_text(json.dumps([{"hosts": "all", "gather_facts": False}]))
+        lab.env["KUBESPRAY_DIR"] = str(playbooks.parent)
+        yield lab
+
+
+@pytest.mark.parametrize("playbook", PLAYBOOKS)
+def test_an_inventory_without_hosts_fails(lab, playbook):
+    lab.inventory()
+    run = lab.playbook(playbook, may_fail=True)
+    assert run.code != 0
+    assert "inventory.ini in a directory" in run.output
+
+
+def test_an_inventory_without_hosts_fails_under_a_limit_too(lab):
+    lab.inventory()
+    run = lab.playbook("etcd_certs.yml", limit="w1", may_fail=True)
+    assert run.code != 0
+    assert "inventory.ini" in run.output
+
+
+def inventory(lab, **of_w2):
+    host_vars = {host.name: {"kube_config_dir": host.dir / "kubernetes"} for host in lab}
+    host_vars["w2"] |= of_w2
+    settings = {
+        "kube_network_plugin": "flannel",
+        "etcd_certs_allow_outage": True,
+        "cert_audit_output_dir": lab.dir / "audit",
+    }
+    lab.inventory(*lab.groups, variables=settings, host_vars=host_vars)
+
+
+@pytest.mark.parametrize("playbook", PLAYBOOKS)
+def test_one_lost_worker_fails_the_run(lab, playbook):
+    ssh = lab.dir / "dead-ssh"
+    ssh.write_text("#!/bin/sh\necho no route to host >&2; exit 255\n")
+    ssh.chmod(0o755)
+    faults = [{}, {"ansible_connection": "ssh", "ansible_ssh_executable": ssh}, {"kube_apiserver_port": "many"}]
+
+    runs = []
+    for fault in faults:
+        inventory(lab, **fault)
+        runs.append(lab.playbook(playbook, check=True, may_fail=True))
+
+    assert [run.code != 0 for run in runs] == [False, True, True], runs
+
+
+def test_a_worker_that_fails_while_the_plan_is_carried_out_fails_the_run(lab):
+    blocked = lab.dir / "not-a-directory"
+    blocked.symlink_to("nowhere/at/all")
+    inventory(lab, etcd_cert_dir=blocked)
+
+    run = lab.playbook("etcd_certs.yml", may_fail=True)
+
+    assert [(task.host, task.action) for task in run.tasks if task.status == "failed"] == [("w2", "etcd_cert")]
+    assert run.code != 0
