@@ -6,7 +6,8 @@ ANSIBLE = $$(scripts/tool.sh ansible/$(ANSIBLE_CORE))/bin
 DEV = $$(scripts/tool.sh dev)/bin
 # Installing uses the Ansible that runs your Kubespray, if it is on the PATH.
 INSTALL = "$$(command -v ansible-playbook || echo $(ANSIBLE)/ansible-playbook)" -i localhost, -c local \
-	playbooks/install.yml -e '{"kubespray_dir": "$(CHECKOUT)"}'
+	playbooks/install.yml -e '{"kubespray_dir": "$(if $(KUBESPRAY_DIR),$(CHECKOUT),$(if $(INVENTORY),,$(CHECKOUT)))"}' \
+	-e '{"kubespray_inventory": "$(INVENTORY)"}'
 CHECKOUT = $(or $(shell cd "$(patsubst ~/%,$(HOME)/%,$(or $(KUBESPRAY_DIR),/dev/null))" 2>/dev/null && pwd), \
 	$(error KUBESPRAY_DIR must name your Kubespray checkout: make $@ KUBESPRAY_DIR=../kubespray))
 

@@ -1,12 +1,11 @@
 """No playbook is green when it had no hosts, or lost one on the way."""
 
 import json
+import shutil
 
 import pytest
 
 from lab import ROOT, Loopback
-from lab.certs import install_stock_certs
-from lab.tools import tool
 
 # A new playbook is covered as soon as it exists.
 PLAYBOOKS = sorted({path.name for path in ROOT.glob("playbooks/*.yml")} - {"install.yml", "inventory.yml"})
@@ -14,17 +13,21 @@ PLAYBOOKS = sorted({path.name for path in ROOT.glob("playbooks/*.yml")} - {"inst
 
 @pytest.fixture(scope="module")
 def lab():
-    """A healthy member and control plane, two workers, and a Kubespray that does nothing."""
+    """A healthy member and control plane, two workers, and a Kubespray that does nothing, unless told to fail."""
     with Loopback(1, ["e1"], ["w1", "w2"]) as lab:
-        install_stock_certs([lab["e1"]], [lab["w1"], lab["w2"]])
-        kubeadm = [tool("kubernetes") / "bin/kubeadm", "init", "phase", "certs", "ca", "--kubernetes-version=1.34.3"]
-        lab.run(*kubeadm, "--cert-dir", lab["e1"].dir / "kubernetes/ssl")
+        inventory(lab)
+        lab.playbook("etcd_certs.yml")
+        authority = lab["e1"].dir / "kubernetes/ssl"
+        authority.mkdir(parents=True)
+        for source, name in (("ca.pem", "ca.crt"), ("ca-key.pem", "ca.key"), ("ca-key.pem", "sa.key")):
+            shutil.copy(lab["e1"].cert_dir / source, authority / name)
         lab.etcd.start()
         playbooks = lab.dir / "kubespray/playbooks"
         playbooks.mkdir(parents=True)
         (playbooks / "roles").symlink_to(ROOT / "roles")
+        task = {"fail": {}, "when": "breaks_kubespray is defined"}
         for name in ("cluster.yml", "upgrade_cluster.yml"):
-            (playbooks / name).write_text(json.dumps([{"hosts": "all", "gather_facts": False}]))
+            (playbooks / name).write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [task]}]))
         lab.env["KUBESPRAY_DIR"] = str(playbooks.parent)
         yield lab
 
@@ -49,6 +52,7 @@ def inventory(lab, **of_w2):
     host_vars["w2"] |= of_w2
     settings = {
         "kube_network_plugin": "flannel",
+        "etcd_certs_key_type": "ecdsa",
         "etcd_certs_allow_outage": True,
         "cert_audit_output_dir": lab.dir / "audit",
     }
@@ -67,7 +71,14 @@ def test_one_lost_worker_fails_the_run(lab, playbook):
         inventory(lab, **fault)
         runs.append(lab.playbook(playbook, check=True, may_fail=True))
 
-    assert [run.code != 0 for run in runs] == [False, True, True], runs
+    assert [run.code != 0 for run in runs] == [False, True, True], runs[0].output
+
+
+def test_a_failure_is_not_forgotten_by_the_plays_that_follow(lab):
+    inventory(lab, breaks_kubespray=True)
+    run = lab.playbook("cluster.yml", check=True, may_fail=True)
+    assert run.results("kube_plan")
+    assert run.code != 0
 
 
 def test_a_worker_that_fails_while_the_plan_is_carried_out_fails_the_run(lab):

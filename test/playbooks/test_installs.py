@@ -132,6 +132,95 @@ def test_the_installer_leaves_your_own_role_alone(new, tmp_path):
     assert [path.name for path in own.parent.iterdir()] == ["etcd"]
 
 
+def files_of(directory):
+    return {path: path.is_dir() or path.read_bytes() for path in directory.rglob("*")}
+
+
+def guardable(lab, **files):
+    """A checkout whose stock role says that it ran, and the inventory's files."""
+    kubespray = checkout(lab.dir / "kubespray")
+    for name, text in files.items():
+        (lab.inventory_file.parent / name).parent.mkdir(parents=True, exist_ok=True)
+        (lab.inventory_file.parent / name).write_bytes(text.encode())
+    task = {"debug": {"msg": "stock has {{ cert_management }} and {{ kept | default('nothing') }}"}}
+    (kubespray / "playbooks/cluster.yml").write_text(
+        json.dumps([{"hosts": "e1", "gather_facts": False, "tasks": [task]}])
+    )
+    return kubespray
+
+
+def make(target, **variables):
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    path = f"{ansible_bin()}:{os.environ['PATH']}"
+    return sh("make", "-C", ROOT, target, *settings, "ARCHES=native", env={"PATH": path}, timeout=900).stdout
+
+
+@pytest.mark.core
+def test_the_guard_stops_a_kubespray_that_the_link_does_not_reach(new):
+    kubespray = guardable(new, **{"group_vars/all/all.yml": "kept: this\ncert_management: script\n"})
+    link, before = kubespray / "playbooks/roles/etcd", files_of(new.inventory_file.parent)
+
+    def stops(directory):
+        run = new.playbook(directory / "playbooks/cluster.yml", may_fail=True)
+        assert ("make install" if run.code else "stock has script and this") in run.output
+        return run.code != 0
+
+    assert make("install", KUBESPRAY_DIR=kubespray).count("Recommended") == 1
+    assert "Recommended" not in make("install", KUBESPRAY_DIR=kubespray, INVENTORY=new.inventory_file)
+    assert not stops(kubespray)
+    assert stops(shutil.copytree(kubespray, new.dir / "ansible_collections/kubernetes_sigs/kubespray", symlinks=True))
+    link.unlink()
+    link.symlink_to("moved/away")
+    assert stops(kubespray)
+
+    own = new.dir / "own.yml"
+    own.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "roles": [str(ROOT / "roles/etcd_certs")]}]))
+    assert new.playbook(own, check=True).changed, "our roles need no link"
+
+    make("uninstall", KUBESPRAY_DIR=kubespray)
+    assert files_of(new.inventory_file.parent) == before
+    assert not link.parent.exists()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{}, {"group_vars/all.yml": "\ufeff# mine\r\n---\r\n# cert_management: none\r\nkept: this"}],
+    ids=["no group_vars", "one file"],
+)
+def test_the_guard_alone_hides_no_variable_and_leaves_no_trace(new, files):
+    kubespray, inventory = guardable(new, **files), new.inventory_file.parent
+    before = files_of(inventory)
+    alone = {"kubespray_dir": "", "kubespray_inventory": inventory}
+
+    new.playbook("install.yml", extra_vars=alone)
+
+    assert "make install" in new.playbook(kubespray / "playbooks/cluster.yml", may_fail=True).output
+    listed = json.loads(ansible(new, "ansible-inventory", "-i", new.inventory_file, "--host", "e1").stdout)
+    assert listed.get("kept") == ("this" if files else None)
+    assert not new.playbook("install.yml", extra_vars=alone).changed
+    new.playbook("install.yml", extra_vars={**alone, "state": "absent"})
+    assert files_of(inventory) == before
+
+
+@pytest.mark.parametrize(
+    ("files", "message", "fails"),
+    [
+        ({"group_vars/all/all.yml": "cert_management: none"}, "so it gets no guard", False),
+        ({"group_vars/etcd.yml": "cert_management: script"}, "etcd.yml would override the guard", True),
+        ({"group_vars/all.yml": '{"kept": "this"}'}, "move the file into a new directory", True),
+    ],
+)
+def test_no_guard_is_written_that_would_do_harm_or_nothing(new, files, message, fails):
+    kubespray = guardable(new, **files)
+    before = files_of(new.inventory_file.parent)
+
+    run = new.playbook("install.yml", extra_vars={"kubespray_dir": kubespray}, may_fail=True)
+
+    assert message in run.output
+    assert (run.code != 0, (kubespray / "playbooks/roles").exists()) == (fails, not fails)
+    assert files_of(new.inventory_file.parent) == before
+
+
 def test_an_arm64_member_among_amd64_ones(stock, tmp_path):
     """The host's uname says aarch64, and the binary chosen for it then runs under qemu-user."""
     qemu = shutil.which("qemu-aarch64-static") or shutil.which("qemu-aarch64")

@@ -6,6 +6,9 @@ argument_specs:
       kubespray_dir:
         description: The checkout. By default, $KUBESPRAY_DIR.
         type: str
+      kubespray_inventory:
+        description: The inventory to guard, as a directory or a file in it. By default, the one given with C(-i).
+        type: str
       state:
         description: Whether the shim is wanted. C(present) by default.
         type: str

@@ -1,4 +1,7 @@
 ---
+- name: Remove the guard
+  ansible.builtin.import_tasks: guard.yml
+
 - name: Remove the links
   ansible.builtin.file:
     path: "{{ shim_links }}/{{ item }}"

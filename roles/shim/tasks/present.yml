@@ -6,6 +6,9 @@
   vars:
     etcd_kubespray: "{{ shim_checkout }}"
 
+- name: Guard the inventory
+  ansible.builtin.import_tasks: guard.yml
+
 - name: Make the directory for the links
   ansible.builtin.file:
     path: "{{ shim_links }}"
