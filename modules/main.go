@@ -10,11 +10,13 @@ import (
 	"clustercerts/modules/certaudit"
 	"clustercerts/modules/certreport"
 	"clustercerts/modules/etcdcert"
+	"clustercerts/modules/etcdpending"
 	"clustercerts/modules/etcdplan"
 	"clustercerts/modules/etcdrestart"
 	"clustercerts/modules/etcdrevive"
 	"clustercerts/modules/etcdsign"
 	"clustercerts/modules/etcdsurvey"
+	"clustercerts/modules/etcdupgrade"
 	"clustercerts/modules/etcdwait"
 	"clustercerts/modules/kubecert"
 	"clustercerts/modules/kubeplan"
@@ -34,6 +36,8 @@ var modules = []ansible.Module{
 	etcdrestart.Module,
 	etcdrevive.Module,
 	etcdwait.Module,
+	etcdpending.Module,
+	etcdupgrade.Module,
 	kubesurvey.Module,
 	kubeplan.Module,
 	kuberequest.Module,

@@ -74,6 +74,7 @@ type Config struct {
 	settings Settings
 	// declared is the env file's content alone, or nil.
 	declared     Settings
+	envFile      string
 	client, peer listener
 }
 

@@ -52,6 +52,7 @@ func (c Config) ObservePorts(ctx context.Context) (policy.EtcdProcess, error) {
 		found, _ = c.process()
 	}
 	process.PID, process.Started = found.PID, found.Started
+	process.Startup = c.startup(ctx, found)
 	return process, observe.FirstError(clientErr, peerErr)
 }
 

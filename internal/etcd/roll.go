@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"clustercerts/internal/policy"
@@ -15,6 +16,8 @@ type Roll struct {
 	// Restart may return before the new process is up. Log returns the end of its output.
 	Restart func(context.Context) error
 	Log     func() string
+	// Reload comes before a restart that loads new settings or a new binary.
+	Reload func(context.Context) error
 
 	// Policy is drift, change or never.
 	Policy string
@@ -114,7 +117,7 @@ func (r Roll) clear(ctx context.Context, a *api, process policy.EtcdProcess) err
 	if r.AllowOutage {
 		return nil
 	}
-	return policy.Gate(process.Service, process.Cluster)
+	return policy.GateMember(process)
 }
 
 func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Outcome) error {
@@ -126,14 +129,25 @@ func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Ou
 		return err
 	}
 	defer r.snapshotOnce(ctx, turn, outcome.Before, outcome)()
+	if r.Reload != nil && len(outcome.Before.Startup.Drift()) > 0 {
+		if err := r.Reload(ctx); err != nil {
+			return err
+		}
+	}
 	// A snapshot can take minutes.
-	if err := policy.Gate(r.Config.Service, a.membership(ctx)); err != nil && !r.AllowOutage {
+	current := outcome.Before
+	current.Cluster = a.membership(ctx)
+	if err := policy.GateMember(current); err != nil && !r.AllowOutage {
 		return err
 	}
 	if turn != nil && !turn.isHeld(ctx) && !r.AllowOutage {
 		return policy.Refuse(policy.LockUnavailable, "run again", "refusing to restart %s: the lock in etcd was lost", r.Config.Service)
 	}
+	return r.restart(ctx, outcome)
+}
 
+// restart waits for the member to catch up, and checks that its drift is gone.
+func (r Roll) restart(ctx context.Context, outcome *Outcome) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	outcome.Restarted = true
@@ -142,12 +156,16 @@ func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Ou
 		outcome.After, err = r.Config.AwaitHealthy(ctx, outcome.Before.PID)
 	}
 	if err != nil {
-		return policy.Refuse(policy.RestartFailed, "repair this member first; no other member is restarted",
+		return policy.Refuse(policy.RestartFailed, "repair this member first, or correct the setting that stopped it and run again; no other member is restarted",
 			"%s did not come back: %v\n%s", r.Config.Service, err, r.Log())
 	}
 	if left, _ := policy.Drift(outcome.After, false, time.Now()); len(left) > 0 {
 		return policy.Refuse(left[0].Code, "etcd reads another file: look for a bind mount of a single file, or a flag or drop-in that overrides its settings",
 			"%s still differs from its files after a restart: %s", r.Config.Service, left[0])
+	}
+	if ignored := outcome.After.Startup.Settings(); len(ignored) > 0 && outcome.Before.Startup.Edited {
+		outcome.warn("%s did not take %s from %s: what starts it overrides that file, or does not read it",
+			r.Config.Service, strings.Join(ignored, ", "), outcome.After.Startup.EnvFile)
 	}
 	return nil
 }

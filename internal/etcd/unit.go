@@ -42,7 +42,7 @@ func (t Target) Load() (config Config, installed bool, err error) {
 		config, err = t.config(ask(process).over(declared, file.Modified))
 	}
 	config.declared, config.PID = declared, process.PID
-	return config, true, err
+	return config.StartedFrom(t.Path()), true, err
 }
 
 // config lays the module's options over the settings.

@@ -52,7 +52,7 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, report *policy.EtcdR
 		if err != nil {
 			return err
 		}
-		configs, report.Referenced = append(configs, config), append(report.Referenced, Within(vars.CertDir, config.Files())...)
+		configs, report.Referenced = append(configs, config.StartedFrom(vars.EnvFile(name))), append(report.Referenced, Within(vars.CertDir, config.Files())...)
 	}
 	report.Processes = make([]policy.EtcdProcess, len(configs))
 	errs := make([]error, len(configs))

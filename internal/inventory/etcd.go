@@ -57,6 +57,9 @@ type Etcd struct {
 	RestartTimeout int      `json:"etcd_certs_restart_timeout" default:"180" validate:"min=1"`
 	AllowOutage    bool     `json:"etcd_certs_allow_outage"`
 	EnvDir         string   `json:"etcd_certs_env_dir" default:"/etc" validate:"abspath"`
+
+	// BeforeKubespray is set by our own roles where Kubespray's etcd role runs next.
+	BeforeKubespray bool `json:"etcd_certs_before_kubespray"`
 }
 
 // EtcdServices are the two clusters that a member may run.

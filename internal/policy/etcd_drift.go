@@ -35,6 +35,7 @@ type EtcdProcess struct {
 	Undeclared   bool `json:",omitempty"`
 	Client, Peer Port
 	Cluster      Membership
+	Startup      Startup `json:",omitzero"`
 }
 
 // Port is one TLS listener. The two load their CAs at different moments, so they can differ.
@@ -105,7 +106,7 @@ func Drift(process EtcdProcess, restartOnChange bool, now time.Time) (drift, unk
 			unknown = append(unknown, found(DriftUnknown, port.Address, "the probes cannot tell which CAs are loaded, and etcd's process was not found"))
 		}
 	}
-	if restartOnChange && len(drift) == 0 {
+	if drift = append(drift, process.Startup.Drift()...); restartOnChange && len(drift) == 0 {
 		return changedFiles(process, newer, unknown)
 	}
 	return drift, unknown

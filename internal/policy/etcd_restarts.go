@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,7 +20,7 @@ type Restart struct {
 	Predicted []Finding
 	// AfterChanges is true when the member's files are about to change.
 	AfterChanges bool
-	leads        bool
+	rank         string
 }
 
 func (h EtcdHost) restartPolicy() string {
@@ -36,13 +36,14 @@ func onDrift(EtcdHost) string { return "drift" }
 func (p *EtcdPlan) addRestarts(c EtcdCluster, policy func(EtcdHost) string) {
 	for _, host := range c.Members() {
 		for _, process := range host.Report.Processes {
-			restart := Restart{Host: host, Service: process.Service, Policy: policy(host), PID: process.PID, leads: process.Cluster.Leads()}
+			restart := Restart{Host: host, Service: process.Service, Policy: policy(host), PID: process.PID, rank: TurnRank(process)}
 			process, restart.AfterChanges = p.orderFor(host).predict(process)
 			drift, unknown := Drift(process, restart.Policy == "change", host.Report.Clock)
 			restart.Predicted = drift
 			switch {
 			case !process.Running:
 				p.Warnings = append(p.Warnings, found(NotRunning, host.Name, "%s is stopped, and is left so", process.Service))
+			case host.Vars.BeforeKubespray && host.Vars.ClusterSetup && process.awaitsKubespray(drift):
 			case host.InPlay && restart.Policy != "never":
 				if restart.AfterChanges || len(drift)+len(unknown) > 0 {
 					p.Restarts = append(p.Restarts, restart)
@@ -54,8 +55,7 @@ func (p *EtcdPlan) addRestarts(c EtcdCluster, policy func(EtcdHost) string) {
 			}
 		}
 	}
-	rank := func(r Restart) string { return fmt.Sprint(r.Service != "etcd", r.leads) }
-	slices.SortStableFunc(p.Restarts, func(a, b Restart) int { return slices.Compare([]byte(rank(a)), []byte(rank(b))) })
+	slices.SortStableFunc(p.Restarts, func(a, b Restart) int { return cmp.Compare(a.rank, b.rank) })
 }
 
 // NotRunning is the code for a service that is installed but stopped.

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -34,6 +36,44 @@ func (u Unit) Restart(ctx context.Context) error {
 	}
 	_, err := Run(ctx, nil, "systemctl", args...)
 	return err
+}
+
+// Reload has systemd read its unit files again.
+func (u Unit) Reload(ctx context.Context) error {
+	if u.Command != "" {
+		return nil
+	}
+	_, err := Run(ctx, nil, "systemctl", "daemon-reload")
+	return err
+}
+
+// Environment is where a unit's variables come from. Files win over assignments, and a later file over an earlier.
+type Environment struct {
+	Assignments, Files, DropIns []string
+}
+
+var word = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\S+`)
+
+// Environment asks systemd. It is empty where there is no answer.
+func (u Unit) Environment(ctx context.Context) Environment {
+	shown, _ := exec.CommandContext(ctx, "systemctl", "show", //nolint:gosec // The name is one argument.
+		"--property=Environment,EnvironmentFiles,DropInPaths", "--", u.Name).Output()
+	var environment Environment
+	for line := range strings.Lines(string(shown)) {
+		switch property, value, _ := strings.Cut(strings.TrimSpace(line), "="); property {
+		case "Environment":
+			for _, assignment := range word.FindAllString(value, -1) {
+				environment.Assignments = append(environment.Assignments, strings.TrimPrefix(assignment, `"`))
+			}
+		case "EnvironmentFiles", "EnvironmentFile":
+			pattern, _, _ := strings.Cut(value, " (ignore_errors=")
+			files, _ := filepath.Glob(pattern)
+			environment.Files = append(environment.Files, files...)
+		case "DropInPaths":
+			environment.DropIns = strings.Fields(value)
+		}
+	}
+	return environment
 }
 
 // Journal is the end of the unit's log, or "" where there is none.

@@ -20,6 +20,7 @@ var Module = ansible.Define(ansible.Doc{
 	Description: []string{
 		"Compares the served serial and the trusted CAs with the disk, on the client and the peer port.",
 		"etcd reads a new leaf at once, so that needs no restart. It reads its CA file only at start, so that does.",
+		"So do a setting in the env file and a binary that the process has not loaded. Those wait while another member is down.",
 		"Before a restart it proves that the files would work and that the other members hold quorum, and takes a snapshot. Afterwards it waits for the member to catch up.",
 		"It is safe to run on all members at once. They take turns through a lock in etcd, the leader last.",
 		"It never starts a member that is stopped.",
@@ -68,7 +69,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	unit := args.Unit()
 	unit.Wait = true
 	roll := etcd.Roll{
-		Config: config, Restart: unit.Restart, Log: unit.Journal, Policy: args.Restart, Planned: args.Planned.Value,
+		Config: config, Restart: unit.Restart, Reload: unit.Reload, Log: unit.Journal, Policy: args.Restart, Planned: args.Planned.Value,
 		Serial: args.Serial, AllowOutage: args.AllowOutage, CheckMode: task.CheckMode,
 		Etcdctl: args.Etcdctl, Timeout: time.Duration(args.Timeout) * time.Second,
 	}

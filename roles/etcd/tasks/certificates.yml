@@ -10,6 +10,8 @@
   ansible.builtin.include_role:
     name: etcd_certs
     rolespec_validate: false
+  vars:
+    etcd_certs_before_kubespray: true # noqa: var-naming[no-role-prefix]
 
 # scale.yml runs this role twice, and the second run must not forget the first.
 - name: Note whether files changed here

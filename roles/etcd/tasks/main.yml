@@ -1,13 +1,14 @@
 ---
 # This role stands in for Kubespray's, through a link at playbooks/roles/etcd.
+- name: Check the checkout
+  ansible.builtin.import_tasks: check_shape.yml
+  vars:
+    etcd_kubespray: "{{ playbook_dir | dirname }}"
+  tags: [etcd-secrets, upgrade]
+
 - name: Manage the certificates
   tags: etcd-secrets
   block:
-    - name: Check the checkout
-      ansible.builtin.import_tasks: check_shape.yml
-      vars:
-        etcd_kubespray: "{{ playbook_dir | dirname }}"
-
     - name: Check that Kubespray's own certificate tasks can be turned off
       ansible.builtin.assert:
         that: cert_management == 'none'
@@ -24,18 +25,37 @@
       ansible.builtin.import_tasks: certificates.yml
       when: cert_management | default('script') != 'none'
 
-# Kubespray would restart etcd on this fact, with no gate.
+# Kubespray would take a backup and ask for a restart on this fact.
 - name: Hide the change from Kubespray's etcd role
   ansible.builtin.set_fact:
     etcd_secret_changed: false
   tags: always
 
-- name: Run Kubespray's etcd role without its certificate tasks
+- name: Prepare the members for etcd 3.6
+  ansible.builtin.include_tasks:
+    file: upgrade.yml
+    apply:
+      tags: upgrade
+  when: etcd_may_be_upgraded
+  tags: upgrade
+
+- name: Run Kubespray's etcd role without its certificate tasks and its restarts
   ansible.builtin.import_role:
-    name: ../../roles/etcd # noqa: role-name[path]
-  vars:
-    cert_management: none
+    name: etcd/kubespray # noqa: role-name[path]
   when: not (ansible_check_mode and etcd_is_new_client)
+
+- name: Let Kubespray take its backup
+  ansible.builtin.meta: flush_handlers
+  tags: upgrade
+
+# Not a handler: a notification is lost when a run fails, and drift is not.
+- name: Restart the members that have not loaded what Kubespray wrote
+  ansible.builtin.include_tasks:
+    file: restart.yml
+    apply:
+      tags: upgrade
+  when: etcd_is_set_up_here
+  tags: upgrade
 
 - name: Tell Kubespray's later plays whether certificates changed
   ansible.builtin.set_fact:

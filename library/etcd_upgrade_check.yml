@@ -1,0 +1,34 @@
+---
+# Generated from the Go structs by `make generate`.
+DOCUMENTATION:
+  attributes:
+    check_mode:
+      description: Predicts its changes and makes none.
+      support: full
+    diff_mode:
+      description: Describes changed certificates, and never shows a key.
+      support: full
+  author: The clustercerts authors
+  description:
+    - A step of the role that wraps Kubespray's. It changes nothing.
+    - 'Only the step from 3.5 to 3.6 needs anything: 3.5.26 or later, and one start with settings that clear the v2 log.'
+  module: etcd_upgrade_check
+  options:
+    inventory:
+      description: The host's variables. The action plugin sets this.
+      type: dict
+    version:
+      description: The version to go to.
+      required: true
+      type: str
+  short_description: Check that a member can go to another version of etcd, and say how it must be prepared
+EXAMPLES: |
+  - name: Check the member
+    clustercerts.kubespray.etcd_upgrade_check:
+      version: 3.6.10
+    register: upgrade
+RETURN:
+  settings:
+    description: The variables with which etcd must be started once before the upgrade, if any.
+    returned: always
+    type: dict

@@ -1,0 +1,84 @@
+// Package etcdupgrade is the etcd_upgrade_check module.
+package etcdupgrade
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcd"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/policy"
+)
+
+// Module checks one member before Kubespray replaces its binary.
+var Module = ansible.Define(ansible.Doc{
+	Name:    "etcd_upgrade_check",
+	Summary: "Check that a member can go to another version of etcd, and say how it must be prepared",
+	Description: []string{
+		"A step of the role that wraps Kubespray's. It changes nothing.",
+		"Only the step from 3.5 to 3.6 needs anything: 3.5.26 or later, and one start with settings that clear the v2 log.",
+	},
+	Examples: `- name: Check the member
+  clustercerts.kubespray.etcd_upgrade_check:
+    version: 3.6.10
+  register: upgrade
+`,
+}, Run)
+
+// Args are the options.
+type Args struct {
+	Inventory inventory.Etcd `json:"inventory" doc:"The host's variables. The action plugin sets this."`
+	Version   string         `json:"version" validate:"required" doc:"The version to go to."`
+}
+
+// Result is what the module returns.
+type Result struct {
+	Settings map[string]string `json:"settings" doc:"The variables with which etcd must be started once before the upgrade, if any."`
+}
+
+// Run is the module.
+func Run(_ *ansible.Task, args Args) (Result, error) {
+	ctx, vars, result := context.Background(), args.Inventory, Result{Settings: map[string]string{}}
+	wanted := policy.ParseVersion(args.Version)
+	if wanted == nil {
+		return result, policy.Refuse(policy.BadInventory, "write it like 3.6.10", "etcd_version is %q", args.Version)
+	}
+	for _, service := range inventory.EtcdServices {
+		process, err := etcd.Target{Service: service, EnvFile: vars.EnvFile(service)}.Observe(ctx)
+		if err != nil {
+			return result, err
+		}
+		if !process.HasData {
+			continue
+		}
+		installed, err := installedVersion(ctx, vars, service)
+		if err != nil {
+			return result, err
+		}
+		settings, err := policy.PrepareUpgrade(process, installed, wanted)
+		if err != nil {
+			return result, err
+		}
+		maps.Copy(result.Settings, settings)
+	}
+	return result, nil
+}
+
+func installedVersion(ctx context.Context, vars inventory.Etcd, service string) (policy.Version, error) {
+	program, docker := path.Join(vars.BinDir, "etcd"), vars.DeploymentType == "docker"
+	if docker {
+		program = path.Join(vars.BinDir, service)
+	}
+	version, err := etcd.InstalledVersion(ctx, program, docker)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, policy.Refuse(policy.UpgradeUnsafe, "put back the program that it last ran, or delete it so that Kubespray installs it",
+			"cannot tell which version %s has: %v", service, err)
+	}
+	return version, nil
+}
