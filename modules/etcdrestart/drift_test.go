@@ -177,7 +177,7 @@ func TestServedSerialDiffersFromTheDisk(t *testing.T) {
 
 	t.Run("a restart loads it", func(t *testing.T) {
 		m.SetEnv(map[string]string{"ETCD_CERT_FILE": m.File("other.pem"), "ETCD_KEY_FILE": m.File("other-key.pem")})
-		reply := c.restartsOnce(t, m, nil, "serial_differs")
+		reply := c.restartsOnce(t, m, nil, "serial_differs", "settings_not_loaded")
 		assert.Equal(t, mt.Judge(t, m.CertDir, "other").Serial, reply.ServedSerial)
 	})
 	t.Run("one that still differs is a failure, not a loop", func(t *testing.T) {
