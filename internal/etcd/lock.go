@@ -15,6 +15,7 @@ const leaderYield = 3 * time.Second
 // lock is one member's turn in a roll.
 type lock struct {
 	leases
+	id uint64
 	// held ends when the lock is lost.
 	held   context.Context
 	stop   func() bool
@@ -22,7 +23,7 @@ type lock struct {
 }
 
 // acquire waits for this member's turn. Only errLeaseTaken means that the lock works but stayed taken.
-func (l leases) acquire(ctx context.Context, yield bool, patience time.Duration) (*lock, error) {
+func (l leases) acquire(ctx context.Context, id uint64, yield bool, patience time.Duration) (*lock, error) {
 	if len(l.endpoints) == 0 {
 		return nil, errNoMember
 	}
@@ -31,13 +32,13 @@ func (l leases) acquire(ctx context.Context, yield bool, patience time.Duration)
 	for {
 		var err error
 		switch {
-		case l.exists(ctx, rollLock):
+		case l.exists(ctx, id):
 			err = errLeaseTaken
 		case yield && time.Since(free) < leaderYield:
 		default:
-			if err = l.grant(ctx, rollLock); err == nil {
-				held, stop := l.hold(ctx, rollLock)
-				return &lock{leases: l, held: held, stop: stop, waited: waited}, nil
+			if err = l.grant(ctx, id); err == nil {
+				held, stop := l.hold(ctx, id)
+				return &lock{leases: l, id: id, held: held, stop: stop, waited: waited}, nil
 			}
 		}
 		if errors.Is(err, errLeaseTaken) {
@@ -54,7 +55,7 @@ func (l leases) acquire(ctx context.Context, yield bool, patience time.Duration)
 // release never revokes a lease that lapsed, since another member may have it by now.
 func (l *lock) release(ctx context.Context) {
 	if l.stop() {
-		l.revoke(ctx, rollLock)
+		l.revoke(ctx, l.id)
 	}
 }
 
@@ -74,7 +75,7 @@ func (l *lock) followsFailure(ctx context.Context, cluster policy.Membership) bo
 
 // isHeld asks the cluster, since the last renewal may be seconds old.
 func (l *lock) isHeld(ctx context.Context) bool {
-	alive, _ := l.renew(ctx, rollLock)
+	alive, _ := l.renew(ctx, l.id)
 	return alive && l.held.Err() == nil
 }
 
@@ -83,7 +84,7 @@ func (r Roll) takeTurn(ctx context.Context, a *api, cluster policy.Membership, o
 	service := r.Config.Service
 	yield := cluster.Leads() && !r.Serial && len(cluster.Members) > 1
 	// Each member's turn may spend the timeout on a snapshot, or on its restart.
-	turn, err := a.leases(cluster).acquire(ctx, yield, r.Timeout*time.Duration(1+len(cluster.Members)))
+	turn, err := a.leases(cluster).acquire(ctx, rollLock, yield, r.Timeout*time.Duration(1+len(cluster.Members)))
 	switch {
 	case err == nil && turn.followsFailure(ctx, cluster):
 		turn.release(ctx)

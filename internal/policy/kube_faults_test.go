@@ -4,11 +4,13 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/policy"
 )
@@ -281,4 +283,26 @@ func TestKubeNoOneClockDatesCertificates(t *testing.T) {
 	require.Zero(t, policy.KubeSkew(c.nodes()))
 	c.cp2.Skew = kubeYear
 	require.Equal(t, kubeYear, policy.KubeSkew(c.nodes()), "the controller is the one that is wrong")
+}
+
+func TestKubeletsRestartInWavesThatStartSmall(t *testing.T) {
+	c := newKubeCluster(t, 300*kubeDay)
+	plan, nodes := c.plan(), c.nodes()
+	for i := 2; i <= 5000; i++ {
+		worker := *c.w1
+		worker.Variables.Name = inventory.HostName(fmt.Sprint("w", i))
+		plan.Hosts[worker.Name()], nodes = plan.Hosts["w1"], append(nodes, worker)
+	}
+	waves, controlPlanes, workers := plan.KubeletWaves(nodes)
+	require.Equal(t, []int{2, 22}, []int{controlPlanes, workers})
+	for host, wave := range map[string]int{"cp1": 1, "cp2": 2, "w1": 1, "w2": 2, "w4": 4, "w5": 5, "w6": 5, "w7": 6, "w5000": 22} {
+		require.Equal(t, wave, waves[host], host)
+	}
+}
+
+func TestKubeAControlPlaneWhoseAPIServerIsDownGoesFirst(t *testing.T) {
+	c := newKubeCluster(t, 300*kubeDay)
+	require.Equal(t, []string{"cp1", "cp2"}, c.plan().Turns(c.nodes()))
+	c.cp2.Observed.Components[policy.APIServer] = policy.KubeProcess{}
+	require.Equal(t, []string{"cp2", "cp1"}, c.plan().Turns(c.nodes()))
 }

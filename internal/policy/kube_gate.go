@@ -10,7 +10,9 @@ type APIServerGate struct {
 	// Alone is set when the cluster has no other API server.
 	Alone bool
 	// Own is why this one is not ready, and Peers why none of the others is. Each is nil when one is.
-	Own, Peers  error
+	Own, Peers error
+	// Lock is why the run does not hold the lock, without which the ready peer may be restarting too.
+	Lock        error
 	AllowOutage bool
 }
 
@@ -21,8 +23,13 @@ func (g APIServerGate) Decide() (warning string, err error) {
 	switch {
 	case g.Alone:
 		return "this is the only API server, so the API is away while it restarts", nil
-	case g.Peers == nil, errors.Is(g.Own, ErrOutOfService):
+	case g.Peers == nil && g.Lock == nil, errors.Is(g.Own, ErrOutOfService):
 		return "", nil
+	case g.Peers == nil && g.AllowOutage:
+		return "kube-apiserver is restarted without the lock in etcd, which cannot be had: " + g.Lock.Error(), nil
+	case g.Peers == nil:
+		return "", Refuse(LockUnavailable, "repair etcd, or this host's way to it, "+outageHint,
+			"refusing to restart kube-apiserver: the lock in etcd cannot be had: %v", g.Lock)
 	case g.AllowOutage:
 		return "no other API server is ready, so the API is away while this one restarts", nil
 	case g.Own != nil:

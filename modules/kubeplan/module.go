@@ -42,20 +42,23 @@ type Args struct {
 
 // Result is what the module returns.
 type Result struct {
-	Pending bool            `json:"pending" doc:"Whether there is anything to change, restart or check."`
-	Hosts   map[string]Host `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert and kube_restart."`
-	Batches []Batch         `json:"batches" doc:"What to sign, and where."`
-	Turns   []string        `json:"turns" doc:"The control planes with a component to restart or to check, in order."`
-	Undone  string          `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
-	Notes   []string        `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
+	Pending           bool            `json:"pending" doc:"Whether there is anything to change, restart or check."`
+	Hosts             map[string]Host `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert and kube_restart."`
+	Batches           []Batch         `json:"batches" doc:"What to sign, and where."`
+	Turns             []string        `json:"turns" doc:"The control planes with a component to restart or to check, in order."`
+	ControlPlaneWaves int             `json:"control_plane_waves" doc:"In how many waves the control planes' kubelets restart. Each host has its kubelet_wave, counted from 1."`
+	WorkerWaves       int             `json:"worker_waves" doc:"The same for the workers' kubelets."`
+	Undone            string          `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
+	Notes             []string        `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
 }
 
 // Host is one host's part of the plan.
 type Host struct {
-	Findings []policy.Finding                `json:"findings"`
-	Work     *ansible.Packed[kubefiles.Work] `json:"work,omitempty"`
-	Issues   bool                            `json:"issues"`
-	Restarts map[string]Restart              `json:"restarts"`
+	Findings    []policy.Finding                `json:"findings"`
+	Work        *ansible.Packed[kubefiles.Work] `json:"work,omitempty"`
+	Issues      bool                            `json:"issues"`
+	Restarts    map[string]Restart              `json:"restarts"`
+	KubeletWave int                             `json:"kubelet_wave"`
 	// These are options of kube_restart.
 	ConfigDir    string   `json:"kube_config_dir"`
 	CertDir      string   `json:"kube_cert_dir"`
@@ -93,15 +96,15 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if err := plan.Refusal(controlPlanes); err != nil {
 		return result, err
 	}
+	waves, controlPlaneWaves, workerWaves := plan.KubeletWaves(targets)
+	result.Turns, result.ControlPlaneWaves, result.WorkerWaves = plan.Turns(targets), controlPlaneWaves, workerWaves
 	changes := 0
 	for _, node := range targets {
 		verdict := plan.Hosts[node.Name()]
 		host := hostPlan(node, verdict, controlPlanes, now)
+		host.KubeletWave = waves[node.Name()]
 		result.Hosts[node.Name()], changes = host, changes+len(verdict.Changes)
 		result.Pending = result.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
-		if slices.ContainsFunc(verdict.Restarts, func(r policy.KubeRestart) bool { return r.Component != policy.Kubelet }) {
-			result.Turns = append(result.Turns, node.Name())
-		}
 	}
 	if undone := plan.Undone(targets); undone != nil {
 		if !args.Partial || !result.Pending {

@@ -10,6 +10,7 @@ import (
 	"clustercerts/internal/kube"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/policy"
+	"clustercerts/internal/service"
 )
 
 const (
@@ -17,8 +18,6 @@ const (
 	reloadTime = 10 * time.Second
 	// startTime is how long a young process may take to get ready before it counts as stuck.
 	startTime = time.Minute
-	// peerTime lets a peer get over a restart of its own.
-	peerTime = 30 * time.Second
 	// backOffTime is longer than the kubelet's first pause before it starts a container again.
 	backOffTime = 15 * time.Second
 )
@@ -47,12 +46,18 @@ func (r restart) run() (Result, error) {
 		r.warnUnstartable()
 		result.State = pending
 		return result, nil
+	case name == policy.APIServer:
+		return r.runInTurn(old, reasons)
 	}
-	result.State = pending
-	if err := errors.Join(r.checkKubelet(), r.checkPeers()); err != nil {
+	return r.replace(old, reasons)
+}
+
+func (r restart) replace(old service.Process, reasons []policy.Finding) (Result, error) {
+	result := Result{State: pending, Reasons: reasons}
+	if err := r.checkKubelet(); err != nil {
 		return result, err
 	}
-	r.task.Changed, r.task.Message = true, fmt.Sprintf("restart %s: %s", name, reasons[0])
+	r.task.Changed, r.task.Message = true, fmt.Sprintf("restart %s: %s", r.component.Name, reasons[0])
 	if !r.task.CheckMode {
 		if err := r.component.Stop(old); err != nil {
 			return result, err
@@ -155,29 +160,6 @@ func (r restart) checkKubelet() error {
 	}
 	return policy.Refuse(policy.KubeletWouldFail, "run kube_certs.yml",
 		"refusing to restart the kubelet: the certificate of %s is expired or unusable, so it would not start", r.kubelet.Definition())
-}
-
-// checkPeers asks both sides again while it waits, since this server may fail meanwhile as another may come back.
-func (r restart) checkPeers() error {
-	if r.component.Name != policy.APIServer {
-		return nil
-	}
-	// Neither the gate nor the wait for the new process could see anything.
-	if _, err := kube.ProbeCA(r.component.Paths); err != nil {
-		return err
-	}
-	peers := kube.OtherHosts(r.Peers, r.Port)
-	return kube.Await(r.patience(peerTime), func() error {
-		gate := policy.APIServerGate{Alone: len(peers) == 0, AllowOutage: r.AllowOutage}
-		if gate.Peers = kube.AnyAPIServerReady(peers, r.component.Paths); gate.Peers != nil {
-			gate.Own = r.component.Ready()
-		}
-		warning, err := gate.Decide()
-		if warning != "" {
-			r.task.Warn("%s", warning)
-		}
-		return err
-	})
 }
 
 // awaitSuccessor waits for a new process that is ready and serves what is on disk.

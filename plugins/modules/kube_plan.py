@@ -57,6 +57,10 @@ batches:
   elements: dict
   returned: always
   type: list
+control_plane_waves:
+  description: In how many waves the control planes' kubelets restart. Each host has its kubelet_wave, counted from 1.
+  returned: always
+  type: int
 hosts:
   description: By host, its findings and the options for kube_request, kube_cert and kube_restart.
   returned: always
@@ -79,4 +83,8 @@ undone:
   description: What cannot be repaired, and the way out. See partial.
   returned: when there is one
   type: str
+worker_waves:
+  description: The same for the workers' kubelets.
+  returned: always
+  type: int
 """

@@ -255,3 +255,36 @@ def test_what_an_upgrade_left_with_its_old_dates_is_renewed(lab, checkout):
     assert {key for key in renewed if key.startswith("cp1:")} == {f"cp1:{CONFIG_DIR}/kubelet.conf"}
     for host in (lab["cp1"], lab["cp2"]):
         story.assert_a_year_is_left(host)
+
+
+def test_a_kubelet_that_cannot_be_restarted_stops_the_others(lab):
+    """Stand-ins for the kubelet run, and one for systemctl refuses to restart them."""
+    for host in lab:
+        host.write("/usr/local/bin/kubelet", "#!/bin/sh\nwhile sleep 1; do :; done\n", 0o755)
+        host.write("/usr/local/bin/systemctl", '#!/bin/sh\n[ "$1" = show ] && echo ActiveState=active\n', 0o755)
+        host.run(f"systemd-run --unit stand-in --collect /usr/local/bin/kubelet --kubeconfig={CONFIG_DIR}/kubelet.conf")
+    try:
+        run = lab.playbook("kube_certs.yml", extra_vars={"kube_certs_force": True}, may_fail=True)
+    finally:
+        for host in lab:
+            host.run("rm /usr/local/bin/kubelet /usr/local/bin/systemctl; systemctl stop stand-in")
+
+    assert run.code != 0
+    assert [(task.host, task.status) for task in run.tasks if task.action == "kube_restart"] == [("cp1", "failed")]
+
+
+def test_a_bad_variable_costs_only_its_own_host(lab):
+    lab["cp2"].run(f"rm {CERT_DIR}/apiserver.crt")
+    # The survey notices the first, and the plan the second.
+    bad = {
+        "kube_certs_renew_before": "{{ 'soon' if inventory_hostname == 'w1' else '30d' }}",
+        "supplementary_addresses_in_ssl_keys": "{{ ['not a name'] if inventory_hostname == 'cp1' else [] }}",
+    }
+
+    run = lab.playbook("kube_certs.yml", extra_vars=bad, may_fail=True)
+
+    assert run.code != 0
+    assert story.reasons(run) == {f"cp2:{CERT_DIR}/apiserver.crt": {"missing"}}
+    assert "by.hand.test" in sans(lab["cp2"].path(f"{CERT_DIR}/apiserver.crt"))
+    assert "kube_certs_renew_before" in run.results("kube_survey")["w1"]["msg"]
+    assert "cp1: supplementary_addresses_in_ssl_keys" in run.results("fail")["cp1"]["msg"]

@@ -64,7 +64,7 @@ def restart_api_server(lab, host, **options):
     """One task of kube_restart, as another role would write it. Returns its result, and the output on one line."""
     peers = [other.ip for other in (lab["cp1"], lab["cp2"])]
     task = {"kube_restart": {"component": "kube-apiserver", "peers": peers, **options}}
-    playbook = lab.dir / "restart.yml"
+    playbook = lab.dir / f"restart-{host}.yml"
     playbook.write_text(json.dumps([{"hosts": host, "gather_facts": False, "tasks": [task]}]))
     run = lab.playbook(playbook, may_fail=True, env={"ANSIBLE_ACTION_PLUGINS": str(story.ACTION_PLUGINS)})
     return run.results("kube_restart")[host], " ".join(run.output.split())
@@ -152,6 +152,18 @@ def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
         host.run("kubectl", "get", "nodes")  # with root's own kubeconfig
         # The API server has not restarted, and its old login to the kubelets has expired.
         assert cluster.kubectl("get", "--raw=/api/v1/nodes/w1/proxy/healthz", on=host).stdout == "ok"
+
+
+def test_two_runs_at_once_restart_one_api_server_at_a_time(lab, cluster):
+    pids = cluster.pids()
+    for host in cluster.control_planes:
+        host.write("/etc/changed.pem", "")
+
+    with api_servers_that_answer(cluster, {1, 2}), ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda host: restart_api_server(lab, host, files=["/etc/changed.pem"]), ("cp1", "cp2")))
+
+    assert [result.get("state") for result, _ in results] == ["restarted", "restarted"], results
+    assert {("cp1", "kube-apiserver"), ("cp2", "kube-apiserver")} <= story.differences(pids, cluster.pids())
 
 
 def test_the_last_ready_api_server_is_not_restarted(lab, cluster):

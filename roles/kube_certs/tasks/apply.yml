@@ -3,26 +3,24 @@
   ansible.builtin.import_tasks: renew.yml
 
 # The kubelets come first, because they are what starts the rest again.
-- name: Restart a control plane's kubelet
-  ansible.builtin.import_tasks: restart.yml
-  vars:
-    kube_certs_component: kubelet
-  when: inventory_hostname in kube_certs_control_planes
-  throttle: 1
-  any_errors_fatal: true
-
 # A loop over an include stops at a failure. A throttled task would go on to the next host.
+- name: Restart the control planes' kubelets
+  ansible.builtin.include_tasks: wave.yml
+  loop: "{{ range(1, 1 + kube_certs_plan.control_plane_waves) | list if inventory_hostname in kube_certs_control_planes else [] }}"
+  loop_control:
+    loop_var: kube_certs_wave
+
 - name: Restart one control plane at a time
   ansible.builtin.include_tasks: turn.yml
   loop: "{{ kube_certs_plan.turns if inventory_hostname in kube_certs_control_planes else [] }}"
   loop_control:
     loop_var: kube_certs_turn
 
-- name: Restart a worker's kubelet
-  ansible.builtin.import_tasks: restart.yml
-  vars:
-    kube_certs_component: kubelet
-  when: inventory_hostname not in kube_certs_control_planes
+- name: Restart the workers' kubelets
+  ansible.builtin.include_tasks: wave.yml
+  loop: "{{ [] if inventory_hostname in kube_certs_control_planes else range(1, 1 + kube_certs_plan.worker_waves) | list }}"
+  loop_control:
+    loop_var: kube_certs_wave
 
 - name: Fail for what could not be repaired
   ansible.builtin.fail:

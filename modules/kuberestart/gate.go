@@ -1,0 +1,72 @@
+package kuberestart
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"clustercerts/internal/etcd"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/policy"
+	"clustercerts/internal/service"
+)
+
+// peerTime lets a peer get over a restart of its own.
+const peerTime = 30 * time.Second
+
+// runInTurn holds the API servers' lock from before the gate until the new process is ready.
+func (r restart) runInTurn(old service.Process, reasons []policy.Finding) (Result, error) {
+	refused := Result{State: pending, Reasons: reasons}
+	// Neither the gate nor the wait for the new process could see anything.
+	if _, err := kube.ProbeCA(r.component.Paths); err != nil {
+		return refused, err
+	}
+	ctx, peers := context.Background(), kube.OtherHosts(r.Peers, r.Port)
+	lock := func() error { return nil }
+	if len(peers) > 0 && old.PID != 0 && !r.task.CheckMode {
+		turn, err := etcdOf(old).TakeAPIServerTurn(ctx, r.deadline*time.Duration(1+len(peers)))
+		if _, taken := errors.AsType[*policy.Refusal](err); taken {
+			return refused, err
+		}
+		lock = func() error { return err }
+		if turn != nil {
+			defer turn.End(ctx)
+			lock = func() error { return turn.Check(ctx) }
+		}
+	}
+	if err := r.checkGate(peers, lock); err != nil {
+		return refused, err
+	}
+	// The run that had the lock may have restarted this very server.
+	if now, _ := r.component.Find(); now.PID != old.PID {
+		var err error
+		if reasons, err = r.reasons(); err != nil || len(reasons) == 0 {
+			return Result{State: current}, err
+		}
+		old, _ = r.component.Find()
+	}
+	return r.replace(old, reasons)
+}
+
+func etcdOf(apiServer service.Process) etcd.Client {
+	flag := func(name string) string { return kube.Flag(apiServer.Args, name) }
+	return etcd.Client{
+		Endpoints: strings.FieldsFunc(flag("etcd-servers"), func(r rune) bool { return r == ',' }),
+		CAFile:    flag("etcd-cafile"), CertFile: flag("etcd-certfile"), KeyFile: flag("etcd-keyfile"),
+	}
+}
+
+// checkGate asks both sides again while it waits, since this server may fail meanwhile as another may come back.
+func (r restart) checkGate(peers []string, lock func() error) error {
+	return kube.Await(r.patience(peerTime), func() error {
+		warning, err := policy.APIServerGate{
+			Alone: len(peers) == 0, AllowOutage: r.AllowOutage,
+			Own: r.component.Ready(), Peers: kube.AnyAPIServerReady(peers, r.component.Paths), Lock: lock(),
+		}.Decide()
+		if warning != "" {
+			r.task.Warn("%s", warning)
+		}
+		return err
+	})
+}
