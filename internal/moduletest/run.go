@@ -114,7 +114,7 @@ func parse(output []byte) Reply {
 	if err := json.Unmarshal(output, &reply); err != nil {
 		return Reply{Failed: true, Msg: fmt.Sprintf("no JSON (%v): %s", err, output)}
 	}
-	if bytes.Contains(output, []byte("PRIVATE KEY-----")) {
+	if ShowsKey(output) {
 		return Reply{Failed: true, Msg: "the reply shows a private key"}
 	}
 	return reply

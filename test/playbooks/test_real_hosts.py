@@ -7,6 +7,7 @@ import pytest
 
 from lab import Lab, install_etcd
 from lab.certs import append_ca, cert_states, sans
+from lab.leaks import assert_no_etcd_key
 from lab.stories import fingerprints, other_ca, refusal, restarts, verifies
 from lab.tools import ROOT
 
@@ -210,7 +211,7 @@ def test_odd_hosts_get_their_certificate(lab, odd_host, prepare, variables, cach
     assert verifies(odd_host.cert_dir / f"node-{odd_host}.pem", lab["e1"].cert_dir / "ca.pem")
     assert odd_host.path("/usr/local/bin/etcd-scripts").exists() == cached
     assert not odd_host.run("find /tmp /var/tmp /run /root /home -name '*clustercerts*'").stdout
-    assert "PRIVATE KEY" not in run.output
+    assert_no_etcd_key(run.output, [odd_host, lab["e1"]])
 
 
 def test_a_host_where_nothing_can_run_names_the_setting(lab, odd_host):
