@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"path/filepath"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	"clustercerts/internal/certstore"
-	"clustercerts/internal/observe"
 	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
@@ -53,7 +53,7 @@ func (c Config) ObservePorts(ctx context.Context) (policy.EtcdProcess, error) {
 	}
 	process.PID, process.Started = found.PID, found.Started
 	process.Startup = c.startup(ctx, found)
-	return process, observe.FirstError(clientErr, peerErr)
+	return process, cmp.Or(clientErr, peerErr)
 }
 
 func (c Config) process() (service.Process, bool) {

@@ -4,6 +4,7 @@ package etcddir
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -26,7 +27,7 @@ type reader struct {
 
 func (r *reader) path(name string) string { return filepath.Join(r.dir, name) }
 
-func (r *reader) note(err error) { r.err = observe.FirstError(r.err, err) }
+func (r *reader) note(err error) { r.err = cmp.Or(r.err, err) }
 
 func (r *reader) pair(certName, keyName string) policy.Pair {
 	pair, err := observe.Pair(r.path(certName), r.path(keyName))

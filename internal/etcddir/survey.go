@@ -1,6 +1,7 @@
 package etcddir
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"regexp"
@@ -63,7 +64,7 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, report *policy.EtcdR
 	all.Wait()
 	report.HasEtcd = etcd.HasData(vars.DataDir) || etcd.HasData(vars.EventsDataDir) || len(configs) == 0 && listensUnconfigured(vars, report) ||
 		slices.ContainsFunc(report.Processes, func(p policy.EtcdProcess) bool { return p.Running || p.HasData })
-	return observe.FirstError(errs...)
+	return cmp.Or(errs...)
 }
 
 // listensUnconfigured finds an etcd that was not set up by Kubespray, on its usual port.

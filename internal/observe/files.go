@@ -3,6 +3,7 @@
 package observe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -68,17 +69,7 @@ func Pair(certPath, keyPath string) (policy.Pair, error) {
 	cert, certErr := Cert(certPath)
 	key, keyErr := Key(keyPath)
 	staged, stagedErr := Key(certstore.Staged(keyPath))
-	return policy.Pair{Cert: cert, Key: key, Staged: staged.ID}, FirstError(certErr, keyErr, stagedErr)
-}
-
-// FirstError returns the first failure, since the others usually repeat its cause.
-func FirstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return policy.Pair{Cert: cert, Key: key, Staged: staged.ID}, cmp.Or(certErr, keyErr, stagedErr)
 }
 
 // Directory observes a directory, following a link to it.

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"os"
@@ -79,7 +80,7 @@ func KubeFiles(paths inventory.KubePaths) (policy.KubeHost, error) {
 	if _, holds := host.Credentials[policy.EtcdClientCert]; holds {
 		host.PluginCopies, copiesErr = pluginCopies(paths.PluginDirs)
 	}
-	return host, FirstError(append(errs, kubeletErr, rootErr, copiesErr)...)
+	return host, cmp.Or(append(errs, kubeletErr, rootErr, copiesErr)...)
 }
 
 // KubeProcess observes a component's process, and the certificate that it serves.
@@ -133,7 +134,7 @@ func kubeletState(settings kube.KubeletSettings) (policy.KubeletState, error) {
 		serving, servingErr = Cert(filepath.Join(settings.CertDir, "kubelet-server-current.pem"))
 		state.RotatingServing = &serving
 	}
-	return state, FirstError(pairErr, servingErr)
+	return state, cmp.Or(pairErr, servingErr)
 }
 
 // localAmong reports no more than was asked for: under IPVS a host has the address of every service.
