@@ -6,8 +6,8 @@ DOCUMENTATION:
       description: Predicts its changes and makes none.
       support: full
     diff_mode:
-      description: Describes changed certificates, and never shows a key.
-      support: full
+      description: Shows nothing under --diff.
+      support: none
   author: The clustercerts authors
   description:
     - Runs once, on a member, with every host's survey. It returns an order for each host that differs, and the members to check for drift.

@@ -6,7 +6,7 @@ DOCUMENTATION:
       description: Predicts its changes and makes none.
       support: full
     diff_mode:
-      description: Describes changed certificates, and never shows a key.
+      description: Shows the drift that a restart ends.
       support: full
   author: The clustercerts authors
   description:

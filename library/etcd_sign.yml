@@ -6,8 +6,8 @@ DOCUMENTATION:
       description: Predicts its changes and makes none.
       support: full
     diff_mode:
-      description: Describes changed certificates, and never shows a key.
-      support: full
+      description: Shows nothing under --diff.
+      support: none
   author: The clustercerts authors
   description:
     - A request supplies only a public key. The subject, names and usages come from certificates or batch.

@@ -64,12 +64,16 @@ func documentation(t *testing.T, module ansible.Module) map[string]any {
 	full := func(description string) map[string]string {
 		return map[string]string{"support": "full", "description": description}
 	}
+	diff := map[string]string{"support": "none", "description": "Shows nothing under --diff."}
+	if module.Diff != "" {
+		diff = full(module.Diff)
+	}
 	return map[string]any{
 		"module": module.Name, "short_description": module.Summary, "description": module.Description,
 		"author": "The clustercerts authors", "options": options(t, module.Args, false),
 		"attributes": map[string]any{
 			"check_mode": full("Predicts its changes and makes none."),
-			"diff_mode":  full("Describes changed certificates, and never shows a key."),
+			"diff_mode":  diff,
 		},
 	}
 }

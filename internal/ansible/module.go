@@ -34,6 +34,8 @@ type Doc struct {
 	Summary     string
 	Description []string
 	Examples    string
+	// Diff says what --diff shows, for a module that fills Task.Diffs.
+	Diff string
 }
 
 // Module is one entry of the multi-call binary.

@@ -22,6 +22,7 @@ var Module = ansible.Define(ansible.Doc{
 		"Elsewhere it makes the keys and returns a request. Give that to etcd_sign on a member, then call this module again with the delivery.",
 		"A renewal keeps the key, and etcd serves the new certificate at once, with no restart.",
 	},
+	Diff: "Describes changed certificates, and never shows a key.",
 	Examples: `- name: Keep a member's certificates right
   clustercerts.kubespray.etcd_cert:
     host: "{{ inventory_hostname }}"

@@ -25,6 +25,7 @@ var Module = ansible.Define(ansible.Doc{
 		"It is safe to run on all members at once. They take turns through a lock in etcd, the leader last.",
 		"It never starts a member that is stopped.",
 	},
+	Diff: "Shows the drift that a restart ends.",
 	Examples: `- name: Load a changed ca.pem
   clustercerts.kubespray.etcd_restart_if_drift:
 

@@ -22,6 +22,7 @@ var Module = ansible.Define(ansible.Doc{
 		"Each file is backed up, replaced by a rename, and read again.",
 		"It never writes a CA or the service account key, and restarts nothing.",
 	},
+	Diff: "Describes changed certificates, and never shows a key.",
 	Examples: `- name: Install
   clustercerts.kubespray.kube_cert:
     work: "{{ plan.hosts[inventory_hostname].work }}"

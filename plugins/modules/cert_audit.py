@@ -6,8 +6,8 @@ attributes:
     description: Predicts its changes and makes none.
     support: full
   diff_mode:
-    description: Describes changed certificates, and never shows a key.
-    support: full
+    description: Shows nothing under --diff.
+    support: none
 author: The clustercerts authors
 description:
   - The first step of the cert_audit role. It changes nothing, leaves nothing on the host and returns no private key.

@@ -6,8 +6,8 @@ attributes:
     description: Predicts its changes and makes none.
     support: full
   diff_mode:
-    description: Describes changed certificates, and never shows a key.
-    support: full
+    description: Shows nothing under --diff.
+    support: none
 author: The clustercerts authors
 description:
   - It checks only that the files would let the member start, and never touches the data. This can cause an outage.

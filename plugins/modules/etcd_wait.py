@@ -6,8 +6,8 @@ attributes:
     description: Predicts its changes and makes none.
     support: full
   diff_mode:
-    description: Describes changed certificates, and never shows a key.
-    support: full
+    description: Shows nothing under --diff.
+    support: none
 author: The clustercerts authors
 description:
   - It changes nothing, and does not wait in check mode. A failure has the end of the member's journal.

@@ -6,8 +6,8 @@ attributes:
     description: Predicts its changes and makes none.
     support: full
   diff_mode:
-    description: Describes changed certificates, and never shows a key.
-    support: full
+    description: Shows nothing under --diff.
+    support: none
 author: The clustercerts authors
 description:
   - Restarts the component only if its process started before one of the files changed, or if it serves another certificate than the one on disk.

@@ -6,8 +6,8 @@ attributes:
     description: Predicts its changes and makes none.
     support: full
   diff_mode:
-    description: Describes changed certificates, and never shows a key.
-    support: full
+    description: Shows nothing under --diff.
+    support: none
 author: The clustercerts authors
 description:
   - The fourth step of the kube_certs role. It reads the CAs' keys and writes nothing.
