@@ -10,7 +10,7 @@ from kube import story
 from lab import ROOT, Lab, tool
 from lab.certs import SERVICE_NAMES, sans, serial, x509
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, KUBEADM_CONFIG
-from lab.shell import sh
+from lab.shell import sh, wait_for
 
 RELEASES = {"1.30": "kubeadm/1.30", "1.34": "kubernetes"}
 VARIABLES = {"etcd_deployment_type": "kubeadm", "calico_datastore": "etcd"}
@@ -288,3 +288,38 @@ def test_a_bad_variable_costs_only_its_own_host(lab):
     assert "by.hand.test" in sans(lab["cp2"].path(f"{CERT_DIR}/apiserver.crt"))
     assert "kube_certs_renew_before" in run.results("kube_survey")["w1"]["msg"]
     assert "cp1: supplementary_addresses_in_ssl_keys" in run.results("fail")["cp1"]["msg"]
+
+
+# Serves its certificate on the node's address, but only to localhost, as under kubelet_systemd_hardening.
+HARDENED_KUBELET = f"""#!/usr/bin/python3
+import contextlib, socket, ssl
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain("{story.KUBELET_PKI}/kubelet.crt", "{story.KUBELET_PKI}/kubelet.key")
+server = socket.create_server(("", 10250))
+while True:
+    connection, (source, _) = server.accept()
+    with connection, contextlib.suppress(OSError):
+        if source == "127.0.0.1":
+            context.wrap_socket(connection, server_side=True).close()
+"""
+
+
+def test_a_kubelet_that_admits_only_localhost_shows_its_certificate(lab):
+    w1 = lab["w1"]
+    story.shorten_kubelet_serving(w1, days=300)
+    w1.write("/root/kubelet", HARDENED_KUBELET, 0o755)
+    w1.run(
+        f"systemd-run --unit stand-in --collect /root/kubelet --kubeconfig={CONFIG_DIR}/kubelet.conf --address={w1.ip}"
+    )
+    try:
+        wait_for(
+            "the stand-in", lambda: not w1.run("bash", "-c", ": </dev/tcp/127.0.0.1/10250", check=False).returncode
+        )
+        story.shorten_kubelet_serving(w1, days=300)
+        run = lab.playbook("kube_certs.yml", limit="w1", check=True)
+    finally:
+        w1.run("systemctl stop stand-in")
+
+    assert "serial_differs" in {
+        finding["code"] for finding in run.results("kube_plan")["w1"]["hosts"]["w1"]["findings"]
+    }

@@ -87,7 +87,8 @@ def test_kubeadms_etcd_restarts_only_through_the_quorum_gate(lab, cluster):
     assert "kube_certs_allow_outage" in refused["msg"]
     assert cluster.pid(cp2, "etcd") == before
 
-    run = lab.playbook("kube_certs.yml", extra_vars={"kube_certs_allow_outage": True})
+    cp2.run("mkdir -p /opt/bin && mv /usr/local/bin/etcdctl /opt/bin")
+    run = lab.playbook("kube_certs.yml", extra_vars={"kube_certs_allow_outage": True, "bin_dir": "/opt/bin"})
     assert story.restarts(run) == [("cp2", "etcd")]
     assert cluster.pid(cp2, "etcd") not in (before, None)
     assert list(cp2.path("/var/backups").rglob("*.db"))

@@ -135,7 +135,9 @@ def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
         assert story.describe(story.served(host, 6443), "-serial") == f"serial={on_disk}"
         assert f"+serial: {on_disk}" in run.output
     assert story.reasons(predicted) == story.reasons(run)
-    in_turn = [(host, component) for host in ("cp1", "cp2") for component in COMPONENTS if component != "kube-apiserver"]
+    in_turn = [
+        (host, component) for host in ("cp1", "cp2") for component in COMPONENTS if component != "kube-apiserver"
+    ]
     assert [restart for restart in story.restarts(run) if restart[1] != "kubelet"] == in_turn
     assert set(story.restarts(predicted)) == set(story.restarts(run)) == story.differences(pids, cluster.pids())
     story.assert_no_key_in(predicted.output + run.output, lab)

@@ -1,0 +1,52 @@
+package kubeplan_test
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"clustercerts/internal/ansible"
+	mt "clustercerts/internal/moduletest"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+	"clustercerts/modules/kubeplan"
+)
+
+// controller is far from this machine's time, which is that of the host that runs the plan.
+var controller = time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// survey is that of a control plane which has lost apiserver.crt.
+func survey(t *testing.T, name string, ca pki.CA, skew time.Duration, extraName string) any {
+	pair := policy.Pair{Cert: policy.CertFile{Certs: pki.Certs{ca.Cert}}, Key: policy.KeyFile{ID: pki.KeyIDOf(ca.Cert.PublicKey)}}
+	packed, err := ansible.Pack(map[string]any{
+		"Received": controller.Unix(),
+		"Inventory": map[string]any{
+			"inventory_hostname": name, "group_names": "kube_control_plane", "dns_domain": "cluster.local",
+			"supplementary_addresses_in_ssl_keys": extraName,
+		},
+		"Report": ansible.Pack(policy.KubeHost{
+			Now: controller.Add(skew), Authorities: map[policy.KubeCA]policy.Pair{policy.ClusterCA: pair},
+			Credentials: map[string]policy.KubeCredential{policy.APIServerCert: {}},
+		}),
+	}).MarshalText()
+	require.NoError(t, err)
+	return string(packed)
+}
+
+func TestThePlanIsDatedByTheClusterAndIsPartialOnlyOnRequest(t *testing.T) {
+	ca, err := pki.NewCA("kubernetes", pki.KeySpec{Type: "ecdsa"}, time.Hour, controller)
+	require.NoError(t, err)
+	args := mt.Args{"surveys": []any{survey(t, "cp1", ca, 24*time.Hour, ""), survey(t, "cp2", ca, 0, "not a name")}}
+
+	mt.Run(kubeplan.Module, args).Refused(t, "bad_inventory")
+
+	reply := mt.Run(kubeplan.Module, args.With(mt.Args{"partial": true})).OK(t)
+	var plan kubeplan.Result
+	require.NoError(t, json.Unmarshal([]byte(reply.Raw), &plan))
+	require.Contains(t, plan.Undone, "cp2: supplementary_addresses_in_ssl_keys")
+	require.WithinDuration(t, controller, plan.Batches[0].Orders.Value.Now, 0)
+	require.WithinDuration(t, controller, plan.Hosts["cp1"].Work.Value.Now, 0)
+	require.Regexp(t, `cp1: its clock .*clock_skew`, reply.Warned())
+}
