@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"clustercerts/internal/observe"
@@ -80,23 +81,23 @@ type statusError struct{ code, text string }
 
 func (e *statusError) Error() string { return e.text }
 
-// call makes one gRPC call whose request holds only the given numbers, as fields 1, 2 and so on.
-func (a *api) call(ctx context.Context, endpoint, method string, numbers ...uint64) (message, error) {
-	body := make([]byte, 5)
-	for i, number := range numbers {
-		body = binary.AppendUvarint(binary.AppendUvarint(body, uint64(i+1)<<3), number)
+// clientFor checks the names in every certificate but the member's own.
+func (a *api) clientFor(endpoint string) *http.Client {
+	if endpoint == a.ownURL() {
+		return a.own
 	}
-	body[4] = byte(len(body) - 5) //nolint:gosec // A few numbers.
+	return a.clients
+}
+
+// call makes one gRPC call.
+func (a *api) call(ctx context.Context, endpoint, method string, payload []byte) (message, error) {
+	body := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(payload))), payload...) //nolint:gosec // A few bytes.
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint+"/etcdserverpb."+method, bytes.NewReader(body))
 	if err != nil {
 		return message{}, err
 	}
 	request.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
-	client := a.clients
-	if endpoint == a.ownURL() {
-		client = a.own
-	}
-	response, reply, err := fetch(client, request)
+	response, reply, err := fetch(a.clientFor(endpoint), request)
 	if err != nil {
 		return message{}, err
 	}
@@ -109,6 +110,19 @@ func (a *api) call(ctx context.Context, endpoint, method string, numbers ...uint
 		return message{}, errMalformed
 	}
 	return decode(reply[5:])
+}
+
+// get returns the page even where its status is an error.
+func get(ctx context.Context, client *http.Client, url string) ([]byte, http.Header, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	response, reply, err := fetch(client, request)
+	if err == nil && !strings.HasPrefix(response.Status, "200") {
+		err = fmt.Errorf("%s answered %s", url, response.Status)
+	}
+	return reply, response.Header, err
 }
 
 // fetched is a response whose body has been read and closed.

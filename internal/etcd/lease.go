@@ -44,10 +44,14 @@ func (a *api) leases(cluster policy.Membership) leases {
 	return leases{api: a, endpoints: append(healthy, others...)}
 }
 
-func (l leases) call(ctx context.Context, method string, numbers ...uint64) (reply message, err error) {
+func (l leases) call(ctx context.Context, method string, numbers ...uint64) (message, error) {
+	return l.send(ctx, "Lease/"+method, encodeNumbers(numbers...))
+}
+
+func (l leases) send(ctx context.Context, method string, payload []byte) (reply message, err error) {
 	err = errNoMember
 	for _, endpoint := range l.endpoints {
-		if reply, err = l.api.call(ctx, endpoint, "Lease/"+method, numbers...); err == nil || isFinal(err) {
+		if reply, err = l.api.call(ctx, endpoint, method, payload); err == nil || isFinal(err) {
 			break
 		}
 	}
@@ -92,15 +96,19 @@ func (l leases) renew(ctx context.Context, id uint64) (bool, error) {
 // revoke is never sent twice: a call that timed out may have worked, and the ID may have a new holder by then.
 func (l leases) revoke(ctx context.Context, id uint64) {
 	for _, endpoint := range l.endpoints {
-		if _, err := l.api.call(ctx, endpoint, "Lease/LeaseRevoke", id); !neverConnected(err) {
+		if _, err := l.api.call(ctx, endpoint, "Lease/LeaseRevoke", encodeNumbers(id)); !neverConnected(err) {
 			return
 		}
 	}
 }
 
-// hold keeps a lease alive. The context it returns ends if the lease may have
-// lapsed; stop reports whether it was held throughout.
 func (l leases) hold(ctx context.Context, id uint64) (held context.Context, stop func() bool) {
+	return keepAlive(ctx, func(ctx context.Context) (bool, error) { return l.renew(ctx, id) })
+}
+
+// keepAlive renews a lease or a claim. The context it returns ends if that may have
+// lapsed; stop reports whether it was held throughout.
+func keepAlive(ctx context.Context, renew func(context.Context) (bool, error)) (held context.Context, stop func() bool) {
 	held, lose := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
@@ -112,7 +120,7 @@ func (l leases) hold(ctx context.Context, id uint64) (held context.Context, stop
 			case <-time.After(2 * time.Second):
 			}
 			asked := time.Now()
-			if alive, err := l.renew(held, id); alive {
+			if alive, err := renew(held); alive {
 				renewed = asked
 			} else if err == nil {
 				break

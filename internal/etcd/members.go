@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -82,15 +81,8 @@ func (c Config) configuredPeers() []policy.Member {
 }
 
 func (a *api) askPeer(ctx context.Context, url, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, reply, err := fetch(a.peers, request)
-	a.clusterID = response.Header.Get("X-Etcd-Cluster-Id")
-	if err == nil && !strings.HasPrefix(response.Status, "200") {
-		err = fmt.Errorf("%s%s answered %s", url, path, response.Status)
-	}
+	reply, header, err := get(ctx, a.peers, url+path)
+	a.clusterID = header.Get("X-Etcd-Cluster-Id")
 	return reply, err
 }
 
@@ -128,31 +120,55 @@ func (a *api) statuses(ctx context.Context, cluster *policy.Membership, chosen f
 		}
 	}
 	all.Wait()
+	nameLeader(cluster.Members)
 	return slices.Max(committed)
+}
+
+// memberStatus is what a member says of itself.
+type memberStatus struct {
+	id, leader, committed, applied, size uint64
+	corrupt                              bool
 }
 
 // status fills in the member and returns its committed index.
 func (a *api) status(ctx context.Context, endpoint string, member *policy.Member) uint64 {
-	const header, size, leader, committed, applied, alarms, headerMemberID = 1, 3, 4, 5, 7, 8, 2
 	if endpoint == "" {
 		member.Problem = "it has never started"
 		return 0
 	}
-	reply, err := a.call(ctx, endpoint, "Maintenance/Status")
-	var from message
-	if err == nil {
-		from, err = decode(bytes.Join(reply.bytes[header], nil))
+	status, err := a.askStatus(ctx, endpoint)
+	if isDenied(err) {
+		status, err = a.statusFromMetrics(ctx, endpoint)
 	}
 	// Members that advertise one address, such as a load balancer's, must not be counted twice.
-	if err == nil && member.ID != 0 && member.ID != from.numbers[headerMemberID] {
+	if err == nil && member.ID != 0 && member.ID != status.id {
 		err = fmt.Errorf("another member answers at %s", endpoint)
 	}
 	if err != nil {
 		member.Problem = err.Error()
 		return 0
 	}
-	member.ID, member.Leader, member.Applied = from.numbers[headerMemberID], reply.numbers[leader], reply.numbers[applied]
-	member.DatabaseSize = int64(reply.numbers[size]) //nolint:gosec // An int64 on the wire.
-	member.Corrupt = bytes.Contains(bytes.Join(reply.bytes[alarms], nil), []byte("CORRUPT"))
-	return reply.numbers[committed]
+	member.ID, member.Leader, member.Applied, member.Corrupt = status.id, status.leader, status.applied, status.corrupt
+	member.DatabaseSize = int64(status.size) //nolint:gosec // An int64 on the wire.
+	return status.committed
+}
+
+func (a *api) askStatus(ctx context.Context, endpoint string) (memberStatus, error) {
+	const header, size, leader, committed, applied, alarms, headerMemberID = 1, 3, 4, 5, 7, 8, 2
+	reply, err := a.call(ctx, endpoint, "Maintenance/Status", nil)
+	if err != nil {
+		return memberStatus{}, err
+	}
+	from, err := decode(bytes.Join(reply.bytes[header], nil))
+	return memberStatus{
+		id: from.numbers[headerMemberID], leader: reply.numbers[leader], size: reply.numbers[size],
+		committed: reply.numbers[committed], applied: reply.numbers[applied],
+		corrupt: bytes.Contains(bytes.Join(reply.bytes[alarms], nil), []byte("CORRUPT")),
+	}, err
+}
+
+// isDenied goes by the text, because the errors of RBAC share their codes with others.
+func isDenied(err error) bool {
+	status, ok := errors.AsType[*statusError](err)
+	return ok && (strings.Contains(status.text, "permission denied") || strings.Contains(status.text, "user name"))
 }

@@ -13,6 +13,20 @@ type message struct {
 	bytes   map[uint64][][]byte
 }
 
+// encodeNumbers makes a request with these numbers as fields 1, 2 and so on.
+func encodeNumbers(numbers ...uint64) (payload []byte) {
+	for i, number := range numbers {
+		payload = binary.AppendUvarint(binary.AppendUvarint(payload, uint64(i+1)<<3), number)
+	}
+	return payload
+}
+
+// encodeText makes a request with the text as field 1.
+func encodeText(text string) []byte {
+	const field1Delimited = 1<<3 | 2
+	return append(binary.AppendUvarint([]byte{field1Delimited}, uint64(len(text))), text...)
+}
+
 func decode(data []byte) (message, error) {
 	const varint, fixed64, delimited, fixed32 = 0, 1, 2, 5
 	decoded := message{numbers: map[uint64]uint64{}, bytes: map[uint64][][]byte{}}

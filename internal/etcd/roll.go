@@ -23,7 +23,7 @@ type Roll struct {
 	Policy string
 	// Planned is drift that check mode has not written to the disk.
 	Planned []policy.Finding
-	// Serial is the caller's word that no other member restarts meanwhile.
+	// Serial is the caller's word that it takes the members in turn, and stops at a failure. Another caller may be at work.
 	Serial, AllowOutage, CheckMode bool
 	// BackupPrefix is "" for no snapshot.
 	BackupPrefix, Etcdctl string

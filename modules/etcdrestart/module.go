@@ -41,7 +41,7 @@ type Args struct {
 	etcd.Target
 	Restart      string                           `json:"restart" default:"drift" validate:"oneof=drift change never" doc:"drift restarts only when it is needed, change also when a file is newer than the process, and never only reports."`
 	AllowOutage  bool                             `json:"allow_outage" default:"false" doc:"Restart even if that costs quorum, as it must with one or two members."`
-	Serial       bool                             `json:"serial" default:"false" doc:"Your word that this runs on one member at a time. It can then go on where the lock cannot be had."`
+	Serial       bool                             `json:"serial" default:"false" doc:"Your word that this runs on one member at a time. Where etcd grants no lease, an empty role then serves as the lock."`
 	Snapshot     bool                             `json:"snapshot" default:"true" doc:"Take a snapshot first. Members that run in parallel take one between them."`
 	BackupPrefix string                           `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Snapshots go to clustercerts-snapshots in this directory. The last three are kept."`
 	Etcdctl      string                           `json:"etcdctl" default:"/usr/local/bin/etcdctl" doc:"The program that takes the snapshot. Failing that, the PATH is searched."`

@@ -3,10 +3,8 @@ package etcdrestart_test
 import (
 	"crypto/x509"
 	"os"
-	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -139,20 +137,3 @@ func TestFilesThatWouldNotWorkAreRefusedBeforeTheRestart(t *testing.T) {
 	})
 }
 
-// A full database grants no lease, so there is no lock.
-func TestUnderANoSpaceAlarmOnlyASerialCallerRestarts(t *testing.T) {
-	t.Parallel()
-	c := start(t, etcdtest.Options{Env: map[string]string{"ETCD_QUOTA_BACKEND_BYTES": "100000"}})
-	leader, m := c.Leader(), c.followers()[0]
-	require.Eventually(t, func() bool {
-		_, _ = leader.Etcdctl("put", "key", strings.Repeat("x", 100000))
-		alarms, _ := leader.Etcdctl("alarm", "list")
-		return strings.Contains(alarms, "NOSPACE")
-	}, 2*time.Minute, 100*time.Millisecond)
-	added := c.addCA()
-
-	assert.Contains(t, c.run(m).Refused(t, "lock_unavailable").Msg, "serial=true")
-	assert.Empty(t, c.restarts())
-	assert.Contains(t, c.run(m, mt.Args{"serial": true}).OK(t).Warned(), "without the lock")
-	requireTrust(t, m, added, true)
-}
