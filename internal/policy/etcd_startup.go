@@ -47,9 +47,10 @@ func (s Startup) Drift() []Finding {
 func (p EtcdProcess) ailing() bool { return p.Cluster.Ailment(p.Cluster.Own()) != "" }
 
 // awaitsKubespray reports that all the drift is in files that Kubespray is about to write again, perhaps to correct them.
-// An ailing member does not wait, since Kubespray's health check would fail on it first.
+// An ailing member that the others can spare does not wait, since Kubespray's health check would fail on it first.
 func (p EtcdProcess) awaitsKubespray(drift []Finding) bool {
-	return len(drift) > 0 && slices.Equal(drift, p.Startup.Drift()) && !p.ailing()
+	urgent := p.ailing() && Gate(p.Service, p.Cluster) == nil
+	return len(drift) > 0 && slices.Equal(drift, p.Startup.Drift()) && !urgent
 }
 
 // gateUntried keeps new settings or a new binary from a working member while another is down: they may be why it is.

@@ -73,3 +73,14 @@ func TestUnderANoSpaceAlarmRestartsAreExclusiveOrRefused(t *testing.T) {
 		requireTrust(t, m, added, true)
 	})
 }
+
+func TestARunThatGetsTheLeaseWaitsForOneThatBeganUnderTheAlarm(t *testing.T) {
+	t.Parallel()
+	c := start(t, etcdtest.Options{Members: 1})
+	m := c.Members[0]
+	c.addCA()
+	etcdctl(t, m, "role", "add", "clustercerts-restart-OTHER-1")
+	c.run(m, quick, mt.Args{"timeout": 1}).Refused(t, "lock_unavailable")
+	assert.Empty(t, c.restarts())
+	assert.NotContains(t, etcdctl(t, m, "lease", "list"), rollLock)
+}

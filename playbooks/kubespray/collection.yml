@@ -2,6 +2,8 @@
 # No link can stand in for a collection's role, so our certificates come first and Kubespray's are switched off.
 - name: Converge etcd's certificates
   ansible.builtin.import_playbook: ../etcd_certs.yml
+  vars:
+    etcd_certs_before_kubespray: true
 
 - name: Switch off Kubespray's certificate tasks
   hosts: all

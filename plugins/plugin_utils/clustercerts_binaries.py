@@ -1,4 +1,4 @@
-"""Finds the built binaries on the controller, and builds them once where an install has none."""
+"""Finds the built binaries on the controller, and builds them where an install has none or `git pull` outdated them."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,8 +28,24 @@ class Binary:
 
 def by_machine() -> dict[str, Binary]:
     """The binaries, by what `uname -m` prints on the hosts that they fit."""
-    if not CHECKSUMS.exists():
+    if _needs_build():
         _build()
+    return _built()
+
+
+def _needs_build() -> bool:
+    if not CHECKSUMS.exists():
+        return True
+    # The dates in an unpacked collection say nothing.
+    if not (ROOT / ".git").exists():
+        return False
+    # These are generated from the modules' options, so older binaries would not understand the roles.
+    interface = [*LIBRARY.glob("*.yml"), ROOT / "plugins/plugin_utils/surveyed_variables.json"]
+    newer = any(CHECKSUMS.stat().st_mtime < path.stat().st_mtime < time.time() for path in interface)
+    return newer and shutil.which("go") is not None
+
+
+def _built() -> dict[str, Binary]:
     binaries = {}
     for line in CHECKSUMS.read_text().splitlines():
         checksum, name = line.split()
@@ -47,9 +64,13 @@ def _build() -> None:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
         # Another fork may have built them while this one waited.
-        if CHECKSUMS.exists():
+        if not _needs_build():
             return
-        build = subprocess.run(["bash", "scripts/build.sh"], cwd=ROOT, capture_output=True, text=True, check=False)
+        env = dict(os.environ)
+        if CHECKSUMS.exists():
+            env["ARCHES"] = " ".join(binary.path.name.rpartition("-")[2] for binary in _built().values())
+        command = ["bash", "scripts/build.sh"]
+        build = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
     finally:
         os.close(lock)
     if build.returncode != 0:

@@ -13,6 +13,7 @@ from kubespray.story import (
     facts_asserted,
     hosts_of,
     our_tasks,
+    restarted,
     restarted_by_us,
 )
 from lab import Lab, installed_etcd
@@ -78,7 +79,7 @@ def test_upgrade_converges_the_certificates(lab, kubespray):
     write_inventory(kubespray, etcd_cert_alt_ips=["192.0.2.200"])
     run = kubespray.run("upgrade-cluster.yml", LATER_PLAY, extra_vars={"expect_changed": []})
     assert changed_by_us(run) == set(MEMBERS)
-    assert not restarted_by_us(run)
+    assert restarted_by_us(run) == (set(MEMBERS) if minor == "3.6" else set())
     assert intact(lab)
     etcd = installed_etcd(lab, MEMBERS)
     for member in etcd:
@@ -112,7 +113,7 @@ def test_an_added_member_joins_and_no_client_changes(lab, joining):
     assert intact(lab, [*MEMBERS, "e4"])
     run, changes = joining
     assert hosts_of(changes) == {*MEMBERS, "e4"}
-    assert not restarted_by_us(run)  # Kubespray does restart them, because it rewrites etcd.env
+    assert restarted(changes) == {"e4"}, "running members do not read the list of members in etcd.env"
     for member in installed_etcd(lab, [*MEMBERS, "e4"]):
         assert {"e4", lab["e4"].ip} <= sans(member.pair("member")[0])
 

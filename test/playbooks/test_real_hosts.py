@@ -118,6 +118,21 @@ def test_a_wiped_first_member_gets_the_ca_back(lab):
     assert lab.etcd.pids() == pids
 
 
+def test_quoting_and_drop_ins_are_no_drift_but_a_new_setting_is(lab):
+    host, member = lab["e2"], lab.etcd["e2"]
+    host.write("/etc/etcd.local", "ETCD_MAX_TXN_OPS=300\n")
+    drop_in = '[Service]\nEnvironment="ETCD_NOTE=two words" ETCD_MAX_WALS=6\nEnvironmentFile=/etc/etcd.local\n'
+    host.write("/etc/systemd/system/etcd.service.d/local.conf", drop_in)
+    member.set_env({"ETCD_MAX_TXN_OPS": 200, "ETCD_QUOTED": r'"a \"b\" $c"'})
+    run = lab.playbook("etcd_certs.yml", limit="etcd")
+    assert restarts(run) == ["etcd on e2"]
+    assert "did not take" not in run.output
+    assert "ETCD_MAX_WALS=6" in host.run("cat", f"/proc/{member.pid()}/environ").stdout, "systemd was reloaded"
+
+    member.set_env({"ETCD_MAX_TXN_OPS": 201, "ETCD_INITIAL_CLUSTER_STATE": "existing"})
+    assert not lab.playbook("etcd_certs.yml", limit="etcd").changed
+
+
 def test_a_roll_is_refused_with_a_member_down_and_stops_at_one_that_does_not_come_back(lab, tmp_path):
     append_ca([lab[name] for name in MEMBERS], other_ca(tmp_path)[0])
     lab.etcd["e3"].stop()
