@@ -64,7 +64,7 @@ DOCUMENTATION:
       type: str
     serial:
       default: false
-      description: Your word that this runs on one member at a time. It can then go on where the lock cannot be had.
+      description: Your word that this runs on one member at a time. Where etcd grants no lease, an empty role then serves as the lock.
       type: bool
     service:
       default: etcd
