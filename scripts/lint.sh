@@ -13,10 +13,10 @@ lint_ruff() { ruff check && ruff format --check; }
 lint_mypy() { mypy; }
 lint_shell() { find . -name '.?*' -prune -o -type f -name '*.sh' -exec shellcheck .ci/run {} +; }
 
-# Our etcd role imports ../../roles/etcd, which is Kubespray's when seen from a checkout's playbooks.
-# ansible-lint writes its trial playbooks in TMPDIR, so that gets the same layout, with an empty role.
+# Our wrappers import ../../roles/NAME, which is Kubespray's when seen from a checkout's playbooks.
+# ansible-lint writes its trial playbooks in TMPDIR, so that gets the same layout, with empty roles.
 lint_ansible() {
-  mkdir -p .cache/kubespray/{playbooks/roles,roles/etcd}
+  mkdir -p .cache/kubespray/{playbooks/roles,roles/etcd,roles/kubernetes/control-plane}
   TMPDIR=$PWD/.cache/kubespray/playbooks ansible-lint </dev/null 2>&1 | cat # Ansible refuses non-blocking streams
 }
 

@@ -1,0 +1,23 @@
+---
+# This role stands in for Kubespray's, through a link at playbooks/roles/kubernetes.
+#
+# kubeadm join writes the first control plane's etcd client pair to node-<first>.pem. Through
+# our link of that name it would overwrite this host's own pair, so the links make way for it.
+- name: Remove the links to the etcd client pair until this host has joined
+  ansible.builtin.command:
+    cmd: >-
+      find -H {{ etcd_cert_dir | quote }} -maxdepth 1 -type l -name 'node-*.pem'
+      ! -name node-{{ inventory_hostname | quote }}.pem ! -name node-{{ inventory_hostname | quote }}-key.pem -delete
+    creates: /var/lib/kubelet/config.yaml # Kubespray's own sign that kubeadm has run
+  when: etcd_deployment_type != 'kubeadm' and cert_management | default('script') != 'none'
+  register: kubernetes_joins
+
+- name: Run Kubespray's control plane role
+  ansible.builtin.import_role:
+    name: ../../roles/kubernetes/control-plane # noqa: role-name[path]
+
+- name: Put the links back, in place of what kubeadm wrote
+  ansible.builtin.include_role:
+    name: etcd_certs
+    rolespec_validate: false
+  when: ansible_play_batch | map('extract', hostvars, 'kubernetes_joins') | select('changed') | list | length > 0
