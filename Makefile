@@ -11,7 +11,7 @@ INSTALL = "$$(command -v ansible-playbook || echo $(ANSIBLE)/ansible-playbook)" 
 CHECKOUT = $(or $(shell cd "$(patsubst ~/%,$(HOME)/%,$(or $(KUBESPRAY_DIR),/dev/null))" 2>/dev/null && pwd), \
 	$(error KUBESPRAY_DIR must name your Kubespray checkout: make $@ KUBESPRAY_DIR=../kubespray))
 
-.PHONY: build dist native generate install uninstall demo tools lint test test-go test-python test-molecule test-kubespray bench
+.PHONY: build dist native generate install uninstall demo tools lint test test-go test-python test-molecule test-kubespray test-cluster bench
 .NOTPARALLEL:
 
 build:
@@ -48,13 +48,16 @@ test-go: tools
 	go test -timeout 20m ./...
 
 test-python: native tools
-	"$(DEV)/pytest" --ignore test/kubespray --numprocesses 3 --dist loadfile $(PYTEST_ARGS)
+	"$(DEV)/pytest" --ignore test/kubespray --ignore test/cluster --numprocesses 3 --dist loadfile $(PYTEST_ARGS)
 
 test-molecule: native tools
 	scripts/molecule.sh
 
 test-kubespray: native tools
 	KUBESPRAY_DIR="$(CHECKOUT)" REQUIRE_HOSTS=1 "$(DEV)/pytest" --verbose test/kubespray $(PYTEST_ARGS)
+
+test-cluster: native tools
+	KUBESPRAY_DIR="$(CHECKOUT)" REQUIRE_HOSTS=1 "$(DEV)/pytest" --verbose --exitfirst --durations=0 test/cluster $(PYTEST_ARGS)
 
 bench: native tools
 	@cd test && KUBESPRAY_DIR="$(if $(KUBESPRAY_DIR),$(CHECKOUT))" "$$(../scripts/tool.sh dev)/bin/python" -m bench $(BENCH_ARGS)

@@ -10,6 +10,11 @@
 #   kubeadm/1.30                  an older kubeadm, for the files that it makes
 #   promtool                      Prometheus' checker, for the audit's metrics and rules
 #   host-image                    the root file system of the test hosts (needs root)
+#   cluster/host-image            the same for a whole cluster: Kubespray's packages, and no container runtime
+#   cluster/pod-image             the root file system of its pods (needs root)
+#   cluster/runtime               containerd, runc and the CNI plugins
+#   cluster/crictl|coredns        those programs
+#   cluster/kubernetes-1.33       the release to upgrade from
 #
 # A tool is built in a directory named after its pins, under a lock, and .tools/NAME
 # links to it. So checkouts can share .tools, and an interrupted fetch starts over.
@@ -74,29 +79,57 @@ build_etcd() {
 
 build_writer() { CGO_ENABLED=0 go build -C "$root/test/writer" -trimpath -ldflags '-s -w' -o "$dir/writer"; }
 
+build_program() { CGO_ENABLED=0 GOBIN=$dir go install -trimpath -ldflags '-s -w' "$1"; }
+
 # Installing these packages would start a service on this machine.
 unpack() {
   have apt-get || die "it comes from Debian 12's packages, and apt-get is not installed" "run the tests that need it on Debian 12"
   mkdir -p "$dir/deb"
   (cd "$dir/deb" && apt-get download -qq "$@") || die "apt has no $*" "use Debian 12, after apt-get update"
   for deb in "$dir"/deb/*.deb; do dpkg-deb --extract "$deb" "$dir/deb"; done
-  for program in "${programs[@]}"; do mv "$dir/deb/usr/bin/$program" "$dir"; done
+  for program in "${programs[@]}"; do mv "$dir/deb/usr/$program" "$dir"; done
   rm -r "$dir/deb"
 }
 
-unpack_etcd() { programs=(etcd etcdctl); unpack "$@"; }
-unpack_promtool() { programs=(promtool); unpack "$@"; }
+unpack_etcd() { programs=(bin/etcd bin/etcdctl); unpack "$@"; }
+unpack_promtool() { programs=(bin/promtool); unpack "$@"; }
+unpack_runtime() { programs=(bin/{containerd,containerd-shim-runc-v2,ctr} sbin/runc lib/cni/{bridge,host-local,loopback}); unpack "$@"; }
 
-build_image() {
+bootstrap() {
   ((EUID == 0)) || die "building it needs root" "run as root"
   have mmdebstrap || die "mmdebstrap is not installed" "apt-get install mmdebstrap"
-  mmdebstrap --quiet --variant=minbase --include="${*:2}" "$1" "$dir"
+  mmdebstrap --quiet --variant="$1" --include="${*:3}" "$2" "$dir"
+}
+
+build_system() {
+  bootstrap minbase "$@"
   truncate -s 0 "$dir/etc/machine-id" "$dir/etc/resolv.conf"
   # Rebuilding a trust store takes seconds with Debian's 140 CAs, and Kubespray does it on every host.
   echo mozilla/ISRG_Root_X1.crt >"$dir/etc/ca-certificates.conf"
   chroot "$dir" update-ca-certificates --fresh >/dev/null
-  chroot "$dir" systemctl --quiet disable containerd
   chroot "$dir" systemctl --quiet mask console-getty systemd-logind {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim}.timer
+}
+
+build_image() {
+  build_system "$@"
+  chroot "$dir" systemctl --quiet disable containerd
+}
+
+build_cluster_image() {
+  build_system "$@"
+  # With no sources, Kubespray's `apt-get update` succeeds offline.
+  find "$dir"/etc/apt/sources.list* -type f -delete
+  chroot "$dir" systemctl --quiet mask apparmor packagekit
+}
+
+# The packages are only unpacked, so what their scripts would add is made here.
+build_pod_image() {
+  bootstrap extract "$@"
+  rm -rf "${dir:?}"/{dev/*,etc/nginx/*,usr/lib/*/gconv,usr/share/{doc,info,locale,man},var/cache,var/lib/apt}
+  mkdir -p "$dir"/{run,tmp,var/lib/nginx,var/log/nginx}
+  for command in ip{,6}tables{,-restore,-save}; do ln -s xtables-nft-multi "$dir/usr/sbin/$command"; done
+  cp "$dir/usr/share/base-passwd/passwd.master" "$dir/etc/passwd"
+  cp "$dir/usr/share/base-passwd/group.master" "$dir/etc/group"
 }
 
 filters='jmespath==1.1.0 netaddr==1.3.0' # Kubespray's templates import these
@@ -116,6 +149,15 @@ case $name in
   promtool) recipe="unpack_promtool prometheus=2.42.*" ;;
   host-image) recipe="build_image bookworm ca-certificates containerd dbus iproute2 openssh-server openssl procps
     python3 python3-apt runc sudo systemd systemd-sysv" ;;
+  cluster/host-image) recipe="build_cluster_image bookworm apparmor apt-transport-https bash-completion ca-certificates
+    conntrack curl dbus e2fsprogs ebtables gnupg iproute2 ipset iptables iputils-ping kmod libseccomp2 mergerfs
+    openssh-server openssl procps python3 python3-apt rsync socat software-properties-common sudo systemd systemd-sysv
+    tar unzip xfsprogs" ;;
+  cluster/pod-image) recipe="build_pod_image bookworm base-passwd conntrack coreutils curl dash iptables libnginx-mod-stream nginx" ;;
+  cluster/runtime) recipe="unpack_runtime containerd=1.6.20* containernetworking-plugins=1.1.1* runc=1.1.5*" ;;
+  cluster/crictl) recipe="build_program sigs.k8s.io/cri-tools/cmd/crictl@v1.34.0" ;;
+  cluster/coredns) recipe="fetch_kubernetes --no-deps coredns==1.8.4" ;;
+  cluster/kubernetes-1.33) recipe="fetch_kubernetes kubernetes-client==1.33.4 kubernetes-node==1.33.4 kubernetes-server==1.33.4" ;;
   *) die "no such tool" "the names are at the top of scripts/tool.sh" ;;
 esac
 

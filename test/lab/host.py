@@ -18,6 +18,9 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class Host:
+    image = "host-image"  # a name in scripts/tool.sh
+    owns_network = False  # whether it may change the routes, firewall and sysctls of its own network namespace
+
     def __init__(self, lab_dir: Path, controller: str, number: int, name: str) -> None:
         self.name = name  # in the inventory
         self.hostname = name if re.fullmatch(r"[a-z][a-z0-9-]{0,62}", name) else f"n{number}"
@@ -96,10 +99,14 @@ class Host:
             f"--hostname={self.hostname}",
             f"--network-namespace-path=/run/netns/{self.namespace}",
         ]
+        env = {**os.environ, "SYSTEMD_NSPAWN_TMPFS_TMP": "0"}
+        if self.owns_network:
+            nspawn.append("--capability=CAP_NET_ADMIN")
+            env["SYSTEMD_NSPAWN_API_VFS_WRITABLE"] = "network"  # the rest of /proc/sys stays read-only
         with (self.dir / "console").open("w") as console:
             self._nspawn = subprocess.Popen(
                 [*cgroup.enter(self.namespace), *nspawn],
-                env={**os.environ, "SYSTEMD_NSPAWN_TMPFS_TMP": "0"},
+                env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=console,
                 stderr=console,
@@ -126,7 +133,7 @@ class Host:
         for part in ("root", "changes", "work"):
             (self.dir / part).mkdir(parents=True)
         (self.dir / "changes").chmod(0o755)
-        layers = f"lowerdir={tool('host-image').resolve()},upperdir={self.dir}/changes,workdir={self.dir}/work"
+        layers = f"lowerdir={tool(self.image).resolve()},upperdir={self.dir}/changes,workdir={self.dir}/work"
         sh("mount", "-t", "overlay", "-o", layers, "overlay", self.root)
 
     def _create_network(self) -> None:

@@ -37,6 +37,8 @@ def missing() -> str | None:
 class Lab(Controller):
     """Lab(3) has the hosts n1, n2 and n3; Lab(["e1", "cp"]) names them. Look them up with lab["e1"]."""
 
+    host_type = Host
+
     def __init__(self, hosts: int | Iterable[str], directory: Path | None = None) -> None:
         if reason := missing():
             raise HostsUnavailable(reason)
@@ -98,7 +100,7 @@ class Lab(Controller):
         shutil.rmtree(self.dir, ignore_errors=True)
 
     def _register(self, name: str) -> Host:
-        self.hosts.append(Host(self.dir, self.namespace, len(self.hosts) + 1, name))
+        self.hosts.append(self.host_type(self.dir, self.namespace, len(self.hosts) + 1, name))
         (self.dir / "hosts.json").write_text(json.dumps([host.name for host in self.hosts]))
         return self.hosts[-1]
 

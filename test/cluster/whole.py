@@ -1,0 +1,135 @@
+"""A whole cluster, installed by real Kubespray from its sample inventory."""
+
+import json
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cluster.mirror import ADDRESS, SHELL_IMAGE, Mirror
+from cluster.node import Nodes
+from lab import ROOT, Host, Run
+from lab.host import GATEWAY
+from lab.kubespray import Kubespray
+from lab.shell import Arg, Completed, LabError, sh, wait_for
+
+PROGRAMS = (
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kube-proxy",
+    "kubelet",
+    "containerd",
+)
+DOWNLOADS = ("cni", "containerd", "crictl", "etcd", "kubeadm", "kubectl", "kubelet", "nerdctl", "runc")
+PATIENCE = 600  # seconds; the machine may be busy
+
+WHO_AM_I = """
+    account=/var/run/secrets/kubernetes.io/serviceaccount
+    curl --silent --show-error --fail --retry 60 --retry-delay 2 --retry-all-errors --connect-timeout 10 \
+      --cacert $account/ca.crt --oauth2-bearer "$(cat $account/token)" --stderr /dev/termination-log \
+      --json '{"kind": "SelfSubjectReview", "apiVersion": "authentication.k8s.io/v1"}' \
+      https://kubernetes.default.svc/apis/authentication.k8s.io/v1/selfsubjectreviews
+"""
+
+
+class WholeCluster:
+    """Call inventory(), install() if it is not to be stock, and then run("cluster.yml")."""
+
+    def __init__(self, lab: Nodes, kubernetes: str = "1.34.3") -> None:
+        self.lab = lab
+        self.kubespray = Kubespray(lab)
+        self.control_planes: list[Host] = []
+        self.mirror = Mirror(lab)
+        self.mirror.up()
+        lab.inventory_file = lab.inventory_file.with_name("inventory.ini")
+        self._group_vars = lab.inventory_file.with_name("group_vars")
+        self._variables = yaml.safe_load(Path(__file__).with_name("offline.yml").read_text())
+        self.set(lab_gateway=GATEWAY, lab_mirror=ADDRESS, downloads=self._downloads(), **self.mirror.system())
+        self.use_kubernetes(kubernetes)
+
+    def set(self, **variables: Any) -> None:
+        """Add to the inventory's variables. The file comes last in both groups, so that it wins over the sample's."""
+        self._variables |= variables
+        for group in ("all", "k8s_cluster"):
+            (self._group_vars / group / "zz-lab.yml").write_text(yaml.safe_dump(self._variables))
+
+    def use_kubernetes(self, version: str) -> None:
+        self.set(**self.mirror.kubernetes(version))
+
+    def inventory(self, etcd: Iterable[str], control_plane: Iterable[str], workers: Iterable[str]) -> None:
+        """Write inventory.ini as the sample has it, with no k8s_cluster group, and boot the hosts that are new."""
+        groups = {"kube_control_plane": list(control_plane), "etcd": list(etcd), "kube_node": list(workers)}
+        lines = []
+        for group, names in groups.items():
+            lines.append(f"[{group}]")
+            for name in names:
+                if name not in map(str, self.lab):
+                    self.lab.add(name)
+                lines.append(" ".join([name, *(f"{key}={value}" for key, value in self.lab.host_vars(name).items())]))
+        self.lab.inventory_file.write_text("\n".join(lines) + "\n")
+        self.lab.connect_pods()
+        self.control_planes = [self.lab[name] for name in groups["kube_control_plane"]]
+
+    def install(self) -> None:
+        """Add the links to the checkout, and the guard to the inventory."""
+        places = [f"KUBESPRAY_DIR={self.kubespray.dir}", f"INVENTORY={self.lab.inventory_file}"]
+        sh("make", "-C", ROOT, "install", "ARCHES=native", *places, timeout=900)
+
+    def run(self, playbook: Arg, *args: Arg, **options: Any) -> Run:
+        """Run all of a playbook of Kubespray's, or of ours by its absolute path. The options are Lab.playbook's."""
+        return self.kubespray.run(playbook, *args, **{"tags": "all", "timeout": 7200, **options})
+
+    def kubectl(self, *args: str, on: Host | None = None, **options: Any) -> Completed:
+        """Run kubectl as the administrator, against the API server of one control plane."""
+        return (on or self.control_planes[0]).run("kubectl", *args, **{"timeout": 2 * PATIENCE, **options})
+
+    def serves(self, host: Host) -> bool:
+        """Whether a control plane's API server is ready, which includes that it reaches etcd."""
+        return self.kubectl("get", "--raw=/readyz", "--request-timeout=20s", on=host, check=False).returncode == 0
+
+    def ready_nodes(self) -> dict[str, str]:
+        """Wait until every node is Ready, and return the version of each one's kubelet."""
+        self.kubectl("wait", "nodes", "--all", "--for=condition=Ready", f"--timeout={PATIENCE}s")
+        nodes = json.loads(self.kubectl("get", "nodes", "--output=json").stdout)["items"]
+        return {node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes}
+
+    def run_pod(self, node: str, script: str) -> str:
+        """Run a shell script in a pod on that node, and return its output. It raises if the script fails."""
+        name = f"script-{time.time_ns()}"
+        placement = json.dumps({"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}})
+        options = [f"--image={SHELL_IMAGE}", "--restart=Never", f"--overrides={placement}"]
+        self.kubectl("run", name, *options, "--command", "--", "sh", "-ec", script)
+
+        def phase() -> str:
+            time.sleep(1)
+            return self.kubectl("get", "pod", name, "--output=jsonpath={.status.phase}").stdout
+
+        wait_for(f"the pod {name} to end", lambda: phase() in ("Succeeded", "Failed"), PATIENCE)
+        output = self.kubectl("logs", name).stdout
+        if phase() == "Failed":
+            raise LabError(f"the pod failed:\n{output}\n{self.kubectl('describe', 'pod', name).stdout}")
+        self.kubectl("delete", "pod", name)
+        return output
+
+    def user_of_a_pod(self, node: str) -> str:
+        """Whom the API takes a pod for. The call needs CoreDNS, kube-proxy, the CA and a service account's token."""
+        return json.loads(self.run_pod(node, WHO_AM_I))["status"]["userInfo"]["username"]
+
+    def pids(self) -> dict[str, str]:
+        """The running programs, under keys such as "node1/etcd"."""
+        found = {
+            f"{host}/{program}": host.run("pgrep", "--full", f"^([^ ]*/)?{program}( |$)", check=False).stdout.strip()
+            for host in self.lab
+            for program in PROGRAMS
+        }
+        return {name: pids for name, pids in found.items() if pids}
+
+    def _downloads(self) -> dict[str, Any]:
+        """Kubespray's entries for what the mirror has. Ansible would template all the others for every task."""
+        (defaults,) = self.kubespray.dir.glob("roles/kubespray?defaults/defaults/main/download.yml")
+        downloads = yaml.safe_load(defaults.read_text())["downloads"]
+        return {name: downloads[name] for name in DOWNLOADS}
