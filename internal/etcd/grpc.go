@@ -28,6 +28,8 @@ type api struct {
 	clients, own, peers *http.Client
 	// clusterID is from the last peer that was asked.
 	clusterID string
+	// asAdvertised has the member itself asked where its clients find it.
+	asAdvertised bool
 }
 
 func (c Config) connect() *api {

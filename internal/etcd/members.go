@@ -33,8 +33,12 @@ func (a *api) membership(ctx context.Context) policy.Membership {
 			cluster.Self = member.ID
 		}
 	}
-	cluster.Committed = a.statuses(ctx, &cluster, func(m policy.Member) bool { return m.ID != cluster.Self || own.Problem == "" })
-	if index := slices.IndexFunc(members, func(m policy.Member) bool { return m.ID == cluster.Self }); index >= 0 && own.Problem != "" {
+	// A working member must not look ill because its env file names a port that it has yet to open.
+	advertised := cluster.Own().ClientURLs
+	a.asAdvertised = own.Problem != "" && len(advertised) > 0 && advertised[0] != a.ownURL()
+	hopeless := func(m policy.Member) bool { return m.ID == cluster.Self && own.Problem != "" && !a.asAdvertised }
+	cluster.Committed = a.statuses(ctx, &cluster, func(m policy.Member) bool { return !hopeless(m) })
+	if index := slices.IndexFunc(members, hopeless); index >= 0 {
 		members[index].Problem = own.Problem
 	}
 	// Under writes, a healthy member is always a moment behind. One that is cut off stays behind.
@@ -101,7 +105,7 @@ func parseMembers(reply []byte) ([]policy.Member, error) {
 
 func (a *api) endpoint(cluster policy.Membership, member policy.Member) string {
 	switch {
-	case member.ID == cluster.Self:
+	case member.ID == cluster.Self && !a.asAdvertised:
 		return a.ownURL()
 	case len(member.ClientURLs) > 0:
 		return member.ClientURLs[0]

@@ -17,6 +17,11 @@ func AfterKubespray(host EtcdHost, process EtcdProcess, asked bool, now time.Tim
 		drift, unknown = process.Startup.Drift(), nil
 	}
 	switch {
+	// Kubespray has just started it, or found it running.
+	case asked && !process.Running:
+		return false, nil, Refuse(DriftUnknown, "if it runs on other ports, restart the members by hand, one at a time; else start it",
+			"Kubespray asks for a restart of %s on %s, but nothing listens where %s says",
+			process.Service, host.Name, host.Vars.EnvFile(process.Service))
 	case !process.Running:
 		return false, nil, nil
 	case asked && len(drift) == 0 && !process.Startup.Compared:

@@ -62,7 +62,8 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		if err != nil {
 			return result, err
 		}
-		asked := slices.Contains(args.Asked, service)
+		// Check mode has not started a stopped member, as a real run would have.
+		asked := slices.Contains(args.Asked, service) && (process.Running || !task.CheckMode)
 		needed, warnings, err := policy.AfterKubespray(host, process, asked, time.Now())
 		if err != nil {
 			return result, err
@@ -71,7 +72,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 			task.Warn("%s", warning)
 		}
 		turn := newTurn(host, process)
-		if task.CheckMode && asked && process.Running {
+		if task.CheckMode && asked {
 			needed, turn.Planned = true, ansible.Pack([]policy.Finding{
 				{Code: policy.SettingsNotLoaded, Path: turn.EnvFile, Message: "Kubespray would change it, or etcd's version"},
 			})

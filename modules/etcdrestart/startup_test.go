@@ -63,6 +63,10 @@ func TestABadSettingCostsOneMemberHoweverOftenItIsRun(t *testing.T) {
 	_, _ = next.Etcdctl("lease", "revoke", "636c757363657202")
 	assert.Regexp(t, lost.Name+" is unreachable.*ETCD_MAX_TXN_OPS", c.refuses(t, next, "quorum_at_risk").Msg)
 
+	next.SetEnv(map[string]string{"ETCD_LISTEN_CLIENT_URLS": lost.ClientURL})
+	assert.Contains(t, c.refuses(t, next, "quorum_at_risk").Msg, "ETCD_LISTEN_CLIENT_URLS", "it works, though not where its file says")
+	next.SetEnv(map[string]string{"ETCD_LISTEN_CLIENT_URLS": next.ClientURL})
+
 	set("256")
 	lost.Start()
 	lost.WaitHealthy()
@@ -97,6 +101,10 @@ func TestWhatIsPendingAfterKubespray(t *testing.T) {
 		assert.NotContains(t, reply.Raw, turn)
 		assert.Contains(t, reply.Warned(), "settings_not_loaded")
 	}
+
+	m.Stop()
+	assert.NotContains(t, pending(nil, asked, mt.Check).Raw, turn)
+	mt.Run(etcdpending.Module, inventoryOf(m, nil).With(asked)).Refused(t, "drift_unknown")
 }
 
 func TestTheCheckBeforeAnUpgrade(t *testing.T) {

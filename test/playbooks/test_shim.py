@@ -52,11 +52,11 @@ def runner(lab, checkout):
     fixed = {
         "env": {member.name: member.env_file.read_text() for member in lab.etcd},
         "ansible_os_family": "Flatcar",
-        "etcd_certs_restart_timeout": 30,
     }
 
-    def run(extra="", minor="3.5", **options):
-        variables = {**fixed, "extra": extra, "binary": etcd_bin(minor) / "etcd", "etcd_version": f"{minor}.0"}
+    def run(extra="", minor=None, patience=180, **options):
+        variables = {**fixed, "extra": extra, "etcd_certs_restart_timeout": patience}
+        variables |= {"binary": etcd_bin(minor) / "etcd", "etcd_version": f"{minor or 3.5}.0"}
         env = {"ANSIBLE_ROLES_PATH": str(checkout / "roles")}
         return lab.playbook(checkout / "playbooks/install_etcd.yml", extra_vars=variables, env=env, **options)
 
@@ -67,13 +67,13 @@ def runner(lab, checkout):
 def test_a_bad_setting_costs_one_member_and_the_corrected_one_is_rolled(stock, tmp_path):
     run, pids = runner(stock, write_checkout(tmp_path)), stock.etcd.pids()
     with stock.etcd.writer() as writes:
-        failed = run("ETCD_MAX_TXN_OPS=plenty", may_fail=True)
+        failed = run("ETCD_MAX_TXN_OPS=plenty", patience=5, may_fail=True)
         assert refusal(failed) == "restart_failed"
         assert "Backup" in [task.name for task in failed.tasks]
         (lost,) = [member for member in stock.etcd if member.pid() != pids[member.name]]
 
-        # The file is corrected before the gate is asked. Kubespray's own role would also start the member.
-        assert refusal(run("ETCD_MAX_TXN_OPS=256", may_fail=True)) == "quorum_at_risk"
+        # The run gets as far as correcting the file. Kubespray's own role would also start the member.
+        assert refusal(run("ETCD_MAX_TXN_OPS=256", may_fail=True)) == "drift_unknown"
         lost.start()
         stock.etcd.wait_healthy()
         leader = stock.etcd.leader().name
