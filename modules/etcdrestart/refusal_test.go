@@ -136,4 +136,3 @@ func TestFilesThatWouldNotWorkAreRefusedBeforeTheRestart(t *testing.T) {
 		assert.True(t, c.run(m, quick).OK(t).Restarted, "a client that is already rejected is no reason to refuse")
 	})
 }
-

@@ -1,4 +1,4 @@
-"""The restarts that Kubespray asks for, under continuous writes. The tests of five members share one cluster, in this order."""
+"""The restarts that Kubespray asks for, under continuous writes. The five members are shared, in this order."""
 
 from itertools import pairwise
 from pathlib import Path

@@ -111,7 +111,7 @@ def removal(lab, kubespray, joining):
 @pytest.mark.core
 def test_an_added_member_joins_and_no_client_changes(lab, joining):
     assert intact(lab, [*MEMBERS, "e4"])
-    run, changes = joining
+    _, changes = joining
     assert hosts_of(changes) == {*MEMBERS, "e4"}
     assert restarted(changes) == {"e4"}, "running members do not read the list of members in etcd.env"
     for member in installed_etcd(lab, [*MEMBERS, "e4"]):
