@@ -42,6 +42,7 @@ class WholeCluster:
     def __init__(self, lab: Nodes, kubernetes: str = "1.34.3") -> None:
         self.lab = lab
         self.kubespray = Kubespray(lab)
+        self.kubespray.env["KUBESPRAY_DIR"] = str(self.kubespray.dir)  # our playbooks must find the copy
         self.control_planes: list[Host] = []
         self.mirror = Mirror(lab)
         self.mirror.up()
