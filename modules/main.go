@@ -10,6 +10,7 @@ import (
 	"clustercerts/modules/certaudit"
 	"clustercerts/modules/certreport"
 	"clustercerts/modules/etcdcert"
+	"clustercerts/modules/etcdcheck"
 	"clustercerts/modules/etcdpending"
 	"clustercerts/modules/etcdplan"
 	"clustercerts/modules/etcdrestart"
@@ -33,6 +34,7 @@ var modules = []ansible.Module{
 	etcdplan.Module,
 	etcdcert.Module,
 	etcdsign.Module,
+	etcdcheck.Module,
 	etcdrestart.Module,
 	etcdrevive.Module,
 	etcdwait.Module,

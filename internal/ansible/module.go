@@ -64,6 +64,8 @@ func Define[Args, Result any](doc Doc, run func(*Task, Args) (Result, error)) Mo
 type Task struct {
 	CheckMode bool
 	Now       time.Time
+	// ArgsSize is how much of MaxArgsSize the arguments take.
+	ArgsSize int
 
 	Changed  bool
 	Message  string
@@ -113,7 +115,7 @@ func dispatch(modules []Module, in io.Reader, task *Task, reply map[string]any) 
 			err = fmt.Errorf("internal error: %v\nhint: this is a bug in clustercerts; please report it", cause)
 		}
 	}()
-	raw, err := readArgs(in)
+	raw, err := readArgs(in, task)
 	if err != nil {
 		return err
 	}
@@ -148,13 +150,13 @@ func moduleName(raw map[string]any) string {
 	return name[strings.LastIndex(name, ".")+1:]
 }
 
-func readArgs(in io.Reader) (map[string]any, error) {
+func readArgs(in io.Reader, task *Task) (map[string]any, error) {
 	limited := &io.LimitedReader{R: in, N: MaxArgsSize + 1}
 	decoder := json.NewDecoder(limited)
 	decoder.UseNumber()
 	var raw map[string]any
 	err := decoder.Decode(&raw)
-	if limited.N == 0 {
+	if task.ArgsSize = MaxArgsSize + 1 - int(limited.N); limited.N == 0 {
 		return nil, fmt.Errorf("the arguments exceed the limit of %d MiB", MaxArgsSize>>20)
 	}
 	if err != nil {

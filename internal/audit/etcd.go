@@ -73,7 +73,7 @@ func (h *hostAudit) checkEtcdClients(host policy.EtcdHost) {
 		h.process(policy.APIServer, true, []policy.Finding{stale}, nil)
 		h.add(Warning, stale, fix)
 	}
-	for _, plugin := range host.Vars.Plugins() {
+	for _, plugin := range host.Plugins() {
 		if slices.Contains(host.Report.StalePlugins, plugin.Name) {
 			stale := policy.Finding{
 				Code: policy.PluginRestartNeeded, Path: path.Join(plugin.CertDir, policy.PluginCertFile), Message: plugin.Name + " started before its files changed",

@@ -135,7 +135,8 @@ func (s Settings) Files() []string {
 func (s Settings) Pairs() []policy.PairInUse {
 	var pairs []policy.PairInUse
 	for _, prefix := range []string{"ETCD_", "ETCD_CLIENT_", "ETCD_PEER_", "ETCD_PEER_CLIENT_"} {
-		pairs = append(pairs, policy.PairInUse{Role: policy.MemberCert, Cert: s[prefix+"CERT_FILE"], Key: s[prefix+"KEY_FILE"]})
+		ca := s[strings.TrimSuffix(prefix, "CLIENT_")+"TRUSTED_CA_FILE"]
+		pairs = append(pairs, policy.PairInUse{Role: policy.MemberCert, Cert: s[prefix+"CERT_FILE"], Key: s[prefix+"KEY_FILE"], CA: ca})
 	}
 	pairs = append(pairs, policy.PairInUse{Role: policy.AdminCert, Cert: s["ETCDCTL_CERT"], Key: s["ETCDCTL_KEY"]})
 	return slices.DeleteFunc(pairs, func(pair policy.PairInUse) bool { return pair.Cert == "" || pair.Key == "" })

@@ -35,7 +35,7 @@ func (c Config) ObservePorts(ctx context.Context) (policy.EtcdProcess, error) {
 		Service: c.Service, HasData: HasData(c.settings["ETCD_DATA_DIR"]),
 		Advertised: policy.URLHosts(slices.Concat(c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"))),
 	}
-	process.PeerURLs = c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS")
+	process.ClientURLs, process.PeerURLs = c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS")
 	for _, peer := range c.configuredPeers() {
 		process.Founders = append(process.Founders, peer.PeerURLs...)
 	}

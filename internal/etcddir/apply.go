@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/pki"
@@ -48,14 +49,14 @@ func (s *Session) Close() { s.store.Close() }
 // Request stages the keys that the changes need and returns what to ask of a CA
 // holder, or nil. It touches no file in use, except to finish an interrupted pair.
 func (s *Session) Request() (*Request, error) {
-	request := Request{CSRs: map[policy.Kind][]byte{}}
+	request := Request{CSRs: map[policy.Kind][]byte{}, Endorsements: map[policy.Kind][]byte{}}
 	for _, change := range s.Changes {
 		var err error
 		switch {
 		case change.Action == policy.CommitKey:
 			err = s.store.CommitKey(change.Name)
 		case change.Action == policy.IssueLeaf:
-			request.CSRs[change.Kind], err = s.csr(change)
+			request.CSRs[change.Kind], request.Endorsements[change.Kind], err = s.csr(change)
 		case change.Action == policy.PlaceCAKey && !s.Before.HoldsKey(change.Certs[0]):
 			request.Recipient, err = s.recipient()
 		}
@@ -69,7 +70,7 @@ func (s *Session) Request() (*Request, error) {
 	return &request, nil
 }
 
-func (s *Session) csr(change policy.Change) ([]byte, error) {
+func (s *Session) csr(change policy.Change) (csr, endorsement []byte, err error) {
 	name := change.Kind.KeyName(s.want.Host)
 	path := s.store.Path(name)
 	if change.NewKey {
@@ -83,9 +84,18 @@ func (s *Session) csr(change policy.Change) ([]byte, error) {
 		}
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return pki.NewRequest(key)
+	if s.want.Leaves[change.Kind].Holder != "" {
+		// Without the old key there is no endorsement, and the signer says so.
+		if old, _ := readKey(s.store.Path(name)); old != nil {
+			endorsement, err = pki.Endorse(old, pki.KeyIDOf(key.Public()))
+		}
+	}
+	if err == nil {
+		csr, err = pki.NewRequest(key)
+	}
+	return csr, endorsement, err
 }
 
 func (s *Session) stage(name string, key crypto.Signer) error {
@@ -163,7 +173,9 @@ func (s *Session) apply(change policy.Change, delivery Delivery) error {
 	case policy.PlaceCAKey:
 		return s.placeCAKey(change, delivery)
 	case policy.IssueLeaf:
-		return s.install(change, delivery.Leaves[change.Kind])
+		return s.installAndProve(change, func() error { return s.install(change, delivery.Leaves[change.Kind]) })
+	case policy.WriteLedger:
+		return s.writeLedger(s.want.Ledger)
 	case policy.CommitKey:
 		if key, err := readKey(s.store.Path(change.Name)); err != nil || key != nil && pki.KeyIDOf(key.Public()) == s.Before.Leaves[change.Kind].Staged {
 			return err // Request has done it.
@@ -200,10 +212,18 @@ func (s *Session) checkDelivered(change policy.Change, leaf pki.Certs) error {
 }
 
 func (s *Session) install(change policy.Change, leaf pki.Certs) error {
+	leaf = slices.Concat(leaf, s.want.Leaves[change.Kind].Chain)
 	if change.NewKey {
 		return s.store.WriteWithStagedKey(change.Name, leaf.PEM(), fileMode, change.Kind.KeyName(s.want.Host))
 	}
 	return s.store.Write(change.Name, leaf.PEM(), fileMode)
+}
+
+func (s *Session) writeLedger(entries policy.Ledger) error {
+	if s.Before.Ledger.Covers(entries) {
+		return nil
+	}
+	return s.store.Overwrite(policy.LedgerFile, []byte(s.Before.Ledger.Merged(entries).String()), fileMode)
 }
 
 func (s *Session) placeCAKey(change policy.Change, delivery Delivery) error {
@@ -249,6 +269,9 @@ func StoreCA(want policy.EtcdWanted, owner certstore.Owner, seen policy.EtcdDir,
 	}
 	if string(now.Cert.Certs.PEM()) != string(then.Cert.Certs.PEM()) {
 		return fmt.Errorf("another run has just written %s\nhint: run again", now.Cert.Path)
+	}
+	if err := s.writeLedger(request.Ledger); err != nil {
+		return err
 	}
 	if err := s.stage(keyName, ca.Key); err != nil {
 		return err

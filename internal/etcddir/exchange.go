@@ -17,13 +17,17 @@ import (
 
 // Request is what a host sends to a CA holder. It holds public keys and claims nothing.
 type Request struct {
-	CSRs      map[policy.Kind][]byte `json:",omitempty"`
-	Recipient []byte                 `json:",omitempty"`
+	CSRs map[policy.Kind][]byte `json:",omitempty"`
+	// Endorsements are from the old keys, where the grant has a holder.
+	Endorsements map[policy.Kind][]byte `json:",omitempty"`
+	Recipient    []byte                 `json:",omitempty"`
 }
 
 // Grant is what one host may have. It comes from the inventory.
 type Grant struct {
 	Leaves map[policy.Kind]pki.Identity `json:",omitempty"`
+	// Holders are the old keys that must endorse a request, because its identity is taken from their certificate.
+	Holders map[policy.Kind]pki.KeyID `json:",omitempty"`
 	// Keys are the CAs whose keys it may be sent.
 	Keys []pki.KeyID `json:",omitempty"`
 }
@@ -118,6 +122,9 @@ func answer(dir string, ca pki.CA, grant Grant, request Request, now time.Time) 
 		if err != nil {
 			return delivery, err
 		}
+		if holder := grant.Holders[kind]; holder != "" && !pki.Endorses(request.Endorsements[kind], holder, pki.KeyIDOf(public)) {
+			return delivery, fmt.Errorf("it asked to renew %q, but did not show that it has that certificate's key", identity.CommonName)
+		}
 		leaf, err := ca.Issue(identity, public, now)
 		if err != nil {
 			return delivery, err
@@ -141,10 +148,11 @@ func answer(dir string, ca pki.CA, grant Grant, request Request, now time.Time) 
 
 // GrantFor is what the order's host needs of a CA holder.
 func GrantFor(order policy.Order) Grant {
-	grant := Grant{Leaves: map[policy.Kind]pki.Identity{}}
+	grant := Grant{Leaves: map[policy.Kind]pki.Identity{}, Holders: map[policy.Kind]pki.KeyID{}}
 	for _, change := range order.Changes {
 		if ca := order.NeedsKeyOf(change); change.Action == policy.IssueLeaf {
-			grant.Leaves[change.Kind] = order.Wanted.Leaves[change.Kind].Identity
+			leaf := order.Wanted.Leaves[change.Kind]
+			grant.Leaves[change.Kind], grant.Holders[change.Kind] = leaf.Identity, leaf.Holder
 		} else if ca != nil {
 			grant.Keys = append(grant.Keys, pki.KeyIDOf(ca.PublicKey))
 		}

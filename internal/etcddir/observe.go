@@ -54,13 +54,16 @@ func Observe(want policy.EtcdWanted) (policy.EtcdDir, error) {
 		Retiring: r.bundle(r.path(policy.RetiringCAFile)), TrustStore: trustStore(),
 	}
 	dir.CA.Cert = r.bundle(r.path(policy.CAFile))
+	_, ledger, err := observe.File(r.path(policy.LedgerFile))
+	r.note(err)
+	dir.Ledger = policy.ParseLedger(string(ledger))
 	spokenFor := slices.Clone(want.Referenced)
 	claim := func(kind policy.Kind, host string) policy.Pair {
 		pair := r.pair(kind.CertName(host), kind.KeyName(host))
 		spokenFor = append(spokenFor, kind.CertName(host), kind.KeyName(host))
 		return pair
 	}
-	for _, kind := range policy.Kinds {
+	for _, kind := range slices.Concat(policy.Kinds, want.InUse) {
 		dir.Leaves[kind] = claim(kind, want.Host)
 	}
 	for _, host := range aliasHosts(want) {
@@ -70,7 +73,7 @@ func Observe(want policy.EtcdWanted) (policy.EtcdDir, error) {
 	dir.Links = r.links(names)
 	dir.Leftovers = slices.DeleteFunc(names, func(name string) bool { return !certstore.IsLeftover(name) })
 	for _, pluginDir := range want.PluginDirs {
-		dir.PluginLinks = append(dir.PluginLinks, r.pluginLinks(pluginDir, want.Host)...)
+		dir.PluginLinks = append(dir.PluginLinks, r.pluginLinks(pluginDir, want, dir)...)
 	}
 	return dir, r.err
 }
@@ -138,29 +141,40 @@ func (r *reader) copies(names, spokenFor []string, cas pki.Certs) []policy.Copy 
 }
 
 // pluginLinks returns nothing for a plugin whose files are from elsewhere: it may have an etcd of its own.
-func (r *reader) pluginLinks(dir, host string) []policy.PluginLink {
-	if dir == "" {
+func (r *reader) pluginLinks(pluginDir string, want policy.EtcdWanted, dir policy.EtcdDir) []policy.PluginLink {
+	if pluginDir == "" {
 		return nil
 	}
 	links := []policy.PluginLink{
-		{Path: filepath.Join(dir, "ca_cert.crt"), Source: policy.CAFile},
-		{Path: filepath.Join(dir, "cert.crt"), Source: policy.NodeCert.CertName(host)},
-		{Path: filepath.Join(dir, "key.pem"), Source: policy.NodeCert.KeyName(host)},
+		{Path: filepath.Join(pluginDir, "ca_cert.crt"), Source: policy.CAFile},
+		{Path: filepath.Join(pluginDir, "cert.crt"), Source: policy.NodeCert.CertName(want.Host)},
+		{Path: filepath.Join(pluginDir, "key.pem"), Source: policy.NodeCert.KeyName(want.Host)},
 	}
+	// A link that was left behind is known by its subject.
 	cert, _ := observe.Cert(links[1].Path)
-	ours := len(cert.Certs) > 0 && cert.Certs[0].Subject.CommonName == policy.EtcdIdentity(policy.NodeCert, host, nil, 0).CommonName
+	ours := r.isLinked(links[1].Path, links[1].Source) || r.isLinked(links[2].Path, links[2].Source)
+	if linked, own := cert.Certs.Leaf(), dir.Leaves[policy.NodeCert].Leaf(); linked != nil && !want.OnlyHardLinks {
+		ours = ours || linked.Subject.CommonName == policy.EtcdIdentity(policy.NodeCert, want.Host, nil, 0).CommonName ||
+			own != nil && bytes.Equal(linked.RawSubject, own.RawSubject) ||
+			slices.ContainsFunc(dir.Copies, func(old policy.Copy) bool { return r.isLinked(links[1].Path, policy.NodeCert.CertName(old.Host)) })
+	}
+	if !ours {
+		return nil
+	}
 	links = slices.DeleteFunc(links, func(link policy.PluginLink) bool {
 		_, err := os.Lstat(link.Path)
 		return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
 	})
 	for i, link := range links {
-		linked, linkedInfo, _ := certstore.Read(link.Path)
+		linked, _, _ := certstore.Read(link.Path)
 		source, sourceInfo, _ := certstore.Read(r.path(link.Source))
 		links[i].Current = sourceInfo == nil || bytes.Equal(linked, source)
-		ours = ours || linkedInfo != nil && sourceInfo != nil && os.SameFile(linkedInfo, sourceInfo) && link.Source != policy.CAFile
-	}
-	if !ours {
-		return nil
 	}
 	return links
+}
+
+func (r *reader) isLinked(path, name string) bool {
+	there, errThere := os.Stat(path)
+	here, errHere := os.Stat(r.path(name))
+	return errThere == nil && errHere == nil && os.SameFile(there, here)
 }

@@ -1,121 +1,82 @@
 package etcddir
 
 import (
-	"cmp"
 	"context"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcd"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/observe"
+	"clustercerts/internal/pki"
 	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
 
 // Survey gathers all that a plan or an audit needs to know of one host. It changes nothing.
-func Survey(ctx context.Context, vars inventory.Etcd) (policy.EtcdReport, error) {
-	var report policy.EtcdReport
-	var err error
+func Survey(ctx context.Context, vars inventory.Etcd) (report policy.EtcdReport, err error) {
 	if vars.IsMember() || vars.IsControlPlane() {
 		report.Addresses = observe.DefaultAddresses()
 	}
-	if vars.Managed() && vars.IsMember() {
-		err = surveyMember(ctx, vars, &report)
-	}
-	if vars.Managed() && vars.IsControlPlane() {
-		surveyAPIServer(vars, &report)
-	}
-	if err == nil && vars.Managed() {
-		report.StalePlugins = stalePlugins(vars)
-		report.Dir, err = Observe(policy.EtcdPlaces(vars, report.Referenced))
+	if vars.Managed() {
+		err = surveyManaged(ctx, vars, &report)
 	}
 	report.Clock = time.Now()
 	return report, err
 }
 
-func surveyMember(ctx context.Context, vars inventory.Etcd, report *policy.EtcdReport) error {
-	var configs []etcd.Config
-	for _, name := range inventory.EtcdServices {
-		settings, err := etcd.ReadEnvFile(vars.EnvFile(name))
-		if err != nil {
+func surveyManaged(ctx context.Context, vars inventory.Etcd, report *policy.EtcdReport) (err error) {
+	var used usage
+	// Whatever the inventory calls this host, no file that a process has open may be taken for a stray copy.
+	running := etcd.Running()
+	for _, instance := range running {
+		used.files = append(used.files, instance.Settings.Files()...)
+	}
+	if vars.IsMember() {
+		if err := surveyMember(ctx, vars, running, report, &used); err != nil {
 			return err
 		}
-		if settings == nil {
-			continue
-		}
-		config, err := etcd.NewConfig(name, settings)
-		if err != nil {
-			return err
-		}
-		configs, report.Referenced = append(configs, config.StartedFrom(vars.EnvFile(name))), append(report.Referenced, Within(vars.CertDir, config.Files())...)
+		report.FormerCAs = formerCAs(vars.CertDir)
+	} else {
+		report.HasEtcd = len(Within(vars.CertDir, used.files)) > 0
 	}
-	report.Processes = make([]policy.EtcdProcess, len(configs))
-	errs := make([]error, len(configs))
-	var all sync.WaitGroup
-	for i, config := range configs {
-		all.Go(func() { report.Processes[i], errs[i] = config.Observe(ctx) })
+	if vars.IsControlPlane() {
+		surveyAPIServer(vars, report, &used)
+	} else {
+		report.Referenced = ReferencedByKubernetes(vars.CertDir, vars.KubeConfigDir, vars.ManifestDir)
 	}
-	all.Wait()
-	report.HasEtcd = etcd.HasData(vars.DataDir) || etcd.HasData(vars.EventsDataDir) || len(configs) == 0 && listensUnconfigured(vars, report) ||
-		slices.ContainsFunc(report.Processes, func(p policy.EtcdProcess) bool { return p.Running || p.HasData })
-	return cmp.Or(errs...)
+	report.Place, report.Referenced = place(vars.CertDir), append(report.Referenced, Within(vars.CertDir, used.files)...)
+	places := policy.EtcdPlaces(vars, report.Referenced)
+	places.InUse, report.Unmanaged = used.sort(vars.CertDir, places.Host)
+	report.Dir, err = Observe(places)
+	report.StalePlugins = stalePlugins(policy.EtcdHost{Vars: vars, Report: report})
+	return err
 }
 
-// listensUnconfigured finds an etcd that was not set up by Kubespray, on its usual port.
-func listensUnconfigured(vars inventory.Etcd, report *policy.EtcdReport) bool {
-	addresses, _, _ := vars.MemberNames(report.Addresses)
-	return slices.ContainsFunc(addresses, func(a string) bool { return etcd.OnUsualPorts(a) != nil })
-}
-
-// Within returns the names of those paths that are in dir.
-func Within(dir string, paths []string) []string {
-	var names []string
-	for _, path := range paths {
-		if filepath.Dir(path) == filepath.Clean(dir) {
-			names = append(names, filepath.Base(path))
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-var pemPath = regexp.MustCompile(`/[^\s"'=]+\.pem`)
-
-func namedIn(text, certDir string) []string { return Within(certDir, pemPath.FindAllString(text, -1)) }
-
-// ReferencedByKubernetes returns the files of certDir that the API server's manifest names, or will once kubeadm writes it again.
-func ReferencedByKubernetes(certDir, configDir, manifestDir string) []string {
-	manifest, _, _ := certstore.Read(filepath.Join(manifestDir, "kube-apiserver.yaml"))
-	if len(manifest) == 0 {
-		return nil
-	}
-	kubeadm, _, _ := certstore.Read(filepath.Join(configDir, "kubeadm-config.yaml"))
-	return namedIn(string(manifest)+"\n"+string(kubeadm), certDir)
-}
-
-func surveyAPIServer(vars inventory.Etcd, report *policy.EtcdReport) {
-	named := ReferencedByKubernetes(vars.CertDir, vars.KubeConfigDir, vars.ManifestDir)
-	report.HasAPIServer, report.Referenced = len(named) > 0, append(report.Referenced, named...)
-	for _, process := range service.Named("kube-apiserver") {
-		if files := namedIn(strings.Join(process.Args, " "), vars.CertDir); len(files) > 0 {
-			report.HasAPIServer, report.Referenced = true, append(report.Referenced, files...)
-			if report.APIServerStarted.IsZero() || process.Started.Before(report.APIServerStarted) {
-				report.APIServerStarted = process.Started
+// formerCAs passes over errors: they only tell a host that was away from one that is a stranger.
+func formerCAs(dir string) []pki.CAID {
+	var ids []pki.CAID
+	backups := filepath.Join(dir, certstore.BackupDir)
+	names, _ := certstore.List(backups)
+	for _, name := range names {
+		if strings.HasPrefix(name, policy.CAFile+"@") {
+			file, _ := observe.Bundle(filepath.Join(backups, name))
+			for _, ca := range file.Certs {
+				ids = append(ids, pki.CAIDOf(ca))
 			}
 		}
 	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // stalePlugins goes by the directory's time, since a hard link brings an older one along.
-func stalePlugins(vars inventory.Etcd) []string {
+func stalePlugins(host policy.EtcdHost) []string {
 	var stale []string
-	for _, plugin := range vars.Plugins() {
+	for _, plugin := range host.Plugins() {
 		if !plugin.UsesEtcd {
 			continue
 		}

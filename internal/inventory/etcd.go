@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -50,6 +51,7 @@ type Etcd struct {
 	Force   bool   `json:"force_etcd_cert_refresh"`
 
 	KeyType        string   `json:"etcd_certs_key_type" default:"rsa" validate:"oneof=rsa ecdsa"`
+	CADays         int      `json:"etcd_certs_ca_duration" validate:"min=0,max=100000"`
 	RenewBefore    Duration `json:"etcd_certs_renew_before"`
 	Prune          bool     `json:"etcd_certs_prune"`
 	Restart        string   `json:"etcd_certs_restart" default:"drift" off:"never" validate:"oneof=drift change never"`
@@ -114,6 +116,12 @@ func (v Etcd) Key() pki.KeySpec { return pki.KeySpec{Type: v.KeyType, Bits: v.Ke
 
 // Validity is the life of a new certificate.
 func (v Etcd) Validity() time.Duration { return time.Duration(v.Days) * Day }
+
+// CAValidity is the life of a new CA. Short-lived certificates do not call for a short-lived CA.
+func (v Etcd) CAValidity() time.Duration {
+	const tenYears = 3653
+	return time.Duration(cmp.Or(v.CADays, max(v.Days, tenYears))) * Day
+}
 
 // MemberNames returns the names by which this member is reached, and those on its second IP stack.
 func (v Etcd) MemberNames(defaults DefaultAddresses) (main, second pki.Names, err error) {

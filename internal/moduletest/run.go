@@ -75,7 +75,9 @@ type Reply struct {
 	SignerDir             string `json:"signer_dir"`
 	Pending, Again        bool
 	Summary               []string
-	Orders                map[string]string
+	Orders, Checks        map[string]string
+	First, Phase          string
+	Connected             int
 }
 
 // Codes lists the reasons' codes.

@@ -152,13 +152,25 @@ func (c *Certs) UnmarshalJSON(data []byte) error {
 
 // SignedBy reports whether ca signed cert. It accepts SHA-1; see WeaklySigned.
 func SignedBy(cert, ca *x509.Certificate) bool {
+	if isImagined(cert) {
+		return bytes.Equal(cert.RawIssuer, ca.RawSubject) && bytes.Equal(cert.Signature, ca.RawSubjectPublicKeyInfo)
+	}
 	return bytes.Equal(cert.RawIssuer, ca.RawSubject) &&
 		ca.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
 }
 
 // SameCA reports whether two certificates vouch for the same leaves: one name, one key.
 func SameCA(a, b *x509.Certificate) bool {
-	return a != nil && b != nil && bytes.Equal(a.RawSubject, b.RawSubject) && KeyIDOf(a.PublicKey) == KeyIDOf(b.PublicKey)
+	return a != nil && b != nil && bytes.Equal(a.RawSubject, b.RawSubject) && bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo)
+}
+
+// CAID names a CA in all its editions.
+type CAID string
+
+// CAIDOf hashes what SameCA compares.
+func CAIDOf(ca *x509.Certificate) CAID {
+	sum := sha256.Sum256(slices.Concat(ca.RawSubject, ca.RawSubjectPublicKeyInfo))
+	return CAID(fmt.Sprintf("%x", sum[:16]))
 }
 
 // CanSign reports whether TLS clients accept cert as an issuer. Version 1 has no extension to say so.
@@ -198,7 +210,8 @@ func Serial(cert *x509.Certificate) string {
 
 // Fingerprint is the SHA-256 fingerprint as OpenSSL prints it.
 func Fingerprint(cert *x509.Certificate) string {
-	return strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(cert.Raw)), " ", ":")
+	sum := sha256.Sum256(cert.Raw)
+	return strings.ReplaceAll(fmt.Sprintf("% X", sum[:]), " ", ":")
 }
 
 // Date formats a certificate's date for people.

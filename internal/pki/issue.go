@@ -20,9 +20,16 @@ const Backdate = 15 * time.Minute
 type Identity struct {
 	CommonName   string
 	Organization []string
-	Names        Names
-	Usages       []x509.ExtKeyUsage
-	Validity     time.Duration
+	// RawSubject, if set, is a whole subject that a renewal keeps. The two fields above then only describe it.
+	RawSubject []byte `json:",omitempty"`
+	Names      Names
+	Usages     []x509.ExtKeyUsage
+	Validity   time.Duration
+}
+
+// Subject is the subject in the usual notation.
+func (i Identity) Subject() string {
+	return pkix.Name{CommonName: i.CommonName, Organization: i.Organization}.String()
 }
 
 // CA is a certificate with its key.
@@ -45,19 +52,25 @@ func (ca CA) Issue(identity Identity, public crypto.PublicKey, now time.Time) (*
 	if !now.Before(ca.Cert.NotAfter) {
 		return nil, fmt.Errorf("the CA expired on %s", Date(ca.Cert.NotAfter))
 	}
+	template := leafTemplate(ca.Cert, identity, now)
+	// Go prefers the CA's own identifier. This serves a CA that has none, since
+	// without one a verifier cannot tell two CAs of the same name apart.
+	template.AuthorityKeyId = keyIdentifier(ca.Cert)
+	if _, isRSA := public.(*rsa.PublicKey); isRSA {
+		template.KeyUsage |= x509.KeyUsageKeyEncipherment
+	}
+	return create(template, ca.Cert, public, ca.Key)
+}
+
+func leafTemplate(ca *x509.Certificate, identity Identity, now time.Time) *x509.Certificate {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: identity.CommonName, Organization: identity.Organization},
+		RawSubject:            identity.RawSubject,
 		NotBefore:             now.Add(-Backdate),
-		NotAfter:              LeafEnd(ca.Cert, identity.Validity, now),
+		NotAfter:              LeafEnd(ca, identity.Validity, now),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           identity.Usages,
 		BasicConstraintsValid: true,
-		// Go prefers the CA's own identifier. This serves a CA that has none, since
-		// without one a verifier cannot tell two CAs of the same name apart.
-		AuthorityKeyId: keyIdentifier(ca.Cert),
-	}
-	if _, isRSA := public.(*rsa.PublicKey); isRSA {
-		template.KeyUsage |= x509.KeyUsageKeyEncipherment
 	}
 	for _, name := range identity.Names {
 		if ip := net.ParseIP(name); ip != nil {
@@ -66,7 +79,7 @@ func (ca CA) Issue(identity Identity, public crypto.PublicKey, now time.Time) (*
 			template.DNSNames = append(template.DNSNames, name)
 		}
 	}
-	return create(template, ca.Cert, public, ca.Key)
+	return template
 }
 
 // NewCA makes a self-signed CA.

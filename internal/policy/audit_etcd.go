@@ -10,8 +10,10 @@ import (
 
 // EtcdAudit judges one host at a time by the rules of an ordinary run, and goes on where a run would refuse.
 type EtcdAudit struct {
-	w         wanter
-	authority Authority
+	w          wanter
+	authority  Authority
+	ordinary   func(EtcdHost) (EtcdWanted, error)
+	isStranger func(EtcdHost) bool
 	// Refusal is why an ordinary run would change nothing, or nil.
 	Refusal *Refusal
 }
@@ -30,6 +32,9 @@ func (c EtcdCluster) Audit() EtcdAudit {
 	}
 	a.w, badNames = c.wanter(a.authority)
 	a.w.owners = owners
+	if a.authority.Signer != nil {
+		a.ordinary, a.isStranger = a.w.ordinary(a.authority, false), c.strangeClient()
+	}
 	a.Refusal, _ = errors.AsType[*Refusal](cmp.Or(refusal, badNames))
 	return a
 }
@@ -51,7 +56,7 @@ func (a EtcdAudit) Check(host EtcdHost) ([]Finding, error) {
 	want, err := a.w.withLeaves(host, host.bundle(), false)
 	switch {
 	case ca != nil:
-		want, err = a.w.ordinary(host, a.authority, false)
+		want, err = a.ordinary(host)
 		findings = a.checkCA(host)
 	case !dir.CA.Cert.Exists:
 		findings = because(Missing, dir.CA.Cert.Path, "it does not exist")
@@ -61,19 +66,21 @@ func (a EtcdAudit) Check(host EtcdHost) ([]Finding, error) {
 	if err != nil {
 		return findings, err
 	}
+	// The finding that a rotation is under way speaks for its files.
+	want.Next, want.Retiring, want.NextKeyOf = nil, nil, nil
 	for _, change := range EtcdChanges(want, dir) {
 		// A link that only has to follow a coming change is not stale yet.
 		if change.Action != LinkPlugin || slices.Contains(dir.PluginLinks, PluginLink{Path: change.Name, Source: change.Source}) {
 			findings = append(findings, change.Findings...)
 		}
 	}
-	return slices.Concat(findings, checkAliasesInUse(want, dir, findings), a.checkMember(host)), nil
+	return slices.Concat(findings, checkAliasesInUse(want, dir, findings), a.checkMember(host), a.checkCensus(host)), nil
 }
 
 func (a EtcdAudit) checkCA(host EtcdHost) []Finding {
 	var findings []Finding
 	for _, other := range host.bundle().Unique() {
-		if host.bundle().HasCA(a.authority.Signer) && !a.authority.cas().HasCA(other) {
+		if host.bundle().HasCA(a.authority.Signer) && !a.authority.cas().HasCA(other) && a.w.ledger.Keeps(other) {
 			findings = append(findings, found(CAExtra, host.Report.Dir.CA.Cert.Path, "it also trusts the CA %q (%s)", other.Subject.CommonName, shortID(other)))
 		}
 	}
@@ -84,6 +91,18 @@ func (a EtcdAudit) checkCA(host EtcdHost) []Finding {
 				findings = append(findings, finding)
 			}
 		}
+	}
+	return findings
+}
+
+// checkCensus finds what the host's processes, or its place in the cluster, show that the inventory does not.
+func (a EtcdAudit) checkCensus(host EtcdHost) []Finding {
+	findings, at := host.unmanagedFindings(), host.Report.Dir.CA.Cert.Path
+	if a.authority.Signer != nil && (a.isStranger(host) || slices.Contains(hostNames(a.w.strangeMembers()), host.Name)) {
+		findings = append(findings, found(OtherCluster, at, "this host belongs to another etcd cluster"))
+	}
+	if unknown := a.w.unknownMembers(); len(unknown) > 0 && host.Vars.IsMember() {
+		findings = append(findings, found(MemberUnknown, at, "%s is in etcd's live member list, but not in the group etcd", some(unknown)))
 	}
 	return findings
 }

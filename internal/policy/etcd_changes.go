@@ -25,7 +25,7 @@ const (
 // EtcdChanges returns the steps that turn the directory into what is wanted, in the order to take them.
 func EtcdChanges(want EtcdWanted, dir EtcdDir) []Change {
 	aliases := aliasChanges(want, dir)
-	changes := slices.Concat(modeChanges(dir), bundleChanges(want, dir), caKeyChanges(want, dir), leafChanges(want, dir))
+	changes := slices.Concat(modeChanges(dir), ledgerChanges(want, dir), bundleChanges(want, dir), caKeyChanges(want, dir), leafChanges(want, dir))
 	changes = slices.Concat(changes, linkedLeafChanges(want, dir, slices.Concat(changes, aliases)), aliases)
 	changes = slices.Concat(changes, copyChanges(want, dir, changes), unstageChanges(want, dir))
 	return slices.Concat(changes, pluginChanges(want, dir, changes), leftoverChanges(want, dir, changes))
@@ -52,12 +52,16 @@ func modeChanges(dir EtcdDir) []Change {
 }
 
 func (d EtcdDir) pairs() []Pair {
-	return []Pair{d.CA, d.Next, d.Leaves[MemberCert], d.Leaves[AdminCert], d.Leaves[NodeCert]}
+	pairs := []Pair{d.CA, d.Next}
+	for _, kind := range d.kinds() {
+		pairs = append(pairs, d.Leaves[kind])
+	}
+	return pairs
 }
 
 func leafChanges(want EtcdWanted, dir EtcdDir) []Change {
 	var changes []Change
-	for _, kind := range Kinds {
+	for _, kind := range dir.kinds() {
 		pair := dir.Leaves[kind]
 		if pair.Interrupted() {
 			changes = append(changes, Change{
@@ -70,6 +74,9 @@ func leafChanges(want EtcdWanted, dir EtcdDir) []Change {
 			continue
 		}
 		findings := CheckLeaf(leaf, pair, want.Issuers, want.Now)
+		if forbidden := pki.NamesOf(pair.Leaf()).ForbiddenBy(want.Issuers.Leaf()); len(forbidden) > 0 && pair.Cert.Certs.Issuer(want.Issuers[:1]) != nil {
+			findings = append(findings, found(ForbiddenNames, pair.Cert.Path, "its CA's name constraints forbid %s", forbidden))
+		}
 		if kind == NodeCert {
 			findings = slices.Concat(findings, checkNodeIdentity(pair), checkOwnKey(want, dir))
 		}
@@ -90,6 +97,11 @@ func (w EtcdWanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
 	file := File{Path: w.path(kind.CertName(w.Host)), Exists: true}
 	pair := Pair{Cert: CertFile{File: file, Certs: leaf}, Key: KeyFile{File: file, ID: pki.KeyIDOf(leaf[0].PublicKey)}}
 	findings := CheckLeaf(w.Leaves[kind], pair, w.Issuers, w.Now)
+	for _, usage := range w.Leaves[kind].Identity.Usages {
+		if err := Verify(leaf, w.Issuers, usage, w.Now); err != nil && len(findings) == 0 {
+			return Refuse(WouldNotServe, "use a CA that allows this certificate", "refusing to install the certificate delivered for %s: %v", file.Path, err)
+		}
+	}
 	if len(findings) == 0 {
 		return nil
 	}
@@ -123,8 +135,9 @@ func leftoverChanges(want EtcdWanted, dir EtcdDir, earlier []Change) []Change {
 		})
 		// A step that leaves the leaves alone must not undo the keys staged for the next.
 		awaited := len(want.Leaves) == 0 &&
-			slices.ContainsFunc(Kinds, func(kind Kind) bool { return strings.HasSuffix(name, "-"+kind.KeyName(want.Host)) })
-		if !consumed && !awaited {
+			slices.ContainsFunc(dir.kinds(), func(kind Kind) bool { return strings.HasSuffix(name, "-"+kind.KeyName(want.Host)) })
+		twins := slices.ContainsFunc(want.Shared, func(shared string) bool { return strings.HasSuffix(name, "-"+shared) })
+		if !consumed && !awaited && !twins {
 			changes = append(changes, Change{Action: Discard, Name: name, Findings: because(Leftover, want.path(name), "an interrupted run left it")})
 		}
 	}

@@ -27,11 +27,14 @@ func (w EtcdWanted) Bundle(file CertFile) (pki.Certs, []Finding) {
 		if !file.Certs.HasCA(ca) {
 			findings = append(findings, found(CAMissing, at, "it lacks the CA %s", shortID(ca)))
 		} else if !file.Certs.Has(ca) {
-			findings = append(findings, found(CAOutdated, at, "the CA has been renewed until %s", pki.Date(ca.NotAfter)))
+			findings = append(findings, found(CAOutdated, at, "the cluster's copy of the CA is another, valid until %s", pki.Date(ca.NotAfter)))
 		}
 	}
 	// Ours come first, because Kubespray signs with the first certificate of the file.
 	bundle := slices.Clone(w.Trust)
+	if !slices.ContainsFunc(file.Certs, slices.Concat(w.Trust, w.Fresh).HasCA) {
+		bundle = slices.Concat(w.Trust, w.Fresh).Unique()
+	}
 	for _, ca := range file.Certs {
 		if w.Distrust.HasCA(ca) {
 			findings = append(findings, found(CARetired, at, "it holds the retired CA %s", shortID(ca)))
@@ -47,6 +50,14 @@ func (w EtcdWanted) Bundle(file CertFile) (pki.Certs, []Finding) {
 
 // shortID is the start of a fingerprint, which is enough to tell CAs apart.
 func shortID(ca *x509.Certificate) string { return pki.Fingerprint(ca)[:23] }
+
+// ledgerChanges come before ca.pem loses a CA, so that no member drops one without remembering it.
+func ledgerChanges(want EtcdWanted, dir EtcdDir) []Change {
+	if dir.Ledger.Covers(want.Ledger) {
+		return nil
+	}
+	return []Change{{Action: WriteLedger, Name: LedgerFile, Findings: because(CARetired, want.path(LedgerFile), "it must list the retired CAs")}}
+}
 
 func bundleChanges(want EtcdWanted, dir EtcdDir) []Change {
 	var changes []Change
@@ -86,7 +97,7 @@ func caKeyChanges(want EtcdWanted, dir EtcdDir) []Change {
 		}
 	}
 	if !want.Unstage || len(want.Next) > 0 {
-		place(NextCAKeyFile, orInterrupted(want.Next, dir.Next), dir.Next.Key)
+		place(NextCAKeyFile, orInterrupted(want.NextKeyOf, dir.Next), dir.Next.Key)
 	}
 	place(CAKeyFile, orInterrupted(want.KeyOf, dir.CA), dir.CA.Key)
 	return changes
@@ -97,16 +108,22 @@ func orInterrupted(wanted pki.Certs, ca Pair) pki.Certs {
 	if len(wanted) > 0 || slices.ContainsFunc(ca.Cert.Certs, ca.Key.ID.Fits) {
 		return wanted
 	}
-	return only(ca.Cert.Certs, ca.Staged.Fits)
+	return filter(ca.Cert.Certs, ca.Staged.Fits)
 }
 
 // unstageChanges removes ca-next.pem last: while it exists, the next run knows to finish.
 func unstageChanges(want EtcdWanted, dir EtcdDir) []Change {
 	var changes []Change
 	for _, file := range []File{dir.Next.Key.File, dir.Retiring.File, dir.Next.Cert.File} {
-		if want.Unstage && file.Exists {
-			changes = append(changes, Change{Action: Remove, Name: path.Base(file.Path), Findings: because(RotationFiles, file.Path, "the rotation is over")})
+		if !want.Unstage || !file.Exists {
+			continue
 		}
+		change := Change{Action: Remove, Name: path.Base(file.Path), Findings: because(RotationFiles, file.Path, "the rotation is over")}
+		// A backup would be a second copy of the live key, where nobody looks for one.
+		if key := dir.Next.Key; file.Path == key.Path && key.ID != "" && (key.ID == dir.CA.Key.ID || key.ID.Fits(want.KeyOf.Leaf())) {
+			change.Action = Discard
+		}
+		changes = append(changes, change)
 	}
 	return changes
 }

@@ -13,7 +13,7 @@ func (d EtcdDir) behind(name string) []string {
 
 // linkedLeafChanges gives a pair files of its own, where it is a link to one that is about to change.
 func linkedLeafChanges(want EtcdWanted, dir EtcdDir, others []Change) []Change {
-	for _, kind := range Kinds {
+	for _, kind := range dir.kinds() {
 		name, pair := kind.CertName(want.Host), dir.Leaves[kind]
 		if _, wanted := want.Leaves[kind]; !wanted || want.Replaces(others, name) {
 			continue
@@ -34,7 +34,7 @@ func linkedLeafChanges(want EtcdWanted, dir EtcdDir, others []Change) []Change {
 // copyChanges also runs when a CA is retired, or Kubespray could hand its certificates out again.
 func copyChanges(want EtcdWanted, dir EtcdDir, earlier []Change) []Change {
 	var changes []Change
-	var inUse []string
+	inUse := slices.Clone(want.Shared)
 	for name := range dir.Links {
 		isCopy := slices.ContainsFunc(dir.Copies, func(other Copy) bool { return slices.Contains(other.Files, name) })
 		for _, through := range append([]string{name}, dir.behind(name)...) {
@@ -45,19 +45,15 @@ func copyChanges(want EtcdWanted, dir EtcdDir, earlier []Change) []Change {
 		}
 	}
 	for _, other := range dir.Copies {
-		dead := len(want.Distrust) > 0 && (other.Issuer == "" || slices.ContainsFunc(want.Distrust, other.Issuer.Fits))
+		dead := want.Sweep && (other.Issuer == "" || slices.ContainsFunc(want.Distrust, other.Issuer.Fits))
 		if !want.Prune && !dead {
 			continue
-		}
-		action := Remove
-		if dead || slices.Contains(want.Known, other.Host) {
-			action = Discard
 		}
 		for _, name := range other.Files {
 			if slices.Contains(inUse, name) {
 				continue
 			}
-			changes = append(changes, Change{Action: action, Name: name, Findings: because(ForeignFile, want.path(name), "it belongs to %s", other.Host)})
+			changes = append(changes, Change{Action: Remove, Name: name, Findings: because(ForeignFile, want.path(name), "it belongs to %s", other.Host)})
 		}
 	}
 	return changes

@@ -3,6 +3,7 @@ package policy
 import (
 	"crypto/x509"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,12 @@ type EtcdReport struct {
 	Dir       EtcdDir
 	// Referenced are the files of the directory that a manifest or etcd's configuration names.
 	Referenced []string `json:",omitempty"`
+	// Unmanaged are the paths that etcd or the API server uses, and that lead to none of the directory's files.
+	Unmanaged []string `json:",omitempty"`
+	// Place is the same for two hosts that are one directory on one machine.
+	Place string `json:",omitempty"`
+	// FormerCAs are those in a member's backups of ca.pem.
+	FormerCAs []pki.CAID `json:",omitempty"`
 	// Processes are the etcd services that are installed. HasEtcd also counts data or a listener without one.
 	Processes []EtcdProcess `json:",omitempty"`
 	HasEtcd   bool          `json:",omitempty"`
@@ -60,13 +67,21 @@ func (c EtcdCluster) where(keep func(EtcdHost) bool) []EtcdHost {
 	return hosts
 }
 
+func filter[List ~[]Item, Item any](list List, keep func(Item) bool) List {
+	return slices.DeleteFunc(slices.Clone(list), func(item Item) bool { return !keep(item) })
+}
+
+func (c EtcdCluster) answered() []EtcdHost {
+	return c.where(func(h EtcdHost) bool { return h.Report != nil && h.Vars.Managed() })
+}
+
 // Members are the members that answered.
 func (c EtcdCluster) Members() []EtcdHost {
 	return c.where(func(h EtcdHost) bool { return h.Vars.IsMember() && h.Report != nil && h.Vars.Managed() })
 }
 
 func (c EtcdCluster) absentMembers() []string {
-	answered := hostNames(c.where(func(h EtcdHost) bool { return h.Report != nil }))
+	answered := hostNames(c.where(func(h EtcdHost) bool { return h.Report != nil && h.Vars.IsMember() }))
 	return slices.DeleteFunc(c.Groups.Members(), func(name string) bool { return slices.Contains(answered, name) })
 }
 
@@ -96,10 +111,23 @@ func (h EtcdHost) kinds() []Kind {
 	if h.Vars.Managed() && h.Vars.IsMember() {
 		kinds = append(kinds, MemberCert, AdminCert)
 	}
-	if h.Vars.Managed() && h.Vars.NeedsNodeCert() {
+	if h.Vars.Managed() && (h.Vars.NeedsNodeCert() || h.Report != nil && len(h.Report.Dir.PluginLinks) > 0) {
 		kinds = append(kinds, NodeCert)
 	}
+	if h.Vars.Managed() && h.trusted() && h.Report != nil {
+		kinds = append(kinds, h.Report.Dir.inUse()...)
+	}
 	return kinds
+}
+
+// Plugins are the network plugins. One whose links are on the host uses etcd, whatever the variables say.
+func (h EtcdHost) Plugins() []inventory.Plugin {
+	plugins := h.Vars.Plugins()
+	for i, plugin := range plugins {
+		linked := func(link PluginLink) bool { return path.Dir(link.Path) == path.Clean(plugin.CertDir) }
+		plugins[i].UsesEtcd = plugin.UsesEtcd || h.Report != nil && slices.ContainsFunc(h.Report.Dir.PluginLinks, linked)
+	}
+	return plugins
 }
 
 func (h EtcdHost) bundle() pki.Certs { return h.Report.Dir.CA.Cert.Certs }

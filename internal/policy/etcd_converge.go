@@ -28,21 +28,46 @@ func planConverge(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 	if err != nil {
 		return EtcdPlan{}, err
 	}
-	plan, err := c.round("converge", func(h EtcdHost) (EtcdWanted, error) { return w.ordinary(h, authority, goal.Previous == "") })
-	if rejecting := c.rejecting(ca); len(rejecting) > 0 && plan.issues() {
+	plan, err := c.round("converge", w.ordinary(authority, goal.Previous != "converge"))
+	if unready := w.unready(ca); len(unready) > 0 && plan.issues() && err == nil {
 		// A leaf is live the moment it is written, so these members must load the CA first.
-		if goal.Previous != "" || slices.ContainsFunc(rejecting, func(h EtcdHost) bool { return !h.InPlay || h.restartPolicy() == "never" }) {
-			return plan, Refuse(CAUntrusted, "let etcd_certs.yml restart it: no --limit, and etcd_certs_restart not never",
-				"refusing to issue certificates: %s does not trust the cluster's CA yet", some(hostNames(rejecting)))
+		if goal.Previous != "" || slices.ContainsFunc(unready, func(h EtcdHost) bool { return !h.InPlay || h.restartPolicy() == "never" }) {
+			return plan, Refuse(CAUntrusted, "allow its restart: no --limit, -e etcd_certs_restart=drift, and not from scale.yml",
+				"refusing to issue certificates: %s does not trust the cluster's CA yet", some(hostNames(unready)))
 		}
-		plan, err = c.round("converge", func(h EtcdHost) (EtcdWanted, error) { return w.trusting(h, ca), nil })
-		plan.Again = true
+		plan, err = w.trustFirst(authority)
 	}
 	if err == nil {
 		err = c.checkAPIServers(plan, ca)
 	}
 	plan.addRestarts(c, EtcdHost.restartPolicy)
 	plan.Warnings = append(plan.Warnings, c.CAFindings(authority)...)
+	return plan, err
+}
+
+// unready are the members that serve the cluster, and would turn the CA's leaves away.
+// One whose own pair is of no use serves nobody, and gets the CA and its leaves together.
+func (w wanter) unready(ca *x509.Certificate) []EtcdHost {
+	return filter(w.Members(), func(h EtcdHost) bool {
+		lacks := h.main().Running && len(h.bundle()) > 0 && !h.bundle().HasCA(ca)
+		return (lacks || h.rejects(ca)) && w.canRestart(h)
+	})
+}
+
+func (w wanter) canRestart(member EtcdHost) bool {
+	return member.Report.Dir.Leaves[MemberCert].Works(slices.Concat(w.known, filter(member.bundle(), w.ledger.Keeps)), w.now)
+}
+
+// trustFirst issues nothing, except to members that would otherwise be left with a pair that their ca.pem rejects.
+func (w wanter) trustFirst(authority Authority) (EtcdPlan, error) {
+	ordinary := w.ordinary(authority, false)
+	plan, err := w.round("trust", func(h EtcdHost) (EtcdWanted, error) {
+		if h.Vars.IsMember() && !w.canRestart(h) {
+			return ordinary(h)
+		}
+		return w.trusting(h, authority.Signer), nil
+	})
+	plan.Again = true
 	return plan, err
 }
 
@@ -53,7 +78,7 @@ func (c EtcdCluster) checkAPIServers(plan EtcdPlan, ca *x509.Certificate) error 
 	for _, order := range plan.Orders {
 		issuer := order.Host.memberLeaf().Issuer(order.Host.bundle())
 		// The CA that most members serve from is one that the API servers are using.
-		if len(stale) > 0 && issuer != nil && c.signed(ca) <= c.signed(issuer) && !order.Wanted.Issuers.HasCA(issuer) && order.Wanted.Replaces(order.Changes, MemberCert.CertName(order.Host.Name)) {
+		if len(stale) > 0 && issuer != nil && c.ledger().Keeps(issuer) && c.signed(ca) <= c.signed(issuer) && !order.Wanted.Issuers.HasCA(issuer) && order.Wanted.Replaces(order.Changes, MemberCert.CertName(order.Host.Name)) {
 			return Refuse(CAUntrusted, "restart that API server, then run again",
 				"refusing to move %s to the CA %s: the API server on %s started before its ca.pem changed", order.Host.Name, shortID(ca), some(hostNames(stale)))
 		}

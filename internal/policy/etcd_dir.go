@@ -4,6 +4,8 @@ import (
 	"crypto/x509"
 	"io/fs"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"clustercerts/internal/pki"
@@ -14,7 +16,8 @@ type EtcdDir struct {
 	Dir      File
 	CA, Next Pair
 	Retiring CertFile
-	// Leaves are the host's own pairs.
+	Ledger   Ledger `json:",omitempty"`
+	// Leaves are the host's own pairs, and those that its processes load under other names.
 	Leaves map[Kind]Pair
 	// Aliases are the node pairs of other control planes, by host. kubeadm's
 	// configuration names one host's files, so every API server needs them all.
@@ -46,6 +49,20 @@ type PluginLink struct {
 	Current      bool
 }
 
+// kinds lists the keys of Leaves, Kubespray's first.
+func (d EtcdDir) kinds() []Kind { return slices.Concat(Kinds, d.inUse()) }
+
+func (d EtcdDir) inUse() []Kind {
+	var kinds []Kind
+	for kind := range d.Leaves {
+		if strings.Contains(string(kind), "/") {
+			kinds = append(kinds, kind)
+		}
+	}
+	slices.Sort(kinds)
+	return kinds
+}
+
 // HoldsKey reports whether the CA's key is in the directory, under any name.
 func (d EtcdDir) HoldsKey(ca *x509.Certificate) bool {
 	return d.CA.Key.ID.Fits(ca) || d.CA.Staged.Fits(ca) || d.Next.Key.ID.Fits(ca) || d.Next.Staged.Fits(ca)
@@ -70,9 +87,15 @@ type EtcdWanted struct {
 	Fresh pki.Certs `json:",omitempty"`
 	// KeyOf is the CA whose key belongs in ca-key.pem.
 	KeyOf pki.Certs `json:",omitempty"`
-	// Next and Retiring stage a rotation. Unstage ends one.
-	Next, Retiring pki.Certs `json:",omitempty"`
-	Unstage        bool      `json:",omitempty"`
+	// Next and Retiring stage a rotation, and NextKeyOf its key. Unstage ends one.
+	Next, Retiring, NextKeyOf pki.Certs `json:",omitempty"`
+	Unstage                   bool      `json:",omitempty"`
+	// Ledger is what a member must remember.
+	Ledger Ledger `json:",omitempty"`
+	// Sweep removes other hosts' certificates that are from none of the CAs that stay.
+	Sweep bool `json:",omitempty"`
+	// Proof is where to try each new certificate.
+	Proof Proof `json:",omitempty"`
 
 	ControlPlanes []string `json:",omitempty"`
 	PluginDirs    []string `json:",omitempty"`
@@ -80,9 +103,14 @@ type EtcdWanted struct {
 	TakenKeys map[pki.KeyID]string `json:",omitempty"`
 	// Referenced are files that a manifest or etcd's configuration names.
 	Referenced []string `json:",omitempty"`
-	// Prune removes other hosts' files. Those of the Known hosts have their original elsewhere, so need no backup.
-	Prune bool     `json:",omitempty"`
-	Known []string `json:",omitempty"`
+	// InUse are the pairs that a process loads under other names than Kubespray's.
+	InUse []Kind `json:",omitempty"`
+	// Shared are the files of another inventory name for the same machine.
+	Shared []string `json:",omitempty"`
+	// Prune removes other hosts' files.
+	Prune bool `json:",omitempty"`
+	// OnlyHardLinks leaves a network plugin's files alone unless they are seen to be links to this directory's.
+	OnlyHardLinks bool `json:",omitempty"`
 }
 
 func (w EtcdWanted) path(name string) string { return path.Join(w.Dir, name) }
@@ -102,6 +130,7 @@ const (
 	SetMode                           // Name gets Mode.
 	Remove                            // Name is backed up and removed.
 	Discard                           // Name is removed.
+	WriteLedger                       // Name gains the wanted entries.
 )
 
 // Change is a step with its reasons.

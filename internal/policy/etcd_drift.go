@@ -29,8 +29,8 @@ type EtcdProcess struct {
 	Started time.Time `json:",omitzero"`
 	// Advertised are the hosts of the member's own URLs.
 	Advertised pki.Names `json:",omitempty"`
-	// PeerURLs are its own, and Founders those of the other members that it was told of when it joined.
-	PeerURLs, Founders []string `json:",omitempty"`
+	// ClientURLs and PeerURLs are what it advertises. Founders are the peers that it was told of when it joined.
+	ClientURLs, PeerURLs, Founders []string `json:",omitempty"`
 	// Undeclared is true when no env file leads to it: it was found by its process.
 	Undeclared   bool `json:",omitempty"`
 	Client, Peer Port
@@ -68,11 +68,13 @@ func (p EtcdProcess) Ports() []Port {
 
 // Rejects reports live evidence that the process would turn the CA's leaves away.
 func (p EtcdProcess) Rejects(ca *x509.Certificate) bool {
-	return slices.ContainsFunc(p.Ports(), func(port Port) bool {
-		trust, known := port.Trust[pki.Fingerprint(ca)]
-		provenByLeaf := port.AcceptsOwnLeaf && port.Pair.Cert.Certs.Issuer(pki.Certs{ca}) != nil
-		return known && !trust.Trusted && !provenByLeaf
-	})
+	return slices.ContainsFunc(p.Ports(), func(port Port) bool { return port.rejects(ca) })
+}
+
+func (p Port) rejects(ca *x509.Certificate) bool {
+	trust, known := p.Trust[pki.Fingerprint(ca)]
+	provenByLeaf := p.AcceptsOwnLeaf && p.Pair.Cert.Certs.Issuer(pki.Certs{ca}) != nil
+	return known && !trust.Trusted && !provenByLeaf
 }
 
 // ChangedSince reports whether a file was written after a process started. The
@@ -141,7 +143,7 @@ func (p Port) drift() (findings []Finding, conclusive bool) {
 	stale := maps.Clone(p.Trust)
 	// CAs often share one name, so those known to be loaded claim their entries first.
 	cas := p.CA.Certs.Unique()
-	trusted := only(cas, func(ca *x509.Certificate) bool { return p.Trust[pki.Fingerprint(ca)].Trusted })
+	trusted := filter(cas, func(ca *x509.Certificate) bool { return p.Trust[pki.Fingerprint(ca)].Trusted })
 	for _, ca := range slices.Concat(trusted, cas).Unique() {
 		trust, known := p.Trust[pki.Fingerprint(ca)]
 		delete(stale, pki.Fingerprint(ca))

@@ -24,6 +24,10 @@ type EtcdGoal struct {
 	Until string
 	// Previous is the phase of this run's last round, or "" in the first.
 	Previous string
+	// Room is how many bytes the surveys may still grow by, or 0 where they are far from any limit.
+	Room       int
+	Shake      Handshaker
+	rehearsing bool
 }
 
 // CARequest asks the planner for a CA before there can be a plan: policy has no randomness.
@@ -34,6 +38,8 @@ type CARequest struct {
 	AsNext bool
 	// KeyOnly stores the key alone, beside a ca.pem that has the CA.
 	KeyOnly bool
+	// Ledger is stored before the CA. It takes back a retirement of the operator's CA, or retires the CAs that a recovery gives up.
+	Ledger Ledger
 }
 
 // EtcdPlan is one round of work. Longer jobs take several, each planned from a new survey.
@@ -41,15 +47,21 @@ type EtcdPlan struct {
 	NeedsCA *CARequest
 	Phase   string
 	// Outline tells the operator what this round and the later ones do.
-	Outline  []string
-	Orders   []Order
+	Outline []string
+	// Rounds are what the rehearsal saw this round and the later ones do.
+	Rounds []string
+	Orders []Order
+	// First is the member that installs its certificates, and proves them, before any other host.
+	First    string
 	Signer   string
 	Restarts []Restart
 	// Revivals are restarted all at once, with no gate.
 	Revivals   []Restart
 	APIServers []EtcdHost
-	Again      bool
-	Warnings   []Finding
+	// Checks close the round.
+	Checks   []Check
+	Again    bool
+	Warnings []Finding
 }
 
 // Order is one host's wanted state, and the changes that lead to it.
@@ -59,12 +71,18 @@ type Order struct {
 	Changes []Change
 }
 
+// Check has a host connect with its own files.
+type Check struct {
+	Host, Dir string
+	Proof     Proof
+}
+
 // Pending reports whether the round has anything to do.
 func (p EtcdPlan) Pending() bool {
 	return len(p.Orders)+len(p.Restarts)+len(p.Revivals)+len(p.APIServers) > 0
 }
 
-// PlanEtcd decides the next round.
+// PlanEtcd decides the next round, and refuses now what any round of the job would refuse or break.
 func PlanEtcd(cluster EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 	if len(cluster.Members()) == 0 {
 		if unmanaged := cluster.where(func(h EtcdHost) bool { return h.Vars.IsMember() && !h.Vars.Managed() }); len(unmanaged) > 0 {
@@ -72,21 +90,39 @@ func PlanEtcd(cluster EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 		}
 		return EtcdPlan{}, Refuse(HostAbsent, "check the group etcd, and that its hosts are reachable", "no etcd member answered")
 	}
-	plan, err := map[string]func(EtcdCluster, EtcdGoal) (EtcdPlan, error){
-		"converge": planConverge, "renew": planRenewal, "rotate": planRotation, "recover": planRecovery,
-	}[goal.Name](cluster, goal)
-	plan.Warnings = append(cluster.HostFindings(), plan.Warnings...)
+	plan, err := planProven(cluster, goal)
+	if err == nil {
+		plan.Warnings = append(plan.Warnings, cluster.identityWarnings(plan)...)
+	}
+	plan.Warnings = slices.Concat(cluster.HostFindings(), cluster.censusFindings(), plan.Warnings)
 	if planner := cluster.where(func(h EtcdHost) bool { return h.Name == goal.Planner && h.InPlay }); plan.NeedsCA != nil && len(planner) == 0 {
 		return plan, Refuse(CANotFound, "run without --limit", "a CA must be stored on a member, but none is within --limit")
 	}
-	return plan, err
+	return plan, cluster.withWayOut(err, goal)
 }
 
-// trusting wants the CAs in ca.pem and nothing else.
-func (w wanter) trusting(host EtcdHost, cas ...*x509.Certificate) EtcdWanted {
-	want := w.base(host)
-	want.Trust = cas
-	return want
+func planProven(cluster EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
+	if err := cluster.checkCensus(); err != nil {
+		return EtcdPlan{}, err
+	}
+	plan, err := planRound(cluster, goal)
+	if err != nil || !plan.Pending() {
+		return plan, err
+	}
+	return rehearse(cluster, goal, plan)
+}
+
+func planRound(cluster EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
+	switch goal.Name {
+	case "renew":
+		return planRenewal(cluster, goal)
+	case "rotate":
+		return planRotation(cluster, goal)
+	case "recover":
+		return planRecovery(cluster, goal)
+	default:
+		return planConverge(cluster, goal)
+	}
 }
 
 // round gives an order to each host that differs from what is wanted, and finds a member to sign.
@@ -108,7 +144,7 @@ func (c EtcdCluster) round(phase string, wanted func(EtcdHost) (EtcdWanted, erro
 				continue
 			}
 			if signers = slices.DeleteFunc(signers, func(h EtcdHost) bool { return !h.Report.Dir.HoldsKey(ca) }); len(signers) == 0 {
-				return plan, Refuse(CAKeyLost, "restore ca-key.pem on one member, or run rotate_etcd_ca.yml, which does not need it",
+				return plan, stuck(CAKeyLost, "restore that key on one member",
 					"%s on %s needs the key of the CA %s, and no member that answered has it", change.Findings[0], host.Name, shortID(ca))
 			}
 			plan.Signer = signers[0].Name
@@ -132,9 +168,11 @@ func (o Order) NeedsKeyOf(change Change) *x509.Certificate {
 func (p EtcdPlan) issues() bool { return p.has(IssueLeaf) }
 
 func (p EtcdPlan) has(actions ...Action) bool {
-	return slices.ContainsFunc(p.Orders, func(order Order) bool {
-		return slices.ContainsFunc(order.Changes, func(c Change) bool { return slices.Contains(actions, c.Action) })
-	})
+	return slices.ContainsFunc(p.Orders, func(order Order) bool { return order.has(actions...) })
+}
+
+func (o Order) has(actions ...Action) bool {
+	return slices.ContainsFunc(o.Changes, func(c Change) bool { return slices.Contains(actions, c.Action) })
 }
 
 func (p EtcdPlan) orderFor(host EtcdHost) Order {
@@ -150,6 +188,7 @@ func (r CARequest) Fulfil(ca *x509.Certificate, report *EtcdReport, goal EtcdGoa
 		goal.Renewed = ca
 		return goal
 	}
+	report.Dir.Ledger = report.Dir.Ledger.Merged(r.Ledger)
 	pair := &report.Dir.CA
 	if r.AsNext {
 		pair = &report.Dir.Next

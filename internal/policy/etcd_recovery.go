@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -23,30 +22,59 @@ func planRecovery(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 	authority := c.bestCA(goal)
 	ca := authority.Signer
 	if ca == nil || goal.Own != nil && goal.Replaced == nil && (!pki.SameCA(goal.Own, ca) || len(c.holders(ca)) == 0) {
-		return EtcdPlan{NeedsCA: &CARequest{}}, nil
+		return c.replaceCA(authority, goal), nil
 	}
 	w, err := c.wanter(authority)
 	if err != nil {
 		return EtcdPlan{}, err
 	}
-	if w.now.After(ca.NotAfter) {
+	if w.replacing = goal.Replaced != nil; !pki.ValidAt(ca, w.now) {
 		if len(c.holders(ca)) == 0 || !pki.SignedBy(ca, ca) {
-			return EtcdPlan{NeedsCA: &CARequest{}}, nil
+			return c.replaceCA(authority, goal), nil
 		}
 		return w.requestRenewal(ca, goal)
 	}
+	ordinary := w.ordinary(authority, false)
 	plan, err := c.round("recover", func(h EtcdHost) (EtcdWanted, error) {
-		want, err := w.ordinary(h, authority, false)
+		want, err := ordinary(h)
 		want.Rekey, want.Unstage = true, authority.Next == nil
 		return want, err
 	})
 	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Code == CAKeyLost && goal.Replaced == nil {
-		return EtcdPlan{NeedsCA: &CARequest{}}, nil
+		return c.replaceCA(authority, goal), nil
 	}
 	if err != nil {
 		return plan, err
 	}
+	if authority.Next != nil && c.isStranded(authority, goal) {
+		return c.replaceCA(authority, goal), nil
+	}
+	if authority.Next != nil {
+		plan.Warnings = filter(c.CAFindings(authority), func(f Finding) bool { return f.Code == RotationOpen })
+	}
 	return plan, plan.revive(c, ca, goal)
+}
+
+// isStranded reports a rotation that lacks a key both to finish and to go back.
+func (c EtcdCluster) isStranded(authority Authority, goal EtcdGoal) bool {
+	lacksKey := func(until string) bool {
+		_, err := planProven(c, EtcdGoal{Name: "rotate", Planner: goal.Planner, Until: until})
+		refusal, ok := errors.AsType[*Refusal](err)
+		return ok && (refusal.Code == CAKeyLost || refusal.Code == CAExpired || refusal.Code == RollbackTooLate)
+	}
+	return goal.Renewed == nil && pki.ValidAt(authority.Signer, c.Now()) && lacksKey("retire") && lacksKey("rollback")
+}
+
+// replaceCA gives up the CAs that the cluster has, for good.
+func (c EtcdCluster) replaceCA(authority Authority, goal EtcdGoal) EtcdPlan {
+	ledger, now := c.ledger(), c.Now()
+	for _, ca := range c.candidates() {
+		staged := slices.ContainsFunc(c.Members(), func(h EtcdHost) bool { return pki.SameCA(h.stagedCA(), ca) })
+		if !pki.SameCA(ca, goal.Own) && (staged || c.signed(ca) > 0 || authority.Signer != nil && authority.cas().HasCA(ca)) {
+			ledger = ledger.noting(ca, true, now)
+		}
+	}
+	return EtcdPlan{NeedsCA: &CARequest{Ledger: ledger.noting(goal.Own, false, now)}}
 }
 
 // bestCA is the cluster's CA where that is clear. Otherwise it prefers the CA that needs no outage, then no new key.
@@ -55,16 +83,40 @@ func (c EtcdCluster) bestCA(goal EtcdGoal) Authority {
 		return Authority{Signer: goal.Replaced}
 	}
 	authority, err := c.FindCA()
-	if candidates := only(c.candidates(), pki.CanSign); err != nil && len(candidates) > 0 {
-		score := func(ca *x509.Certificate) []int {
-			return []int{c.accepting(ca), min(1, len(c.holders(ca))), c.signed(ca)}
-		}
-		authority = Authority{Signer: slices.MaxFunc(candidates, func(a, b *x509.Certificate) int { return slices.Compare(score(a), score(b)) })}
+	if err != nil {
+		authority = c.likeliestCA()
 	}
-	if renewed := cmp.Or(goal.Renewed, goal.Own); pki.SameCA(renewed, authority.Signer) && renewed.NotAfter.After(authority.Signer.NotAfter) {
-		return Authority{Signer: renewed}
+	renewed := goal.Renewed
+	if own := goal.Own; renewed == nil && pki.SameCA(own, authority.Signer) && betterEdition(own, authority.Signer, c.Now()) {
+		renewed = own
+	}
+	for _, ca := range []**x509.Certificate{&authority.Signer, &authority.Old, &authority.Next} {
+		if pki.SameCA(*ca, renewed) {
+			*ca = renewed
+		}
 	}
 	return authority
+}
+
+// likeliestCA keeps a rotation open, since dropping it would leave both of its CAs trusted.
+func (c EtcdCluster) likeliestCA() Authority {
+	all := c.candidates()
+	candidates := filter(filter(all, pki.CanSign), c.ledger().Keeps)
+	if len(candidates) == 0 {
+		return Authority{}
+	}
+	score := func(ca *x509.Certificate) []int {
+		return []int{c.accepting(ca), min(1, len(c.holders(ca))), c.signed(ca)}
+	}
+	best := slices.MaxFunc(candidates, func(a, b *x509.Certificate) int { return slices.Compare(score(a), score(b)) })
+	switch old, next, _ := c.staged(all); {
+	case next == best:
+		return Authority{Signer: best, Old: old, Next: next, Retiring: c.retiring(old, next)}
+	case next != nil && (old == nil || old == best):
+		return Authority{Signer: best, Old: best, Next: next}
+	default:
+		return Authority{Signer: best}
+	}
 }
 
 // accepting counts the members whose running etcd is known to trust exactly this CA.
@@ -85,6 +137,10 @@ func (p *EtcdPlan) revive(c EtcdCluster, ca *x509.Certificate, goal EtcdGoal) er
 	var outage []string
 	consent := true
 	p.Restarts = slices.DeleteFunc(p.Restarts, func(r Restart) bool {
+		// A member that has lost its pair shows nothing to a probe, but it cannot know a CA that was just made.
+		if len(r.Predicted) == 0 && goal.Replaced != nil && goal.Own == nil {
+			r.Predicted = because(CANotLoaded, r.Service, "it cannot have loaded the new CA")
+		}
 		if len(r.Predicted) == 0 || c.canRoll(r, ca) {
 			return false
 		}
@@ -105,11 +161,28 @@ func (p *EtcdPlan) revive(c EtcdCluster, ca *x509.Certificate, goal EtcdGoal) er
 		}
 	}
 	p.Outline = p.recoveryOutline(c, ca, goal, outage)
+	if outage != nil || goal.Replaced != nil || goal.Renewed != nil {
+		if err := c.checkNobodyIsLeftOut(); err != nil {
+			return err
+		}
+	}
 	if !consent {
 		return Refuse(OutageNeeded, "run again with -e etcd_certs_allow_outage=true",
 			"recovery needs an outage, and has changed nothing. It would:\n  %s", strings.Join(p.Outline, "\n  "))
 	}
 	return nil
+}
+
+// checkNobodyIsLeftOut is for a recovery that changes what the members trust. A host that is down cannot be waited for.
+func (c EtcdCluster) checkNobodyIsLeftOut() error {
+	asked := map[string]bool{}
+	for _, host := range c.Hosts {
+		asked[host.Name] = host.InPlay || host.Report == nil
+	}
+	if left := filter(c.Groups.All(), func(name string) bool { return !asked[name] }); len(left) > 0 {
+		return Refuse(HostAbsent, "run without --limit", "refusing to recover: it would shut out %s, which is outside --limit", some(left))
+	}
+	return c.checkAccounted()
 }
 
 // canRoll reports whether the other members hold quorum under the CA while this one restarts.
@@ -142,7 +215,7 @@ func (p EtcdPlan) recoveryOutline(c EtcdCluster, ca *x509.Certificate, goal Etcd
 	if len(p.APIServers) > 0 {
 		lines = append(lines, "bring back the API servers on "+some(hostNames(p.APIServers)))
 	}
-	for _, plugin := range c.Hosts[len(c.Hosts)-1].Vars.Plugins() {
+	for _, plugin := range c.Hosts[len(c.Hosts)-1].Plugins() {
 		if plugin.UsesEtcd {
 			lines = append(lines, "leave to you: kubectl -n kube-system rollout restart "+plugin.Workloads)
 		}

@@ -15,28 +15,48 @@ func planRenewal(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 		return EtcdPlan{}, err
 	}
 	if authority.Next != nil {
-		return EtcdPlan{}, Refuse(RotationOpen, "finish it with rotate_etcd_ca.yml", "a rotation is under way")
+		return EtcdPlan{}, stuck(RotationOpen, "", "a rotation is under way")
 	}
 	w, err := c.wanter(authority)
 	if err != nil {
 		return EtcdPlan{}, err
 	}
-	ca, vars := authority.Signer, c.Members()[0].Vars
+	ca := authority.Signer
 	switch {
 	case goal.Renewed != nil:
 		ca = goal.Renewed
 	case pki.SameCA(goal.Own, ca) && goal.Own.NotAfter.After(ca.NotAfter):
 		ca = goal.Own
-	case NearEnd(ca, time.Duration(vars.RenewBefore), w.now) && Extends(ca, nil, vars.Validity(), w.now):
+	case c.isDue(ca):
 		return w.requestRenewal(ca, goal)
+	}
+	if plan, err := w.repair(authority); err != nil || plan.Pending() {
+		return plan, err
 	}
 	plan, err := c.loaded("renew", func(h EtcdHost) (EtcdWanted, error) { return w.trusting(h, ca), nil })
 	plan.Again = plan.Pending()
-	plan.Outline = []string{"The CA ends on " + pki.Date(ca.NotAfter) + ". It is renewed when etcd_certs_renew_before, or else a third of its life, is left."}
+	plan.Outline = []string{"The CA ends on " + pki.Date(ca.NotAfter) + ". It is due when a third of its life is left, or less than etcd_certs_renew_before."}
 	if err == nil && !plan.Pending() {
 		err = c.checkPlugins("renew", goal)
 	}
 	return plan, err
+}
+
+// isDue is the one rule for the warning and for the renewal, so that the warning's advice always works.
+func (c EtcdCluster) isDue(ca *x509.Certificate) bool {
+	vars, now := c.Members()[0].Vars, c.Now()
+	return (NearEnd(ca, 0, now) || NearEnd(ca, time.Duration(vars.RenewBefore), now)) && Extends(ca, nil, vars.CAValidity(), now)
+}
+
+func (c EtcdCluster) howToExtend(authority Authority) string {
+	switch ca := authority.Signer; {
+	case authority.Next != nil, len(c.holders(ca)) == 0:
+		return "run rotate_etcd_ca.yml"
+	case !pki.SignedBy(ca, ca):
+		return "have its issuer renew it, set etcd_certs_ca_cert to that, and run renew_etcd_ca.yml"
+	default:
+		return "run renew_etcd_ca.yml"
+	}
 }
 
 func (w wanter) requestRenewal(ca *x509.Certificate, goal EtcdGoal) (EtcdPlan, error) {
@@ -44,9 +64,20 @@ func (w wanter) requestRenewal(ca *x509.Certificate, goal EtcdGoal) (EtcdPlan, e
 		return EtcdPlan{}, Refuse(CANotRenewable, "have its issuer renew it and set etcd_certs_ca_cert, or run rotate_etcd_ca.yml",
 			"the CA is an intermediate, issued by %q", ca.Issuer)
 	}
+	if len(w.holders(ca)) == 0 {
+		return EtcdPlan{}, stuck(CAKeyLost, "restore ca-key.pem on one member", "cannot renew the CA: no member has its key")
+	}
+	// The member that plans also renews, so it fetches the key first.
 	if !slices.Contains(hostNames(w.holders(ca)), goal.Planner) {
-		return EtcdPlan{}, Refuse(CAKeyLost, "restore ca-key.pem there, or run rotate_etcd_ca.yml, which does not need it",
-			"cannot renew the CA: %s does not have its key", goal.Planner)
+		plan, err := w.round("repair", func(h EtcdHost) (EtcdWanted, error) {
+			want := w.base(h)
+			if h.Vars.IsMember() {
+				want.KeyOf = pki.Certs{ca}
+			}
+			return want, nil
+		})
+		plan.Again = true
+		return plan, err
 	}
 	return EtcdPlan{NeedsCA: &CARequest{Renew: ca}}, nil
 }

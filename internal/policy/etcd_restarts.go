@@ -23,6 +23,18 @@ type Restart struct {
 	rank         string
 }
 
+// UndeclaredURLs lead to a member that no env file describes. They are empty for any other.
+func (r Restart) UndeclaredURLs() (client, peer string) {
+	process := r.Host.process(r.Service)
+	if !process.Undeclared {
+		return "", ""
+	}
+	if process.Peer.Address != "" {
+		peer = "https://" + process.Peer.Address
+	}
+	return "https://" + process.Client.Address, peer
+}
+
 func (h EtcdHost) restartPolicy() string {
 	if !h.Vars.ClusterSetup {
 		return "never"

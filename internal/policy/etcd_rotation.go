@@ -38,7 +38,7 @@ func planRotation(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 		return EtcdPlan{}, err
 	}
 	if authority.Next == nil {
-		return beginRotation(authority.Signer, goal)
+		return c.beginRotation(authority, goal)
 	}
 	if authority.Old != nil && !goal.From.Names(authority.Old) {
 		return EtcdPlan{}, Refuse(CADiffers, "correct or unset etcd_certs_rotate_from",
@@ -54,11 +54,19 @@ func planRotation(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 	}
 	r := rotation{wanter: w, goal: goal, authority: authority, from: authority.Old, to: authority.Next}
 	if goal.Until == "rollback" {
-		if r.retiring() {
-			return EtcdPlan{}, Refuse(RollbackTooLate, "finish the rotation, then rotate again", "the old CA has been retired, so there is no way back")
+		if authority.Retiring || authority.Old == nil {
+			return EtcdPlan{}, stuck(RollbackTooLate, "", "the old CA has been retired, so there is no way back; finish this rotation, then rotate again")
 		}
 		r.from, r.to = r.to, r.from
 	}
+	if !pki.ValidAt(r.to, r.now) {
+		return EtcdPlan{}, stuck(CAExpired, "", "refusing to move to the CA %s: it is valid only from %s to %s",
+			shortID(r.to), pki.Date(r.to.NotBefore), pki.Date(r.to.NotAfter))
+	}
+	return r.plan()
+}
+
+func (r rotation) plan() (EtcdPlan, error) {
 	plan, err := r.next()
 	plan.Again = plan.Pending() && plan.Phase != "finish"
 	if plan.Pending() {
@@ -77,6 +85,9 @@ func (c EtcdCluster) caInUse() (Authority, error) {
 		return Authority{}, Refuse(HostAbsent, "bring it back or take it out of the inventory, and run without --limit",
 			"refusing to change the CA: %s may use etcd, but failed, did not answer or is outside --limit", some(missing))
 	}
+	if err := c.checkAccounted(); err != nil {
+		return Authority{}, err
+	}
 	authority, err := c.FindCA()
 	switch {
 	case err != nil:
@@ -88,56 +99,48 @@ func (c EtcdCluster) caInUse() (Authority, error) {
 	}
 }
 
-func beginRotation(current *x509.Certificate, goal EtcdGoal) (EtcdPlan, error) {
-	done := func(why string) (EtcdPlan, error) {
-		return EtcdPlan{Outline: []string{"Nothing to do: " + why + ". The cluster's CA is " + pki.Fingerprint(current)}}, nil
-	}
+func (c EtcdCluster) beginRotation(authority Authority, goal EtcdGoal) (EtcdPlan, error) {
+	current, why := authority.Signer, ""
 	switch {
 	case goal.Until == "rollback":
-		return done("no rotation is under way")
+		why = "no rotation is under way"
 	case !goal.From.Names(current):
-		return done("the CA of etcd_certs_rotate_from is not in use")
+		why = "the CA of etcd_certs_rotate_from is not in use"
 	case pki.SameCA(goal.Own, current):
-		return done("etcd_certs_ca_cert is in use already")
+		why = "etcd_certs_ca_cert is in use already"
+	case goal.Previous != "":
+		why = "the rotation is over"
 	default:
-		return EtcdPlan{NeedsCA: &CARequest{AsNext: true}}, nil
+		return EtcdPlan{NeedsCA: &CARequest{AsNext: true, Ledger: c.ledger().noting(goal.Own, false, c.Now())}}, nil
 	}
-}
-
-// retiring reports whether a member has dropped the CA that is being left.
-func (r rotation) retiring() bool {
-	return r.from == nil || r.signed(r.from) == 0 &&
-		slices.ContainsFunc(r.Members(), func(h EtcdHost) bool { return h.bundle().HasCA(r.to) && !h.bundle().HasCA(r.from) })
+	// The last rotation is over only while no host has brought its CA back.
+	if len(c.ledger()) > 0 {
+		w, err := c.wanter(authority)
+		if err != nil {
+			return EtcdPlan{}, err
+		}
+		goal.Until = "retire"
+		if plan, err := (rotation{wanter: w, goal: goal, authority: authority, to: current}).plan(); err != nil || plan.Pending() {
+			return plan, err
+		}
+	}
+	return EtcdPlan{Outline: []string{"Nothing to do: " + why + ". The cluster's CA is " + pki.Fingerprint(current)}}, nil
 }
 
 // next reads like the runbook. Each step returns while it has work, so a later one never starts early.
 func (r rotation) next() (EtcdPlan, error) {
-	if !r.retiring() {
-		if plan, err := r.round("stage", r.staged); err != nil || plan.has(WriteCerts, PlaceCAKey) {
+	if plan, err := r.repair(r.authority); err != nil || plan.Pending() {
+		return plan, err
+	}
+	pauses := r.goal.Until == "trust" || r.goal.Until == "reissue"
+	if !r.retiring(r.from, r.to) {
+		if plan, err := r.move(); err != nil || plan.Pending() || pauses {
 			return plan, err
 		}
-		reissue, err := r.round("reissue", r.reissued)
-		if err != nil {
-			return reissue, err
-		}
-		if reissue.Pending() {
-			if plan, err := r.settled("trust", r.trustingBoth); err != nil || plan.Pending() {
-				return plan, err
-			}
-			if r.goal.Until == "trust" {
-				return r.paused("trust")
-			}
-			return reissue, nil
-		}
-		if r.goal.Until == "trust" || r.goal.Until == "reissue" {
-			return r.paused("reissue")
-		}
-		if err := r.checkPlugins("reissue", r.goal); err != nil {
-			return EtcdPlan{}, err
-		}
-	} else if r.goal.Until == "trust" || r.goal.Until == "reissue" {
+	} else if pauses {
 		return r.paused("reissue")
 	}
+	r.ledger = r.ledger.noting(r.from, true, r.now)
 	if plan, err := r.settled("retire", r.retired); err != nil || plan.Pending() {
 		return plan, err
 	}
@@ -148,10 +151,62 @@ func (r rotation) next() (EtcdPlan, error) {
 	})
 }
 
+// move is the phases up to the point where nothing rests on the old CA any more.
+func (r rotation) move() (EtcdPlan, error) {
+	if plan, err := r.round("stage", r.staged); err != nil || plan.has(WriteCerts, PlaceCAKey) {
+		return plan, err
+	}
+	reissue, err := r.round("reissue", r.reissued)
+	if err != nil {
+		return reissue, err
+	}
+	if reissue.Pending() {
+		if plan, err := r.settled("trust", r.trustingBoth); err != nil || plan.Pending() {
+			return plan, err
+		}
+		if r.goal.Until == "trust" {
+			return r.paused("trust")
+		}
+		return reissue, r.checkEveryPort("trust the CA", func(port Port) bool { return port.CA.Path == "" || port.provesTrust(r.to) })
+	}
+	servesNew := func(port Port) bool { return port.Pair.Cert.Path == "" || port.Served.Issuer(pki.Certs{r.to}) != nil }
+	if err := r.checkEveryPort("serve a certificate from the CA", servesNew); err != nil {
+		// A process may hold on to the old leaf, as behind a bind mount of the single file.
+		if reissue.addRestarts(r.EtcdCluster, onDrift); !reissue.Pending() {
+			return reissue, err
+		}
+		return reissue, nil
+	}
+	if r.goal.Until == "trust" || r.goal.Until == "reissue" {
+		return r.paused("reissue")
+	}
+	return EtcdPlan{}, r.checkPlugins("reissue", r.goal)
+}
+
+// checkEveryPort ends a phase on what the running members were seen to do, not on the absence of drift.
+func (r rotation) checkEveryPort(claim string, holds func(Port) bool) error {
+	for member, process := range r.running {
+		for _, port := range filter(process.Ports(), func(port Port) bool { return !holds(port) }) {
+			return Refuse(DriftUnknown, "look at its log, and restart it by hand if it hangs",
+				"refusing to go on: %s on %s was not seen to %s %s at %s", process.Service, member.Name, claim, shortID(r.to), port.Address)
+		}
+	}
+	return nil
+}
+
+// provesTrust takes the port's list of accepted CAs where the probe cannot tell. The caller has seen that it has no drift.
+func (p Port) provesTrust(ca *x509.Certificate) bool {
+	listed := slices.ContainsFunc(p.Subjects, func(subject []byte) bool { return slices.Equal(subject, ca.RawSubject) })
+	return p.Trust[pki.Fingerprint(ca)].Trusted || listed && p.CA.Certs.HasCA(ca) && !p.rejects(ca)
+}
+
 func (r rotation) staged(host EtcdHost) (EtcdWanted, error) {
 	want := r.base(host)
 	if host.Vars.IsMember() && r.goal.Until != "rollback" {
 		want.Next, want.Retiring = pki.Certs{r.to}, pki.Certs{r.from}
+		if len(r.holders(r.to)) > 0 {
+			want.NextKeyOf = want.Next
+		}
 	}
 	return want, nil
 }
@@ -168,9 +223,9 @@ func (r rotation) reissued(host EtcdHost) (EtcdWanted, error) {
 
 func (r rotation) retired(host EtcdHost) (EtcdWanted, error) {
 	want, err := r.reissued(host)
-	want.Trust = pki.Certs{r.to}
+	r.setTrust(&want, host, pki.Certs{r.to})
 	if r.from != nil {
-		want.Distrust = pki.Certs{r.from}
+		want.Distrust, want.Sweep = append(want.Distrust, r.from), true
 	}
 	if host.Vars.IsMember() && len(r.holders(r.to)) > 0 {
 		want.KeyOf = want.Trust
@@ -192,6 +247,12 @@ func (c EtcdCluster) loaded(phase string, wanted func(EtcdHost) (EtcdWanted, err
 	if plan.addRestarts(c, onDrift); !plan.Pending() {
 		plan.APIServers = c.where(EtcdHost.HasStaleAPIServer)
 	}
+	for _, host := range plan.APIServers {
+		if file := host.Report.Dir.CA.Cert; file.Modified.After(host.Report.Clock) {
+			return plan, Refuse(ClockSkew, "set that host's clock, and touch the file",
+				"cannot tell whether the API server on %s has loaded %s, which is dated in the future", host.Name, file.Path)
+		}
+	}
 	return plan, err
 }
 
@@ -203,8 +264,11 @@ func (h EtcdHost) HasStaleAPIServer() bool {
 // checkPlugins stops for a network plugin that uses etcd: always after this run
 // changed its files, and later for as long as one of its processes is older than they are.
 func (c EtcdCluster) checkPlugins(phase string, goal EtcdGoal) error {
+	if goal.rehearsing {
+		return nil
+	}
 	for _, host := range c.targets() {
-		for _, plugin := range host.Vars.Plugins() {
+		for _, plugin := range host.Plugins() {
 			stale := func(h EtcdHost) bool { return h.Report != nil && slices.Contains(h.Report.StalePlugins, plugin.Name) }
 			if !plugin.UsesEtcd || goal.Previous != phase && !stale(host) {
 				continue
@@ -225,8 +289,11 @@ func (r rotation) paused(phase string) (EtcdPlan, error) {
 }
 
 func (r rotation) outline(current string) []string {
-	lines := []string{"Moving to the CA " + pki.Fingerprint(r.to)}
+	lines := []string{"Moving to the CA " + pki.Fingerprint(r.to) + ", which ends on " + pki.Date(r.to.NotAfter)}
 	state := "done"
+	if current == "repair" {
+		lines, state = append(lines, "[NOW] repair: mend the members that could not restart with the files that they have"), "later"
+	}
 	for _, phase := range phases {
 		if phase.name == current {
 			state = "NOW"

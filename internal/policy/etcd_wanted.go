@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -56,29 +57,70 @@ type wanter struct {
 	EtcdCluster
 	names memberNames
 	now   time.Time
-	// known are the CAs from whose leaves names may be carried over.
-	known        pki.Certs
-	allAnswered  bool
-	allHostNames []string
-	owners       keyOwners
+	// known are the CAs whose leaves a new one may take over from. With replacing, the cluster's own CA is lost.
+	known     pki.Certs
+	replacing bool
+	ledger    Ledger
+	// labels are the inventory's names as Kubespray puts them into a subject.
+	labels      map[string]bool
+	processes   []EtcdProcess
+	allAnswered bool
+	owners      keyOwners
+	shared      map[string][]string
+	access      Access
 }
 
 func (c EtcdCluster) wanter(authority Authority) (wanter, error) {
 	names, err := c.memberNames()
-	if err == nil {
-		err = c.checkHostNames()
+	w := wanter{
+		EtcdCluster: c, names: names, now: c.Now(), ledger: c.ledger(), labels: map[string]bool{},
+		allAnswered: len(c.absentMembers()) == 0, owners: c.keyOwners(), shared: c.sharedFiles(), access: NewAccess(),
 	}
-	return wanter{
-		EtcdCluster: c, names: names, now: c.Now(), known: authority.cas(),
-		allAnswered: len(c.absentMembers()) == 0, allHostNames: c.Groups.All(), owners: c.keyOwners(),
-	}, err
+	if authority.Retiring {
+		w.ledger = w.ledger.noting(authority.Old, true, w.now)
+	}
+	w.known = filter(authority.cas(), w.ledger.Keeps)
+	for _, name := range c.Groups.All() {
+		label, _, _ := strings.Cut(name, ".")
+		w.labels[label] = true
+	}
+	for _, member := range c.Members() {
+		w.processes = append(w.processes, member.Report.Processes...)
+	}
+	return w, cmp.Or(err, c.checkHostNames())
 }
 
 // base wants nothing of the CA or the leaves yet.
 func (w wanter) base(host EtcdHost) EtcdWanted {
 	want := EtcdPlaces(host.Vars, host.Report.Referenced)
-	want.Now, want.TakenKeys = w.now, w.owners.takenFrom(host)
+	want.Now, want.TakenKeys, want.Shared, want.InUse = w.now, w.owners.takenFrom(host), w.shared[host.Name], host.Report.Dir.inUse()
+	if host.Vars.IsMember() {
+		want.Ledger = w.ledger
+	}
 	return want
+}
+
+// trusting wants the CAs in ca.pem, and no retired one.
+func (w wanter) trusting(host EtcdHost, cas ...*x509.Certificate) EtcdWanted {
+	want := w.base(host)
+	w.setTrust(&want, host, cas)
+	return want
+}
+
+func (w wanter) setTrust(want *EtcdWanted, host EtcdHost, cas pki.Certs) {
+	want.Trust = cas
+	want.Distrust = filter(slices.Concat(host.bundle(), host.Report.Dir.TrustStore.Certs), w.ledger.Retires).Unique()
+	// A run may have been killed after ca.pem. The gate would then take the old CA's copies for clients.
+	want.Sweep = len(want.Distrust) > 0 || len(w.ledger) > 0 && host.loadsOtherCAs()
+}
+
+func (h EtcdHost) loadsOtherCAs() bool {
+	for port := range h.ports {
+		if len(port.Subjects) > len(filter(port.CA.Certs.Unique(), func(ca *x509.Certificate) bool { return !port.rejects(ca) })) {
+			return true
+		}
+	}
+	return false
 }
 
 // EtcdPlaces says where a host's files are and how new ones are made.
@@ -93,57 +135,54 @@ func EtcdPlaces(vars inventory.Etcd, referenced []string) EtcdWanted {
 	return want
 }
 
-// withLeaves wants every leaf of the host, from the issuers.
-func (w wanter) withLeaves(host EtcdHost, issuers pki.Certs, exact bool) (EtcdWanted, error) {
-	want := w.base(host)
-	want.Issuers, want.Leaves = issuers, map[Kind]Leaf{}
-	for _, kind := range host.kinds() {
-		leaf := Leaf{
-			Identity: EtcdIdentity(kind, host.Name, nil, host.Vars.Validity()),
-			Exact:    exact, RenewBefore: time.Duration(host.Vars.RenewBefore),
-		}
-		if kind == MemberCert {
-			var err error
-			if leaf, err = w.memberLeaf(host, leaf); err != nil {
-				return want, err
+// ordinary is what a run that only converges wants. It takes a rotation no further, but mends what a host has lost of it.
+func (w wanter) ordinary(authority Authority, force bool) func(EtcdHost) (EtcdWanted, error) {
+	signer, holders := authority.Signer, w.holders(authority.Signer)
+	issuers := filter(authority.cas(), func(ca *x509.Certificate) bool {
+		return ca == signer || w.ledger.Keeps(ca) && w.everywhere(ca)
+	})
+	// One member signs and hands keys over, so it must have both.
+	nextKeyAtHand := authority.Next != nil && slices.ContainsFunc(holders, func(h EtcdHost) bool { return h.Report.Dir.HoldsKey(authority.Next) })
+	return func(host EtcdHost) (EtcdWanted, error) {
+		force := force && host.Vars.Force
+		want, err := w.withLeaves(host, issuers, force || host.Vars.Prune)
+		want.Force, want.Prune, want.Fresh = force, host.Vars.Prune, issuers
+		w.setTrust(&want, host, pki.Certs{signer})
+		// A key from the time of a retired CA may be why it was retired.
+		want.Rekey = authority.Next != nil || len(w.ledger) > 0
+		switch {
+		case !host.Vars.IsMember():
+		case authority.Next == nil || authority.Retiring:
+			want.Unstage = authority.Next == nil && w.ledger.Retires(host.stagedCA())
+			if len(holders) > 0 {
+				want.KeyOf = want.Trust
+			}
+		default:
+			want.Next, want.Retiring = pki.Certs{authority.Next}, pki.Certs{authority.Old}
+			if nextKeyAtHand {
+				want.NextKeyOf = want.Next
 			}
 		}
-		want.Leaves[kind] = leaf
+		return want, err
 	}
-	return want, nil
 }
 
-func (w wanter) memberLeaf(host EtcdHost, leaf Leaf) (Leaf, error) {
-	shared, err := host.Vars.SharedNames()
-	if err != nil {
-		return leaf, Refuse(BadInventory, "correct the variable", "%s: %v", host.Name, err)
+// repair has work for the members that could not be restarted with the pair that they have. A change of the CA begins with it.
+func (w wanter) repair(authority Authority) (EtcdPlan, error) {
+	broken := func(h EtcdHost) bool { return len(h.Report.Processes) > 0 && !w.canRestart(h) }
+	if !slices.ContainsFunc(w.targets(), broken) {
+		return EtcdPlan{}, nil
 	}
-	old := host.memberLeaf()
-	leaf.Required = shared.With(w.names.main)
-	// Kubespray before 2.28 wrote no IPv6 address at all, and its files are adopted as they are.
-	if slices.Contains(pki.NamesOf(old.Leaf()), "::1") {
-		leaf.Required = leaf.Required.With(w.names.second)
-	}
-	leaf.Identity.Names = leaf.Required.With(w.names.second, pki.Names{"::1"}, w.names.live)
-	// An absent member's addresses may be known from nowhere but the certificate.
-	leaf.Exact = leaf.Exact && w.allAnswered
-	return leaf.WithKeptNames(old, w.known), nil
-}
-
-// ordinary is what a run that only converges wants. During a rotation it leaves the CA files as they are.
-func (w wanter) ordinary(host EtcdHost, authority Authority, force bool) (EtcdWanted, error) {
-	issuers := only(authority.cas(), func(ca *x509.Certificate) bool { return ca == authority.Signer || w.everywhere(ca) })
-	force = force && host.Vars.Force
-	want, err := w.withLeaves(host, issuers, force || host.Vars.Prune)
-	want.Force, want.Prune, want.Rekey = force, host.Vars.Prune, authority.Next != nil
-	want.Trust, want.Fresh = pki.Certs{authority.Signer}, issuers
-	if want.Prune && len(host.Report.Dir.Copies) > 0 {
-		want.Known = w.allHostNames
-	}
-	if host.Vars.IsMember() && authority.Next == nil && len(w.holders(authority.Signer)) > 0 {
-		want.KeyOf = want.Trust
-	}
-	return want, err
+	ordinary := w.ordinary(authority, false)
+	plan, err := w.round("repair", func(h EtcdHost) (EtcdWanted, error) {
+		if broken(h) {
+			return ordinary(h)
+		}
+		return w.base(h), nil
+	})
+	plan.addRestarts(w.EtcdCluster, onDrift)
+	plan.Restarts, plan.Again = filter(plan.Restarts, func(r Restart) bool { return broken(r.Host) }), true
+	return plan, err
 }
 
 // HostFindings are the absent members and the wrong clocks.

@@ -46,6 +46,14 @@ func (p Pair) Leaf() *x509.Certificate { return p.Cert.Certs.Leaf() }
 // Interrupted reports a run that ended between the certificate's rename and the key's.
 func (p Pair) Interrupted() bool { return p.Staged.Fits(p.Leaf()) && !p.Key.ID.Fits(p.Leaf()) }
 
+// hasKey reports whether the certificate's key is here, if only staged.
+func (p Pair) hasKey() bool { return p.Key.ID.Fits(p.Leaf()) || p.Staged.Fits(p.Leaf()) }
+
+// Works reports a pair that a server with these CAs would take.
+func (p Pair) Works(cas pki.Certs, now time.Time) bool {
+	return p.Key.ID.Fits(p.Leaf()) && pki.ValidAt(p.Leaf(), now) && !pki.WeaklySigned(p.Leaf()) && p.Cert.Certs.Issuer(cas) != nil
+}
+
 // SafeMode returns the mode without its unsafe bits. Others may read a key that
 // is hard-linked, because the network plugin's tasks would set that back.
 func (f File) SafeMode(secret bool) fs.FileMode {

@@ -46,6 +46,8 @@ func (f Finding) String() string { return fmt.Sprintf("%s: %s (%s)", f.Path, f.M
 type Refusal struct {
 	Code          Code
 	Message, Hint string
+	// Then is the job that the hint names, if it names one: rotate, rollback or recover.
+	Then string
 }
 
 // Refuse builds a Refusal.

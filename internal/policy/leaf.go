@@ -20,6 +20,12 @@ type Leaf struct {
 	Exact bool `json:",omitempty"`
 	// RenewBefore is a third of the certificate's life when zero.
 	RenewBefore time.Duration `json:",omitempty"`
+	// Chain follows the new certificate in its file.
+	Chain pki.Certs `json:",omitempty"`
+	// Omitted are wanted names that the CA forbids.
+	Omitted pki.Names `json:",omitempty"`
+	// Holder, if set, is the old key, which must endorse the request: Identity rests on that key's certificate.
+	Holder pki.KeyID `json:",omitempty"`
 }
 
 // CheckLeaf returns every reason to reissue the pair. The first of issuers

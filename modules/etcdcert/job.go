@@ -34,6 +34,8 @@ func newJob(args Args, now time.Time) (job, error) {
 		Key: pki.KeySpec{Type: args.KeyType, Bits: args.KeySize}, Force: args.Force, Prune: args.Prune,
 		PluginDirs: []string{"/etc/calico/certs", "/etc/cilium/certs"}, Leaves: map[policy.Kind]policy.Leaf{},
 	}}
+	// Another directory may hold a pair of the same name, for a trial or for another etcd.
+	j.want.OnlyHardLinks = filepath.Clean(args.CertDir) != "/etc/ssl/etcd/ssl"
 	names, err := inventory.Names("names", args.Names...)
 	if err != nil {
 		return j, err
@@ -55,9 +57,8 @@ func newJob(args Args, now time.Time) (job, error) {
 		}
 		if kind == policy.MemberCert {
 			leaf.Required = required
-			leaf = leaf.WithKeptNames(dir.Leaves[kind].Cert.Certs, dir.CA.Cert.Certs)
 		}
-		j.want.Leaves[kind] = leaf
+		j.want.Leaves[kind] = leaf.Succeeding(kind, dir.Leaves[kind].Cert.Certs, dir.CA.Cert.Certs, j.want.Issuers.Leaf())
 	}
 	return j, nil
 }

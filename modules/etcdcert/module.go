@@ -111,5 +111,10 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{Reasons: policy.Reasons(session.Changes)}, err
 	}
+	if args.Order == nil {
+		for _, finding := range policy.SubjectsLost(session.Before, after) {
+			task.Warn("%s", finding)
+		}
+	}
 	return report(task, want, session.Changes, session.Before, &after), nil
 }

@@ -74,6 +74,8 @@ func diff(want policy.EtcdWanted, change policy.Change, before policy.EtcdDir, a
 		d.After = fmt.Sprintf("mode: %04o\n", change.Mode)
 	case policy.PlaceCAKey, policy.CommitKey:
 		d.After = "key: put in place\n"
+	case policy.WriteLedger:
+		d.Before, d.After = before.Ledger.String(), before.Ledger.Merged(want.Ledger).String()
 	case policy.Remove, policy.Discard:
 		d.Before = "present\n"
 	}

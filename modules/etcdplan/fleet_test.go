@@ -40,6 +40,8 @@ type fleet struct {
 	down, limit []string
 	// ahead is how far a host's clock is ahead of the controller's.
 	ahead map[string]time.Duration
+	// homes has the hosts whose directory is not the one of their name.
+	homes map[string]string
 }
 
 func newFleet(t *testing.T, g groups) *fleet {
@@ -58,7 +60,14 @@ func (f *fleet) hosts() []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(f.groups))...))))
 }
 
-func (f *fleet) dir(host string) string             { return filepath.Join(f.root, host, "ssl") }
+func (f *fleet) home(host string) string {
+	if home := f.homes[host]; home != "" {
+		return home
+	}
+	return filepath.Join(f.root, host)
+}
+
+func (f *fleet) dir(host string) string             { return filepath.Join(f.home(host), "ssl") }
 func (f *fleet) read(host, name string) []byte      { return mt.Read(f.t, filepath.Join(f.dir(host), name)) }
 func (f *fleet) sh(script string) string            { return mt.Shell(f.t, f.root, script) }
 func (f *fleet) judge(host, kind string) mt.Verdict { return mt.Judge(f.t, f.dir(host), kind+"-"+host) }
@@ -67,7 +76,7 @@ func (f *fleet) write(path string, content ...[]byte) {
 }
 
 func (f *fleet) inventory(host string) mt.Args {
-	home := filepath.Join(f.root, host)
+	home := f.home(host)
 	var names []string
 	for group, hosts := range f.groups {
 		if slices.Contains(hosts, host) {
@@ -148,7 +157,8 @@ func (f *fleet) play(run mt.Runner, mode mt.Args) (result outcome) {
 	if failed(signed) {
 		return result
 	}
-	for _, host := range slices.Sorted(maps.Keys(requests)) {
+	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(requests)), func(host string) bool { return host == plan.First })
+	for _, host := range slices.Concat(strings.Fields(plan.First), rest) {
 		if failed(run(etcdcert.Module, mt.Diff.With(mt.Args{"order": plan.Orders[host], "delivery": signed.Deliveries[host]}))) {
 			return result
 		}

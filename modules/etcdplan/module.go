@@ -6,6 +6,7 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/handshake"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/policy"
@@ -17,6 +18,7 @@ var Module = ansible.Define(ansible.Doc{
 	Summary: "Find the cluster's CA and decide what each host needs",
 	Description: []string{
 		"Runs once, on a member, with every host's survey. It returns an order for each host that differs, and the members to check for drift.",
+		"Before it returns work it rehearses the whole job in memory, and refuses now what a later round would refuse or break.",
 		"Its only change is to store a CA that the plan calls for, and only when the whole plan has been accepted.",
 	},
 	Examples: `- name: Decide
@@ -51,13 +53,16 @@ type Args struct {
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
-	const maxRounds = 20
+	const maxRounds = policy.MaxRounds
 	if len(args.Previous) >= maxRounds {
 		return Result{}, policy.Refuse(policy.RestartFailed, "look for something that rewrites ca.pem, or a clock that was set back",
 			"the phase %s is still not complete after %d rounds", args.Previous[maxRounds-1], maxRounds)
 	}
 	cluster := etcddir.Assemble(args.Groups, args.Surveys, args.InPlay)
-	goal := policy.EtcdGoal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until}
+	goal := policy.EtcdGoal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until, Shake: handshake.InMemory}
+	if task.ArgsSize > ansible.MaxArgsSize/4 {
+		goal.Room = ansible.MaxArgsSize + 1 - task.ArgsSize
+	}
 	if len(args.Previous) > 0 {
 		goal.Previous = args.Previous[len(args.Previous)-1]
 	}

@@ -25,10 +25,10 @@ func planWithNewCA(task *ansible.Task, cluster policy.EtcdCluster, goal policy.E
 	switch {
 	case request.Renew != nil:
 		if ca, err = etcddir.LoadCA(vars.CertDir, request.Renew); err == nil {
-			ca, err = ca.Renew(vars.Validity(), cluster.Now())
+			ca, err = ca.Renew(vars.CAValidity(), cluster.Now())
 		}
 	case own.Cert == nil:
-		ca, err = pki.NewCA("etcd-ca", vars.Key(), vars.Validity(), cluster.Now())
+		ca, err = pki.NewCA(policy.EtcdCAName, vars.Key(), vars.CAValidity(), cluster.Now())
 	}
 	if err != nil {
 		return policy.EtcdPlan{}, err

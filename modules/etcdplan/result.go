@@ -22,6 +22,8 @@ type Result struct {
 	Signer     string                                        `json:"signer" doc:"The member on which to run etcd_sign, if any."`
 	SignerDir  string                                        `json:"signer_dir" doc:"Its certificate directory."`
 	Batch      *ansible.Packed[etcddir.Batch]                `json:"batch,omitempty" doc:"What etcd_sign may sign and share."`
+	First      string                                        `json:"first" doc:"The member that installs and tries its certificates before any other host, if any."`
+	Checks     map[string]*ansible.Packed[policy.Check]      `json:"checks" doc:"The closing check for etcd_check, for each host that has one."`
 	Restarts   []Restart                                     `json:"restarts" doc:"The members to check for drift, in order."`
 	Revivals   []Restart                                     `json:"revivals" doc:"The members to restart at once, in a recovery."`
 	APIServers []APIServer                                   `json:"api_servers" doc:"The API servers that must load ca.pem."`
@@ -32,6 +34,8 @@ type Restart struct {
 	Host         string                            `json:"host" doc:"The member."`
 	Service      string                            `json:"service" doc:"etcd or etcd-events."`
 	EnvFile      string                            `json:"env_file" doc:"Its settings."`
+	ClientURL    string                            `json:"client_url" doc:"Where it listens, if no env file says so."`
+	PeerURL      string                            `json:"peer_url" doc:"The same for peers."`
 	PID          int                               `json:"pid" doc:"Its process."`
 	Restart      string                            `json:"restart" doc:"drift or change."`
 	Command      string                            `json:"restart_command" doc:"What restarts it, if not systemd."`
@@ -61,6 +65,12 @@ func newResult(cluster policy.EtcdCluster, plan policy.EtcdPlan, checkMode bool)
 		Orders:   map[string]*ansible.Packed[policy.EtcdWanted]{},
 		Restarts: restarts(plan.Restarts), Revivals: restarts(plan.Revivals), APIServers: apiServers(cluster, plan.APIServers),
 	}
+	result.First, result.Checks = plan.First, map[string]*ansible.Packed[policy.Check]{}
+	for _, check := range plan.Checks {
+		if !checkMode {
+			result.Checks[check.Host] = ansible.Pack(check)
+		}
+	}
 	batch := etcddir.Batch{Grants: map[string]etcddir.Grant{}}
 	for _, order := range plan.Orders {
 		result.Orders[order.Host.Name] = ansible.Pack(order.Wanted)
@@ -86,6 +96,7 @@ func restarts(planned []policy.Restart) []Restart {
 			Command: vars.RestartCommand, Timeout: vars.RestartTimeout, AllowOutage: vars.AllowOutage,
 			BackupPrefix: vars.BackupPrefix, Etcdctl: path.Join(vars.BinDir, "etcdctl"),
 		}
+		restart.ClientURL, restart.PeerURL = r.UndeclaredURLs()
 		if r.AfterChanges {
 			restart.Planned = ansible.Pack(append([]policy.Finding{}, r.Predicted...))
 		}
@@ -137,6 +148,9 @@ func summarise(plan policy.EtcdPlan) []string {
 	}
 	if servers != nil {
 		reasons = append(reasons, strings.Join(servers, ", ")+": restart kube-apiserver, which reads etcd's CA only at start")
+	}
+	if len(plan.Rounds) > 1 {
+		reasons = slices.Concat(reasons, []string{"The whole job, as rehearsed:"}, plan.Rounds)
 	}
 	return slices.Concat([]string{}, plan.Outline, reasons)
 }

@@ -125,7 +125,11 @@ func batchOf(args Args, now time.Time) (etcddir.Batch, error) {
 			batch.Grants[host] = etcddir.Grant{Leaves: map[policy.Kind]pki.Identity{}}
 		}
 		names = pki.Names{"localhost", "127.0.0.1", "::1"}.With(names)
-		batch.Grants[host].Leaves[wanted.Kind] = policy.EtcdIdentity(wanted.Kind, host, names, time.Duration(wanted.Days)*inventory.Day)
+		identity := policy.EtcdIdentity(wanted.Kind, host, names, time.Duration(wanted.Days)*inventory.Day)
+		if wanted.Kind != policy.MemberCert {
+			identity.Names = policy.ClientPlaceholder(batch.Issuer[0])
+		}
+		batch.Grants[host].Leaves[wanted.Kind] = identity
 	}
 	return batch, nil
 }

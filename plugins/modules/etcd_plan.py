@@ -11,6 +11,7 @@ attributes:
 author: The clustercerts authors
 description:
   - Runs once, on a member, with every host's survey. It returns an order for each host that differs, and the members to check for drift.
+  - Before it returns work it rehearses the whole job in memory, and refuses now what a later round would refuse or break.
   - Its only change is to store a CA that the plan calls for, and only when the whole plan has been accepted.
 module: etcd_plan
 options:
@@ -126,6 +127,14 @@ batch:
   description: What etcd_sign may sign and share.
   returned: when there is one
   type: str
+checks:
+  description: The closing check for etcd_check, for each host that has one.
+  returned: always
+  type: dict
+first:
+  description: The member that installs and tries its certificates before any other host, if any.
+  returned: always
+  type: str
 orders:
   description: The order for etcd_cert, for each host that differs.
   returned: always
@@ -148,6 +157,10 @@ restarts:
       description: Where the snapshot goes.
       returned: always
       type: str
+    client_url:
+      description: Where it listens, if no env file says so.
+      returned: always
+      type: str
     env_file:
       description: Its settings.
       returned: always
@@ -158,6 +171,10 @@ restarts:
       type: str
     host:
       description: The member.
+      returned: always
+      type: str
+    peer_url:
+      description: The same for peers.
       returned: always
       type: str
     pid:
@@ -198,6 +215,10 @@ revivals:
       description: Where the snapshot goes.
       returned: always
       type: str
+    client_url:
+      description: Where it listens, if no env file says so.
+      returned: always
+      type: str
     env_file:
       description: Its settings.
       returned: always
@@ -208,6 +229,10 @@ revivals:
       type: str
     host:
       description: The member.
+      returned: always
+      type: str
+    peer_url:
+      description: The same for peers.
       returned: always
       type: str
     pid:

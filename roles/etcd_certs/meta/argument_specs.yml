@@ -20,6 +20,9 @@ argument_specs:
         description: The type of new keys. C(rsa) by default.
         type: str
         choices: [rsa, ecdsa]
+      etcd_certs_ca_duration:
+        description: A new or renewed CA's life in days. By default C(certificates_duration), but at least ten years.
+        type: int
       etcd_certs_prune:
         description: Drop names that nothing asks for, and remove other hosts' files. False by default.
         type: bool

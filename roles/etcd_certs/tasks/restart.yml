@@ -7,6 +7,8 @@
       etcd_revive:
         service: "{{ item.service }}"
         env_file: "{{ item.env_file }}"
+        client_url: "{{ item.client_url }}"
+        peer_url: "{{ item.peer_url }}"
         restart_command: "{{ item.restart_command }}"
       delegate_to: "{{ item.host }}"
       loop: "{{ etcd_certs_plan.revivals }}"
@@ -17,6 +19,8 @@
       etcd_wait:
         service: "{{ item.service }}"
         env_file: "{{ item.env_file }}"
+        client_url: "{{ item.client_url }}"
+        peer_url: "{{ item.peer_url }}"
         restart_command: "{{ item.restart_command }}"
         timeout: "{{ item.timeout }}"
         replaces: "{{ item.pid }}"

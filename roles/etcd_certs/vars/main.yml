@@ -1,5 +1,7 @@
 ---
-# The plan is made on a member, never on a worker. One with the CA's key comes first, since a renewal needs it.
+# The plan is made on a member. One with the CA's key comes first, since a renewal needs it.
+# If none answers, another host says so, and gets no secret.
+etcd_certs_planner_is_member: "{{ etcd_certs_planner in groups.etcd | default([]) }}"
 etcd_certs_planner: "{{ (etcd_certs_holders + etcd_certs_playing + etcd_certs_answered + [inventory_hostname]) | first }}"
 etcd_certs_playing: "{{ groups.etcd | default([]) | select('in', ansible_play_batch) | list }}"
 etcd_certs_holders: "{{ etcd_certs_playing | zip(etcd_certs_playing | map('extract', hostvars, ['etcd_certs_survey', 'holds_ca_key']))

@@ -3,6 +3,8 @@
   etcd_restart_if_drift:
     service: "{{ etcd_restart_service }}"
     env_file: "{{ etcd_restart_member.env_file | default(omit) }}"
+    client_url: "{{ etcd_restart_member.client_url | default(omit) }}"
+    peer_url: "{{ etcd_restart_member.peer_url | default(omit) }}"
     restart: "{{ etcd_restart_member.restart | default(omit) }}"
     restart_command: "{{ etcd_restart_member.restart_command | default(omit) }}"
     timeout: "{{ etcd_restart_member.timeout | default(omit) }}"

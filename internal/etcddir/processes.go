@@ -1,0 +1,213 @@
+package etcddir
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcd"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/policy"
+	"clustercerts/internal/service"
+)
+
+// usage is what the host's processes are told to load.
+type usage struct {
+	pairs []policy.PairInUse
+	// files are all the paths, of pairs or not.
+	files []string
+}
+
+// member is one etcd service of this host.
+type member struct {
+	etcd.Config
+	undeclared bool
+}
+
+// findMembers goes by the env files, and then by the processes that those do not account for.
+func findMembers(vars inventory.Etcd, addresses inventory.DefaultAddresses, running []etcd.Instance) ([]member, error) {
+	var members []member
+	for _, name := range inventory.EtcdServices {
+		config, installed, err := etcd.Target{Service: name, EnvFile: vars.EnvFile(name)}.Load()
+		if installed && err == nil {
+			members = append(members, member{Config: config})
+		} else if err != nil && !slices.ContainsFunc(running, func(i etcd.Instance) bool { return usesOurFiles(vars, i) }) {
+			return nil, err
+		}
+	}
+	names, _, _ := vars.MemberNames(addresses)
+	for _, instance := range running {
+		if slices.ContainsFunc(members, func(m member) bool { return m.PID == instance.PID }) {
+			continue
+		}
+		if !usesOurFiles(vars, instance) && !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(etcd.OnUsualPorts(name), instance.PID) }) {
+			continue
+		}
+		name := "etcd"
+		if strings.HasSuffix(instance.Settings["ETCD_NAME"], "-events") || instance.Settings["ETCD_DATA_DIR"] == vars.EventsDataDir {
+			name = "etcd-events"
+		}
+		config, err := etcd.NewConfig(name, instance.Settings)
+		if err != nil {
+			return nil, fmt.Errorf("the etcd process %d cannot be accounted for: %w\nhint: run with --become", instance.PID, err)
+		}
+		// The env file may name addresses on which the process does not listen yet.
+		members = slices.DeleteFunc(members, func(m member) bool { return m.Service == name && m.PID == 0 })
+		members = append(members, member{Config: config, undeclared: true})
+	}
+	return members, nil
+}
+
+func usesOurFiles(vars inventory.Etcd, instance etcd.Instance) bool {
+	return len(Within(vars.CertDir, instance.Settings.Files())) > 0 || vars.DataDir != "" && instance.Settings["ETCD_DATA_DIR"] == vars.DataDir
+}
+
+func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Instance, report *policy.EtcdReport, used *usage) error {
+	members, err := findMembers(vars, report.Addresses, running)
+	report.Processes = make([]policy.EtcdProcess, len(members))
+	errs := make([]error, len(members))
+	var all sync.WaitGroup
+	for i, found := range members {
+		used.pairs, used.files = append(used.pairs, found.Pairs()...), append(used.files, found.Files()...)
+		all.Go(func() {
+			process := &report.Processes[i]
+			*process, errs[i] = found.Observe(ctx)
+			process.Undeclared = found.undeclared
+			for _, port := range []*policy.Port{&process.Client, &process.Peer} {
+				for _, path := range []*string{&port.CA.Path, &port.Pair.Cert.Path, &port.Pair.Key.Path} {
+					*path = resolve(vars.CertDir, *path)
+				}
+			}
+		})
+	}
+	all.Wait()
+	report.HasEtcd = etcd.HasData(vars.DataDir) || etcd.HasData(vars.EventsDataDir) ||
+		slices.ContainsFunc(report.Processes, func(p policy.EtcdProcess) bool { return p.Running || p.HasData })
+	return cmp.Or(err, cmp.Or(errs...))
+}
+
+var (
+	pemPath  = regexp.MustCompile(`/[^\s"'=]+\.pem`)
+	etcdFlag = regexp.MustCompile(`(?m)^[^#\n]*--etcd-(ca|cert|key)file=([^\s"',]+)`)
+)
+
+func namedIn(text, certDir string) []string { return Within(certDir, pemPath.FindAllString(text, -1)) }
+
+// ReferencedByKubernetes returns the files of certDir that the API server's manifest names, or will once kubeadm writes it again.
+func ReferencedByKubernetes(certDir, configDir, manifestDir string) []string {
+	manifest := readManifest(manifestDir)
+	if manifest == "" {
+		return nil
+	}
+	kubeadm, _, _ := certstore.Read(filepath.Join(configDir, "kubeadm-config.yaml"))
+	return namedIn(manifest+"\n"+string(kubeadm), certDir)
+}
+
+func readManifest(dir string) string {
+	manifest, _, _ := certstore.Read(filepath.Join(dir, "kube-apiserver.yaml"))
+	return string(manifest)
+}
+
+func surveyAPIServer(vars inventory.Etcd, report *policy.EtcdReport, used *usage) {
+	named := ReferencedByKubernetes(vars.CertDir, vars.KubeConfigDir, vars.ManifestDir)
+	report.HasAPIServer, report.Referenced = len(named) > 0, append(report.Referenced, named...)
+	files := map[string]string{}
+	for _, match := range etcdFlag.FindAllStringSubmatch(readManifest(vars.ManifestDir), -1) {
+		files[match[1]] = match[2]
+	}
+	if files["cert"] != "" {
+		used.pairs = append(used.pairs, policy.PairInUse{Role: policy.NodeCert, Cert: files["cert"], Key: files["key"], CA: files["ca"]})
+	}
+	for _, process := range service.Named("kube-apiserver") {
+		if files := namedIn(strings.Join(process.Args, " "), vars.CertDir); len(files) > 0 {
+			report.HasAPIServer, report.Referenced = true, append(report.Referenced, files...)
+			if report.APIServerStarted.IsZero() || process.Started.Before(report.APIServerStarted) {
+				report.APIServerStarted = process.Started
+			}
+		}
+	}
+}
+
+// sort divides the pairs into those that the directory can keep under their own names, and the paths that it cannot.
+func (u usage) sort(dir, host string) (inUse []policy.Kind, unmanaged []string) {
+	taken := []string{policy.CAFile, policy.CAKeyFile}
+	var seen []policy.PairInUse
+	for _, kind := range policy.Kinds {
+		taken = append(taken, kind.CertName(host), kind.KeyName(host))
+		seen = append(seen, policy.PairInUse{Cert: filepath.Join(dir, kind.CertName(host)), Key: filepath.Join(dir, kind.KeyName(host))})
+	}
+	for _, pair := range u.pairs {
+		paths := policy.PairInUse{Cert: resolve(dir, pair.Cert), Key: resolve(dir, pair.Key)}
+		cert, key := filepath.Base(paths.Cert), filepath.Base(paths.Key)
+		isHere := len(Within(dir, []string{paths.Cert, paths.Key})) == 2
+		trustsOurs := pair.CA == "" || resolve(dir, pair.CA) == filepath.Join(dir, policy.CAFile)
+		if !trustsOurs {
+			unmanaged = append(unmanaged, pair.CA)
+		}
+		switch match := leafFile.FindStringSubmatch(cert); {
+		case slices.Contains(seen, paths):
+		case isHere && pair.Role == policy.NodeCert && match != nil && match[1] == string(policy.NodeCert): // An alias.
+		case isHere && trustsOurs && !slices.Contains(taken, cert) && !slices.Contains(taken, key):
+			inUse, taken, seen = append(inUse, pair.Role.At(cert, key)), append(taken, cert, key), append(seen, paths)
+		case pair.Role != policy.AdminCert: // Only people run etcdctl.
+			unmanaged = append(unmanaged, paths.Cert)
+		}
+	}
+	slices.Sort(unmanaged)
+	return inUse, slices.Compact(unmanaged)
+}
+
+// resolve spells a path that leads into dir as a path in dir. Links among the leaves are followed, so that each pair has one name.
+func resolve(dir, path string) string {
+	here, err := os.Stat(dir)
+	if path == "" {
+		return ""
+	}
+	for _, candidate := range []string{realPath(path), path} {
+		if there, failed := os.Stat(filepath.Dir(candidate)); err == nil && failed == nil && os.SameFile(here, there) {
+			if caFile := filepath.Join(dir, policy.CAFile); realPath(caFile) == realPath(path) {
+				return caFile
+			}
+			return filepath.Join(dir, filepath.Base(candidate))
+		}
+	}
+	return filepath.Clean(path)
+}
+
+func realPath(path string) string {
+	resolved, _ := filepath.EvalSymlinks(path)
+	return cmp.Or(resolved, path)
+}
+
+// Within returns the names of those paths that lead into dir.
+func Within(dir string, paths []string) []string {
+	var names []string
+	for _, path := range paths {
+		for _, spelling := range []string{path, resolve(dir, path)} {
+			if filepath.Dir(spelling) == filepath.Clean(dir) {
+				names = append(names, filepath.Base(spelling))
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// place is the same for two inventory names that lead to one directory. Containers may share a kernel, but not a root.
+func place(dir string) string {
+	_, boot, _ := observe.File("/proc/sys/kernel/random/boot_id")
+	var root syscall.Stat_t
+	if len(boot) == 0 || syscall.Stat("/", &root) != nil {
+		return ""
+	}
+	return fmt.Sprint(strings.TrimSpace(string(boot)), " ", root.Dev, " ", root.Ino, " ", realPath(filepath.Clean(dir)))
+}

@@ -1,0 +1,99 @@
+package etcddir
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/handshake"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/policy"
+)
+
+// installAndProve installs a leaf and tries it on the live ports. If they took the old pair and do not take this one, the old pair goes back.
+func (s *Session) installAndProve(change policy.Change, install func() error) error {
+	endpoints := s.want.Proof[change.Kind]
+	if len(endpoints) == 0 {
+		return install()
+	}
+	keyName := change.Kind.KeyName(s.want.Host)
+	oldCert, _, certErr := certstore.Read(s.store.Path(change.Name))
+	oldKey, _, keyErr := certstore.Read(s.store.Path(keyName))
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return err
+	}
+	if err := install(); err != nil {
+		return err
+	}
+	fault := s.try(change.Kind, endpoints)
+	if fault == nil {
+		return nil
+	}
+	outcome := "the old one was of no use either, so the new one stays"
+	if s.Before.Leaves[change.Kind].Works(s.Before.CA.Cert.Certs, s.want.Now) {
+		if err := s.store.StageKey(keyName, oldKey, fileMode); err != nil {
+			return errors.Join(fault, err)
+		}
+		if err := s.store.WriteWithStagedKey(change.Name, oldCert, fileMode, keyName); err != nil {
+			return errors.Join(fault, err)
+		}
+		outcome = "the old one is back in place"
+	}
+	return policy.Refuse(policy.NotWorking, "etcd's log on that member says why; correct its settings or the inventory's names, then run again",
+		"the new %s does not work, and %s: %v", s.store.Path(change.Name), outcome, fault)
+}
+
+// try blames the new pair only for what it can cause. Another member may be waiting for its own repair in the same round.
+func (s *Session) try(kind policy.Kind, endpoints []policy.Endpoint) error {
+	results, err := connect(s.want.Dir, s.want.Host, kind, endpoints)
+	for _, result := range results {
+		servesIt := result.Host == s.want.Host && kind.Role() == policy.MemberCert
+		if result.Verdict == handshake.Rejected || result.Verdict == handshake.Unserved && servesIt {
+			return describe(result)
+		}
+	}
+	return err
+}
+
+func connect(dir, host string, kind policy.Kind, endpoints []policy.Endpoint) ([]handshake.Result, error) {
+	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, kind.CertName(host)), filepath.Join(dir, kind.KeyName(host)))
+	if err != nil {
+		return nil, err
+	}
+	roots, err := observe.Bundle(filepath.Join(dir, policy.CAFile))
+	return handshake.Try(context.Background(), endpoints, pair, roots.Certs), err
+}
+
+func describe(result handshake.Result) error {
+	return fmt.Errorf("etcd on %s, at %s: %w", result.Host, result.Address, result.Err)
+}
+
+// Check connects with each of the host's pairs. A port that does not answer at all is returned, and is no failure of the files.
+func Check(check policy.Check) (connected int, silent []string, err error) {
+	for _, kind := range slices.Sorted(maps.Keys(check.Proof)) {
+		if len(check.Proof[kind]) == 0 {
+			continue
+		}
+		results, err := connect(check.Dir, check.Host, kind, check.Proof[kind])
+		for _, result := range results {
+			switch result.Verdict {
+			case handshake.Admitted:
+				connected++
+			case handshake.Unreachable:
+				silent = append(silent, describe(result).Error())
+			default:
+				err = describe(result)
+			}
+		}
+		if err != nil {
+			return connected, silent, policy.Refuse(policy.NotWorking, "etcd's log on that member says why; audit.yml shows what differs, and the files from before are in "+certstore.BackupDir,
+				"%s cannot connect with %s: %v", check.Host, filepath.Join(check.Dir, kind.CertName(check.Host)), err)
+		}
+	}
+	return connected, silent, nil
+}

@@ -1,0 +1,257 @@
+package policy
+
+import (
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/pki"
+)
+
+// Codes for an inventory that is not the cluster.
+const (
+	OtherCluster  Code = "other_cluster"
+	MemberUnknown Code = "member_unknown"
+	SameMachine   Code = "same_machine"
+	UnmanagedFile Code = "unmanaged_file"
+)
+
+// checkCensus refuses an inventory on which no job is safe.
+func (c EtcdCluster) checkCensus() error {
+	for _, twins := range c.twins() {
+		both := func(is func(EtcdHost) bool) bool { return len(filter(twins, is)) > 1 }
+		if both(func(h EtcdHost) bool { return h.Vars.IsMember() }) || both(func(h EtcdHost) bool { return h.Vars.IsControlPlane() }) {
+			return Refuse(SameMachine, "list it once, or correct its ansible_host", "%s are one machine, in one role", some(hostNames(twins)))
+		}
+	}
+	if strangers := c.strangeMembers(); len(strangers) > 0 {
+		return Refuse(OtherCluster, "take it out of the group etcd; if it is to join this cluster, stop its etcd and move its data and certificates away",
+			"%s is a member of another etcd cluster than %s", some(hostNames(strangers)), some(hostNames(c.core())))
+	}
+	if strangers := filter(c.targets(), c.strangeClient()); len(strangers) > 0 {
+		return Refuse(OtherCluster, "take it out of the inventory; if it belongs here now, move its "+strangers[0].Vars.CertDir+" away",
+			"%s has working certificates of another etcd cluster, under the CA %s", some(hostNames(strangers)), shortID(strangers[0].bundle()[0]))
+	}
+	return nil
+}
+
+// censusFindings are worth a warning on every run. The first two kinds stop any change of the CA.
+func (c EtcdCluster) censusFindings() []Finding {
+	var findings []Finding
+	if unknown := c.unknownMembers(); len(unknown) > 0 {
+		findings = because(MemberUnknown, some(unknown), "it is in etcd's live member list, but not in the group etcd, so nothing renews its certificates")
+	}
+	for _, host := range c.answered() {
+		for _, finding := range host.unmanagedFindings() {
+			finding.Path = host.Name + ":" + finding.Path
+			findings = append(findings, finding)
+		}
+	}
+	for _, twins := range c.twins() {
+		findings = append(findings, found(SameMachine, some(hostNames(twins)), "these names lead to one machine, which keeps the files of each"))
+	}
+	return findings
+}
+
+// checkAccounted refuses to change the CA under a process that would not follow.
+func (c EtcdCluster) checkAccounted() error {
+	if unknown := c.unknownMembers(); len(unknown) > 0 {
+		return Refuse(MemberUnknown, "add its host to the group etcd or, if it is gone for good, run `etcdctl member remove`",
+			"refusing to change the CA: %s is in etcd's live member list, but not in the inventory", some(unknown))
+	}
+	for _, host := range c.answered() {
+		if files := host.Report.Unmanaged; len(files) > 0 {
+			return Refuse(UnmanagedFile, "set etcd_cert_dir to the directory in use, or make that path a link to its counterpart in "+host.Vars.CertDir,
+				"refusing to change the CA: on %s, etcd or the API server uses %s, which would not follow", host.Name, strings.Join(files, " and "))
+		}
+	}
+	return nil
+}
+
+// unmanagedFindings name the files that a process uses and no run changes, and say when one is ending.
+func (h EtcdHost) unmanagedFindings() []Finding {
+	var findings []Finding
+	for _, file := range h.Report.Unmanaged {
+		findings = append(findings, found(UnmanagedFile, file, "etcd or the API server uses it, but it is not one of the files in %s, so nothing renews it", h.Vars.CertDir))
+	}
+	for _, process := range h.Report.Processes {
+		for _, port := range process.Ports() {
+			if cert := port.Pair.Leaf(); cert != nil && slices.Contains(h.Report.Unmanaged, port.Pair.Cert.Path) {
+				findings = append(findings, checkDates(h.anyLeaf(), cert, port.Pair.Cert.Path, nil, h.Report.Clock)...)
+			}
+		}
+	}
+	return slices.Compact(findings)
+}
+
+// twins groups the hosts that have one directory on one machine.
+func (c EtcdCluster) twins() [][]EtcdHost {
+	var groups [][]EtcdHost
+	index := map[string]int{}
+	for _, host := range c.answered() {
+		if place := host.Report.Place; place != "" {
+			if _, seen := index[place]; !seen {
+				index[place], groups = len(groups), append(groups, nil)
+			}
+			groups[index[place]] = append(groups[index[place]], host)
+		}
+	}
+	return filter(groups, func(group []EtcdHost) bool { return len(group) > 1 })
+}
+
+// sharedFiles gives each twin the names of the files that belong to the others.
+func (c EtcdCluster) sharedFiles() map[string][]string {
+	shared := map[string][]string{}
+	for _, twins := range c.twins() {
+		for _, owner := range twins {
+			for _, other := range filter(twins, func(h EtcdHost) bool { return h.Name != owner.Name }) {
+				shared[other.Name] = append(shared[other.Name], owner.fileNames()...)
+			}
+		}
+	}
+	return shared
+}
+
+func (h EtcdHost) fileNames() []string {
+	names := slices.Clone(h.Report.Referenced)
+	for _, kind := range h.kinds() {
+		names = append(names, kind.CertName(h.Name), kind.KeyName(h.Name))
+	}
+	for alias := range h.Report.Dir.Aliases {
+		names = append(names, NodeCert.CertName(alias), NodeCert.KeyName(alias))
+	}
+	if h.Vars.IsMember() {
+		names = append(names, SealKeyFile, CAKeyFile, NextCAKeyFile)
+	}
+	return names
+}
+
+// core is the largest set of members that are seen to belong together. In a tie, the inventory's order decides.
+func (c EtcdCluster) core() []EtcdHost {
+	var core []EtcdHost
+	started := c.started()
+	for _, member := range started {
+		if with := filter(started, member.sameCluster); len(with) > len(core) {
+			core = with
+		}
+	}
+	return core
+}
+
+// started are the members that have ever run. A new one belongs to no cluster yet.
+func (c EtcdCluster) started() []EtcdHost {
+	return filter(c.Members(), func(h EtcdHost) bool { return h.main().Running || h.main().HasData })
+}
+
+func (c EtcdCluster) strangeMembers() []EtcdHost {
+	core := hostNames(c.core())
+	return filter(c.started(), func(h EtcdHost) bool { return !slices.Contains(core, h.Name) })
+}
+
+// main is the member's process in the cluster that holds Kubernetes' state.
+func (h EtcdHost) main() EtcdProcess {
+	return append(filter(h.Report.Processes, func(p EtcdProcess) bool { return p.Service == "etcd" }), EtcdProcess{})[0]
+}
+
+// sameCluster goes by the cluster's ID. Where TLS is too broken to ask for it, any sign of kinship will do.
+func (h EtcdHost) sameCluster(other EtcdHost) bool {
+	a, b := h.main(), other.main()
+	if a.Cluster.ID != "" && b.Cluster.ID != "" {
+		return a.Cluster.ID == b.Cluster.ID
+	}
+	return a.knows(b) || b.knows(a) || slices.ContainsFunc(h.bundle(), other.bundle().HasCA)
+}
+
+func (p EtcdProcess) knows(other EtcdProcess) bool {
+	urls := slices.Concat(p.PeerURLs, p.Founders)
+	for _, member := range p.Cluster.Members {
+		urls = append(urls, member.PeerURLs...)
+	}
+	return len(other.PeerURLs) == 0 || overlap(urls, other.PeerURLs)
+}
+
+// strangeClient tells a host with a working set of files under a CA of which the members have never heard.
+func (c EtcdCluster) strangeClient() func(EtcdHost) bool {
+	candidates, ledger := c.candidates(), c.ledger()
+	var addresses pki.Names
+	var former []pki.CAID
+	for _, member := range c.Members() {
+		addresses = addresses.With(member.main().Advertised.Without(loopback))
+		former = append(former, member.Report.FormerCAs...)
+	}
+	ours := func(ca *x509.Certificate) bool {
+		return candidates.HasCA(ca) || ledger.Retires(ca) || slices.Contains(former, pki.CAIDOf(ca)) || c.signed(ca) > 0
+	}
+	// Members that have lost every file know no CA, not even their own.
+	cannotTell := len(c.started()) > 0 && !c.hasLeaves(nil)
+	return func(h EtcdHost) bool {
+		if cannotTell || h.Vars.IsMember() || len(h.bundle()) == 0 || slices.ContainsFunc(h.bundle(), ours) {
+			return false
+		}
+		if h.Report.HasEtcd || slices.ContainsFunc(h.bundle(), h.Report.Dir.HoldsKey) {
+			return true
+		}
+		// Kubespray's certificates name the members, which tells a host that was away when the CA was replaced.
+		if own := h.Report.Dir.Leaves[NodeCert]; own.Leaf() != nil {
+			return own.Works(h.bundle(), c.Now()) && !overlap(pki.NamesOf(own.Leaf()), addresses)
+		}
+		return slices.ContainsFunc(h.Report.Dir.Copies, func(other Copy) bool { return other.HasKey && other.Issuer != "" })
+	}
+}
+
+// unknownMembers are in a live member list, and can be none of the inventory's hosts.
+func (c EtcdCluster) unknownMembers() []string {
+	var unknown []string
+	for _, service := range []string{"etcd", "etcd-events"} {
+		unclaimed := filter(c.view(service).Members, func(m Member) bool { return !c.claims(service, m) })
+		if len(unclaimed) <= len(c.absentMembers()) {
+			continue
+		}
+		for _, member := range unclaimed {
+			unknown = append(unknown, fmt.Sprintf("%s (%s)", member.Name, strings.Join(member.PeerURLs, ", ")))
+		}
+	}
+	return unknown
+}
+
+// claims reports whether a member that answered is this entry. One that has been wiped is known by its address.
+func (c EtcdCluster) claims(service string, entry Member) bool {
+	return slices.ContainsFunc(c.Members(), func(h EtcdHost) bool {
+		if process := h.process(service); process != nil {
+			return process.is(entry)
+		}
+		names, second, _ := h.Vars.MemberNames(h.Report.Addresses)
+		return overlap(names.With(second), URLHosts(entry.PeerURLs))
+	})
+}
+
+func (p EtcdProcess) is(entry Member) bool {
+	return p.Cluster.Self != 0 && p.Cluster.Self == entry.ID || overlap(p.PeerURLs, entry.PeerURLs)
+}
+
+// process returns the report's own entry, or nil.
+func (h EtcdHost) process(service string) *EtcdProcess {
+	if index := slices.IndexFunc(h.Report.Processes, func(p EtcdProcess) bool { return p.Service == service }); index >= 0 {
+		return &h.Report.Processes[index]
+	}
+	return nil
+}
+
+// view is the member list of whichever member sees the most others well.
+func (c EtcdCluster) view(service string) Membership {
+	var best Membership
+	well := func(m Membership) int {
+		return len(filter(m.Members, func(e Member) bool { return m.Ailment(e) == "" }))
+	}
+	for _, member := range c.Members() {
+		if process := member.process(service); process != nil && (len(best.Members) == 0 || well(process.Cluster) > well(best)) {
+			best = process.Cluster
+		}
+	}
+	return best
+}
+
+func overlap[S ~[]string, T ~[]string](a S, b T) bool {
+	return slices.ContainsFunc(a, func(item string) bool { return slices.Contains(b, item) })
+}

@@ -1,0 +1,314 @@
+package policy
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/pki"
+)
+
+// Codes for a job that the rehearsal refuses.
+const (
+	WouldNotServe Code = "would_not_serve"
+	TooLarge      Code = "too_large"
+)
+
+// NotWorking is the code for files that were installed, tried and turned away.
+const NotWorking Code = "not_working"
+
+// MaxRounds bounds the rounds of one run.
+const MaxRounds = 20
+
+// rehearsal plays a job through on a model, and refuses now what any of its rounds would refuse or break.
+type rehearsal struct {
+	model
+	goal EtcdGoal
+	// worked are the connections as they were before the round.
+	worked connections
+	// changed are the hosts that have had a new client certificate.
+	changed map[string]bool
+	// size is that of the reports before the job, where it matters.
+	size int
+}
+
+// rehearse returns the plan with its proofs and the outline of the later rounds.
+func rehearse(c EtcdCluster, goal EtcdGoal, plan EtcdPlan) (EtcdPlan, error) {
+	r := rehearsal{model: newModel(c), goal: goal, changed: map[string]bool{}}
+	r.worked, r.goal.rehearsing = r.connections(), true
+	if r.goal.Room > 0 {
+		r.size = r.reportsSize()
+	}
+	// A pause must not lead into a phase that cannot be left.
+	if goal.Until == "trust" || goal.Until == "reissue" {
+		r.goal.Until = "retire"
+	}
+	first := r.rebind(plan)
+	afterOrders, err := r.play(first)
+	if err != nil {
+		return plan, err
+	}
+	plan.addProofs(c, afterOrders, r.proofs(r.worked))
+	// A run's later rounds have been rehearsed by its first.
+	if goal.Previous != "" {
+		return plan, nil
+	}
+	plan.Rounds, err = r.playOn(first)
+	return plan, err
+}
+
+// playOn plays the rounds after the first, and describes them all.
+func (r *rehearsal) playOn(round EtcdPlan) ([]string, error) {
+	rounds := []string{round.describe()}
+	for round.Again {
+		if len(rounds) == MaxRounds {
+			return nil, fmt.Errorf("in a rehearsal, the phase %s does not end\nhint: this is a bug in clustercerts; please report it", round.Phase)
+		}
+		r.goal.Previous, r.goal.Renewed, r.goal.Replaced = round.Phase, nil, nil
+		err := r.checkCensus()
+		if err != nil {
+			return nil, err
+		}
+		if round, err = planRound(r.EtcdCluster, r.goal); err == nil && round.NeedsCA != nil {
+			round, err = planRound(r.EtcdCluster, round.NeedsCA.imagine(r.EtcdCluster, r.goal))
+		}
+		if err == nil && round.Pending() {
+			_, err = r.play(round)
+			rounds = append(rounds, round.describe())
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if reason := r.worked.shutOut(r.changed); reason != nil {
+		return nil, r.refuse(WouldLoseClient, reason)
+	}
+	return rounds, nil
+}
+
+// rebind points a plan for the real cluster at the model's hosts.
+func (r *rehearsal) rebind(plan EtcdPlan) EtcdPlan {
+	hosts := map[string]EtcdHost{}
+	for _, host := range r.Hosts {
+		hosts[host.Name] = host
+	}
+	plan.Orders, plan.APIServers = slices.Clone(plan.Orders), slices.Clone(plan.APIServers)
+	plan.Restarts, plan.Revivals = slices.Clone(plan.Restarts), slices.Clone(plan.Revivals)
+	for i, order := range plan.Orders {
+		plan.Orders[i].Host = hosts[order.Host.Name]
+	}
+	for i, host := range plan.APIServers {
+		plan.APIServers[i] = hosts[host.Name]
+	}
+	for _, restarts := range [][]Restart{plan.Restarts, plan.Revivals} {
+		for i, restart := range restarts {
+			restarts[i].Host = hosts[restart.Host.Name]
+		}
+	}
+	return plan
+}
+
+// play carries one round out, and returns the proofs that hold between its orders and its restarts.
+func (r *rehearsal) play(round EtcdPlan) (map[string]Proof, error) {
+	for _, order := range round.Orders {
+		if err := r.checkNewKeys(order); err != nil {
+			return nil, err
+		}
+		r.changed[order.Host.Name] = r.changed[order.Host.Name] || order.has(IssueLeaf)
+		r.carryOut(order)
+	}
+	// Revivals are the outage that the operator has allowed, so only the state after them counts.
+	var afterOrders map[string]Proof
+	if len(round.Revivals) == 0 {
+		now := r.connections()
+		if err := r.checkNobodyIsLost(r.worked.except(round.ailingMembers()), now); err != nil {
+			return nil, err
+		}
+		afterOrders = r.proofs(now)
+	}
+	if err := r.playRestarts(round); err != nil {
+		return nil, err
+	}
+	for _, host := range round.APIServers {
+		host.Report.APIServerStarted = host.Report.Clock
+	}
+	before := r.worked
+	r.worked = r.connections()
+	return afterOrders, cmp.Or(r.checkNobodyIsLost(before, r.worked), r.checkSize(round))
+}
+
+// ailingMembers serve nobody until their restart in this round, so what they admit before it does not count.
+func (p EtcdPlan) ailingMembers() []string {
+	var names []string
+	for _, restart := range p.Restarts {
+		if restart.Host.process(restart.Service).ailing() {
+			names = append(names, restart.Host.Name)
+		}
+	}
+	return names
+}
+
+func (r *rehearsal) checkNobodyIsLost(before, after connections) error {
+	switch lost, reason := before.lostIn(after); {
+	case reason == nil:
+		return nil
+	case lost.peer:
+		return r.refuse(WouldNotRejoin, reason)
+	default:
+		return r.refuse(WouldLoseClient, reason)
+	}
+}
+
+func (r *rehearsal) refuse(code Code, reason error) error {
+	if hint := remedy(reason, r.Now()); hint != "" {
+		return Refuse(code, hint, "refusing to go on: %v", reason)
+	}
+	if err := r.checkAccounted(); err != nil {
+		return err
+	}
+	return stuck(code, "", "refusing to go on: %v", reason)
+}
+
+// checkNewKeys shakes hands under the member's own TLS options, with a key of the kind that it would get.
+func (r *rehearsal) checkNewKeys(order Order) error {
+	for port := range order.Host.ports {
+		isNew := func(c Change) bool { return c.NewKey && order.Wanted.path(c.Name) == port.Pair.Cert.Path }
+		if !slices.ContainsFunc(order.Changes, isNew) {
+			continue
+		}
+		if err := r.goal.Shake.checkKey(port.Options, port.Pair.Leaf(), order.Wanted.Key); err != nil {
+			return Refuse(WouldNotServe, "set etcd_certs_key_type to the type that ETCD_CIPHER_SUITES is for, or add suites for this one",
+				"refusing to give etcd on %s a new key: %v", order.Host.Name, err)
+		}
+	}
+	return nil
+}
+
+func (r *rehearsal) playRestarts(round EtcdPlan) error {
+	for _, revival := range round.Revivals {
+		if err := r.checkStart(revival.Host, *revival.Host.process(revival.Service)); err != nil {
+			return r.refuse(WouldNotRejoin, err)
+		}
+		r.restart(revival.Host, revival.Service)
+	}
+	for _, restart := range round.Restarts {
+		process := *restart.Host.process(restart.Service)
+		drift, unknown := Drift(process, restart.Policy == "change", restart.Host.Report.Clock)
+		if len(drift)+len(unknown) == 0 {
+			continue
+		}
+		err := r.checkRestart(restart.Host, process, drift, unknown)
+		// Drift that this run does not cause must not hold back the repair of other files. The real gate speaks for it.
+		if err != nil && r.goal.Name == "converge" && !round.Again && !restart.AfterChanges {
+			return nil //nolint:nilerr // See above.
+		}
+		if err != nil {
+			return err
+		}
+		r.restart(restart.Host, restart.Service)
+	}
+	return nil
+}
+
+// checkRestart is the gate, asked ahead of time.
+func (r *rehearsal) checkRestart(host EtcdHost, process EtcdProcess, drift, unknown []Finding) error {
+	if len(drift) == 0 {
+		return Refuse(DriftUnknown, "look at its log, and restart it by hand if it hangs",
+			"cannot tell whether %s on %s has loaded its files: %s", process.Service, host.Name, unknown[0])
+	}
+	if err := r.checkStart(host, process); err != nil {
+		return r.refuse(WouldNotRejoin, err)
+	}
+	view, needsRecovery := r.health(host, process)
+	process.Service, process.Cluster = process.Service+" on "+host.Name, view
+	refusal, refused := errors.AsType[*Refusal](GateMember(process))
+	switch {
+	case !refused || host.Vars.AllowOutage && !r.isSplit(view, needsRecovery):
+		return nil
+	case needsRecovery && r.goal.Name != "recover":
+		refusal.Hint, refusal.Then = "bring the other members back, or "+recoverHint, "recover"
+	}
+	return refusal
+}
+
+// isSplit reports a cluster in which a restarted member would find no quorum to join, whatever the operator allows.
+func (r *rehearsal) isSplit(view Membership, needsRecovery bool) bool {
+	voters := filter(view.Members, func(m Member) bool { return !m.IsLearner })
+	well := filter(voters, func(m Member) bool { return m.ID == view.Self || m.Problem == "" })
+	return needsRecovery && r.goal.Name != "recover" && len(well) <= len(voters)/2
+}
+
+// checkSize foresees that the surveys grow with ca.pem, and must still fit into one task.
+func (r *rehearsal) checkSize(round EtcdPlan) error {
+	// A report is in base64 twice by the time that it arrives.
+	if r.goal.Room <= 0 || !round.Again || (r.reportsSize()-r.size)*16/9 < r.goal.Room {
+		return nil
+	}
+	return Refuse(TooLarge, "leave some workers out of the inventory for this job, then run etcd_certs.yml with them; they cannot reach etcd in between",
+		"refusing to begin: after the phase %s, the surveys of %d hosts would exceed the limit on a task's arguments", round.Phase, len(r.Hosts))
+}
+
+func (r *rehearsal) reportsSize() (size int) {
+	for _, host := range r.answered() {
+		encoded, _ := json.Marshal(host.Report)
+		size += len(encoded)
+	}
+	return size
+}
+
+// addProofs has each host try its new certificates at once, and connect again when the round is over.
+func (p *EtcdPlan) addProofs(c EtcdCluster, afterOrders, atEnd map[string]Proof) {
+	restarts := len(p.Revivals)+len(filter(p.Restarts, func(r Restart) bool { return len(r.Predicted) > 0 })) > 0
+	touched := map[string]bool{}
+	var members []string
+	for i, order := range p.Orders {
+		name := order.Host.Name
+		touched[name] = order.has(IssueLeaf, CommitKey) || order.Wanted.Replaces(order.Changes, CAFile)
+		if order.has(IssueLeaf) {
+			p.Orders[i].Wanted.Proof = afterOrders[name]
+		}
+		if len(afterOrders[name][MemberCert]) > 0 && order.Wanted.Replaces(order.Changes, MemberCert.CertName(name)) {
+			members = append(members, name)
+		}
+	}
+	if len(members) > 0 && len(p.Orders) > 1 {
+		p.First = members[0]
+	}
+	for _, host := range c.targets() {
+		if proof := atEnd[host.Name]; proof != nil && (restarts || touched[host.Name]) {
+			p.Checks = append(p.Checks, Check{Host: host.Name, Dir: host.Vars.CertDir, Proof: proof})
+		}
+	}
+}
+
+// describe is one line of a job's outline.
+func (p EtcdPlan) describe() string {
+	var steps, restarted []string
+	if len(p.Orders) > 0 {
+		steps = append(steps, fmt.Sprintf("change files on %d host(s)", len(p.Orders)))
+	}
+	for _, restart := range filter(slices.Concat(p.Revivals, p.Restarts), func(r Restart) bool { return len(r.Predicted) > 0 }) {
+		restarted = append(restarted, restart.Service+" on "+restart.Host.Name)
+	}
+	for _, host := range p.APIServers {
+		restarted = append(restarted, "the API server on "+host.Name)
+	}
+	if restarted != nil {
+		steps = append(steps, "restart "+strings.Join(restarted, ", "))
+	}
+	return p.Phase + ": " + cmp.Or(strings.Join(steps, "; "), "check the members")
+}
+
+// imagine fulfils the request with a CA that is only imagined, on a cluster that is a copy.
+func (r CARequest) imagine(c EtcdCluster, goal EtcdGoal) EtcdGoal {
+	members := c.Members()
+	planner := members[max(0, slices.Index(hostNames(members), goal.Planner))]
+	ca := cmp.Or(goal.Own, pki.ImagineCA(EtcdCAName, "rehearsal", planner.Vars.CAValidity(), c.Now()))
+	if r.Renew != nil {
+		ca = pki.ImagineRenewal(r.Renew, planner.Vars.CAValidity(), c.Now())
+	}
+	return r.Fulfil(ca, planner.Report, goal)
+}

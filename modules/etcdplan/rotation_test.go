@@ -1,0 +1,142 @@
+package etcdplan_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	mt "clustercerts/internal/moduletest"
+)
+
+// finish plays rounds as the role does, and returns their phases.
+func (f *fleet) finish() (phases []string) {
+	options := f.plan
+	defer func() { f.plan = options }()
+	for {
+		f.plan = options.With(mt.Args{"previous": phases})
+		result := f.play(mt.Run, nil).OK(f.t)
+		if result.Pending {
+			phases = append(phases, result.Phase)
+		}
+		if !result.Again {
+			return phases
+		}
+	}
+}
+
+func (f *fleet) run(options mt.Args) []string {
+	f.plan = options
+	defer func() { f.plan = nil }()
+	return f.finish()
+}
+
+func until(phase string) mt.Args { return rotate.With(mt.Args{"rotate_until": phase}) }
+
+func TestARotationLeavesTheLiveKeyInNoBackup(t *testing.T) {
+	f := usual(t)
+	assert.Equal(t, []string{"stage", "trust", "reissue", "retire", "finish"}, f.run(rotate))
+	line := strings.Split(string(f.read("e1", "ca-key.pem")), "\n")[2]
+	assert.Equal(t, "e1/ssl/ca-key.pem\ne2/ssl/ca-key.pem\ne3/ssl/ca-key.pem", f.sh("grep -rlF '"+line+"' e1 e2 e3 cp w1 | sort"))
+}
+
+func TestARetiredCANeverComesBack(t *testing.T) {
+	for _, phase := range []string{"", "trust", "reissue"} {
+		for _, goal := range []string{"converge", "recover"} {
+			t.Run("a backup from after "+phase+", then "+goal, func(t *testing.T) {
+				t.Parallel()
+				f := usual(t)
+				if phase != "" {
+					f.run(until(phase))
+				}
+				f.sh("mkdir backup; cp -a e1 e2 w1 backup")
+				f.run(rotate)
+				ca := mt.Load(t, f.dir("e3"), "ca")
+				f.sh("rm -r e1 e2 w1; mv backup/* .")
+
+				f.run(mt.Args{"goal": goal})
+
+				f.requireCA(ca)
+				f.judge("w1", "node")
+				f.judge("e1", "member")
+			})
+		}
+	}
+}
+
+func TestARotationGoesOnAfterAMemberWasRestoredWhileTheOldCAWasBeingRemoved(t *testing.T) {
+	f := usual(t)
+	f.sh("cp -a e3 backup")
+	f.run(until("reissue"))
+	next := mt.Load(t, f.dir("e1"), "ca-next")
+	f.sh("cp e1/ssl/ca-next.pem e1/ssl/ca.pem; rm -r e3; mv backup e3")
+	assert.Equal(t, []string{"retire", "finish"}, f.run(rotate))
+	f.requireCA(next)
+}
+
+func TestMembersThatAreWipedOneByOneDoNotForgetARotation(t *testing.T) {
+	f := usual(t)
+	f.run(until("reissue"))
+	next := mt.Load(t, f.dir("e1"), "ca-next")
+	for _, member := range f.groups["etcd"] {
+		f.sh("rm -r " + member)
+		f.run(nil)
+	}
+	assert.Equal(t, []string{"retire", "finish"}, f.run(rotate))
+	f.requireCA(next)
+}
+
+func TestYourOwnCAMayReturnWhenYouAskForIt(t *testing.T) {
+	f, own := usual(t), mt.NewCA()
+	f.run(ownCA(own).With(until("trust")))
+	f.run(until("rollback"))
+	f.run(ownCA(own).With(rotate))
+	f.converge()
+	f.requireCA(own)
+}
+
+func TestWithTheNextKeyLostTheHintIsToGoBack(t *testing.T) {
+	f := usual(t)
+	ca := mt.Load(t, f.dir("e1"), "ca")
+	f.run(until("trust"))
+	f.sh("rm */ssl/ca-next-key.pem")
+	f.plan = rotate
+	assert.Contains(t, f.refuses(t, "ca_key_lost"), "etcd_certs_rotate_until=rollback")
+	f.run(until("rollback"))
+	f.requireCA(ca)
+}
+
+func TestACopyOfTheCAThatIsNotYetValidDoesNotSpread(t *testing.T) {
+	f := usual(t)
+	ca := mt.Load(t, f.dir("e1"), "ca")
+	f.write("e3/ssl/ca.pem", ca.Renewed(mt.Valid(mt.Day, 40000*mt.Day)).PEM())
+	_, touched := f.converge()
+	assert.Equal(t, []string{"e3"}, touched)
+	f.requireCA(ca)
+}
+
+func TestWheneverARunAdvisesRenewingTheCAThatRenewsIt(t *testing.T) {
+	for _, renewBefore := range []string{"", "1d", "200d"} {
+		f := newFleet(t, groups{"etcd": {"e1"}})
+		mt.NewCA(mt.Valid(-900*mt.Day, 100*mt.Day)).Save(t, f.dir("e1"), "ca")
+		f.vars["etcd_certs_renew_before"] = renewBefore
+		result, _ := f.converge()
+		require.Contains(t, result.Warned(), "run renew_etcd_ca.yml")
+
+		assert.Equal(t, []string{"renew"}, f.run(mt.Args{"goal": "renew"}), renewBefore)
+		assert.Empty(t, f.play(mt.Run, nil).Warned())
+	}
+}
+
+func TestACAOutlivesShortCertificates(t *testing.T) {
+	lasts := func(vars mt.Args, days string) bool {
+		f := newFleet(t, groups{"etcd": {"e1"}})
+		f.vars = vars
+		f.converge()
+		return strings.Contains(f.sh("openssl x509 -in e1/ssl/ca.pem -checkend $(("+days+" * 86400)) || true"), "will not expire")
+	}
+	assert.True(t, lasts(mt.Args{"certificates_duration": 90}, "3650"))
+	assert.True(t, lasts(mt.Args{"certificates_duration": 90, "etcd_certs_ca_duration": "400"}, "399"))
+	assert.False(t, lasts(mt.Args{"certificates_duration": 90, "etcd_certs_ca_duration": "400"}, "401"))
+}
