@@ -1,0 +1,200 @@
+package simulation
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+
+	"clustercerts/internal/pki"
+	"clustercerts/internal/policy"
+)
+
+// job is one ansible-playbook command.
+type job struct {
+	goal, until    string
+	consent, force bool
+	// skip are the hosts outside --limit.
+	skip []string
+	// killAfter is the number of steps after which the run dies, or 0.
+	killAfter int
+}
+
+var errKilled = errors.New("killed")
+
+// run plays the role: survey, plan, request, install, revive, restart, API servers, and again.
+type run struct {
+	*fleet
+	job
+	steps int
+	// afterStep sees the fleet whenever it is at rest between two steps.
+	afterStep func(what string)
+	// ownDrift is true once the run has changed a file that a member reads at start.
+	ownDrift bool
+	// blind is true where a member runs without a pair: what it trusts cannot be seen until it has one again.
+	blind    bool
+	finished bool
+}
+
+func (r *run) step(format string, args ...any) error {
+	r.afterStep(fmt.Sprintf(format, args...))
+	if r.steps++; r.steps == r.killAfter {
+		return errKilled
+	}
+	return nil
+}
+
+func (r *run) play() error {
+	goal := policy.EtcdGoal{Name: r.goal, Until: r.until}
+	for range policy.MaxRounds {
+		plan, err := r.plan(goal)
+		if err == nil {
+			err = r.round(plan)
+		}
+		if r.finished = plan.Phase == "finish"; err != nil || !plan.Again {
+			return err
+		}
+		goal.Previous = plan.Phase
+	}
+	return errors.New("the run does not end")
+}
+
+func (r *run) plan(goal policy.EtcdGoal) (policy.EtcdPlan, error) {
+	cluster := r.survey(r.job)
+	planners := cluster.Members()
+	rank := func(h policy.EtcdHost) string {
+		return fmt.Sprint(!h.InPlay, !slices.ContainsFunc(h.Report.Dir.CA.Cert.Certs, h.Report.Dir.HoldsKey))
+	}
+	slices.SortStableFunc(planners, func(a, b policy.EtcdHost) int { return slices.Compare([]byte(rank(a)), []byte(rank(b))) })
+	if len(planners) > 0 {
+		goal.Planner = planners[0].Name
+	}
+	plan, err := policy.PlanEtcd(cluster, goal)
+	if err != nil || plan.NeedsCA == nil {
+		return plan, err
+	}
+	request, validity := *plan.NeedsCA, planners[0].Vars.CAValidity()
+	ca := pki.ImagineCA(policy.EtcdCAName, r.label(), validity, cluster.Now())
+	if request.Renew != nil {
+		ca = pki.ImagineRenewal(request.Renew, validity, cluster.Now())
+	}
+	if plan, err = policy.PlanEtcd(cluster, request.Fulfil(ca, planners[0].Report, goal)); err != nil || request.Renew != nil {
+		return plan, err
+	}
+	if plan.NeedsCA != nil {
+		return plan, errors.New("the new CA did not settle the plan")
+	}
+	return plan, r.storeCA(r.host(goal.Planner), ca, request)
+}
+
+func (r *run) storeCA(h *host, ca *x509.Certificate, request policy.CARequest) error {
+	cert, key := policy.CAFile, policy.CAKeyFile
+	if request.AsNext {
+		cert, key = policy.NextCAFile, policy.NextCAKeyFile
+	}
+	h.disk.ledger = h.disk.ledger.Merged(request.Ledger)
+	h.disk.certs[cert], h.disk.keys[key], h.disk.written[cert] = pki.Certs{ca}, ca.PublicKey, r.tick(h)
+	return r.step("%s: store %s", h.name, cert)
+}
+
+func (r *run) round(plan policy.EtcdPlan) error {
+	// Hosts that need no signature are done with the first task. One member follows, then the rest.
+	orders := slices.Clone(plan.Orders)
+	turn := func(o policy.Order) string {
+		asks := slices.ContainsFunc(o.Changes, func(c policy.Change) bool { return o.NeedsKeyOf(c) != nil })
+		return fmt.Sprint(asks, o.Host.Name != plan.First)
+	}
+	slices.SortStableFunc(orders, func(a, b policy.Order) int { return slices.Compare([]byte(turn(a)), []byte(turn(b))) })
+	for _, order := range orders {
+		if err := r.carryOut(order, plan); err != nil {
+			return err
+		}
+	}
+	for _, revival := range plan.Revivals {
+		r.start(r.host(revival.Host.Name))
+	}
+	if len(plan.Revivals) > 0 {
+		if err := r.step("revive"); err != nil {
+			return err
+		}
+	}
+	for _, restart := range plan.Restarts {
+		if err := r.roll(r.host(restart.Host.Name)); err != nil {
+			return err
+		}
+	}
+	for _, server := range plan.APIServers {
+		r.start(r.host(server.Name))
+		if err := r.step("%s: restart the API server", server.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// carryOut decides again on the host, as etcd_cert does.
+func (r *run) carryOut(order policy.Order, plan policy.EtcdPlan) error {
+	h, want := r.host(order.Host.Name), order.Wanted
+	for _, change := range policy.EtcdChanges(want, h.observe()) {
+		if ca := order.NeedsKeyOf(change); ca != nil && !r.host(plan.Signer).observe().HoldsKey(ca) {
+			return fmt.Errorf("the signer %s lacks the key that %s on %s needs", plan.Signer, change.Name, h.name)
+		}
+		r.apply(h, want, change)
+		h.backups = append(h.backups, h.disk.copy())
+		if err := r.step("%s %s/%s", plan.Phase, h.name, change.Name); err != nil {
+			return err
+		}
+	}
+	want.Force = false
+	if left := policy.EtcdChanges(want, h.observe()); len(left) > 0 {
+		return fmt.Errorf("after the change, this is still wrong on %s: %s", h.name, left[0].Findings[0])
+	}
+	return nil
+}
+
+func (r *run) apply(h *host, want policy.EtcdWanted, change policy.Change) {
+	d, key := &h.disk, change.Kind.KeyName(h.name)
+	switch change.Action {
+	case policy.WriteCerts:
+		d.certs[change.Name], d.written[change.Name] = change.Certs, r.tick(h)
+		r.ownDrift = r.ownDrift || h.isMember() && h.process.running && change.Name == policy.CAFile
+	case policy.WriteLedger:
+		d.ledger = d.ledger.Merged(want.Ledger)
+	case policy.PlaceCAKey:
+		d.keys[change.Name] = change.Certs[0].PublicKey
+	case policy.IssueLeaf:
+		if change.NewKey {
+			d.keys[key] = pki.ImagineKey(r.label())
+		}
+		d.certs[change.Name] = pki.Certs{pki.ImagineLeaf(want.Issuers[0], want.Leaves[change.Kind].Identity, d.keys[key], want.Now)}
+	case policy.Remove, policy.Discard:
+		delete(d.certs, change.Name)
+		delete(d.keys, change.Name)
+	default:
+		panic(fmt.Sprint("no fault of the simulation calls for ", change.Findings))
+	}
+}
+
+// roll is etcd_restart_if_drift: the real gate, after what the preflight would try.
+func (r *run) roll(h *host) error {
+	seen := r.probe(h)
+	drift, unknown := policy.Drift(seen, false, r.now.Add(h.ahead))
+	onDisk := h.disk.certs[policy.CAFile]
+	switch {
+	case len(drift)+len(unknown) == 0:
+		return nil
+	case len(drift) == 0:
+		return policy.Refuse(policy.DriftUnknown, "restart it by hand", "%s: %s", h.name, unknown[0])
+	case !r.verifies(h.leaf(), onDisk, h):
+		return policy.Refuse(policy.WouldNotRejoin, "", "%s would not start", h.name)
+	}
+	if err := policy.Gate(h.name, seen.Cluster); err != nil && !r.consent {
+		return err
+	}
+	h.process.running = false
+	r.afterStep(h.name + ": stop etcd")
+	if r.start(h); !r.inQuorum(h) {
+		return policy.Refuse(policy.RestartFailed, "", "%s did not come back", h.name)
+	}
+	return r.step("%s: restart etcd", h.name)
+}
