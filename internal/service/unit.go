@@ -76,6 +76,9 @@ func (u Unit) Environment(ctx context.Context) Environment {
 	return environment
 }
 
+// etcd logs each of its variables with the value, which may be a secret.
+var echoedVariable = regexp.MustCompile(`(?m)^.*recognized (and used )?environment variable.*\n?`)
+
 // Journal is the end of the unit's log, or "" where there is none.
 func (u Unit) Journal() string {
 	if u.Command != "" {
@@ -84,7 +87,7 @@ func (u Unit) Journal() string {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	journal, _ := Run(ctx, nil, "journalctl", "--no-pager", "--output=cat", "--lines=15", "--unit", u.Name)
-	return journal
+	return echoedVariable.ReplaceAllString(journal, "")
 }
 
 // Run runs a program and returns the end of its output, which an error includes.

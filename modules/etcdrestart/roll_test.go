@@ -137,10 +137,11 @@ func TestAFailedRestartShowsTheEndOfTheJournal(t *testing.T) {
 	m, bin := c.Members[0], t.TempDir()
 	c.addCA()
 	mt.Shell(t, bin, `printf '#!/bin/sh\necho "$*" >>"$0.log"; [ "$1" != restart ]\n' >systemctl
-		printf '#!/bin/sh\necho "last words for $*"\n' >journalctl; chmod +x *`)
+		printf '#!/bin/sh\necho "recognized and used environment variable X=secret"; echo "last words for $*"\n' >journalctl; chmod +x *`)
 	args := c.args(m).With(quick, mt.Args{"restart_command": nil})
 	reply := mt.Exec(etcdrestart.Module, args, "PATH="+bin).Refused(t, "restart_failed")
 	assert.Regexp(t, "last words for .*--unit etcd", reply.Msg)
+	assert.NotContains(t, reply.Raw, "secret")
 	assert.Equal(t, "reset-failed -- etcd\nrestart -- etcd\n", string(mt.Read(t, filepath.Join(bin, "systemctl.log"))))
 }
 
