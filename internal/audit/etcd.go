@@ -18,7 +18,11 @@ func (h *hostAudit) checkEtcd() {
 	for _, finding := range findings {
 		// An operator who signs elsewhere keeps the key elsewhere.
 		if !h.survey.ByHand || finding.Code != policy.CAKeyLost && finding.Code != policy.CAKeyMissing {
-			h.add(h.severity(finding), finding, h.etcdRemedy(finding.Code))
+			code := finding.Code
+			if slices.Contains(host.Report.Unmanaged, finding.Path) {
+				code = policy.UnmanagedFile
+			}
+			h.add(h.severity(finding), finding, h.etcdRemedy(code))
 		}
 	}
 	if host.Vars.IsMember() {
@@ -111,12 +115,20 @@ func (h *hostAudit) etcdRemedy(code policy.Code) remedy {
 		return remedy{h.playbook("audit.yml"), "cert_management is none, so repair it with your own tools, then audit again"}
 	case code == policy.BadInventory:
 		return remedy{h.playbook("audit.yml"), "correct the inventory, then audit again"}
+	case code == policy.MemberUnknown:
+		return remedy{h.playbook("audit.yml"), "add its host to the group etcd, or remove the member, then audit again"}
+	case code == policy.OtherCluster:
+		return remedy{h.playbook("audit.yml"), "take the host out of the inventory, then audit again"}
+	case code == policy.UnmanagedFile:
+		return remedy{h.playbook("audit.yml"), "make the path a link to its counterpart in etcd_cert_dir, or renew it yourself, then audit again"}
 	case code == ForeignKeys:
 		return remedy{fix: h.playbook("etcd_certs.yml -e etcd_certs_prune=true")}
 	case code == policy.CAExtra:
 		return remedy{h.playbook("etcd_certs.yml"), "if it is not meant to be there, remove it from ca.pem first"}
 	case refusal != nil && refusal.Code != policy.BadInventory && (!h.Alone || refusal.Code == policy.CAExpired):
 		return remedy{h.playbook("recover_etcd.yml"), "an ordinary run would refuse; with --check this says what it would do"}
+	case code == policy.CAExpiring && !h.Alone && h.etcd.CA() != nil && !h.etcd.CanRenew():
+		return remedy{fix: h.playbook("rotate_etcd_ca.yml")}
 	case code == policy.CAExpiring:
 		return remedy{fix: h.playbook("renew_etcd_ca.yml")}
 	case code == policy.CAKeyLost && !h.Alone:

@@ -153,7 +153,7 @@ func (h *hostAudit) badInventory(err error) {
 
 func (h *hostAudit) add(severity Severity, f policy.Finding, r remedy) {
 	const maxFindings = 200
-	if h.Alone && (f.Code == policy.MissingNames || f.Code == policy.CAUntrusted) || len(h.findings) >= maxFindings && severity.rank() <= h.Severity.rank() {
+	if h.Alone && slices.Contains(needInventory, f.Code) || len(h.findings) >= maxFindings && severity.rank() <= h.Severity.rank() {
 		return
 	}
 	finding := Finding{
@@ -184,3 +184,6 @@ func (h *hostAudit) process(name string, running bool, drift, doubts []policy.Fi
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// needInventory are the findings that a node cannot make on its own.
+var needInventory = []policy.Code{policy.MissingNames, policy.CAUntrusted, policy.MemberUnknown}

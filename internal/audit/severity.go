@@ -26,6 +26,7 @@ var (
 		policy.Missing, policy.Unreadable, policy.KeyMissing, policy.KeyUnreadable, policy.KeyMismatch, policy.WrongIssuer,
 		policy.BadChain, policy.WeakSignature, policy.MissingUsage, policy.Expired, policy.NotYetValid, policy.WrongIdentity, policy.SerialDiffers,
 		policy.CAMissing, policy.CANotFound, policy.CADisagreed, policy.CADiffers, policy.CAUntrusted, policy.CAExpired, policy.BadInventory,
+		policy.OtherCluster, policy.ForbiddenNames,
 	}
 	infoCodes = []policy.Code{policy.CAExtra, policy.Leftover, policy.ExternalCA, policy.NotOurs}
 )

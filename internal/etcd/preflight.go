@@ -31,7 +31,7 @@ func (a *api) preflight(ctx context.Context, process policy.EtcdProcess) error {
 // checkPeers connects to each peer just as the restarted member would.
 func (a *api) checkPeers(ctx context.Context, process policy.EtcdProcess) error {
 	refuse := func(format string, args ...any) error {
-		return policy.Refuse(policy.WouldNotRejoin, "run etcd_certs.yml, or recover_etcd.yml if that refuses",
+		return policy.Refuse(policy.WouldNotRejoin, "recover_etcd.yml reissues what the peers reject; with --check it says what it would do",
 			"refusing to restart %s: it could not rejoin: "+format, append([]any{a.Service}, args...)...)
 	}
 	if a.peer.address == "" {

@@ -45,6 +45,9 @@ func (a EtcdAudit) CA() *x509.Certificate { return a.authority.Signer }
 // Rotating reports whether a rotation is under way.
 func (a EtcdAudit) Rotating() bool { return a.authority.Next != nil }
 
+// CanRenew is false where the CA can only be replaced: its key is lost, or a rotation is under way.
+func (a EtcdAudit) CanRenew() bool { return !a.Rotating() && len(a.w.holders(a.authority.Signer)) > 0 }
+
 // Check returns what is wrong with the files of a host that answered. Without a CA from the members, its own ca.pem stands in.
 func (a EtcdAudit) Check(host EtcdHost) ([]Finding, error) {
 	if len(host.kinds()) == 0 {

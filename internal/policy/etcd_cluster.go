@@ -163,3 +163,16 @@ func some(names []string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
+
+// pluginsOnEtcd are the network plugins that use etcd on any host.
+func (c EtcdCluster) pluginsOnEtcd() []inventory.Plugin {
+	var all []inventory.Plugin
+	for _, host := range c.targets() {
+		for _, plugin := range host.Plugins() {
+			if plugin.UsesEtcd && !slices.ContainsFunc(all, func(p inventory.Plugin) bool { return p.Name == plugin.Name }) {
+				all = append(all, plugin)
+			}
+		}
+	}
+	return all
+}

@@ -158,6 +158,7 @@ func (w wanter) memberLeaf(host EtcdHost, leaf Leaf, old pki.Certs, signer *x509
 	if slices.Contains(had, "::1") {
 		leaf.Required = leaf.Required.With(w.names.second)
 	}
+	leaf.Required = leaf.Required.With(host.peerNamesLacking(old.Leaf()))
 	inUse := w.names.live.With(w.admittedBy(old.Leaf(), EtcdProcess.Ports))
 	leaf.Identity.Names = leaf.Required.With(w.names.second, pki.Names{"::1"}, inUse)
 	// An absent member's addresses may be known from nowhere but the certificate.
@@ -179,6 +180,17 @@ func (w wanter) memberLeaf(host EtcdHost, leaf Leaf, old pki.Certs, signer *x509
 	leaf.Omitted = leaf.Identity.Names.ForbiddenBy(signer)
 	leaf.Required, leaf.Identity.Names = leaf.Required.Without(leaf.Omitted), leaf.Identity.Names.Without(leaf.Omitted)
 	return leaf, nil
+}
+
+// peerNamesLacking are the names by which its peers reach the member, and for which the certificate that it shows them is not valid.
+func (h EtcdHost) peerNamesLacking(cert *x509.Certificate) pki.Names {
+	var names pki.Names
+	for _, process := range h.Report.Processes {
+		if cert != nil && cert.Equal(process.Peer.Pair.Leaf()) {
+			names = names.With(URLHosts(process.Cluster.Own().PeerURLs))
+		}
+	}
+	return filter(names, func(name string) bool { return cert.VerifyHostname(name) != nil })
 }
 
 // identityWarnings say what the round's new certificates lose, and which would share a subject.

@@ -215,10 +215,8 @@ func (p EtcdPlan) recoveryOutline(c EtcdCluster, ca *x509.Certificate, goal Etcd
 	if len(p.APIServers) > 0 {
 		lines = append(lines, "bring back the API servers on "+some(hostNames(p.APIServers)))
 	}
-	for _, plugin := range c.Hosts[len(c.Hosts)-1].Plugins() {
-		if plugin.UsesEtcd {
-			lines = append(lines, "leave to you: kubectl -n kube-system rollout restart "+plugin.Workloads)
-		}
+	for _, plugin := range c.pluginsOnEtcd() {
+		lines = append(lines, "leave to you: kubectl -n kube-system rollout restart "+plugin.Workloads)
 	}
 	return lines
 }

@@ -200,6 +200,9 @@ func (r *rehearsal) playRestarts(round EtcdPlan) error {
 		if len(drift)+len(unknown) == 0 {
 			continue
 		}
+		if err := r.checkStart(restart.Host, process); err != nil {
+			return r.refuse(WouldNotRejoin, err)
+		}
 		err := r.checkRestart(restart.Host, process, drift, unknown)
 		// Drift that this run does not cause must not hold back the repair of other files. The real gate speaks for it.
 		if err != nil && r.goal.Name == "converge" && !round.Again && !restart.AfterChanges {
@@ -218,9 +221,6 @@ func (r *rehearsal) checkRestart(host EtcdHost, process EtcdProcess, drift, unkn
 	if len(drift) == 0 {
 		return Refuse(DriftUnknown, "look at its log, and restart it by hand if it hangs",
 			"cannot tell whether %s on %s has loaded its files: %s", process.Service, host.Name, unknown[0])
-	}
-	if err := r.checkStart(host, process); err != nil {
-		return r.refuse(WouldNotRejoin, err)
 	}
 	view, needsRecovery := r.health(host, process)
 	process.Service, process.Cluster = process.Service+" on "+host.Name, view

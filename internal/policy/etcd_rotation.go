@@ -306,5 +306,8 @@ func (r rotation) outline(current string) []string {
 			state = "later"
 		}
 	}
+	for _, plugin := range r.pluginsOnEtcd() {
+		lines = append(lines, plugin.Name+" uses etcd, so the run stops after trust, reissue and retire for you to restart it")
+	}
 	return lines
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -272,4 +273,18 @@ func TestAForcedRefreshSurvivesAFirstRoundThatOnlyRestarts(t *testing.T) {
 	l.plan = mt.Args{"previous": []string{first.Phase}}
 
 	assert.Contains(t, l.settle().reasons["cp"], "node-cp.pem forced")
+}
+
+func TestAMemberWhoseCertificateLacksItsLivePeerAddressGetsIt(t *testing.T) {
+	l := running(t, etcdtest.Options{Members: 1})
+	m := l.etcd.Members[0]
+	list, err := m.Etcdctl("member", "list")
+	require.NoError(t, err)
+	id, _, _ := strings.Cut(list, ",")
+	_, err = m.Etcdctl("member", "update", id, "--peer-urls=https://127.0.0.77:2380")
+	require.NoError(t, err)
+
+	l.settle()
+
+	assert.Contains(t, l.judge("e1", "member").Names, "IP:127.0.0.77")
 }

@@ -1,4 +1,4 @@
-"""No playbook is green when it had no hosts, or lost one on the way."""
+"""No playbook is green when it had no hosts, lost one on the way, or left one that cannot connect."""
 
 import json
 import shutil
@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from lab import ROOT, Loopback
+from lab.certs import append_ca
+from lab.stories import other_ca, refusal
 
 # A new playbook is covered as soon as it exists.
 PLAYBOOKS = sorted({path.name for path in ROOT.glob("playbooks/*.yml")} - {"install.yml", "inventory.yml"})
@@ -90,3 +92,22 @@ def test_a_worker_that_fails_while_the_plan_is_carried_out_fails_the_run(lab):
 
     assert [(task.host, task.action) for task in run.tasks if task.status == "failed"] == [("w2", "etcd_cert")]
     assert run.code != 0
+
+
+@pytest.mark.parametrize("playbook", ["etcd_certs.yml", "rotate_etcd_ca.yml", "renew_etcd_ca.yml", "recover_etcd.yml"])
+def test_a_closing_check_that_fails_fails_the_run(playbook, tmp_path):
+    with Loopback(1, ["cp"]) as lab:
+        settings = {"etcd_certs_key_type": "ecdsa", "etcd_certs_allow_outage": True}
+        lab.inventory(*lab.groups, variables=settings)
+        lab.playbook("etcd_certs.yml")
+        lab.etcd.start()
+        other, _ = other_ca(tmp_path)
+        append_ca([lab["e1"]], other)
+        # While etcd restarts, something takes the control plane's CA away.
+        restart = f"{lab.host_vars('e1')['etcd_certs_restart_command']}; cp {other} {lab['cp'].cert_dir}/ca.pem"
+
+        run = lab.playbook(playbook, extra_vars={"etcd_certs_restart_command": restart}, may_fail=True)
+
+        assert run.code != 0
+        assert refusal(run) == "not_working"
+        assert run.results("etcd_check")["e1"]["connected"] > 0

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from lab.certs import append_ca, cert_states, file_states, sans, serial
-from lab.leaks import assert_no_etcd_key
+from lab.leaks import assert_no_etcd_key, assert_no_key
+from lab.shell import sh
 from lab.stories import (
     accepted_on,
     fingerprints,
@@ -157,3 +158,44 @@ def test_check_mode_of_a_first_install_leaves_nothing(new):
     assert sorted(run.results("etcd_cert")) == sorted(host.name for host in new)
     assert file_states(new.dir / "hosts") == before
     assert not any(host.cert_dir.exists() or (host.dir / "bin/etcd-scripts").exists() for host in new)
+
+
+def test_whoever_could_connect_before_a_run_can_connect_after_it(stopped):
+    """etcd admits clients by a name, and knows the worker as a user."""
+    ca, worker = stopped["e1"].cert_dir, stopped["w1"].cert_dir
+    pair = worker / "node-w1.pem", worker / "node-w1-key.pem"
+    request = sh("openssl", "req", "-new", "-key", pair[1], "-subj", "/CN=calico", "-addext", "subjectAltName=DNS:etcd")
+    signing = ["-req", "-copy_extensions", "copy", "-CA", ca / "ca.pem", "-CAkey", ca / "ca-key.pem", "-out", pair[0]]
+    sh("openssl", "x509", *signing, stdin=request.stdout)
+    for member in stopped.etcd:
+        member.set_env({"ETCD_CLIENT_CERT_ALLOWED_HOSTNAME": "etcd"})
+    stopped.etcd.start()
+    for user in ("root", "calico"):
+        stopped.etcd.etcdctl("user", "add", user, "--no-password")
+        stopped.etcd.etcdctl("user", "grant-role", user, "root")
+    stopped.etcd.etcdctl("auth", "enable")
+    old = serial(pair[0])
+
+    run = stopped.playbook("etcd_certs.yml", extra_vars={"force_etcd_cert_refresh": True})
+
+    assert serial(pair[0]) != old
+    stopped.etcd.etcdctl("put", "a", "1", pair=pair)
+    assert sorted(run.results("etcd_check")) == sorted(host.name for host in stopped)
+
+
+def test_your_own_ca_key_goes_to_no_worker_when_no_member_answers(new, tmp_path):
+    ca = other_ca(tmp_path)[0]
+    own = {"etcd_certs_ca_cert": ca.read_text(), "etcd_certs_ca_key": ca.with_name("ca-key.pem").read_text()}
+    dead = {"ansible_connection": "ssh", "ansible_ssh_executable": "false"}
+    # On this route the arguments stay in the worker's temporary directory.
+    recorded = {"ansible_pipelining": False}
+    new.inventory(*new.groups, host_vars={"e1": dead, "e2": dead, "e3": dead, "w1": recorded})
+
+    run = new.playbook(
+        "etcd_certs.yml", limit="w1", extra_vars=own, env={"ANSIBLE_KEEP_REMOTE_FILES": "1"}, may_fail=True
+    )
+
+    assert refusal(run) == "host_absent"
+    received = "".join(path.read_text() for path in new["w1"].dir.glob("tmp/*/args"))
+    assert "etcd_plan" in received
+    assert_no_key(received, [own["etcd_certs_ca_key"]])
