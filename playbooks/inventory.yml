@@ -33,7 +33,6 @@
       ansible.builtin.setup: &subset
         gather_subset: ["!all", network]
       ignore_unreachable: true
-      timeout: 60
 
     - name: Gather those of the members and control planes outside the limit # noqa: ignore-errors
       ansible.builtin.setup: *subset
@@ -42,5 +41,5 @@
       loop: "{{ (groups.etcd | default([]) + groups.kube_control_plane | default([])) | unique | reject('in', ansible_play_hosts_all) | list }}"
       ignore_unreachable: true
       ignore_errors: true
-      timeout: 60
+      timeout: 120 # Kubespray's ssh settings would wait far longer for a dead host
       run_once: true # noqa: run-once[task]

@@ -62,7 +62,8 @@ def cases():
 def kubespray():
     with Loopback(2, ["e2"], ["w1"]) as lab:
         kubespray = Kubespray(lab)
-        kubespray.install()
+        # With the guard, which must not get in the way of either.
+        lab.playbook("install.yml", extra_vars={"kubespray_dir": kubespray.dir})
         for path in (path for pattern in EMPTIED for path in kubespray.dir.glob(f"roles/{pattern}")):
             path.write_text("[]")
         playbooks = kubespray.dir / "playbooks"
@@ -70,6 +71,13 @@ def kubespray():
         etcd = playbooks / "install_etcd.yml"
         etcd.write_text(re.sub(r"(role: etcd\n) +tags: etcd\n", r"\1", etcd.read_text()))
         facts = "internal_facts.yml" if (playbooks / "internal_facts.yml").exists() else "facts.yml"
+        # Facts are gathered once, into the cache. What Kubespray works out from them stays in each run.
+        plays = yaml.safe_load((playbooks / facts).read_text())
+        for play in plays:
+            play["tasks"] = [task for task in play.get("tasks", []) if "setup" not in task]
+        (playbooks / facts).write_text(json.dumps(plays))
+        (playbooks / "gather.yml").write_text(json.dumps([{"hosts": "all"}]))
+        kubespray.run("playbooks/gather.yml", tags="all")
         imports = [{"import_playbook": name} for name in ("boilerplate.yml", facts, "install_etcd.yml")]
         (playbooks / "certificates.yml").write_text(json.dumps(imports))
         yield kubespray
@@ -89,7 +97,6 @@ def test_both_ways_want_the_same(kubespray, variables):
     host_vars["e1"] |= {name: value for name, value in variables.items() if name not in lab.host_vars("e1")}
     lab.inventory(*lab.groups, host_vars=host_vars)
     (lab.inventory_file.parent / "group_vars/k8s_cluster/zz-case.yml").write_text(json.dumps(variables))
-    kubespray.forget_facts()
 
     linked = wanted(kubespray.run("playbooks/certificates.yml", "--diff", tags="etcd,etcd-secrets", check=True))
     standalone = wanted(lab.playbook("etcd_certs.yml", "--diff", check=True, env={"KUBESPRAY_DIR": ""}))
@@ -98,6 +105,19 @@ def test_both_ways_want_the_same(kubespray, variables):
     assert bool(linked.get(f"{lab['e1'].cert_dir}/member-e1.pem")) == (
         variables.get("etcd_deployment_type") != "kubeadm"
     )
+
+
+def test_without_the_link_the_guard_stops_kubespray_before_its_certificate_tasks(kubespray):
+    link = kubespray.dir / "playbooks/roles/etcd"
+    away = link.rename(link.with_name("away"))
+    try:
+        run = kubespray.run("playbooks/certificates.yml", tags="etcd,etcd-secrets", check=True, may_fail=True)
+    finally:
+        away.rename(link)
+
+    assert run.code != 0
+    assert "run `make install KUBESPRAY_DIR" in run.output
+    assert not [task.name for task in run.tasks if re.search("check_certs|gen_certs", task.path)]
 
 
 def test_no_name_in_kubespray_is_taken_for_a_misspelling_of_ours():
