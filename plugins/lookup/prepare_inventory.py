@@ -28,7 +28,8 @@ description: Adds Kubespray's run-time groups and its bastion, and tells whether
 """
 
 ADDRESS_FACTS = [name for name in DERIVED if name.startswith(("main_", "fallback_"))]
-NO_FACT = r"(host|user|port|connection|limit|version|check_mode|config_file|(ssh|become|play|playbook|inventory)_\w+)"
+# ansible_collections is in the guard.
+NO_FACT = r"(host|user|port|connection|limit|version|check_mode|collections|(ssh|become|play|playbook|inventory)_\w+)"
 FACT = re.compile(rf"ansible_(?!{NO_FACT}$)")
 
 

@@ -190,7 +190,8 @@ def test_facts_are_fresh_and_of_every_member_before_a_variable_is_read(new):
     assert wanted == {"linux-linux", "true.test", "at-127.0.2.2.test", "peer-127.0.2.1.test", "etcd2.test"}
 
 
-def test_a_plain_inventory_gathers_no_facts(new):
+def test_a_plain_inventory_with_the_guard_gathers_no_facts(new):
+    write_vars(new, "all.yml", (ROOT / "plugins/plugin_utils/clustercerts_guard.yml").read_text())
     new.inventory(["e1"], variables={"ansible_host": "127.0.0.1", "access_ip": "{{ ansible_host }}"})
     assert not new.playbook("etcd_certs.yml", check=True).results("setup")
 
