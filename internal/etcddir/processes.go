@@ -3,19 +3,15 @@ package etcddir
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcd"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/observe"
 	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
@@ -34,37 +30,41 @@ type member struct {
 }
 
 // findMembers goes by the env files, and then by the processes that those do not account for.
-func findMembers(vars inventory.Etcd, addresses inventory.DefaultAddresses, running []etcd.Instance) ([]member, error) {
-	var members []member
+// Strays use our files and are neither member, such as a gRPC proxy or a third cluster.
+func findMembers(vars inventory.Etcd, addresses inventory.DefaultAddresses, running []etcd.Instance) (members []member, strays []int, err error) {
 	for _, name := range inventory.EtcdServices {
 		config, installed, err := etcd.Target{Service: name, EnvFile: vars.EnvFile(name)}.Load()
 		if installed && err == nil {
 			members = append(members, member{Config: config})
 		} else if err != nil && !slices.ContainsFunc(running, func(i etcd.Instance) bool { return usesOurFiles(vars, i) }) {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	names, _, _ := vars.MemberNames(addresses)
 	for _, instance := range running {
-		if slices.ContainsFunc(members, func(m member) bool { return m.PID == instance.PID }) {
+		onOurPorts := func(name string) bool { return slices.Contains(etcd.OnUsualPorts(name), instance.PID) }
+		if slices.ContainsFunc(members, func(m member) bool { return m.PID == instance.PID }) || instance.HasEnded() ||
+			!usesOurFiles(vars, instance) && !slices.ContainsFunc(names, onOurPorts) {
 			continue
 		}
-		if !usesOurFiles(vars, instance) && !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(etcd.OnUsualPorts(name), instance.PID) }) {
+		name := serviceOf(vars, instance)
+		config, unusable := etcd.NewConfig(name, instance.Settings)
+		if unusable != nil || slices.ContainsFunc(members, func(m member) bool { return m.Service == name && m.PID != 0 }) {
+			strays = append(strays, instance.PID)
 			continue
 		}
-		name := "etcd"
-		if strings.HasSuffix(instance.Settings["ETCD_NAME"], "-events") || instance.Settings["ETCD_DATA_DIR"] == vars.EventsDataDir {
-			name = "etcd-events"
-		}
-		config, err := etcd.NewConfig(name, instance.Settings)
-		if err != nil {
-			return nil, fmt.Errorf("the etcd process %d cannot be accounted for: %w\nhint: run with --become", instance.PID, err)
-		}
-		// The env file may name addresses on which the process does not listen yet.
-		members = slices.DeleteFunc(members, func(m member) bool { return m.Service == name && m.PID == 0 })
-		members = append(members, member{Config: config, undeclared: true})
+		config.PID = instance.PID
+		members = append(slices.DeleteFunc(members, func(m member) bool { return m.Service == name }), member{Config: config, undeclared: true})
 	}
-	return members, nil
+	return members, strays, nil
+}
+
+func serviceOf(vars inventory.Etcd, instance etcd.Instance) string {
+	dataDir := instance.Settings["ETCD_DATA_DIR"]
+	if strings.HasSuffix(instance.Settings["ETCD_NAME"], "-events") || dataDir != "" && dataDir == vars.EventsDataDir {
+		return "etcd-events"
+	}
+	return "etcd"
 }
 
 func usesOurFiles(vars inventory.Etcd, instance etcd.Instance) bool {
@@ -72,8 +72,8 @@ func usesOurFiles(vars inventory.Etcd, instance etcd.Instance) bool {
 }
 
 func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Instance, report *policy.EtcdReport, used *usage) error {
-	members, err := findMembers(vars, report.Addresses, running)
-	report.Processes = make([]policy.EtcdProcess, len(members))
+	members, strays, err := findMembers(vars, report.Addresses, running)
+	report.Strays, report.Processes = strays, make([]policy.EtcdProcess, len(members))
 	errs := make([]error, len(members))
 	var all sync.WaitGroup
 	for i, found := range members {
@@ -90,7 +90,7 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Insta
 		})
 	}
 	all.Wait()
-	report.HasEtcd = etcd.HasData(vars.DataDir) || etcd.HasData(vars.EventsDataDir) ||
+	report.HasEtcd = len(strays) > 0 || etcd.HasData(vars.DataDir) || etcd.HasData(vars.EventsDataDir) ||
 		slices.ContainsFunc(report.Processes, func(p policy.EtcdProcess) bool { return p.Running || p.HasData })
 	return cmp.Or(err, cmp.Or(errs...))
 }
@@ -164,50 +164,4 @@ func (u usage) sort(dir, host string) (inUse []policy.Kind, unmanaged []string) 
 	}
 	slices.Sort(unmanaged)
 	return inUse, slices.Compact(unmanaged)
-}
-
-// resolve spells a path that leads into dir as a path in dir. Links among the leaves are followed, so that each pair has one name.
-func resolve(dir, path string) string {
-	here, err := os.Stat(dir)
-	if path == "" {
-		return ""
-	}
-	for _, candidate := range []string{realPath(path), path} {
-		if there, failed := os.Stat(filepath.Dir(candidate)); err == nil && failed == nil && os.SameFile(here, there) {
-			if caFile := filepath.Join(dir, policy.CAFile); realPath(caFile) == realPath(path) {
-				return caFile
-			}
-			return filepath.Join(dir, filepath.Base(candidate))
-		}
-	}
-	return filepath.Clean(path)
-}
-
-func realPath(path string) string {
-	resolved, _ := filepath.EvalSymlinks(path)
-	return cmp.Or(resolved, path)
-}
-
-// Within returns the names of those paths that lead into dir.
-func Within(dir string, paths []string) []string {
-	var names []string
-	for _, path := range paths {
-		for _, spelling := range []string{path, resolve(dir, path)} {
-			if filepath.Dir(spelling) == filepath.Clean(dir) {
-				names = append(names, filepath.Base(spelling))
-			}
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// place is the same for two inventory names that lead to one directory. Containers may share a kernel, but not a root.
-func place(dir string) string {
-	_, boot, _ := observe.File("/proc/sys/kernel/random/boot_id")
-	var root syscall.Stat_t
-	if len(boot) == 0 || syscall.Stat("/", &root) != nil {
-		return ""
-	}
-	return fmt.Sprint(strings.TrimSpace(string(boot)), " ", root.Dev, " ", root.Ino, " ", realPath(filepath.Clean(dir)))
 }

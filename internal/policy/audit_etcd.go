@@ -101,7 +101,8 @@ func (a EtcdAudit) checkCA(host EtcdHost) []Finding {
 // checkCensus finds what the host's processes, or its place in the cluster, show that the inventory does not.
 func (a EtcdAudit) checkCensus(host EtcdHost) []Finding {
 	findings, at := host.unmanagedFindings(), host.Report.Dir.CA.Cert.Path
-	if a.authority.Signer != nil && (a.isStranger(host) || slices.Contains(hostNames(a.w.strangeMembers()), host.Name)) {
+	strangers := append(hostNames(a.w.strangeMembers()), a.w.splitMembers()...)
+	if a.authority.Signer != nil && (a.isStranger(host) || slices.Contains(strangers, host.Name)) {
 		findings = append(findings, found(OtherCluster, at, "this host belongs to another etcd cluster"))
 	}
 	if unknown := a.w.unknownMembers(); len(unknown) > 0 && host.Vars.IsMember() {

@@ -1,9 +1,7 @@
 package policy
 
 import (
-	"crypto/x509"
 	"maps"
-	"net/url"
 	"slices"
 )
 
@@ -108,115 +106,6 @@ func (all connections) shutOut(hosts map[string]bool) error {
 	for id, reason := range reasons {
 		if !works[id] {
 			return reason
-		}
-	}
-	return nil
-}
-
-// Proof is how a host shows that its files work: by connecting with each pair to the ports that should admit it.
-type Proof map[Kind][]Endpoint
-
-// proofs lists for each host the ports that the rehearsal expects to admit it.
-func (m model) proofs(expected connections) map[string]Proof {
-	proofs := map[string]Proof{}
-	for _, host := range m.targets() {
-		proof := Proof{}
-		for _, kind := range host.kinds() {
-			for member, process := range m.running {
-				proof[kind] = append(proof[kind], m.endpoints(host, kind, member, process, expected)...)
-			}
-			if len(proof[kind]) > 0 {
-				proofs[host.Name] = proof
-			}
-		}
-	}
-	return proofs
-}
-
-// endpoints are the ports of one process on which the host's pair of this kind can be tried.
-func (m model) endpoints(host EtcdHost, kind Kind, member EtcdHost, process EtcdProcess, expected connections) []Endpoint {
-	works := func(what string, port Port, peer bool) bool {
-		err, tried := expected[connection{host.Name, what, portID{member.Name, port.Address}, peer}]
-		return tried && err == nil && port.Problem == ""
-	}
-	own, file := host.process(process.Service), host.Report.Dir.Leaves[kind].Cert.Path
-	switch {
-	case kind.Role() != MemberCert && works(kind.CertName(host.Name), process.Client, false):
-		return advertised(member.Name, process.ClientURLs, false)
-	case kind.Role() != MemberCert || own == nil || !own.Running:
-		return nil
-	case member.Name == host.Name && own.Client.Pair.Cert.Path == file && m.admitsItself(host, process):
-		return []Endpoint{{Host: host.Name, Address: own.Client.Address}}
-	case own.Peer.Pair.Cert.Path == file && works(m.server(host, *own, own.Peer).What, process.Peer, true):
-		return advertised(member.Name, process.PeerURLs, true)
-	default:
-		return nil
-	}
-}
-
-func (m model) admitsItself(host EtcdHost, process EtcdProcess) bool {
-	server := m.server(host, process, process.Client)
-	return process.Client.Problem == "" && m.access.Accepts(server, server, x509.ExtKeyUsageClientAuth) == nil &&
-		m.access.IssuedByAny(host.bundle(), server.Leaf)
-}
-
-// advertised is the first https URL that other hosts are told to use.
-func advertised(host string, urls []string, peer bool) []Endpoint {
-	for _, text := range urls {
-		if parsed, err := url.Parse(text); err == nil && parsed.Scheme == "https" && len(URLHosts([]string{text})) > 0 {
-			return []Endpoint{{Host: host, Address: parsed.Host, Peer: peer}}
-		}
-	}
-	return nil
-}
-
-// health is the member list as the restarting member will see it once its files are in place.
-func (m model) health(host EtcdHost, process EtcdProcess) (view Membership, needsRecovery bool) {
-	view = m.view(process.Service)
-	if view.Members = slices.Clone(view.Members); len(view.Members) == 0 {
-		view.Members = m.assumedMembers(process.Service)
-	}
-	leader, self := max(view.Leader(), 1), m.server(host, process, process.Peer)
-	self.Trusts = process.Peer.CA.Certs
-	for i, entry := range view.Members {
-		for _, other := range filter(m.Members(), func(h EtcdHost) bool { return h.process(process.Service) != nil }) {
-			theirs := *other.process(process.Service)
-			switch {
-			case !theirs.is(entry):
-			case other.Name == host.Name:
-				view.Self = entry.ID
-			case !theirs.Running:
-				view.Members[i].Problem, needsRecovery = "it is stopped", true
-			case process.Peer.Pair.Cert.Path != "" && m.access.Connects(self, m.server(other, theirs, theirs.Peer)) != nil:
-				view.Members[i].Problem, needsRecovery = "its certificates and this member's do not fit", true
-			case len(m.mended) > 0 && (m.mended[other.Name] || view.Leader() == 0):
-				view.Members[i].Problem, view.Members[i].Leader, view.Members[i].Applied = "", leader, view.Committed
-			}
-		}
-	}
-	return view, needsRecovery
-}
-
-// assumedMembers stands in for a member list that nobody could fetch.
-func (m model) assumedMembers(service string) []Member {
-	var members []Member
-	for i, name := range m.Groups.Members() {
-		entry := Member{ID: uint64(i + 1), Name: name, Problem: "it did not answer"} //nolint:gosec // An index.
-		for _, host := range filter(m.Members(), func(h EtcdHost) bool { return h.Name == name && h.process(service) != nil }) {
-			entry.PeerURLs, entry.Problem, entry.Leader = host.process(service).PeerURLs, "", 1
-		}
-		members = append(members, entry)
-	}
-	return members
-}
-
-// checkStart is CheckStart for files that may be imagined.
-func (m model) checkStart(host EtcdHost, process EtcdProcess) error {
-	for _, port := range filter(process.Ports(), func(port Port) bool { return port.Pair.Cert.Path != "" }) {
-		restarted := m.server(host, process, port)
-		restarted.Trusts, restarted.Options = port.CA.Certs, TLSOptions{}
-		if err := m.access.Accepts(restarted, restarted, x509.ExtKeyUsageServerAuth); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -63,7 +63,7 @@ func betterEdition(a, b *x509.Certificate, now time.Time) bool {
 		return false
 	}
 	works := func(ca *x509.Certificate) bool {
-		return pki.Vouches(ca, ca, x509.ExtKeyUsageClientAuth, now) == nil && pki.Allows(ca, x509.ExtKeyUsageServerAuth)
+		return pki.ValidAt(ca, now) && pki.CanSign(ca) && pki.Allows(ca, x509.ExtKeyUsageClientAuth) && pki.Allows(ca, x509.ExtKeyUsageServerAuth)
 	}
 	if works(a) != works(b) {
 		return works(a)

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"crypto/x509"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -36,11 +35,14 @@ func (c EtcdCluster) checkCensus() error {
 	return nil
 }
 
-// censusFindings are worth a warning on every run. The first two kinds stop any change of the CA.
+// censusFindings are worth a warning on every run. All but the last kind stop any change of the CA.
 func (c EtcdCluster) censusFindings() []Finding {
 	var findings []Finding
 	if unknown := c.unknownMembers(); len(unknown) > 0 {
 		findings = because(MemberUnknown, some(unknown), "it is in etcd's live member list, but not in the group etcd, so nothing renews its certificates")
+	}
+	if split := c.splitMembers(); len(split) > 0 {
+		findings = append(findings, found(OtherCluster, some(split), "it runs with another cluster ID than the other members, so it does not share their data"))
 	}
 	for _, host := range c.answered() {
 		for _, finding := range host.unmanagedFindings() {
@@ -60,7 +62,15 @@ func (c EtcdCluster) checkAccounted() error {
 		return Refuse(MemberUnknown, "add its host to the group etcd or, if it is gone for good, run `etcdctl member remove`",
 			"refusing to change the CA: %s is in etcd's live member list, but not in the inventory", some(unknown))
 	}
+	if split := c.splitMembers(); len(split) > 0 {
+		return Refuse(OtherCluster, "rejoin it first: Kubespray's recover-control-plane.yml does that",
+			"refusing to change the CA: %s runs as another cluster than the other members", some(split))
+	}
 	for _, host := range c.answered() {
+		if strays := host.Report.Strays; len(strays) > 0 {
+			return Refuse(UnmanagedFile, "stop it for this job, and start it again afterwards",
+				"refusing to change the CA: on %s, the etcd process %d uses these certificates, and would not be restarted", host.Name, strays[0])
+		}
 		if files := host.Report.Unmanaged; len(files) > 0 {
 			return Refuse(UnmanagedFile, "set etcd_cert_dir to the directory in use, or make that path a link to its counterpart in "+host.Vars.CertDir,
 				"refusing to change the CA: on %s, etcd or the API server uses %s, which would not follow", host.Name, strings.Join(files, " and "))
@@ -83,48 +93,6 @@ func (h EtcdHost) unmanagedFindings() []Finding {
 		}
 	}
 	return slices.Compact(findings)
-}
-
-// twins groups the hosts that have one directory on one machine.
-func (c EtcdCluster) twins() [][]EtcdHost {
-	var groups [][]EtcdHost
-	index := map[string]int{}
-	for _, host := range c.answered() {
-		if place := host.Report.Place; place != "" {
-			if _, seen := index[place]; !seen {
-				index[place], groups = len(groups), append(groups, nil)
-			}
-			groups[index[place]] = append(groups[index[place]], host)
-		}
-	}
-	return filter(groups, func(group []EtcdHost) bool { return len(group) > 1 })
-}
-
-// sharedFiles gives each twin the names of the files that belong to the others.
-func (c EtcdCluster) sharedFiles() map[string][]string {
-	shared := map[string][]string{}
-	for _, twins := range c.twins() {
-		for _, owner := range twins {
-			for _, other := range filter(twins, func(h EtcdHost) bool { return h.Name != owner.Name }) {
-				shared[other.Name] = append(shared[other.Name], owner.fileNames()...)
-			}
-		}
-	}
-	return shared
-}
-
-func (h EtcdHost) fileNames() []string {
-	names := slices.Clone(h.Report.Referenced)
-	for _, kind := range h.kinds() {
-		names = append(names, kind.CertName(h.Name), kind.KeyName(h.Name))
-	}
-	for alias := range h.Report.Dir.Aliases {
-		names = append(names, NodeCert.CertName(alias), NodeCert.KeyName(alias))
-	}
-	if h.Vars.IsMember() {
-		names = append(names, SealKeyFile, CAKeyFile, NextCAKeyFile)
-	}
-	return names
 }
 
 // core is the largest set of members that are seen to belong together. In a tie, the inventory's order decides.
@@ -154,13 +122,20 @@ func (h EtcdHost) main() EtcdProcess {
 	return append(filter(h.Report.Processes, func(p EtcdProcess) bool { return p.Service == "etcd" }), EtcdProcess{})[0]
 }
 
-// sameCluster goes by the cluster's ID. Where TLS is too broken to ask for it, any sign of kinship will do.
+// splitMembers belong here, but run apart from the rest, as in the middle of a restore from a snapshot.
+func (c EtcdCluster) splitMembers() []string {
+	id := c.view("etcd").ID
+	return hostNames(filter(c.core(), func(h EtcdHost) bool { return id != "" && h.main().Cluster.ID != "" && h.main().Cluster.ID != id }))
+}
+
+// sameCluster goes by the cluster's ID. Where TLS is too broken to ask for it, either sign of kinship will do.
 func (h EtcdHost) sameCluster(other EtcdHost) bool {
 	a, b := h.main(), other.main()
+	acquainted, oneCA := a.knows(b) || b.knows(a), slices.ContainsFunc(h.bundle(), other.bundle().HasCA)
 	if a.Cluster.ID != "" && b.Cluster.ID != "" {
-		return a.Cluster.ID == b.Cluster.ID
+		return a.Cluster.ID == b.Cluster.ID || acquainted && oneCA
 	}
-	return a.knows(b) || b.knows(a) || slices.ContainsFunc(h.bundle(), other.bundle().HasCA)
+	return acquainted || oneCA
 }
 
 func (p EtcdProcess) knows(other EtcdProcess) bool {
@@ -198,58 +173,6 @@ func (c EtcdCluster) strangeClient() func(EtcdHost) bool {
 		}
 		return slices.ContainsFunc(h.Report.Dir.Copies, func(other Copy) bool { return other.HasKey && other.Issuer != "" })
 	}
-}
-
-// unknownMembers are in a live member list, and can be none of the inventory's hosts.
-func (c EtcdCluster) unknownMembers() []string {
-	var unknown []string
-	for _, service := range []string{"etcd", "etcd-events"} {
-		unclaimed := filter(c.view(service).Members, func(m Member) bool { return !c.claims(service, m) })
-		if len(unclaimed) <= len(c.absentMembers()) {
-			continue
-		}
-		for _, member := range unclaimed {
-			unknown = append(unknown, fmt.Sprintf("%s (%s)", member.Name, strings.Join(member.PeerURLs, ", ")))
-		}
-	}
-	return unknown
-}
-
-// claims reports whether a member that answered is this entry. One that has been wiped is known by its address.
-func (c EtcdCluster) claims(service string, entry Member) bool {
-	return slices.ContainsFunc(c.Members(), func(h EtcdHost) bool {
-		if process := h.process(service); process != nil {
-			return process.is(entry)
-		}
-		names, second, _ := h.Vars.MemberNames(h.Report.Addresses)
-		return overlap(names.With(second), URLHosts(entry.PeerURLs))
-	})
-}
-
-func (p EtcdProcess) is(entry Member) bool {
-	return p.Cluster.Self != 0 && p.Cluster.Self == entry.ID || overlap(p.PeerURLs, entry.PeerURLs)
-}
-
-// process returns the report's own entry, or nil.
-func (h EtcdHost) process(service string) *EtcdProcess {
-	if index := slices.IndexFunc(h.Report.Processes, func(p EtcdProcess) bool { return p.Service == service }); index >= 0 {
-		return &h.Report.Processes[index]
-	}
-	return nil
-}
-
-// view is the member list of whichever member sees the most others well.
-func (c EtcdCluster) view(service string) Membership {
-	var best Membership
-	well := func(m Membership) int {
-		return len(filter(m.Members, func(e Member) bool { return m.Ailment(e) == "" }))
-	}
-	for _, member := range c.Members() {
-		if process := member.process(service); process != nil && (len(best.Members) == 0 || well(process.Cluster) > well(best)) {
-			best = process.Cluster
-		}
-	}
-	return best
 }
 
 func overlap[S ~[]string, T ~[]string](a S, b T) bool {

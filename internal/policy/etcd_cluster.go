@@ -21,6 +21,8 @@ type EtcdReport struct {
 	Referenced []string `json:",omitempty"`
 	// Unmanaged are the paths that etcd or the API server uses, and that lead to none of the directory's files.
 	Unmanaged []string `json:",omitempty"`
+	// Strays are the etcd processes that use the directory and are neither etcd nor etcd-events.
+	Strays []int `json:",omitempty"`
 	// Place is the same for two hosts that are one directory on one machine.
 	Place string `json:",omitempty"`
 	// FormerCAs are those in a member's backups of ca.pem.

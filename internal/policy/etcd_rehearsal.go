@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -187,60 +186,6 @@ func (r *rehearsal) checkNewKeys(order Order) error {
 	return nil
 }
 
-func (r *rehearsal) playRestarts(round EtcdPlan) error {
-	for _, revival := range round.Revivals {
-		if err := r.checkStart(revival.Host, *revival.Host.process(revival.Service)); err != nil {
-			return r.refuse(WouldNotRejoin, err)
-		}
-		r.restart(revival.Host, revival.Service)
-	}
-	for _, restart := range round.Restarts {
-		process := *restart.Host.process(restart.Service)
-		drift, unknown := Drift(process, restart.Policy == "change", restart.Host.Report.Clock)
-		if len(drift)+len(unknown) == 0 {
-			continue
-		}
-		if err := r.checkStart(restart.Host, process); err != nil {
-			return r.refuse(WouldNotRejoin, err)
-		}
-		err := r.checkRestart(restart.Host, process, drift, unknown)
-		// Drift that this run does not cause must not hold back the repair of other files. The real gate speaks for it.
-		if err != nil && r.goal.Name == "converge" && !round.Again && !restart.AfterChanges {
-			return nil //nolint:nilerr // See above.
-		}
-		if err != nil {
-			return err
-		}
-		r.restart(restart.Host, restart.Service)
-	}
-	return nil
-}
-
-// checkRestart is the gate, asked ahead of time.
-func (r *rehearsal) checkRestart(host EtcdHost, process EtcdProcess, drift, unknown []Finding) error {
-	if len(drift) == 0 {
-		return Refuse(DriftUnknown, "look at its log, and restart it by hand if it hangs",
-			"cannot tell whether %s on %s has loaded its files: %s", process.Service, host.Name, unknown[0])
-	}
-	view, needsRecovery := r.health(host, process)
-	process.Service, process.Cluster = process.Service+" on "+host.Name, view
-	refusal, refused := errors.AsType[*Refusal](GateMember(process))
-	switch {
-	case !refused || host.Vars.AllowOutage && !r.isSplit(view, needsRecovery):
-		return nil
-	case needsRecovery && r.goal.Name != "recover":
-		refusal.Hint, refusal.Then = "bring the other members back, or "+recoverHint, "recover"
-	}
-	return refusal
-}
-
-// isSplit reports a cluster in which a restarted member would find no quorum to join, whatever the operator allows.
-func (r *rehearsal) isSplit(view Membership, needsRecovery bool) bool {
-	voters := filter(view.Members, func(m Member) bool { return !m.IsLearner })
-	well := filter(voters, func(m Member) bool { return m.ID == view.Self || m.Problem == "" })
-	return needsRecovery && r.goal.Name != "recover" && len(well) <= len(voters)/2
-}
-
 // checkSize foresees that the surveys grow with ca.pem, and must still fit into one task.
 func (r *rehearsal) checkSize(round EtcdPlan) error {
 	// A report is in base64 twice by the time that it arrives.
@@ -257,31 +202,6 @@ func (r *rehearsal) reportsSize() (size int) {
 		size += len(encoded)
 	}
 	return size
-}
-
-// addProofs has each host try its new certificates at once, and connect again when the round is over.
-func (p *EtcdPlan) addProofs(c EtcdCluster, afterOrders, atEnd map[string]Proof) {
-	restarts := len(p.Revivals)+len(filter(p.Restarts, func(r Restart) bool { return len(r.Predicted) > 0 })) > 0
-	touched := map[string]bool{}
-	var members []string
-	for i, order := range p.Orders {
-		name := order.Host.Name
-		touched[name] = order.has(IssueLeaf, CommitKey) || order.Wanted.Replaces(order.Changes, CAFile)
-		if order.has(IssueLeaf) {
-			p.Orders[i].Wanted.Proof = afterOrders[name]
-		}
-		if len(afterOrders[name][MemberCert]) > 0 && order.Wanted.Replaces(order.Changes, MemberCert.CertName(name)) {
-			members = append(members, name)
-		}
-	}
-	if len(members) > 0 && len(p.Orders) > 1 {
-		p.First = members[0]
-	}
-	for _, host := range c.targets() {
-		if proof := atEnd[host.Name]; proof != nil && (restarts || touched[host.Name]) {
-			p.Checks = append(p.Checks, Check{Host: host.Name, Dir: host.Vars.CertDir, Proof: proof})
-		}
-	}
 }
 
 // describe is one line of a job's outline.

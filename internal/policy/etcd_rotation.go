@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -239,47 +238,6 @@ func (r rotation) settled(phase string, wanted func(EtcdHost) (EtcdWanted, error
 		return plan, err
 	}
 	return plan, r.checkPlugins(phase, r.goal)
-}
-
-// loaded has work until the files are written and the members and API servers have started after that.
-func (c EtcdCluster) loaded(phase string, wanted func(EtcdHost) (EtcdWanted, error)) (EtcdPlan, error) {
-	plan, err := c.round(phase, wanted)
-	if plan.addRestarts(c, onDrift); !plan.Pending() {
-		plan.APIServers = c.where(EtcdHost.HasStaleAPIServer)
-	}
-	for _, host := range plan.APIServers {
-		if file := host.Report.Dir.CA.Cert; file.Modified.After(host.Report.Clock) {
-			return plan, Refuse(ClockSkew, "set that host's clock, and touch the file",
-				"cannot tell whether the API server on %s has loaded %s, which is dated in the future", host.Name, file.Path)
-		}
-	}
-	return plan, err
-}
-
-// HasStaleAPIServer reports an API server older than ca.pem, which it reads only at start.
-func (h EtcdHost) HasStaleAPIServer() bool {
-	return h.Report != nil && ChangedSince(h.Report.Dir.CA.Cert.Modified, h.Report.APIServerStarted)
-}
-
-// checkPlugins stops for a network plugin that uses etcd: always after this run
-// changed its files, and later for as long as one of its processes is older than they are.
-func (c EtcdCluster) checkPlugins(phase string, goal EtcdGoal) error {
-	if goal.rehearsing {
-		return nil
-	}
-	for _, host := range c.targets() {
-		for _, plugin := range host.Plugins() {
-			stale := func(h EtcdHost) bool { return h.Report != nil && slices.Contains(h.Report.StalePlugins, plugin.Name) }
-			if !plugin.UsesEtcd || goal.Previous != phase && !stale(host) {
-				continue
-			}
-			return Refuse(PluginRestartNeeded,
-				"run `kubectl -n kube-system rollout restart "+plugin.Workloads+"`, wait for the pods, then run this playbook again",
-				"stopped after the phase %s: %s uses etcd and must load the new files (older processes on: %s)",
-				phase, plugin.Name, cmp.Or(some(hostNames(c.where(stale))), "none seen"))
-		}
-	}
-	return nil
 }
 
 func (r rotation) paused(phase string) (EtcdPlan, error) {

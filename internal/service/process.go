@@ -65,6 +65,12 @@ func inspect(pid int) (Process, string) {
 	return Process{PID: pid, Started: time.Now().Round(0).Add(-age)}, string(stat[open+1 : end])
 }
 
+// HasEnded reports whether the process has gone since it was found.
+func (p Process) HasEnded() bool {
+	_, name := inspect(p.PID)
+	return name == ""
+}
+
 // Environ is the environment that the process started with. Only its owner and root may read it.
 func (p Process) Environ() []string {
 	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))

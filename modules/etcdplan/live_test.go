@@ -1,6 +1,7 @@
 package etcdplan_test
 
 import (
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -287,4 +288,20 @@ func TestAMemberWhoseCertificateLacksItsLivePeerAddressGetsIt(t *testing.T) {
 	l.settle()
 
 	assert.Contains(t, l.judge("e1", "member").Names, "IP:127.0.0.77")
+}
+
+func TestAnEtcdProcessThatIsNoMemberStopsOnlyAChangeOfTheCA(t *testing.T) {
+	l := running(t, etcdtest.Options{Members: 1})
+	m, spare := l.etcd.Members[0], etcdtest.New(t, etcdtest.Options{Members: 1}).Members[0]
+	spare.SetEnv(map[string]string{
+		"ETCD_TRUSTED_CA_FILE": m.File("ca.pem"), "ETCD_CERT_FILE": m.File("member-e1.pem"), "ETCD_KEY_FILE": m.File("member-e1-key.pem"),
+	})
+	l.sh("cp -a e1/ssl " + spare.CertDir)
+	spare.Start()
+	spare.WaitHealthy()
+	l.vars["etcd_certs_allow_outage"] = true
+	assert.False(t, l.settle().Pending)
+
+	l.plan = rotate
+	assert.Contains(t, l.refusesAtOnce(t, "unmanaged_file"), fmt.Sprint("process ", spare.PID()))
 }
