@@ -44,7 +44,7 @@ func ReadKubeadm(paths inventory.KubePaths) policy.Kubeadm {
 	}
 	image, command := Component{Name: policy.APIServer, Paths: paths}.Manifest()
 	advertised := Flag(command, "advertise-address")
-	names := append(config.APIServer.Names, advertised, (&url.URL{Host: config.Endpoint}).Hostname())
+	names := slices.Concat(config.APIServer.Names, []string{advertised, (&url.URL{Host: config.Endpoint}).Hostname()})
 	if config.Networking.Domain != "" {
 		names = append(names, "kubernetes.default.svc."+config.Networking.Domain)
 	}

@@ -41,8 +41,8 @@ func setCAFile(node *policy.KubeNode, name policy.KubeCA, certs ...*x509.Certifi
 	node.Observed.Authorities[name] = pair
 }
 
-func (c *kubeCluster) appendChain(name string, chain ...*x509.Certificate) {
-	c.edit(c.cp1, name, func(pair *policy.KubeCredential) { pair.Cert.Certs = append(pair.Cert.Certs[:1:1], chain...) })
+func (c *kubeCluster) appendChain(chain ...*x509.Certificate) {
+	c.edit(c.cp1, policy.APIServerCert, func(pair *policy.KubeCredential) { pair.Cert.Certs = append(pair.Cert.Certs[:1:1], chain...) })
 }
 
 func TestKubeEveryCopyOfACAIsJudgedByItsOwnDates(t *testing.T) {
@@ -90,7 +90,7 @@ func TestKubeChains(t *testing.T) {
 	}
 	t.Run("a renewal keeps it, and adds none", func(t *testing.T) {
 		c, sub, _ := twoTiers(t, 20*kubeYear)
-		c.appendChain(policy.APIServerCert, sub.Cert)
+		c.appendChain(sub.Cert)
 		require.Empty(t, c.changes())
 		c.cp1.Variables.Force = true
 		require.Equal(t, pki.Certs{sub.Cert}, c.change(c.cp1, policy.APIServerCert).Issue.Chain)
@@ -99,7 +99,7 @@ func TestKubeChains(t *testing.T) {
 	t.Run("a cross-signed CA is not mistaken for the root", func(t *testing.T) {
 		c := newKubeCluster(t, kubeDay)
 		cross := c.subCA(c.cas[policy.ClusterCA], c.newCA("ca", 5*kubeYear), 5*kubeYear)
-		c.appendChain(policy.APIServerCert, cross.Cert)
+		c.appendChain(cross.Cert)
 		c.cp1.Variables.Force = true
 		require.Equal(t, pki.Certs{cross.Cert}, c.change(c.cp1, policy.APIServerCert).Issue.Chain)
 	})
@@ -111,7 +111,7 @@ func TestKubeChains(t *testing.T) {
 	t.Run("an old copy of the intermediate gives way to the current one", func(t *testing.T) {
 		for life, code := range map[time.Duration]string{kubeDay: "expired", 40 * kubeDay: "renewal_due"} {
 			c, sub, root := twoTiers(t, 20*kubeYear)
-			c.appendChain(policy.APIServerCert, c.subCA(sub, root, life).Cert)
+			c.appendChain(c.subCA(sub, root, life).Cert)
 			require.Equal(t, []string{"cp1 apiserver " + code}, c.changes())
 			require.Equal(t, pki.Certs{sub.Cert}, c.change(c.cp1, policy.APIServerCert).Issue.Chain)
 		}
@@ -124,7 +124,7 @@ func TestKubeChains(t *testing.T) {
 		c := newKubeCluster(t, kubeDay)
 		narrow := c.subCA(c.newCA("narrow", kubeYear), c.cas[policy.ClusterCA], 5*kubeYear, "example.test")
 		c.issue(c.cp1, policy.APIServerCert, c.began, func(_ *pki.Identity, ca *pki.CA) { *ca = narrow })
-		c.appendChain(policy.APIServerCert, narrow.Cert)
+		c.appendChain(narrow.Cert)
 		require.Equal(t, []string{"cp1 apiserver bad_chain"}, c.changes())
 		require.Empty(t, c.change(c.cp1, policy.APIServerCert).Issue.Chain)
 	})
