@@ -18,7 +18,7 @@ func TestLengthsOfTime(t *testing.T) {
 		assert.Equal(t, want*time.Hour, time.Duration(got), text)
 	}
 	for _, text := range []string{"30", "d", "-1d", "1y", "NaNd", "1e9d", "soon"} {
-		assert.ErrorContains(t, new(inventory.Duration).UnmarshalText([]byte(text)), "such as 30d", text)
+		require.ErrorContains(t, new(inventory.Duration).UnmarshalText([]byte(text)), "such as 30d", text)
 	}
 	for _, text := range []string{"12M", "6 M", "1d1M"} {
 		assert.ErrorContains(t, new(inventory.Duration).UnmarshalText([]byte(text)), "months or minutes", text)

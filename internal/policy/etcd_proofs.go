@@ -2,8 +2,8 @@ package policy
 
 import (
 	"crypto/x509"
-	"net/url"
 	"slices"
+	"strings"
 )
 
 // Proof is how a host shows that its files work: by connecting with each pair to the ports that should admit it.
@@ -56,8 +56,8 @@ func (m model) admitsItself(host EtcdHost, process EtcdProcess) bool {
 // advertised is the first https URL that other hosts are told to use.
 func advertised(host string, urls []string, peer bool) []Endpoint {
 	for _, text := range urls {
-		if parsed, err := url.Parse(text); err == nil && parsed.Scheme == "https" && len(URLHosts([]string{text})) > 0 {
-			return []Endpoint{{Host: host, Address: parsed.Host, Peer: peer}}
+		if address, isTLS := strings.CutPrefix(text, "https://"); isTLS && len(URLHosts([]string{text})) > 0 {
+			return []Endpoint{{Host: host, Address: strings.TrimSuffix(address, "/"), Peer: peer}}
 		}
 	}
 	return nil
