@@ -6,10 +6,12 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/pki"
 	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
@@ -85,4 +87,17 @@ func OnUsualPorts(address string) (pids []int) {
 		}
 	}
 	return pids
+}
+
+// HasUsers reports whether RBAC is on. A login with no name tells that on every version, and needs no permission.
+func (c Config) HasUsers(ctx context.Context) bool {
+	api := c.connect()
+	defer api.close()
+	_, err := api.call(ctx, api.ownURL(), "Auth/Authenticate", nil)
+	return err != nil && strings.Contains(err.Error(), "authentication failed")
+}
+
+// ListensOn are the hosts of the member's client listeners.
+func (c Config) ListensOn() pki.Names {
+	return policy.URLHosts(c.settings.list("ETCD_LISTEN_CLIENT_URLS"))
 }

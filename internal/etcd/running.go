@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
 
@@ -79,11 +77,11 @@ func (s Settings) setOption(name string, value any) {
 
 // over returns the settings to judge a member by. The process knows of flags and drop-ins, so it is right,
 // except that an env file written since it started says what the next start will use.
-func (i Instance) over(declared Settings, written time.Time) Settings {
+func (i Instance) over(declared Settings, edited bool) Settings {
 	settings := maps.Clone(i.Settings)
 	for name, value := range declared {
 		_, known := settings[name]
-		if !known || policy.ChangedSince(written, i.Started) {
+		if !known || edited {
 			settings[name] = value
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"clustercerts/internal/observe"
+	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
 
@@ -27,7 +28,12 @@ type Target struct {
 func (t Target) Path() string { return cmp.Or(t.EnvFile, "/etc/"+t.Service+".env") }
 
 // Load reads the member's settings from its env file and its process. Without either, etcd is not installed.
-func (t Target) Load() (config Config, installed bool, err error) {
+func (t Target) Load() (config Config, installed bool, err error) { return t.load(true) }
+
+// LoadAsRunning is Load for an env file that is about to be written again, and may hold a mistake until then.
+func (t Target) LoadAsRunning() (config Config, installed bool, err error) { return t.load(false) }
+
+func (t Target) load(withEdits bool) (config Config, installed bool, err error) {
 	file, content, err := observe.File(t.Path())
 	if err != nil || !file.Exists && t.ClientURL == "" {
 		return Config{}, false, err
@@ -36,10 +42,16 @@ func (t Target) Load() (config Config, installed bool, err error) {
 	if file.Exists {
 		declared = ParseEnv(string(content))
 	}
-	config, err = t.config(declared)
+	stopped := declared
+	if path := declared["ETCD_CONFIG_FILE"]; path != "" {
+		_, options, _ := observe.File(path)
+		stopped = parseConfigFile(options)
+	}
+	config, err = t.config(stopped)
 	process, isRunning := config.process()
 	if isRunning {
-		config, err = t.config(ask(process).over(declared, file.Modified))
+		edited := withEdits && policy.ChangedSince(file.Modified, process.Started)
+		config, err = t.config(ask(process).over(declared, edited))
 	}
 	config.declared, config.PID = declared, process.PID
 	return config.StartedFrom(t.Path()), true, err

@@ -108,7 +108,10 @@ func aliasHosts(want policy.EtcdWanted) []string {
 			hosts = append(hosts, match[2])
 		}
 	}
-	return slices.DeleteFunc(hosts, func(host string) bool { return host == want.Host || strings.Contains(host, "/") })
+	return slices.DeleteFunc(hosts, func(host string) bool {
+		isOwn := slices.Contains(want.InUse, policy.NodeCert.At(policy.NodeCert.CertName(host), policy.NodeCert.KeyName(host)))
+		return isOwn || host == want.Host || strings.Contains(host, "/")
+	})
 }
 
 func (r *reader) copies(names, spokenFor []string, cas pki.Certs) []policy.Copy {
@@ -160,6 +163,9 @@ func (r *reader) pluginLinks(pluginDir string, want policy.EtcdWanted, dir polic
 	}
 	if !ours {
 		return nil
+	}
+	if linked := cert.Certs.Leaf(); linked != nil {
+		links[1].CommonName = linked.Subject.CommonName
 	}
 	links = slices.DeleteFunc(links, func(link policy.PluginLink) bool {
 		_, err := os.Lstat(link.Path)

@@ -33,7 +33,12 @@ type member struct {
 // Strays use our files and are neither member, such as a gRPC proxy or a third cluster.
 func findMembers(vars inventory.Etcd, addresses inventory.DefaultAddresses, running []etcd.Instance) (members []member, strays []int, err error) {
 	for _, name := range inventory.EtcdServices {
-		config, installed, err := etcd.Target{Service: name, EnvFile: vars.EnvFile(name)}.Load()
+		target := etcd.Target{Service: name, EnvFile: vars.EnvFile(name)}
+		load := target.Load
+		if vars.BeforeKubespray {
+			load = target.LoadAsRunning
+		}
+		config, installed, err := load()
 		if installed && err == nil {
 			members = append(members, member{Config: config})
 		} else if err != nil && !slices.ContainsFunc(running, func(i etcd.Instance) bool { return usesOurFiles(vars, i) }) {
@@ -78,10 +83,12 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Insta
 	var all sync.WaitGroup
 	for i, found := range members {
 		used.pairs, used.files = append(used.pairs, found.Pairs()...), append(used.files, found.Files()...)
+		report.Dialled = report.Dialled.With(found.ListensOn())
 		all.Go(func() {
 			process := &report.Processes[i]
 			*process, errs[i] = found.Observe(ctx)
 			process.Undeclared = found.undeclared
+			process.HasUsers = found.Service == "etcd" && process.Cluster.Own().Leader != 0 && found.HasUsers(ctx)
 			for _, port := range []*policy.Port{&process.Client, &process.Peer} {
 				for _, path := range []*string{&port.CA.Path, &port.Pair.Cert.Path, &port.Pair.Key.Path} {
 					*path = resolve(vars.CertDir, *path)
@@ -97,7 +104,7 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Insta
 
 var (
 	pemPath  = regexp.MustCompile(`/[^\s"'=]+\.pem`)
-	etcdFlag = regexp.MustCompile(`(?m)^[^#\n]*--etcd-(ca|cert|key)file=([^\s"',]+)`)
+	etcdFlag = regexp.MustCompile(`(?m)^[^#\n]*--etcd-(cafile|certfile|keyfile|servers|servers-overrides)=([^\s"']+)`)
 )
 
 func namedIn(text, certDir string) []string { return Within(certDir, pemPath.FindAllString(text, -1)) }
@@ -124,8 +131,10 @@ func surveyAPIServer(vars inventory.Etcd, report *policy.EtcdReport, used *usage
 	for _, match := range etcdFlag.FindAllStringSubmatch(readManifest(vars.ManifestDir), -1) {
 		files[match[1]] = match[2]
 	}
-	if files["cert"] != "" {
-		used.pairs = append(used.pairs, policy.PairInUse{Role: policy.NodeCert, Cert: files["cert"], Key: files["key"], CA: files["ca"]})
+	servers := strings.FieldsFunc(files["servers"]+","+files["servers-overrides"], func(r rune) bool { return r == ',' || r == ';' })
+	report.Dialled = report.Dialled.With(policy.URLHosts(servers))
+	if files["certfile"] != "" {
+		used.pairs = append(used.pairs, policy.PairInUse{Role: policy.NodeCert, Cert: files["certfile"], Key: files["keyfile"], CA: files["cafile"]})
 	}
 	for _, process := range service.Named("kube-apiserver") {
 		if files := namedIn(strings.Join(process.Args, " "), vars.CertDir); len(files) > 0 {

@@ -39,7 +39,10 @@ func surveyManaged(ctx context.Context, vars inventory.Etcd, report *policy.Etcd
 		if err := surveyMember(ctx, vars, running, report, &used); err != nil {
 			return err
 		}
-		report.FormerCAs = formerCAs(vars.CertDir)
+		for _, ca := range backedUp(vars.CertDir, policy.CAFile) {
+			report.FormerCAs = append(report.FormerCAs, pki.CAIDOf(ca))
+		}
+		report.FormerLeaves = backedUp(vars.CertDir, policy.MemberCert.CertName(string(vars.Name)))
 	} else {
 		report.HasEtcd = len(Within(vars.CertDir, used.files)) > 0
 	}
@@ -56,21 +59,18 @@ func surveyManaged(ctx context.Context, vars inventory.Etcd, report *policy.Etcd
 	return err
 }
 
-// formerCAs passes over errors: they only tell a host that was away from one that is a stranger.
-func formerCAs(dir string) []pki.CAID {
-	var ids []pki.CAID
+// backedUp returns the certificates in a file's backups. It passes over errors: they only tell a host that was away from a stranger.
+func backedUp(dir, file string) pki.Certs {
+	var certs pki.Certs
 	backups := filepath.Join(dir, certstore.BackupDir)
 	names, _ := certstore.List(backups)
 	for _, name := range names {
-		if strings.HasPrefix(name, policy.CAFile+"@") {
-			file, _ := observe.Bundle(filepath.Join(backups, name))
-			for _, ca := range file.Certs {
-				ids = append(ids, pki.CAIDOf(ca))
-			}
+		if strings.HasPrefix(name, file+"@") {
+			backup, _ := observe.Cert(filepath.Join(backups, name))
+			certs = append(certs, backup.Certs...)
 		}
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
+	return certs.Unique()
 }
 
 // stalePlugins goes by the directory's time, since a hard link brings an older one along.

@@ -53,6 +53,7 @@ func (a EtcdAudit) Check(host EtcdHost) ([]Finding, error) {
 	if len(host.kinds()) == 0 {
 		return nil, nil
 	}
+	host = host.withOwnLogins(a.w.hasUsers)
 	dir, ca := host.Report.Dir, a.authority.Signer
 	host.Vars.Prune = false
 	var findings []Finding
@@ -72,8 +73,9 @@ func (a EtcdAudit) Check(host EtcdHost) ([]Finding, error) {
 	// The finding that a rotation is under way speaks for its files.
 	want.Next, want.Retiring, want.NextKeyOf = nil, nil, nil
 	for _, change := range EtcdChanges(want, dir) {
+		stale := func(link PluginLink) bool { return link.Path == change.Name && !link.Current }
 		// A link that only has to follow a coming change is not stale yet.
-		if change.Action != LinkPlugin || slices.Contains(dir.PluginLinks, PluginLink{Path: change.Name, Source: change.Source}) {
+		if change.Action != LinkPlugin || slices.ContainsFunc(dir.PluginLinks, stale) {
 			findings = append(findings, change.Findings...)
 		}
 	}

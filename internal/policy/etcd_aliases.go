@@ -86,6 +86,16 @@ func checkOwnKey(want EtcdWanted, dir EtcdDir) []Finding {
 	return nil
 }
 
+// checkLoginKey is checkOwnKey for a pair whose subject must stay. Kubespray's copy on a member is left until it is reissued anyway.
+func checkLoginKey(want EtcdWanted, kind Kind, pair Pair, reissued bool) []Finding {
+	_, isMember := want.Leaves[MemberCert]
+	owner := want.ownerOf(pair, nil)
+	if owner == "" || isMember && kind != NodeCert && !reissued {
+		return nil
+	}
+	return because(SharedKey, pair.Cert.Path, "its key is that of %s, and this host needs one of its own", owner)
+}
+
 // ownerOf returns the other host whose pair this is, or "". A subject of the operator's choosing may be shared on purpose.
 func (w EtcdWanted) ownerOf(pair Pair, hosts []string) string {
 	cert := pair.Leaf()

@@ -148,23 +148,27 @@ func (p EtcdProcess) knows(other EtcdProcess) bool {
 
 // strangeClient tells a host with a working set of files under a CA of which the members have never heard.
 func (c EtcdCluster) strangeClient() func(EtcdHost) bool {
-	candidates, ledger := c.candidates(), c.ledger()
+	// A host in the group etcd that has never been a member is judged like a client, and has no say.
+	newcomer := func(h EtcdHost) bool { return len(h.memberLeaf()) == 0 && !h.main().Running && !h.main().HasData }
+	settled := c
+	if c.hasLeaves(nil) {
+		settled.Hosts = c.where(func(h EtcdHost) bool { return h.Report != nil && h.Vars.IsMember() && !newcomer(h) })
+	}
+	candidates, ledger := settled.candidates(), c.ledger()
 	var addresses pki.Names
-	var former []pki.CAID
 	for _, member := range c.Members() {
 		addresses = addresses.With(member.main().Advertised.Without(loopback))
-		former = append(former, member.Report.FormerCAs...)
 	}
 	ours := func(ca *x509.Certificate) bool {
-		return candidates.HasCA(ca) || ledger.Retires(ca) || slices.Contains(former, pki.CAIDOf(ca)) || c.signed(ca) > 0
+		return candidates.HasCA(ca) || ledger.Retires(ca) || settled.wasReplaced(ca) || settled.wasLost(ca)
 	}
 	// Members that have lost every file know no CA, not even their own.
 	cannotTell := len(c.started()) > 0 && !c.hasLeaves(nil)
 	return func(h EtcdHost) bool {
-		if cannotTell || h.Vars.IsMember() || len(h.bundle()) == 0 || slices.ContainsFunc(h.bundle(), ours) {
+		if cannotTell || h.Vars.IsMember() && !newcomer(h) || len(h.bundle()) == 0 || slices.ContainsFunc(h.bundle(), ours) {
 			return false
 		}
-		if h.Report.HasEtcd || slices.ContainsFunc(h.bundle(), h.Report.Dir.HoldsKey) {
+		if !h.Vars.IsMember() && (h.Report.HasEtcd || slices.ContainsFunc(h.bundle(), h.Report.Dir.HoldsKey)) {
 			return true
 		}
 		// Kubespray's certificates name the members, which tells a host that was away when the CA was replaced.
@@ -173,6 +177,19 @@ func (c EtcdCluster) strangeClient() func(EtcdHost) bool {
 		}
 		return slices.ContainsFunc(h.Report.Dir.Copies, func(other Copy) bool { return other.HasKey && other.Issuer != "" })
 	}
+}
+
+// wasReplaced reports a CA that a run has taken out of a member's ca.pem.
+func (c EtcdCluster) wasReplaced(ca *x509.Certificate) bool {
+	return slices.ContainsFunc(c.Members(), func(h EtcdHost) bool { return slices.Contains(h.Report.FormerCAs, pki.CAIDOf(ca)) })
+}
+
+// wasLost reports a CA that signed a member's certificate, now or before, and that nobody chose to replace.
+func (c EtcdCluster) wasLost(ca *x509.Certificate) bool {
+	signedOnce := func(h EtcdHost) bool {
+		return slices.ContainsFunc(h.Report.FormerLeaves, func(leaf *x509.Certificate) bool { return pki.SignedBy(leaf, ca) })
+	}
+	return !c.wasReplaced(ca) && (c.signed(ca) > 0 || slices.ContainsFunc(c.Members(), signedOnce))
 }
 
 func overlap[S ~[]string, T ~[]string](a S, b T) bool {

@@ -77,8 +77,12 @@ func leafChanges(want EtcdWanted, dir EtcdDir) []Change {
 		if forbidden := pki.NamesOf(pair.Leaf()).ForbiddenBy(want.Issuers.Leaf()); len(forbidden) > 0 && pair.Cert.Certs.Issuer(want.Issuers[:1]) != nil {
 			findings = append(findings, found(ForbiddenNames, pair.Cert.Path, "its CA's name constraints forbid %s", forbidden))
 		}
-		if kind == NodeCert {
+		switch {
+		case kind.Role() != NodeCert:
+		case kind == NodeCert && !want.KeepsUsers:
 			findings = slices.Concat(findings, checkNodeIdentity(pair), checkOwnKey(want, dir))
+		default:
+			findings = append(findings, checkLoginKey(want, kind, pair, len(findings) > 0)...)
 		}
 		if want.Force && pair.Cert.Exists {
 			findings = append(findings, found(Forced, pair.Cert.Path, "a refresh was asked for"))

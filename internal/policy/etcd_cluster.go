@@ -25,8 +25,11 @@ type EtcdReport struct {
 	Strays []int `json:",omitempty"`
 	// Place is the same for two hosts that are one directory on one machine.
 	Place string `json:",omitempty"`
-	// FormerCAs are those in a member's backups of ca.pem.
-	FormerCAs []pki.CAID `json:",omitempty"`
+	// FormerCAs and FormerLeaves are from a member's backups of ca.pem and of its own certificate.
+	FormerCAs    []pki.CAID `json:",omitempty"`
+	FormerLeaves pki.Certs  `json:",omitempty"`
+	// Dialled are the names at which this member listens, or by which this API server reaches etcd.
+	Dialled pki.Names `json:",omitempty"`
 	// Processes are the etcd services that are installed. HasEtcd also counts data or a listener without one.
 	Processes []EtcdProcess `json:",omitempty"`
 	HasEtcd   bool          `json:",omitempty"`

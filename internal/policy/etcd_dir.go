@@ -47,6 +47,8 @@ type Copy struct {
 type PluginLink struct {
 	Path, Source string
 	Current      bool
+	// CommonName is that of the certificate that it leads to, if it is the plugin's own.
+	CommonName string `json:",omitempty"`
 }
 
 // kinds lists the keys of Leaves, Kubespray's first.
@@ -107,6 +109,8 @@ type EtcdWanted struct {
 	InUse []Kind `json:",omitempty"`
 	// Shared are the files of another inventory name for the same machine.
 	Shared []string `json:",omitempty"`
+	// KeepsUsers leaves every subject as it is, since it is a user of etcd.
+	KeepsUsers bool `json:",omitempty"`
 	// Prune removes other hosts' files.
 	Prune bool `json:",omitempty"`
 	// OnlyHardLinks leaves a network plugin's files alone unless they are seen to be links to this directory's.

@@ -31,6 +31,7 @@ type EtcdProcess struct {
 	Advertised pki.Names `json:",omitempty"`
 	// ClientURLs and PeerURLs are what it advertises. Founders are the peers that it was told of when it joined.
 	ClientURLs, PeerURLs, Founders []string `json:",omitempty"`
+	HasUsers                       bool     `json:",omitempty"`
 	// Undeclared is true when no env file leads to it: it was found by its process.
 	Undeclared   bool `json:",omitempty"`
 	Client, Peer Port

@@ -62,15 +62,20 @@ func (w wanter) predecessor(host EtcdHost, kind Kind) pki.Certs {
 	if !host.trusted() && !pair.hasKey() {
 		return nil
 	}
-	if w.access.IssuedByAny(w.known, old) {
+	if w.access.IssuedByAny(w.known, old) || w.access.IssuedByAny(w.admitted, old) {
 		return old
 	}
 	// A CA that recovery has to replace may be left nowhere but in this host's ca.pem.
 	issuer := old.Issuer(host.bundle())
-	if host.trusted() && (w.replacing || w.ledger.Retires(issuer)) || w.replacing && issuer != nil && w.signed(issuer) > 0 {
+	if host.trusted() && (w.replacing || w.ledger.Retires(issuer)) || issuer != nil && w.hadNoSuccessor(issuer) {
 		return old
 	}
 	return nil
+}
+
+// hadNoSuccessor reports a CA that went in a recovery. One that a rotation retired vouches for no worker: its keys may be in other hands.
+func (w wanter) hadNoSuccessor(ca *x509.Certificate) bool {
+	return w.replacing && w.signed(ca) > 0 || w.ledger.Keeps(ca) && w.wasLost(ca)
 }
 
 // renewing keeps the old certificate's subject, which may be a user of etcd or the name that peers admit.
@@ -92,7 +97,7 @@ func (w wanter) renewing(host EtcdHost, kind Kind, leaf Leaf, old pki.Certs, sig
 func (w wanter) isAnothers(host EtcdHost, kind Kind, cert *x509.Certificate) bool {
 	name := cert.Subject.CommonName
 	switch {
-	case kind != kind.Role():
+	case kind != kind.Role(), w.hasUsers && host.trusted() && host.Report.Dir.Leaves[kind].hasKey():
 		return false
 	case kind == NodeCert && (claimsMore(cert) || checkOwnKey(w.base(host), host.Report.Dir) != nil):
 		return true
@@ -159,7 +164,7 @@ func (w wanter) memberLeaf(host EtcdHost, leaf Leaf, old pki.Certs, signer *x509
 		leaf.Required = leaf.Required.With(w.names.second)
 	}
 	leaf.Required = leaf.Required.With(host.peerNamesLacking(old.Leaf()))
-	inUse := w.names.live.With(w.admittedBy(old.Leaf(), EtcdProcess.Ports))
+	inUse := w.names.live.With(filter(w.names.dialled, func(name string) bool { return slices.Contains(had, name) }), w.admittedBy(old.Leaf(), EtcdProcess.Ports))
 	leaf.Identity.Names = leaf.Required.With(w.names.second, pki.Names{"::1"}, inUse)
 	// An absent member's addresses may be known from nowhere but the certificate.
 	if leaf.Exact = leaf.Exact && w.allAnswered; !leaf.Exact {
@@ -202,6 +207,9 @@ func (c EtcdCluster) identityWarnings(plan EtcdPlan) []Finding {
 	var findings []Finding
 	fresh, candidates := map[string][]string{}, c.candidates()
 	for _, order := range plan.Orders {
+		if link, name, changes := order.pluginSubjectChange(); changes {
+			findings = append(findings, found(SubjectChanges, order.Host.Name+":"+link.Path, "its CN changes from %s to %s", link.CommonName, name))
+		}
 		for _, change := range filter(order.Changes, func(c Change) bool { return c.Action == IssueLeaf }) {
 			leaf, old := order.Wanted.Leaves[change.Kind], order.Host.Report.Dir.Leaves[change.Kind].Cert.Certs
 			if old.Issuer(slices.Concat(candidates, order.Host.bundle())) == nil {

@@ -90,6 +90,7 @@ func PlanEtcd(cluster EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 		}
 		return EtcdPlan{}, Refuse(HostAbsent, "check the group etcd, and that its hosts are reachable", "no etcd member answered")
 	}
+	cluster = cluster.withOwnLogins()
 	plan, err := planProven(cluster, goal)
 	if err == nil {
 		plan.Warnings = append(plan.Warnings, cluster.identityWarnings(plan)...)

@@ -79,7 +79,10 @@ func (p *EtcdPlan) addProofs(c EtcdCluster, afterOrders, atEnd map[string]Proof)
 		if order.has(IssueLeaf) {
 			p.Orders[i].Wanted.Proof = afterOrders[name]
 		}
-		if len(afterOrders[name][MemberCert]) > 0 && order.Wanted.Replaces(order.Changes, MemberCert.CertName(name)) {
+		served := func(c Change) bool {
+			return c.Action == IssueLeaf && c.Kind.Role() == MemberCert && len(afterOrders[name][c.Kind]) > 0
+		}
+		if slices.ContainsFunc(order.Changes, served) {
 			members = append(members, name)
 		}
 	}

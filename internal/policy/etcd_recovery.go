@@ -52,7 +52,21 @@ func planRecovery(c EtcdCluster, goal EtcdGoal) (EtcdPlan, error) {
 	if authority.Next != nil {
 		plan.Warnings = filter(c.CAFindings(authority), func(f Finding) bool { return f.Code == RotationOpen })
 	}
-	return plan, plan.revive(c, ca, goal)
+	if err := plan.revive(c, ca, goal); err != nil {
+		return plan, err
+	}
+	// Such a member's files are mended first, so that it can be started.
+	if unknown := filter(c.targets(), EtcdHost.isStoppedAndUndeclared); len(unknown) > 0 && !goal.rehearsing {
+		if plan.Again = len(plan.Orders)+len(plan.Revivals)+len(plan.Restarts) > 0; !plan.Again {
+			return plan, Refuse(NotRunning, "start it yourself, or set etcd_certs_env_dir; then run again",
+				"etcd on %s is stopped, and there is no %s to say how it runs", some(hostNames(unknown)), unknown[0].Vars.EnvFile("etcd"))
+		}
+	}
+	return plan, nil
+}
+
+func (h EtcdHost) isStoppedAndUndeclared() bool {
+	return h.Vars.IsMember() && h.Report.HasEtcd && len(h.Report.Processes)+len(h.Report.Strays) == 0
 }
 
 // isStranded reports a rotation that lacks a key both to finish and to go back.

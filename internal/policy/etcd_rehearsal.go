@@ -31,12 +31,13 @@ type rehearsal struct {
 	// changed are the hosts that have had a new client certificate.
 	changed map[string]bool
 	// size is that of the reports before the job, where it matters.
-	size int
+	size     int
+	hasUsers bool
 }
 
 // rehearse returns the plan with its proofs and the outline of the later rounds.
 func rehearse(c EtcdCluster, goal EtcdGoal, plan EtcdPlan) (EtcdPlan, error) {
-	r := rehearsal{model: newModel(c), goal: goal, changed: map[string]bool{}}
+	r := rehearsal{model: newModel(c), goal: goal, changed: map[string]bool{}, hasUsers: c.hasUsers()}
 	r.worked, r.goal.rehearsing = r.connections(), true
 	if r.goal.Room > 0 {
 		r.size = r.reportsSize()
@@ -114,6 +115,9 @@ func (r *rehearsal) rebind(plan EtcdPlan) EtcdPlan {
 func (r *rehearsal) play(round EtcdPlan) (map[string]Proof, error) {
 	for _, order := range round.Orders {
 		if err := r.checkNewKeys(order); err != nil {
+			return nil, err
+		}
+		if err := order.checkPluginKeepsItsUser(); err != nil && r.hasUsers {
 			return nil, err
 		}
 		r.changed[order.Host.Name] = r.changed[order.Host.Name] || order.has(IssueLeaf)

@@ -47,6 +47,9 @@ func onDrift(EtcdHost) string { return "drift" }
 // addRestarts lists the members that have drifted or whose files change, each cluster's leader last.
 func (p *EtcdPlan) addRestarts(c EtcdCluster, policy func(EtcdHost) string) {
 	for _, host := range c.Members() {
+		if host.isStoppedAndUndeclared() {
+			p.Warnings = append(p.Warnings, found(NotRunning, host.Name, "etcd has data here, but is stopped and has no %s", host.Vars.EnvFile("etcd")))
+		}
 		for _, process := range host.Report.Processes {
 			restart := Restart{Host: host, Service: process.Service, Policy: policy(host), PID: process.PID, rank: TurnRank(process)}
 			process, restart.AfterChanges = p.orderFor(host).predict(process)

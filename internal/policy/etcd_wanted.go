@@ -20,10 +20,15 @@ type memberNames struct {
 	main, second pki.Names
 	// live are in use by the running cluster, whatever the inventory says.
 	live pki.Names
+	// dialled may be in use, so a certificate that has one keeps it.
+	dialled pki.Names
 }
 
 func (c EtcdCluster) memberNames() (memberNames, error) {
 	var names memberNames
+	for _, host := range filter(c.answered(), EtcdHost.trusted) {
+		names.dialled = names.dialled.With(host.Report.Dialled)
+	}
 	for _, host := range c.where(func(h EtcdHost) bool { return h.Vars.IsMember() }) {
 		report := host.Report
 		if report == nil {
@@ -57,17 +62,17 @@ type wanter struct {
 	EtcdCluster
 	names memberNames
 	now   time.Time
-	// known are the CAs whose leaves a new one may take over from. With replacing, the cluster's own CA is lost.
-	known     pki.Certs
-	replacing bool
-	ledger    Ledger
+	// known are the cluster's own CAs, and admitted all that its members trust. With replacing, its own CA is lost.
+	known, admitted pki.Certs
+	replacing       bool
+	ledger          Ledger
 	// labels are the inventory's names as Kubespray puts them into a subject.
-	labels      map[string]bool
-	processes   []EtcdProcess
-	allAnswered bool
-	owners      keyOwners
-	shared      map[string][]string
-	access      Access
+	labels                map[string]bool
+	processes             []EtcdProcess
+	allAnswered, hasUsers bool
+	owners                keyOwners
+	shared                map[string][]string
+	access                Access
 }
 
 func (c EtcdCluster) wanter(authority Authority) (wanter, error) {
@@ -75,11 +80,13 @@ func (c EtcdCluster) wanter(authority Authority) (wanter, error) {
 	w := wanter{
 		EtcdCluster: c, names: names, now: c.Now(), ledger: c.ledger(), labels: map[string]bool{},
 		allAnswered: len(c.absentMembers()) == 0, owners: c.keyOwners(), shared: c.sharedFiles(), access: NewAccess(),
+		hasUsers: c.hasUsers(),
 	}
 	if authority.Retiring {
 		w.ledger = w.ledger.noting(authority.Old, true, w.now)
 	}
 	w.known = filter(authority.cas(), w.ledger.Keeps)
+	w.admitted = filter(c.candidates(), func(ca *x509.Certificate) bool { return w.ledger.Keeps(ca) && c.mostly(ca) })
 	for _, name := range c.Groups.All() {
 		label, _, _ := strings.Cut(name, ".")
 		w.labels[label] = true
@@ -94,6 +101,7 @@ func (c EtcdCluster) wanter(authority Authority) (wanter, error) {
 func (w wanter) base(host EtcdHost) EtcdWanted {
 	want := EtcdPlaces(host.Vars, host.Report.Referenced)
 	want.Now, want.TakenKeys, want.Shared, want.InUse = w.now, w.owners.takenFrom(host), w.shared[host.Name], host.Report.Dir.inUse()
+	want.KeepsUsers = w.hasUsers && host.trusted()
 	if host.Vars.IsMember() {
 		want.Ledger = w.ledger
 	}

@@ -77,11 +77,11 @@ func (l live) settle() outcome {
 	return result
 }
 
-// writeAsClient has etcdctl write through the first member with the control plane's files.
-func (l live) writeAsClient() error {
-	dir := l.dir("cp")
+// writeAs has etcdctl write through the first member with a host's files.
+func (l live) writeAs(host, stem string) error {
+	dir := l.dir(host)
 	_, err := l.etcd.Members[0].Etcdctl("put", "a", "1", "--command-timeout=20s",
-		"--cacert="+dir+"/ca.pem", "--cert="+dir+"/node-cp.pem", "--key="+dir+"/node-cp-key.pem")
+		"--cacert="+dir+"/ca.pem", "--cert="+dir+"/"+stem+".pem", "--key="+dir+"/"+stem+"-key.pem")
 	return err
 }
 
@@ -95,7 +95,7 @@ func TestNewCertificatesHaveWhatTheMembersAdmitThemBy(t *testing.T) {
 	assert.Len(t, result.Checks, 4)
 	assert.Equal(t, "CN=peers", l.judge("e2", "member").Subject)
 	assert.Contains(t, l.judge("cp", "node").Names, "DNS:gate.example")
-	require.NoError(t, l.writeAsClient())
+	require.NoError(t, l.writeAs("cp", "node-cp"))
 }
 
 func TestAKeyThatTheCipherSuitesCannotServeIsRefused(t *testing.T) {
@@ -126,7 +126,7 @@ func TestACertificateThatTheFirstMembersPeersRejectIsTakenBackAndNobodyElseGetsO
 
 	assert.Contains(t, message, "member-e1.pem does not work, and the old one is back in place")
 	assert.Equal(t, before, pairs())
-	require.NoError(t, l.writeAsClient())
+	require.NoError(t, l.writeAs("cp", "node-cp"))
 }
 
 func TestTheClosingCheckFailsForFilesThatDoNotWork(t *testing.T) {
@@ -157,7 +157,7 @@ func TestAPairThatEtcdLoadsUnderAnotherNameIsRenewedThere(t *testing.T) {
 
 	assert.Contains(t, l.sh("openssl s_client -connect "+m.ClientURL[8:]+" </dev/null 2>/dev/null | openssl x509 -checkend 8640000"), "will not expire")
 	mt.Usable(t, m.CertDir, "member-e1.lab.example")
-	require.NoError(t, l.writeAsClient())
+	require.NoError(t, l.writeAs("cp", "node-cp"))
 	assert.False(t, l.play(mt.Run, nil).Pending)
 }
 
@@ -203,7 +203,8 @@ func TestAHostOfAnotherClusterGetsNothing(t *testing.T) {
 	theirs.etcd.Start()
 	members := l.groups["etcd"]
 	for _, stray := range []struct{ group, name, goal string }{
-		{"kube_node", "e1", "converge"}, {"kube_node", "cp", "rotate"}, {"etcd", "e1", "converge"}, {"etcd", "e1", "recover"},
+		{"kube_node", "e1", "converge"}, {"kube_node", "cp", "rotate"},
+		{"etcd", "cp", "recover"}, {"etcd", "e1", "converge"}, {"etcd", "e1", "recover"},
 	} {
 		l.groups["etcd"], l.groups["kube_node"] = members, nil
 		l.groups[stray.group] = append(slices.Clone(l.groups[stray.group]), "stray")
@@ -304,4 +305,14 @@ func TestAnEtcdProcessThatIsNoMemberStopsOnlyAChangeOfTheCA(t *testing.T) {
 
 	l.plan = rotate
 	assert.Contains(t, l.refusesAtOnce(t, "unmanaged_file"), fmt.Sprint("process ", spare.PID()))
+}
+
+func TestAWrongPathInTheEnvFileDoesNotKeepKubesprayFromCorrectingIt(t *testing.T) {
+	l := running(t, etcdtest.Options{Members: 1})
+	l.etcd.Members[0].SetEnv(map[string]string{"ETCD_TRUSTED_CA_FILE": l.dir("e1") + "/typo.pem"})
+	l.refusesAtOnce(t, "unmanaged_file")
+
+	l.vars["etcd_certs_before_kubespray"] = true
+
+	assert.False(t, l.settle().Pending)
 }
