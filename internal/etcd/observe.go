@@ -78,12 +78,17 @@ func HasData(dataDir string) bool {
 	return err != nil || len(names) > 0
 }
 
-// OnUsualPorts returns the etcd processes that have one of Kubespray's peer ports open at the address.
-func OnUsualPorts(address string) (pids []int) {
-	ip, err := netip.ParseAddr(address)
-	for _, port := range []uint16{2380, 2382} {
-		if process, found := service.Listening("etcd", netip.AddrPortFrom(ip, port)); found && err == nil {
-			pids = append(pids, process.PID)
+// OnUsualPorts returns the etcd processes that have one of Kubespray's peer ports open at one of the addresses.
+func OnUsualPorts(names pki.Names) (pids []int) {
+	for _, name := range names {
+		ip, err := netip.ParseAddr(name)
+		if err != nil {
+			continue
+		}
+		for _, port := range []uint16{2380, 2382} {
+			if process, found := service.Listening("etcd", netip.AddrPortFrom(ip, port)); found {
+				pids = append(pids, process.PID)
+			}
 		}
 	}
 	return pids

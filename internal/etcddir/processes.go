@@ -46,10 +46,10 @@ func findMembers(vars inventory.Etcd, addresses inventory.DefaultAddresses, runn
 		}
 	}
 	names, _, _ := vars.MemberNames(addresses)
+	onOurPorts := sync.OnceValue(func() []int { return etcd.OnUsualPorts(names) })
 	for _, instance := range running {
-		onOurPorts := func(name string) bool { return slices.Contains(etcd.OnUsualPorts(name), instance.PID) }
 		if slices.ContainsFunc(members, func(m member) bool { return m.PID == instance.PID }) || instance.HasEnded() ||
-			!usesOurFiles(vars, instance) && !slices.ContainsFunc(names, onOurPorts) {
+			!usesOurFiles(vars, instance) && !slices.Contains(onOurPorts(), instance.PID) {
 			continue
 		}
 		name := serviceOf(vars, instance)
