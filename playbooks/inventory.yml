@@ -4,7 +4,8 @@
   # Ansible only warns about an inventory that it cannot read, and cron would take that for a pass.
   # Under --limit there may be no localhost to fail on.
   hosts: >-
-    {{ '~' ~ cluster_groups if cluster_has_hosts
+    {{ undef(hint=none_in_limit) if cluster_has_hosts and limit_has_no_host
+       else '~' ~ cluster_groups if cluster_has_hosts
        else undef(hint=no_hosts) if ansible_limit | default('all') != 'all'
        else 'localhost' }}
   gather_facts: false
@@ -13,6 +14,11 @@
   vars:
     cluster_groups: ^(etcd|kube[-_](control_plane|master|node)|calico[-_]rr|k8s[-_]cluster)$
     cluster_has_hosts: "{{ groups | select('match', cluster_groups) | map('extract', groups) | select | list | length > 0 }}"
+    # The lookup cannot read a limit that is in a file.
+    limit_has_no_host: >-
+      {{ ansible_limit | default('all') != 'all' and '@' not in ansible_limit
+         and not query('inventory_hostnames', ansible_limit) | intersect(query('inventory_hostnames', '~' ~ cluster_groups)) }}
+    none_in_limit: "no host of the cluster is within --limit. hint: name a member, a control plane or a worker"
     no_hosts: >-
       the inventory has no hosts in the groups etcd, kube_control_plane and kube_node.
       hint: name the file, as in -i inventory/mycluster/inventory.ini, since Ansible may skip inventory.ini in a directory;

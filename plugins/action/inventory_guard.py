@@ -28,22 +28,35 @@ class ActionModule(ActionBase):
         args = self._task.args
         record = Path(args["record"]) if args["record"] else None
         given = _inventories(args["inventory"], (task_vars or {}).get("ansible_inventory_sources", []))
-        recorded = map(Path, record.read_text().splitlines()) if record and record.exists() else ()
-        inventories = sorted({*given, *filter(Path.is_dir, recorded)})
+        # Paths within the checkout are recorded relative to it, so that a copy of it speaks of its own inventories.
+        checkout = record.parents[2] if record else Path()
+        lines = record.read_text().splitlines() if record and record.exists() else []
+        inventories = sorted({*given, *filter(Path.is_dir, (checkout / line for line in lines))})
+        if args["state"] == "present":
+            guard.refuse_other_directories(given)
 
         edits: guard.Edits = {}
-        by_hand = list(filter(guard.brings_own_certificates, inventories))
-        guarded = [inventory for inventory in inventories if args["state"] == "present" and inventory not in by_hand]
+        by_hand = {inventory: guard.own_certificates(inventory) for inventory in inventories}
+        # Sources that are given together are one inventory, and a guard in one would override the others.
+        spared = given if any(by_hand[inventory] for inventory in given) else []
+        wanted = inventories if args["state"] == "present" else []
+        guarded = [inventory for inventory in wanted if not by_hand[inventory] and inventory not in spared]
         for inventory in inventories:
             edits |= guard.installation(inventory) if inventory in guarded else guard.removal(inventory)
         if record:
-            edits[record] = "".join(f"{inventory}\n" for inventory in guarded).encode() or None
+            names = [path.relative_to(checkout) if path.is_relative_to(checkout) else path for path in guarded]
+            edits[record] = "".join(f"{name}\n" for name in names).encode() or None
 
         edits = {path: text for path, text in edits.items() if text != (path.read_bytes() if path.exists() else None)}
         if not self._task.check_mode:
             for path, text in edits.items():
                 _write(path, text)
-        return {"changed": bool(edits), "guarded": list(map(str, guarded)), "by_hand": list(map(str, by_hand))}
+        return {
+            "changed": bool(edits),
+            "guarded": list(map(str, guarded)),
+            "unguarded": [str(inventory) for inventory in inventories if inventory not in guarded],
+            "by_hand": [str(file) for files in by_hand.values() for file in files],
+        }
 
 
 def _inventories(named: str, sources: list[str]) -> list[Path]:

@@ -31,9 +31,18 @@ def removal(inventory: Path) -> Edits:
     return {path: _without_guard(path) or (b"" if path == place else None) for path in guarded}
 
 
-def brings_own_certificates(inventory: Path) -> bool:
-    """Kubespray then makes none, so there is nothing to guard against."""
-    return any(value != b"script" for _, value in _settings(inventory))
+def own_certificates(inventory: Path) -> list[Path]:
+    """The files that turn Kubespray's certificates off. There is then nothing to guard against."""
+    return [path for path, value in _settings(inventory) if value != b"script"]
+
+
+def refuse_other_directories(inventories: list[Path]) -> None:
+    for inventory in inventories:
+        if not (inventory / "group_vars").is_dir() and not any(map(_is_read, inventory.iterdir())):
+            raise AnsibleActionFail(
+                f"{inventory} holds neither an inventory file nor group_vars, so a guard there would never be read\n"
+                "hint: name the cluster's own directory, such as inventory/mycluster"
+            )
 
 
 def installation(inventory: Path) -> Edits:
@@ -60,10 +69,14 @@ def _place(inventory: Path) -> Path:
 
 def _settings(inventory: Path) -> Iterator[tuple[Path, bytes]]:
     places = [*inventory.glob("*"), *inventory.glob("*_vars/*"), *inventory.glob("*_vars/*/**/*")]
-    for path in places:
-        is_read = path.suffix in ("", ".yml", ".yaml", ".json", ".ini") and not re.search(r"^\.|~$", path.name)
-        if is_read and path.is_file():
+    for path in filter(_is_read, places):
+        # An inventory file may have any name. A file of variables may not.
+        if path.parent == inventory or path.suffix in ("", ".yml", ".yaml", ".json"):
             yield from ((path, value) for value in SETTING.findall(_without_guard(path)))
+
+
+def _is_read(path: Path) -> bool:
+    return path.is_file() and not re.search(r"^\.|^README|(~|\.(bak|orig|retry|md|rst))$", path.name)
 
 
 def _without_guard(path: Path) -> bytes:

@@ -34,6 +34,20 @@ READ = _IN_STRUCTS | SETTINGS
 _KNOWN = READ | _found_in_roles("*/*/*.yml", _OURS)
 _ENDINGS = tuple(name.split("_", 2)[2] for name in SETTINGS)
 
+# Likely guesses that are spelt too differently from the right name, or too like another.
+_GUESSES = {
+    **dict.fromkeys(
+        ["etcd_rotate_until", "etcd_certs_until", "etcd_certs_rotate", "etcd_certs_rotate_to"],
+        "etcd_certs_rotate_until",
+    ),
+    "etcd_certs_ca_password": "etcd_certs_ca_passphrase",
+    "etcd_certs_alt_names": "etcd_cert_alt_names",
+    "etcd_certs_alt_ips": "etcd_cert_alt_ips",
+    "etcd_certs_duration": "certificates_duration",
+    "etcd_certs_key_size": "certificates_key_size",
+    **dict.fromkeys(["etcd_certs_force", "force_etcd_certs_refresh"], "force_etcd_cert_refresh"),
+}
+
 
 def refuse_near_misses(variables: Mapping[str, Any], host: str) -> None:
     """Ansible ignores a misspelt variable, and the run would do what that variable was to prevent."""
@@ -49,6 +63,8 @@ def refuse_near_misses(variables: Mapping[str, Any], host: str) -> None:
 
 def near_miss(name: str) -> str | None:
     plain = name.lower().replace("-", "_")
+    if plain in _GUESSES:
+        return _GUESSES[plain]
     # A slip leaves one half whole. Comparing every variable would cost more than the survey.
     if "cert" not in plain and not plain.endswith(_ENDINGS):
         return None

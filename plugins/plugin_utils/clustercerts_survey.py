@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
+import re
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -22,6 +23,9 @@ from clustercerts_names import refuse_near_misses
 
 # A cached fact may be stale, or another cluster's. It counts only for a host that does not answer.
 ADDRESS_FACTS = ("ansible_default_ipv4", "ansible_default_ipv6")
+
+# Kubespray reads these through `| default`, so a value that is undefined on one host is simply not set there.
+OPTIONAL = ("ip", "ip6", "access_ip", "access_ip6")
 
 
 class _NotTheInventorys(Exception):
@@ -76,17 +80,29 @@ class HostVariables:
         if name == "groups":
             # Sending every host the list of all workers would make a run quadratic.
             return {group: list(hosts) for group, hosts in self._variables[name].items() if group in groups.CONSULTED}
+        if self._add_checkout_defaults in self._remedies and self._may_hide_a_default(name):
+            return self._again(name)
         try:
             return self._templar.template(self._variables[name])
         except AnsibleError as error:
             # Some of Kubespray's own defaults rest on facts that it sets only for hosts within --limit.
             if name not in DEFAULTS and name not in self._task_vars["hostvars"].raw_get(self._host):
                 raise _NotTheInventorys from None
+            if not self._remedies and name in OPTIONAL and "undefined" in str(error):
+                raise _NotTheInventorys from None
             if not self._remedies:
                 raise AnsibleActionFail(
                     f"cannot read {name} for {self._host}: {error}\n"
                     "hint: correct it; if it uses a default of Kubespray's, pass -e kubespray_dir=/path/to/kubespray"
                 ) from None
+        return self._again(name)
+
+    def _may_hide_a_default(self, name: str) -> bool:
+        """Behind `| default`, one of Kubespray's variables would be missed with no error."""
+        has_fallback = re.search(r"\|\s*(default|d)\(", str(self._variables[name]))
+        return bool(has_fallback) and name in self._task_vars["hostvars"].raw_get(self._host)
+
+    def _again(self, name: str) -> Any:
         self._remedies.pop(0)()
         self._templar.available_variables = self._variables
         return self._value(name)

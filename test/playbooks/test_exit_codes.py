@@ -111,3 +111,15 @@ def test_a_closing_check_that_fails_fails_the_run(playbook, tmp_path):
         assert run.code != 0
         assert refusal(run) == "not_working"
         assert run.results("etcd_check")["e1"]["connected"] > 0
+
+
+def test_a_run_that_would_reach_no_host_of_its_own_fails(lab):
+    lab.inventory(["e1"])
+    listed = json.loads(lab.inventory_file.read_text())
+    listed["all"]["hosts"]["jump"] = {"ansible_connection": "local"}
+    lab.inventory_file.write_text(json.dumps(listed))
+
+    for playbook, limit, message in (("kube_certs.yml", None, "kube_control_plane"), ("audit.yml", "jump", "--limit")):
+        run = lab.playbook(playbook, limit=limit, may_fail=True)
+        assert run.code != 0
+        assert message in run.output

@@ -221,6 +221,31 @@ def test_no_guard_is_written_that_would_do_harm_or_nothing(new, files, message, 
     assert files_of(new.inventory_file.parent) == before
 
 
+def test_a_setting_of_none_in_any_source_keeps_the_guard_out(new):
+    kubespray, other = guardable(new), new.dir / "common/inventory.prod"
+    other.parent.mkdir()
+    other.write_text("[all:vars]\ncert_management=none\n")
+    before = files_of(new.inventory_file.parent)
+
+    run = new.playbook("install.yml", "-i", other, extra_vars={"kubespray_dir": kubespray})
+
+    assert f"{other} sets cert_management" in run.output
+    assert files_of(new.inventory_file.parent) == before
+
+
+def test_a_copied_checkout_unguards_only_its_own_inventory(new):
+    old = guardable(new)
+    shutil.copytree(new.inventory_file.parent, old / "inventory/mycluster")
+    options = {"kubespray_dir": old, "kubespray_inventory": old / "inventory"}
+    assert "would never be read" in new.playbook("install.yml", extra_vars=options, may_fail=True).output
+    make("install", KUBESPRAY_DIR=old, INVENTORY=old / "inventory/mycluster")
+    copy = shutil.copytree(old, new.dir / "copy", symlinks=True)
+
+    assert f"No guard is left in {copy}/inventory/mycluster" in make("uninstall", KUBESPRAY_DIR=copy)
+
+    assert [len(list(checkout.rglob("00-clustercerts.yml"))) for checkout in (old, copy)] == [1, 0]
+
+
 def test_an_arm64_member_among_amd64_ones(stock, tmp_path):
     """The host's uname says aarch64, and the binary chosen for it then runs under qemu-user."""
     qemu = shutil.which("qemu-aarch64-static") or shutil.which("qemu-aarch64")

@@ -270,6 +270,7 @@ def test_a_near_miss_of_a_variable_is_refused_and_other_names_are_not(new):
         "etcd_crets_allow_outage": "etcd_certs_allow_outage",
         "ETCD_CERTS_RESTART": "etcd_certs_restart",
         "etcd_certs_restart_cmd": "etcd_certs_restart_command",
+        "etcd_certs_rotate_to": "etcd_certs_rotate_until",
         "kube_certs_renewbefore": "kube_certs_renew_before",
     }
     others = [
@@ -289,3 +290,19 @@ def test_a_near_miss_of_a_variable_is_refused_and_other_names_are_not(new):
         task.host: re.findall(r"mean (\w+)\?", task.result["msg"]) for task in run.tasks if task.status == "failed"
     }
     assert advice == {host.name: [meant] for host, meant in zip(hosts, misses.values(), strict=True)}
+
+
+def test_a_fallback_sees_kubesprays_default_and_an_undefined_address_is_not_set(new):
+    checkout = new.dir / "kubespray"
+    for name, text in (
+        ("etcd/tasks/gen_certs_script.yml", ""),
+        ("kubespray_defaults/defaults/main/main.yml", "zone: a"),
+    ):
+        (checkout / "roles" / name).parent.mkdir(parents=True)
+        (checkout / "roles" / name).write_text(text)
+    values = {"etcd_cert_alt_names": ["{{ zone | default('unset') }}.test"], "access_ip": "{{ public_ip }}"}
+    new.inventory(["e1"], variables=values)
+
+    run = new.playbook("etcd_certs.yml", "--diff", check=True, extra_vars={"kubespray_dir": checkout})
+
+    assert {"a.test", "127.0.2.1"} <= set(re.findall(r"^\+name: (.*)", run.output, re.MULTILINE))

@@ -13,3 +13,8 @@
          if shim_guard.by_hand else
          'Recommended: add INVENTORY=path (for install.yml, -e kubespray_inventory=path), so that a guard stops Kubespray if the link is lost.' }}
   when: shim_state == 'present' and (shim_guard.by_hand | length > 0 or shim_guard.guarded | length == 0)
+
+- name: Say which inventories have lost their guard
+  ansible.builtin.debug:
+    msg: "No guard is left in {{ shim_guard.unguarded | join(', ') }}."
+  when: shim_state == 'absent' and shim_guard.unguarded | length > 0
