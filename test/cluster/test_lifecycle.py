@@ -107,6 +107,14 @@ def test_a_control_plane_that_joins_again_keeps_its_etcd_key(cluster):
     assert_works(cluster, OLD, CONTROL_PLANES)
 
 
+def test_the_cluster_works_after_a_rotation_of_etcds_ca(cluster):
+    old = serial(cluster.lab["node2"].cert_dir / "ca.pem")
+    cluster.lab.playbook("rotate_etcd_ca.yml", "--become", extra_vars={"etcd_certs_allow_outage": True})
+    assert serial(cluster.lab["node2"].cert_dir / "ca.pem") != old
+    assert_works(cluster, OLD, CONTROL_PLANES)
+    assert_own_etcd_keys(cluster)
+
+
 def test_scale_yml_adds_a_worker(cluster):
     files = certificates(cluster)
     cluster.inventory(etcd=["node1"], control_plane=CONTROL_PLANES, workers=[*CONTROL_PLANES, "node3"])
@@ -127,14 +135,6 @@ def test_our_upgrade_moves_to_the_next_kubernetes(cluster):
     assert cert_states(cluster.lab) == etcd_files
     assert_own_etcd_keys(cluster)
     assert faults(cluster) == set()
-
-
-def test_the_cluster_works_after_a_rotation_of_etcds_ca(cluster):
-    old = serial(cluster.lab["node2"].cert_dir / "ca.pem")
-    cluster.lab.playbook("rotate_etcd_ca.yml", "--become", extra_vars={"etcd_certs_allow_outage": True})
-    assert serial(cluster.lab["node2"].cert_dir / "ca.pem") != old
-    assert_works(cluster, NEW, [*CONTROL_PLANES, "node3"])
-    assert_own_etcd_keys(cluster)
 
 
 def test_reset_yml_leaves_no_key_but_it_leaves_the_snapshots(cluster):
