@@ -70,10 +70,8 @@ type listener struct {
 type Config struct {
 	Service string
 	// PID is the process that held the ports when the settings were loaded, or 0.
-	PID      int
-	settings Settings
-	// declared is the env file's content alone, or nil.
-	declared     Settings
+	PID          int
+	settings     Settings
 	envFile      string
 	client, peer listener
 }

@@ -53,7 +53,7 @@ func (t Target) load(withEdits bool) (config Config, installed bool, err error) 
 		edited := withEdits && policy.ChangedSince(file.Modified, process.Started)
 		config, err = t.config(ask(process).over(declared, edited))
 	}
-	config.declared, config.PID = declared, process.PID
+	config.PID = process.PID
 	return config.StartedFrom(t.Path()), true, err
 }
 
