@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: inventory.yml
 
 - name: Check that there is a control plane
-  hosts: "{{ '~^$' if groups.kube_control_plane | default([]) else 'all' }}"
+  hosts: "{{ 'all:!all' if groups.kube_control_plane | default([]) else 'all' }}"
   gather_facts: false
   tags: kube-certs
   tasks:
