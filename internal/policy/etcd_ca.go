@@ -142,9 +142,16 @@ func (c EtcdCluster) retiring(from, to *x509.Certificate) bool {
 func (c EtcdCluster) staged(candidates pki.Certs) (old, next *x509.Certificate, err error) {
 	ledger := c.ledger()
 	staging := filter(c.Members(), func(h EtcdHost) bool { return h.stagedCA() != nil && ledger.Keeps(h.stagedCA()) })
-	over := func(h EtcdHost) bool { return ledger.Retires(h.Report.Dir.Retiring.Certs.Leaf()) }
+	// A rotation is over once its old CA is retired, or its new CA is the one that a later rotation leaves.
+	ends := func(h, witness EtcdHost) bool {
+		leaving := witness.Report.Dir.Retiring.Certs.Leaf()
+		if pki.SameCA(witness.stagedCA(), h.stagedCA()) {
+			return ledger.Retires(leaving)
+		}
+		return pki.SameCA(leaving, h.stagedCA())
+	}
 	newer := filter(staging, func(h EtcdHost) bool {
-		return !slices.ContainsFunc(staging, func(other EtcdHost) bool { return over(other) && pki.SameCA(other.stagedCA(), h.stagedCA()) })
+		return !slices.ContainsFunc(staging, func(witness EtcdHost) bool { return ends(h, witness) })
 	})
 	if len(newer) > 0 {
 		staging = newer

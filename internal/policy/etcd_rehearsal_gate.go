@@ -24,7 +24,7 @@ func (r *rehearsal) playRestarts(round EtcdPlan) error {
 		}
 		err := r.checkRestart(restart.Host, process, drift, unknown)
 		// Drift that this run does not cause must not hold back the repair of other files. The real gate speaks for it.
-		if err != nil && r.goal.Name == "converge" && !round.Again && !restart.AfterChanges {
+		if err != nil && r.goal.Name == "converge" && !restart.AfterChanges && !restart.Host.Vars.AllowOutage && !round.changesTrust() {
 			return nil //nolint:nilerr // See above.
 		}
 		if err != nil {
@@ -33,6 +33,14 @@ func (r *rehearsal) playRestarts(round EtcdPlan) error {
 		r.restart(restart.Host, restart.Service)
 	}
 	return nil
+}
+
+// changesTrust reports a round that leaves a member with a ca.pem that it must yet load.
+func (p EtcdPlan) changesTrust() bool {
+	return p.Again || slices.ContainsFunc(p.Restarts, func(r Restart) bool {
+		order := p.orderFor(r.Host)
+		return len(r.Predicted) > 0 && order.Wanted.Replaces(order.Changes, CAFile)
+	})
 }
 
 // checkRestart is the gate, asked ahead of time.

@@ -249,6 +249,9 @@ func (h *history) afterRefusal(last job, refusal *policy.Refusal) job {
 	case refusal.Code == policy.ClockSkew && strings.Contains(refusal.Hint, "touch"):
 		h.host("cp").disk.written[policy.CAFile] = h.now
 		return last
+	case strings.HasPrefix(refusal.Hint, "restart that API server"):
+		h.start(h.host("cp"))
+		return last
 	case strings.Contains(refusal.Hint, "etcd_certs_allow_outage") && !last.consent:
 		h.counts["hint: consent"]++
 		last.consent = true
