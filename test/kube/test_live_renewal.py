@@ -16,6 +16,7 @@ from lab.kubernetes import CERT_DIR, COMPONENTS, CONFIG_DIR, PATIENCE, Kubernete
 from lab.shell import wait_for
 from lab.systemd import install_etcd
 
+KUBELET_HEALTH = "--raw=/api/v1/nodes/w1/proxy/healthz"
 KUBELET_TOO = "the kubelet was restarted too"
 
 # Asks both API servers ten times a second, as a client that verifies them, until its input ends.
@@ -153,7 +154,11 @@ def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
     for host in cluster.control_planes:
         host.run("kubectl", "get", "nodes")  # with root's own kubeconfig
         # The API server has not restarted, and its old login to the kubelets has expired.
-        assert cluster.kubectl("get", "--raw=/api/v1/nodes/w1/proxy/healthz", on=host).stdout == "ok"
+        answer = cluster.kubectl("get", KUBELET_HEALTH, on=host, check=False)
+        if "use of closed network connection" in answer.stderr:
+            # On finding the new login it closes all its connections to kubelets, once, and so the one being made too.
+            answer = cluster.kubectl("get", KUBELET_HEALTH, on=host)
+        assert answer.stdout == "ok", answer.stderr
 
 
 def test_two_runs_at_once_restart_one_api_server_at_a_time(lab, cluster):
