@@ -8,11 +8,17 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/internal/inventory/**", "**/internal/pki/**", "**/internal/policy/**", "!$test"]
+          files: ["**/internal/{inventory,pki,finding,state,plan,etcdpki,kubepki}/**", "!$test"]
           list-mode: lax
-          allow: [net/netip, clustercerts/internal/inventory, clustercerts/internal/pki]
+          allow:
+            - net/netip
+            - clustercerts/internal/finding
+            - clustercerts/internal/inventory
+            - clustercerts/internal/pki
+            - clustercerts/internal/plan
+            - clustercerts/internal/state
           deny:
-            - { pkg: os, desc: &pure "inventory, pki and policy decide from their arguments, and do no I/O" }
+            - { pkg: os, desc: &pure "these packages decide from their arguments, do no I/O, and know no other domain" }
             - { pkg: io/ioutil, desc: *pure }
             - { pkg: log, desc: *pure }
             - { pkg: net/, desc: *pure }
@@ -20,6 +26,17 @@ linters:
             - { pkg: syscall, desc: *pure }
             - { pkg: golang.org/x/sys, desc: *pure }
             - { pkg: clustercerts/, desc: *pure }
+        values:
+          files: ["**/internal/{inventory,pki,finding,state}/**", "!$test"]
+          deny:
+            - { pkg: clustercerts/internal/plan, desc: values do not depend on the rules that judge them }
+        shared:
+          files: ["**/internal/{host,signer,certstore,handshake,kubeconfig}/**", "!$test"]
+          deny:
+            - { pkg: clustercerts/internal/etcd, desc: &shared what both domains use knows neither of them }
+            - { pkg: clustercerts/internal/kube$, desc: *shared }
+            - { pkg: clustercerts/internal/kubepki, desc: *shared }
+            - { pkg: clustercerts/internal/kubefiles, desc: *shared }
         downward:
           files: ["**/internal/**"]
           deny:

@@ -24,7 +24,7 @@ native:
 	@ARCHES=native scripts/build.sh
 
 generate:
-	go test ./modules -run TestGeneratedFilesAreCurrent -update
+	go test ./modules -run TestGenerated -update
 
 install: build
 	@$(INSTALL) -e state=present

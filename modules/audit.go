@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"clustercerts/internal/audit"
+	"clustercerts/internal/finding"
 )
 
 const auditUsage = `Usage: clustercerts audit [OPTION...]
@@ -82,7 +83,7 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 // exitCode lets a known fault outrank what could not be seen.
 func exitCode(report audit.Report) int {
 	switch {
-	case slices.ContainsFunc(report.Findings, func(f audit.Finding) bool { return f.Severity == audit.Critical && f.Code != audit.NotInspected }):
+	case slices.ContainsFunc(report.Findings, func(f audit.Finding) bool { return f.Severity == audit.Critical && f.Code != finding.NotInspected }):
 		return exitCritical
 	case report.Verdict == audit.Critical:
 		return exitUnknown

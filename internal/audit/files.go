@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // The kinds of file that have rules of their own.
@@ -23,10 +25,10 @@ const (
 // about is a file's Kind, Purpose and Users.
 type about struct{ kind, purpose, users string }
 
-var etcdLeaves = map[policy.Kind]about{
-	policy.MemberCert: {"etcd member", "Proves this member to its clients and to the other members", "etcd and etcd-events"},
-	policy.AdminCert:  {"etcd admin", "Lets etcdctl into etcd", "etcdctl, and Kubespray's health checks and backups"},
-	policy.NodeCert:   {"etcd client", "Lets this host into etcd", "kube-apiserver, and a network plugin that uses etcd"},
+var etcdLeaves = map[etcdpki.Kind]about{
+	etcdpki.MemberCert: {"etcd member", "Proves this member to its clients and to the other members", "etcd and etcd-events"},
+	etcdpki.AdminCert:  {"etcd admin", "Lets etcdctl into etcd", "etcdctl, and Kubespray's health checks and backups"},
+	etcdpki.NodeCert:   {"etcd client", "Lets this host into etcd", "kube-apiserver, and a network plugin that uses etcd"},
 }
 
 // source is what the metrics and the checks need beyond the JSON.
@@ -38,7 +40,7 @@ type source struct {
 
 func (h *hostAudit) listFiles() {
 	observed := h.survey.Observed
-	entries := map[string]policy.CertFile{}
+	entries := map[string]state.CertFile{}
 	for _, entry := range observed.Entries {
 		entries[entry.Path] = entry
 	}
@@ -51,77 +53,77 @@ func (h *hostAudit) listFiles() {
 	h.listOthers(entries)
 }
 
-func (h *hostAudit) listEtcd(report policy.EtcdReport, entries map[string]policy.CertFile) {
+func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.CertFile) {
 	dir := report.Dir
 	h.list(dir.CA, about{"etcd CA", "Signs the certificates of etcd and of its clients", "etcd, kube-apiserver, etcdctl and a network plugin that uses etcd"})
 	h.list(dir.Next, about{"etcd next CA", "The CA that a rotation is moving to", "rotate_etcd_ca.yml"})
-	h.list(policy.Pair{Cert: dir.Retiring}, about{"etcd retiring CA", "The CA that a rotation is leaving", "rotate_etcd_ca.yml"})
-	for _, kind := range policy.Kinds {
+	h.list(state.Pair{Cert: dir.Retiring}, about{"etcd retiring CA", "The CA that a rotation is leaving", "rotate_etcd_ca.yml"})
+	for _, kind := range etcdpki.Kinds {
 		// A member may keep a node pair that it has no use for, and which no run would renew.
-		if file := h.list(dir.Leaves[kind], etcdLeaves[kind]); kind == policy.NodeCert && !h.survey.Etcd.NeedsNodeCert() {
+		if file := h.list(dir.Leaves[kind], etcdLeaves[kind]); kind == etcdpki.NodeCert && !h.survey.Etcd.NeedsNodeCert() {
 			file.InUse, file.Users = false, "nothing"
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(dir.Aliases)) {
-		h.list(dir.Aliases[host], about{aliasKind, "Lets this host into etcd where kubeadm's configuration names the files of " + host, policy.APIServer})
+		h.list(dir.Aliases[host], about{aliasKind, "Lets this host into etcd where kubeadm's configuration names the files of " + host, kubepki.APIServer})
 	}
 	// A member may be set up with files from anywhere.
 	for _, process := range report.Processes {
 		for _, port := range process.Ports() {
-			h.list(port.Pair, about{etcdLeaves[policy.MemberCert].kind, etcdLeaves[policy.MemberCert].purpose, process.Service})
-			h.list(policy.Pair{Cert: port.CA}, about{"etcd CA", "Says which clients and members are let in", process.Service})
+			h.list(port.Pair, about{etcdLeaves[etcdpki.MemberCert].kind, etcdLeaves[etcdpki.MemberCert].purpose, process.Service})
+			h.list(state.Pair{Cert: port.CA}, about{"etcd CA", "Says which clients and members are let in", process.Service})
 		}
 	}
 	for _, link := range dir.PluginLinks {
 		kind := pluginKind
-		if link.Source == policy.CAFile {
+		if link.Source == etcdpki.CAFile {
 			kind = "etcd CA"
 		}
-		if path.Base(link.Path) != policy.PluginKeyFile {
+		if path.Base(link.Path) != kubepki.PluginKeyFile {
 			h.list(pairOf(link.Path, entries), about{kind, "A hard link to " + link.Source + " that the plugin's pods can mount", "Calico or Cilium"})
 		}
 	}
-	trusted := h.list(policy.Pair{Cert: dir.TrustStore}, about{"trust store", "Kubespray's copy of etcd's CA among the system's CAs", "any program that trusts the system's CAs"})
+	trusted := h.list(state.Pair{Cert: dir.TrustStore}, about{"trust store", "Kubespray's copy of etcd's CA among the system's CAs", "any program that trusts the system's CAs"})
 	trusted.InUse = false
 }
 
-func (h *hostAudit) listKube(host policy.KubeHost) {
-	for _, ca := range policy.KubeCAs {
+func (h *hostAudit) listKube(host kubepki.Host) {
+	for _, ca := range kubepki.CAs {
 		purpose, users := ca.Purpose()
-		kind := map[policy.KubeCA]string{policy.ClusterCA: "Kubernetes CA", policy.FrontProxyCA: "front proxy CA", policy.KubeEtcdCA: "kubeadm's etcd CA"}[ca]
+		kind := map[kubepki.CA]string{kubepki.ClusterCA: "Kubernetes CA", kubepki.FrontProxyCA: "front proxy CA", kubepki.EtcdCA: "kubeadm's etcd CA"}[ca]
 		h.list(host.Authorities[ca], about{kind, purpose, users})
 	}
-	for _, kind := range policy.KubeKinds {
+	for _, kind := range kubepki.Kinds {
 		if credential, exists := host.Credentials[kind.Name]; exists {
 			h.listCredential(kind, credential)
 		}
 	}
-	h.list(host.Kubelet.Current, about{"kubelet login", "The kubelet's login, which it renews by itself", policy.Kubelet}).InUse = false
+	h.list(host.Kubelet.Current, about{"kubelet login", "The kubelet's login, which it renews by itself", kubepki.Kubelet}).InUse = false
 	if serving := host.Kubelet.RotatingServing; serving != nil {
-		h.list(policy.Pair{Cert: *serving}, about{rotatingKind, policy.KubeKindNamed(policy.KubeletCert).Purpose, policy.Kubelet})
+		h.list(state.Pair{Cert: *serving}, about{rotatingKind, kubepki.KindNamed(kubepki.KubeletCert).Purpose, kubepki.Kubelet})
 	}
 	if root := host.RootConfig; root != nil {
-		file := h.list(policy.Pair{Cert: policy.CertFile{File: root.File}}, about{rootConfigKind, "Root's copy of the administrator's login", "kubectl"})
+		file := h.list(state.Pair{Cert: state.CertFile{File: root.File}}, about{rootConfigKind, "Root's copy of the administrator's login", "kubectl"})
 		for _, context := range root.Contexts {
 			// Other clusters' logins are not this audit's business.
-			if context.Client.Issuer(host.Authorities[policy.ClusterCA].Cert.Certs) != nil {
+			if context.Client.Issuer(host.Authorities[kubepki.ClusterCA].Cert.Certs) != nil {
 				file.Certificates = append(file.Certificates, h.describe(context.Client, "user", context.User)...)
 			}
 		}
 	}
 	for _, copied := range host.PluginCopies {
-		h.list(copied, about{pluginKind, "A hard link to " + policy.EtcdClientCert + ".crt that the plugin's pods can mount", "Calico or Cilium"})
+		h.list(copied, about{pluginKind, "A hard link to " + kubepki.EtcdClientCert + ".crt that the plugin's pods can mount", "Calico or Cilium"})
 	}
 }
 
-func (h *hostAudit) listCredential(kind policy.KubeKind, credential policy.KubeCredential) {
+func (h *hostAudit) listCredential(kind kubepki.Kind, credential state.Credential) {
 	is := about{kind.Name, kind.Purpose, kind.Users}
 	switch leaf := credential.Leaf(); {
-	case kind.Name == policy.KubeletConf:
+	case kind.Name == kubepki.KubeletConf:
 		is.kind = "kubelet login"
-	case kind.Name == policy.KubeletCert && leaf != nil && strings.Contains(leaf.Issuer.CommonName, policy.ThrowawayMark):
+	case kind.Name == kubepki.KubeletCert && leaf != nil && strings.Contains(leaf.Issuer.CommonName, kubepki.ThrowawayMark):
 		is.kind, credential.Cert.Certs = selfSignedKind, pki.Certs{leaf}
-	case kind.Name == policy.KubeletCert:
+	case kind.Name == kubepki.KubeletCert:
 		is.kind = "kubelet server"
 	}
 	config := credential.Config
@@ -137,12 +139,12 @@ func (h *hostAudit) listCredential(kind policy.KubeKind, credential policy.KubeC
 	} else {
 		own = credential.Cert.Certs
 	}
-	file := h.list(policy.Pair{Cert: policy.CertFile{File: config.File}}, is)
+	file := h.list(state.Pair{Cert: state.CertFile{File: config.File}}, is)
 	file.Certificates = append(h.describe(own, "user", config.User), h.describe(config.CA, "cluster", "")...)
 }
 
 // listOthers names what is left in the directories. A key is listed with its certificate.
-func (h *hostAudit) listOthers(entries map[string]policy.CertFile) {
+func (h *hostAudit) listOthers(entries map[string]state.CertFile) {
 	paths := slices.Sorted(maps.Keys(entries))
 	keys := map[string]bool{}
 	for _, at := range paths {
@@ -158,7 +160,7 @@ func (h *hostAudit) listOthers(entries map[string]policy.CertFile) {
 
 func (h *hostAudit) other(at string) (is about, inUse bool) {
 	name := path.Base(at)
-	for _, kind := range policy.Kinds {
+	for _, kind := range etcdpki.Kinds {
 		if host, isLeaf := hostIn(strings.Replace(name, "-key.pem", ".pem", 1), kind); isLeaf && path.Dir(at) == path.Clean(h.survey.Etcd.CertDir) {
 			return about{"copy", "Kubespray's copy of the " + etcdLeaves[kind].kind + " pair of " + host, "nothing"}, false
 		}
@@ -167,7 +169,7 @@ func (h *hostAudit) other(at string) (is about, inUse bool) {
 	case name == "sa.pub" || name == "sa.key":
 		return about{"service accounts", "Signs and verifies service account tokens; it has no end", "kube-apiserver and kube-controller-manager"}, true
 	case name == "secrets_encryption.yaml":
-		return about{"encryption", "The keys that encrypt Secrets in etcd; they have no end", policy.APIServer}, true
+		return about{"encryption", "The keys that encrypt Secrets in etcd; they have no end", kubepki.APIServer}, true
 	case name == "ca_cert.crt":
 		return about{"copy", "The CA for a network plugin's pods", "Calico or Cilium"}, false
 	case strings.HasSuffix(name, ".old"):
@@ -185,8 +187,8 @@ func keyOf(at string) string {
 	extension := path.Ext(stem)
 	key := strings.TrimSuffix(stem, extension)
 	switch {
-	case path.Base(at) == policy.PluginCertFile:
-		return path.Join(path.Dir(at), policy.PluginKeyFile)
+	case path.Base(at) == kubepki.PluginCertFile:
+		return path.Join(path.Dir(at), kubepki.PluginKeyFile)
 	case extension == ".pem" && !strings.HasSuffix(key, "key"):
 		key += "-key.pem"
 	case extension == ".crt" || extension == ".pub":
@@ -200,12 +202,12 @@ func keyOf(at string) string {
 	return key
 }
 
-func pairOf(at string, entries map[string]policy.CertFile) policy.Pair {
-	return policy.Pair{Cert: entries[at], Key: policy.KeyFile{File: entries[keyOf(at)].File}}
+func pairOf(at string, entries map[string]state.CertFile) state.Pair {
+	return state.Pair{Cert: entries[at], Key: state.KeyFile{File: entries[keyOf(at)].File}}
 }
 
 // list adds a file, unless it is absent or listed. What it returns may be changed until the next call.
-func (h *hostAudit) list(pair policy.Pair, is about) *File {
+func (h *hostAudit) list(pair state.Pair, is about) *File {
 	cert := pair.Cert
 	if _, listed := h.listed[plain(cert.Path)]; listed || !cert.Exists {
 		return &File{}

@@ -11,9 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 const (
@@ -68,16 +71,16 @@ func (f *fleet) newCA(name string, left time.Duration) pki.CA {
 	return ca
 }
 
-func pairAt(certPath, keyPath string, cert *x509.Certificate, key crypto.PublicKey) policy.Pair {
-	file := func(path string) policy.File { return policy.File{Path: path, Exists: true, Mode: 0o600} }
-	return policy.Pair{
-		Cert: policy.CertFile{File: file(certPath), Certs: pki.Certs{cert}},
-		Key:  policy.KeyFile{File: file(keyPath), ID: pki.KeyIDOf(key)},
+func pairAt(certPath, keyPath string, cert *x509.Certificate, key crypto.PublicKey) state.Pair {
+	file := func(path string) state.File { return state.File{Path: path, Exists: true, Mode: 0o600} }
+	return state.Pair{
+		Cert: state.CertFile{File: file(certPath), Certs: pki.Certs{cert}},
+		Key:  state.KeyFile{File: file(keyPath), ID: pki.KeyIDOf(key)},
 	}
 }
 
 // issue makes a pair that lives for a year, of which so much is left.
-func (f *fleet) issue(ca pki.CA, identity pki.Identity, left time.Duration, certPath, keyPath string) policy.Pair {
+func (f *fleet) issue(ca pki.CA, identity pki.Identity, left time.Duration, certPath, keyPath string) state.Pair {
 	key, err := pki.NewKey(ecdsa)
 	require.NoError(f, err)
 	identity.Validity = max(year, left)
@@ -86,71 +89,71 @@ func (f *fleet) issue(ca pki.CA, identity pki.Identity, left time.Duration, cert
 	return pairAt(certPath, keyPath, cert, key.Public())
 }
 
-func (f *fleet) etcdLeaf(kind policy.Kind, host string, left time.Duration) policy.Pair {
-	identity := policy.EtcdIdentity(kind, host, pki.Names{"localhost", "127.0.0.1", "e1", "e2", "e3"}, 0)
+func (f *fleet) etcdLeaf(kind etcdpki.Kind, host string, left time.Duration) state.Pair {
+	identity := etcdpki.Identity(kind, host, pki.Names{"localhost", "127.0.0.1", "e1", "e2", "e3"}, 0)
 	return f.issue(f.etcdCA, identity, left, etcdDir+"/"+kind.CertName(host), etcdDir+"/"+kind.KeyName(host))
 }
 
-func (f *fleet) etcdReport(name string, member bool) *policy.EtcdReport {
+func (f *fleet) etcdReport(name string, member bool) *etcdpki.Report {
 	ca := pairAt(etcdDir+"/ca.pem", etcdDir+"/ca-key.pem", f.etcdCA.Cert, f.etcdCA.Key.Public())
-	report := &policy.EtcdReport{Clock: now, Dir: policy.EtcdDir{CA: ca, Leaves: map[policy.Kind]policy.Pair{}}}
+	report := &etcdpki.Report{Clock: now, Dir: etcdpki.Dir{CA: ca, Leaves: map[etcdpki.Kind]state.Pair{}}}
 	if !member {
-		report.Dir.CA.Key, report.Dir.Leaves[policy.NodeCert] = policy.KeyFile{}, f.etcdLeaf(policy.NodeCert, name, 98*year)
+		report.Dir.CA.Key, report.Dir.Leaves[etcdpki.NodeCert] = state.KeyFile{}, f.etcdLeaf(etcdpki.NodeCert, name, 98*year)
 		return report
 	}
-	own := f.etcdLeaf(policy.MemberCert, name, 98*year)
-	report.Dir.Leaves[policy.MemberCert], report.Dir.Leaves[policy.AdminCert] = own, f.etcdLeaf(policy.AdminCert, name, 98*year)
-	report.Dir.Copies = []policy.Copy{{Host: "cp1", HasKey: true}}
-	port := policy.Port{
+	own := f.etcdLeaf(etcdpki.MemberCert, name, 98*year)
+	report.Dir.Leaves[etcdpki.MemberCert], report.Dir.Leaves[etcdpki.AdminCert] = own, f.etcdLeaf(etcdpki.AdminCert, name, 98*year)
+	report.Dir.Copies = []etcdpki.Copy{{Host: "cp1", HasKey: true}}
+	port := state.Port{
 		Address: "192.0.2.1:2379", CA: ca.Cert, Pair: own, Served: own.Cert.Certs, Subjects: [][]byte{f.etcdCA.Cert.RawSubject},
-		Trust: map[string]policy.Trust{pki.Fingerprint(f.etcdCA.Cert): {Trusted: true}},
+		Trust: map[string]state.Trust{pki.Fingerprint(f.etcdCA.Cert): {Trusted: true}},
 	}
-	report.Processes = []policy.EtcdProcess{{Service: "etcd", Running: true, Started: now.Add(-day), Client: port}}
+	report.Processes = []state.EtcdProcess{{Service: "etcd", Running: true, Started: now.Add(-day), Client: port}}
 	return report
 }
 
-func (f *fleet) kubeHost(name string, controlPlane bool, left time.Duration) *policy.KubeHost {
+func (f *fleet) kubeHost(name string, controlPlane bool, left time.Duration) *kubepki.Host {
 	ca := pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", f.kubeCA.Cert, f.kubeCA.Key.Public())
-	running := policy.KubeProcess{PID: 1, Started: now.Add(-day)}
-	host := &policy.KubeHost{
-		Now: now, Components: map[string]policy.KubeProcess{policy.Kubelet: running}, Kubelet: policy.KubeletState{NodeName: name, Rotates: true},
-		Credentials: map[string]policy.KubeCredential{policy.KubeletCert: f.selfSigned(name, left)},
+	running := state.KubeProcess{PID: 1, Started: now.Add(-day)}
+	host := &kubepki.Host{
+		Now: now, Components: map[string]state.KubeProcess{kubepki.Kubelet: running}, Kubelet: kubepki.KubeletState{NodeName: name, Rotates: true},
+		Credentials: map[string]state.Credential{kubepki.KubeletCert: f.selfSigned(name, left)},
 	}
-	login, current := f.credential(policy.KubeletConf, name, left), pkiDir+"/"+policy.KubeletCurrentLink
+	login, current := f.credential(kubepki.KubeletConf, name, left), pkiDir+"/"+kubepki.KubeletCurrentLink
 	login.Cert.Path, login.Key.Path, login.Config.Embeds, login.Config.Refers = current, current, false, true
-	host.Credentials[policy.KubeletConf], host.Kubelet.Current = login, login.Pair
+	host.Credentials[kubepki.KubeletConf], host.Kubelet.Current = login, login.Pair
 	if controlPlane {
-		for _, kind := range []string{policy.APIServerCert, "apiserver-kubelet-client", policy.AdminConf, "scheduler.conf"} {
+		for _, kind := range []string{kubepki.APIServerCert, "apiserver-kubelet-client", kubepki.AdminConf, "scheduler.conf"} {
 			host.Credentials[kind] = f.credential(kind, name, left)
 		}
-		host.Components[policy.APIServer], host.Components[policy.Scheduler] = running, running
+		host.Components[kubepki.APIServer], host.Components[kubepki.Scheduler] = running, running
 	} else {
-		ca.Key = policy.KeyFile{}
+		ca.Key = state.KeyFile{}
 	}
-	host.Authorities = map[policy.KubeCA]policy.Pair{policy.ClusterCA: ca}
+	host.Authorities = map[kubepki.CA]state.Pair{kubepki.ClusterCA: ca}
 	return host
 }
 
-func (f *fleet) credential(name, host string, left time.Duration) policy.KubeCredential {
-	kind := policy.KubeKindNamed(name)
+func (f *fleet) credential(name, host string, left time.Duration) state.Credential {
+	kind := kubepki.KindNamed(name)
 	identity := pki.Identity{CommonName: kind.CommonName, Organization: kind.Organization, Usages: kind.Usages}
 	switch name {
-	case policy.KubeletConf:
+	case kubepki.KubeletConf:
 		identity.CommonName = "system:node:" + host
-	case policy.APIServerCert:
+	case kubepki.APIServerCert:
 		identity.Names, _ = f.settings(host).Kube.APIServerNames()
 		fallthrough
 	case "apiserver-kubelet-client":
-		return policy.KubeCredential{Pair: f.issue(f.kubeCA, identity, left, kubeDir+"/"+name+".crt", kubeDir+"/"+name+".key")}
+		return state.Credential{Pair: f.issue(f.kubeCA, identity, left, kubeDir+"/"+name+".crt", kubeDir+"/"+name+".key")}
 	}
 	pair := f.issue(f.kubeCA, identity, left, "/etc/kubernetes/"+name, "/etc/kubernetes/"+name)
-	context := policy.KubeContext{Server: "https://127.0.0.1:6443", User: "user", CA: pki.Certs{f.kubeCA.Cert}, NamesCA: true, Embeds: true}
-	return policy.KubeCredential{Pair: pair, Config: &policy.Kubeconfig{File: pair.Cert.File, KubeContext: context}}
+	context := state.KubeContext{Server: "https://127.0.0.1:6443", User: "user", CA: pki.Certs{f.kubeCA.Cert}, NamesCA: true, Embeds: true}
+	return state.Credential{Pair: pair, Config: &state.Kubeconfig{File: pair.Cert.File, KubeContext: context}}
 }
 
-func (f *fleet) selfSigned(host string, left time.Duration) policy.KubeCredential {
+func (f *fleet) selfSigned(host string, left time.Duration) state.Credential {
 	identity := pki.Identity{CommonName: host + "@1", Names: pki.Names{host}}
-	return policy.KubeCredential{Pair: f.issue(f.newCA(host+"-ca@1", year), identity, left, pkiDir+"/kubelet.crt", pkiDir+"/kubelet.key")}
+	return state.Credential{Pair: f.issue(f.newCA(host+"-ca@1", year), identity, left, pkiDir+"/kubelet.crt", pkiDir+"/kubelet.key")}
 }
 
 func (f *fleet) settings(host string) Settings {
@@ -159,7 +162,7 @@ func (f *fleet) settings(host string) Settings {
 	return settings
 }
 
-func (f *fleet) dir(host string) *policy.EtcdDir { return &f.seen[host].Etcd.Dir }
+func (f *fleet) dir(host string) *etcdpki.Dir { return &f.seen[host].Etcd.Dir }
 
 // survey is what the action plugin would return for the host, with this report.
 func (f *fleet) survey(host string, report any) string {
@@ -199,7 +202,7 @@ func (f *fleet) report() Report { return f.judge(f.surveys()) }
 func faults(report Report) []string {
 	var lines []string
 	for _, f := range report.Findings {
-		if f.Code != ForeignKeys || f.Severity != Info {
+		if f.Code != finding.ForeignKeys || f.Severity != Info {
 			lines = append(lines, fmt.Sprintf("%s %s %s:%s", f.Severity, f.Code, f.Host, f.Path))
 		}
 	}
@@ -209,11 +212,11 @@ func faults(report Report) []string {
 // troubled is a fleet after some years of neglect.
 func troubled(t *testing.T, workers int) *fleet {
 	f := newFleet(t, workers)
-	f.seen["cp1"].Kube.Credentials[policy.APIServerCert] = f.credential(policy.APIServerCert, "cp1", 9*day)
+	f.seen["cp1"].Kube.Credentials[kubepki.APIServerCert] = f.credential(kubepki.APIServerCert, "cp1", 9*day)
 	f.seen["cp2"].Kube.Credentials["scheduler.conf"].Config.Modified = now
 	for i := 4; i < workers; i += 9 {
 		name := fmt.Sprint("w", i)
-		f.seen[name].Kube.Credentials[policy.KubeletCert] = f.selfSigned(name, time.Duration(i%140-60)*day)
+		f.seen[name].Kube.Credentials[kubepki.KubeletCert] = f.selfSigned(name, time.Duration(i%140-60)*day)
 	}
 	for i := 77; i < workers; i += 150 {
 		f.seen[fmt.Sprint("w", i)] = nil

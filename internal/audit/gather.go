@@ -8,21 +8,23 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/kube"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // Observation is all that one host says about itself. It holds no private key.
 type Observation struct {
 	Clock time.Time
 	// Etcd and Kube are nil where they do not apply or could not be seen.
-	Etcd *policy.EtcdReport `json:",omitempty"`
-	Kube *policy.KubeHost   `json:",omitempty"`
+	Etcd *etcdpki.Report `json:",omitempty"`
+	Kube *kubepki.Host   `json:",omitempty"`
 	// Problems say what could not be seen.
 	Problems []string `json:",omitempty"`
 	// Entries is every file in the certificate directories, whether policy knows it or not.
-	Entries []policy.CertFile `json:",omitempty"`
+	Entries []state.CertFile `json:",omitempty"`
 }
 
 // Gather observes this host, and changes nothing. A half that fails leaves the other.
@@ -38,11 +40,11 @@ func Gather(ctx context.Context, s Settings) Observation {
 		}
 	}
 	paths := s.Kube.Paths()
-	_, running := kube.Component{Name: policy.Kubelet, Paths: paths}.Find()
+	_, running := kube.Component{Name: kubepki.Kubelet, Paths: paths}.Find()
 	switch _, absent := os.Stat(paths.ConfigDir); {
 	case !s.Kube.InCluster():
 	case os.IsNotExist(absent) && !running:
-		o.Kube = &policy.KubeHost{}
+		o.Kube = &kubepki.Host{}
 	default:
 		if host, err := observe.Kube(paths); err != nil {
 			o.Problems = append(o.Problems, "Kubernetes' certificates could not be inspected: "+err.Error())
@@ -59,8 +61,8 @@ func Gather(ctx context.Context, s Settings) Observation {
 }
 
 // entries passes over errors: the surveys have read, or failed on, every file that matters.
-func entries(dir string) []policy.CertFile {
-	var all []policy.CertFile
+func entries(dir string) []state.CertFile {
+	var all []state.CertFile
 	names, _ := certstore.List(dir)
 	for _, name := range names {
 		path := filepath.Join(dir, name)

@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/kubepki"
 )
 
 // Cluster is everything that a report rests on.
@@ -28,8 +30,8 @@ type Cluster struct {
 type judge struct {
 	Cluster
 	now  time.Time
-	etcd policy.EtcdAudit
-	kube policy.KubePlan
+	etcd etcdpki.Audit
+	kube kubepki.Plan
 }
 
 // Judge makes the report.
@@ -49,8 +51,8 @@ func (c Cluster) Judge() Report {
 }
 
 func newJudge(c Cluster) *judge {
-	etcd := policy.EtcdCluster{Groups: c.Groups, Controller: c.Now}
-	var nodes []policy.KubeNode
+	etcd := etcdpki.Cluster{Groups: c.Groups, Controller: c.Now}
+	var nodes []kubepki.Node
 	for _, survey := range c.Surveys {
 		node := survey.kubeNode()
 		if survey.Etcd.IsMember() || survey.Etcd.IsControlPlane() {
@@ -62,20 +64,20 @@ func newJudge(c Cluster) *judge {
 		nodes = append(nodes, node)
 	}
 	j := &judge{Cluster: c, now: etcd.Now(), etcd: etcd.Audit()}
-	j.kube = policy.PlanKube(nodes, j.now)
+	j.kube = kubepki.Judge(nodes, j.now)
 	return j
 }
 
-func (s Survey) etcdHost() policy.EtcdHost {
-	host := policy.EtcdHost{Name: s.Name, Vars: s.Etcd, InPlay: true}
+func (s Survey) etcdHost() etcdpki.Host {
+	host := etcdpki.Host{Name: s.Name, Vars: s.Etcd, InPlay: true}
 	if s.Observed != nil {
 		host.Report, host.Skew = s.Observed.Etcd, s.Observed.Clock.Sub(s.Received)
 	}
 	return host
 }
 
-func (s Survey) kubeNode() policy.KubeNode {
-	node := policy.KubeNode{Variables: s.Kube}
+func (s Survey) kubeNode() kubepki.Node {
+	node := kubepki.Node{Variables: s.Kube}
 	if s.Observed != nil {
 		node.Observed = s.Observed.Kube
 	}
@@ -104,17 +106,17 @@ func (j *judge) host(survey Survey) (h *hostAudit) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			h = j.newHost(survey)
-			h.notInspected(NotInspected, fmt.Sprintf("its report makes no sense: %v", cause))
+			h.notInspected(finding.NotInspected, fmt.Sprintf("its report makes no sense: %v", cause))
 		}
 	}()
 	h = j.newHost(survey)
 	observed := survey.Observed
 	if observed == nil {
-		h.notInspected(policy.HostAbsent, "it was not audited: "+survey.Problem)
+		h.notInspected(finding.HostAbsent, "it was not audited: "+survey.Problem)
 		return h
 	}
 	for _, problem := range observed.Problems {
-		h.notInspected(NotInspected, problem)
+		h.notInspected(finding.NotInspected, problem)
 	}
 	h.listFiles()
 	if observed.Etcd != nil {
@@ -124,7 +126,7 @@ func (j *judge) host(survey Survey) (h *hostAudit) {
 		h.checkKube()
 	}
 	if len(observed.Problems) == 0 && (observed.Etcd == nil && survey.Etcd.Managed() || observed.Kube == nil && survey.Kube.InCluster()) {
-		h.notInspected(NotInspected, "its report is incomplete")
+		h.notInspected(finding.NotInspected, "its report is incomplete")
 	}
 	h.checkCertificates()
 	for _, skewed := range j.etcd.CheckClock(survey.etcdHost()) {
@@ -134,24 +136,24 @@ func (j *judge) host(survey Survey) (h *hostAudit) {
 	return h
 }
 
-func (h *hostAudit) notInspected(code policy.Code, problem string) {
+func (h *hostAudit) notInspected(code finding.Code, problem string) {
 	message, hint, _ := strings.Cut(problem, "\nhint: ")
 	if h.Alone {
 		hint = strings.Replace(hint, "with --become", "as root", 1)
 	}
 	h.Inspected = false
-	h.add(Critical, policy.Finding{Code: code, Message: message},
+	h.add(Critical, finding.Finding{Code: code, Message: message},
 		remedy{h.playbook("audit.yml"), cmp.Or(hint, "repair the host or take it out of the inventory, then audit again")})
 }
 
 func (h *hostAudit) badInventory(err error) {
-	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*finding.Refusal](err); ok {
 		err = errors.New(refusal.Message)
 	}
-	h.notInspected(policy.BadInventory, err.Error()+"\nhint: correct the variable, then audit again")
+	h.notInspected(finding.BadInventory, err.Error()+"\nhint: correct the variable, then audit again")
 }
 
-func (h *hostAudit) add(severity Severity, f policy.Finding, r remedy) {
+func (h *hostAudit) add(severity Severity, f finding.Finding, r remedy) {
 	const maxFindings = 200
 	if h.Alone && slices.Contains(needInventory, f.Code) || len(h.findings) >= maxFindings && severity.rank() <= h.Severity.rank() {
 		return
@@ -164,11 +166,11 @@ func (h *hostAudit) add(severity Severity, f policy.Finding, r remedy) {
 	}
 }
 
-func (h *hostAudit) has(path string, codes ...policy.Code) bool {
+func (h *hostAudit) has(path string, codes ...finding.Code) bool {
 	return slices.ContainsFunc(h.findings, func(f Finding) bool { return f.Path == path && slices.Contains(codes, f.Code) })
 }
 
-func (h *hostAudit) process(name string, running bool, drift, doubts []policy.Finding) {
+func (h *hostAudit) process(name string, running bool, drift, doubts []finding.Finding) {
 	state := Current
 	switch {
 	case !running:
@@ -186,4 +188,4 @@ func (h *hostAudit) process(name string, running bool, drift, doubts []policy.Fi
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // needInventory are the findings that a node cannot make on its own.
-var needInventory = []policy.Code{policy.MissingNames, policy.CAUntrusted, policy.MemberUnknown}
+var needInventory = []finding.Code{finding.MissingNames, finding.CAUntrusted, finding.MemberUnknown}

@@ -10,8 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 func TestAHealthyFleetIsOK(t *testing.T) {
@@ -29,7 +31,7 @@ func TestFaults(t *testing.T) {
 	const ca, apiserver = etcdDir + "/ca.pem", kubeDir + "/apiserver.crt"
 	apiserverHas := func(left time.Duration) func(*fleet) {
 		return func(f *fleet) {
-			f.seen["cp1"].Kube.Credentials[policy.APIServerCert] = f.credential(policy.APIServerCert, "cp1", left)
+			f.seen["cp1"].Kube.Credentials[kubepki.APIServerCert] = f.credential(kubepki.APIServerCert, "cp1", left)
 		}
 	}
 	everyMember := func(change func(*fleet, string)) func(*fleet) {
@@ -48,7 +50,7 @@ func TestFaults(t *testing.T) {
 			}
 		}
 	}
-	port := func(f *fleet, name string) *policy.Port { return &f.seen[name].Etcd.Processes[0].Client }
+	port := func(f *fleet, name string) *state.Port { return &f.seen[name].Etcd.Processes[0].Client }
 	for name, test := range map[string]struct {
 		plant func(*fleet)
 		want  []string
@@ -62,25 +64,25 @@ func TestFaults(t *testing.T) {
 			[]string{"critical renewal_due cp1:" + apiserver}, "kube_certs.yml",
 		},
 		"the kubelet's own has expired, as on any cluster after a year": {
-			func(f *fleet) { f.seen["w1"].Kube.Credentials[policy.KubeletCert] = f.selfSigned("w1", -30*day) },
+			func(f *fleet) { f.seen["w1"].Kube.Credentials[kubepki.KubeletCert] = f.selfSigned("w1", -30*day) },
 			[]string{"warning expired w1:" + pkiDir + "/kubelet.crt"}, "kube_certs.yml",
 		},
 		"a copy is not stale before its original is renewed": {
 			func(f *fleet) {
-				host, admin := f.seen["cp1"].Kube, f.credential(policy.AdminConf, "cp1", 50*day)
-				host.Credentials[policy.AdminConf] = admin
-				host.RootConfig = &policy.RootKubeconfig{
-					File:     policy.File{Path: "/root/.kube/config", Exists: true},
-					Contexts: []policy.RootContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}},
+				host, admin := f.seen["cp1"].Kube, f.credential(kubepki.AdminConf, "cp1", 50*day)
+				host.Credentials[kubepki.AdminConf] = admin
+				host.RootConfig = &state.RootKubeconfig{
+					File:     state.File{Path: "/root/.kube/config", Exists: true},
+					Contexts: []state.RootContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}},
 				}
 			},
 			[]string{"warning renewal_due cp1:/etc/kubernetes/admin.conf"}, "kube_certs.yml",
 		},
 		"the control planes disagree": {
 			func(f *fleet) {
-				f.seen["cp2"].Kube.Credentials = map[string]policy.KubeCredential{policy.APIServerCert: f.credential(policy.APIServerCert, "cp2", year)}
+				f.seen["cp2"].Kube.Credentials = map[string]state.Credential{kubepki.APIServerCert: f.credential(kubepki.APIServerCert, "cp2", year)}
 				other := f.newCA("kubernetes", year)
-				f.seen["cp2"].Kube.Authorities[policy.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", other.Cert, other.Key.Public())
+				f.seen["cp2"].Kube.Authorities[kubepki.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", other.Cert, other.Key.Public())
 			},
 			[]string{"critical ca_differs cp2:" + apiserver, "critical ca_disagreed cp2:" + kubeDir + "/ca.crt"}, "kube_certs.yml",
 		},
@@ -88,20 +90,20 @@ func TestFaults(t *testing.T) {
 			func(f *fleet) {
 				old, err := f.kubeCA.Renew(year, now.Add(-2*year))
 				require.NoError(f, err)
-				f.seen["w1"].Kube.Authorities[policy.ClusterCA].Cert.Certs[0] = old.Cert
+				f.seen["w1"].Kube.Authorities[kubepki.ClusterCA].Cert.Certs[0] = old.Cert
 			},
 			[]string{"critical expired w1:" + kubeDir + "/ca.crt"}, "kube_certs.yml",
 		},
 		"a control plane has the wrong CA key": {
 			func(f *fleet) {
 				cas := f.seen["cp2"].Kube.Authorities
-				cas[policy.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", f.kubeCA.Cert, f.etcdCA.Key.Public())
+				cas[kubepki.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", f.kubeCA.Cert, f.etcdCA.Key.Public())
 			},
 			[]string{"critical key_mismatch cp2:" + kubeDir + "/ca.crt"}, "audit.yml",
 		},
 		"anyone can read the key for tokens": {
 			func(f *fleet) {
-				f.seen["cp1"].Entries = []policy.CertFile{{File: policy.File{Path: kubeDir + "/sa.key", Exists: true, Mode: 0o644}}}
+				f.seen["cp1"].Entries = []state.CertFile{{File: state.File{Path: kubeDir + "/sa.key", Exists: true, Mode: 0o644}}}
 			},
 			[]string{"warning unsafe_mode cp1:" + kubeDir + "/sa.key"}, "chmod 600 " + kubeDir + "/sa.key",
 		},
@@ -115,16 +117,16 @@ func TestFaults(t *testing.T) {
 			func(f *fleet) {
 				host, ca := f.seen["cp1"].Kube, pairAt(kubeDir+"/etcd/ca.crt", kubeDir+"/etcd/ca.key", f.etcdCA.Cert, f.etcdCA.Key.Public())
 				ca.Cert.Modified = now
-				host.Authorities[policy.KubeEtcdCA], host.Components[policy.KubeadmEtcd] = ca, host.Components[policy.Kubelet]
+				host.Authorities[kubepki.EtcdCA], host.Components[kubepki.KubeadmEtcd] = ca, host.Components[kubepki.Kubelet]
 			},
 			[]string{"warning drift_unknown cp1:" + kubeDir + "/etcd/ca.crt"}, "kube_certs.yml",
 		},
 		"a member serves another certificate": {
-			func(f *fleet) { port(f, "e2").Served = f.etcdLeaf(policy.MemberCert, "e2", year).Cert.Certs },
+			func(f *fleet) { port(f, "e2").Served = f.etcdLeaf(etcdpki.MemberCert, "e2", year).Cert.Certs },
 			[]string{"critical serial_differs e2:" + etcdDir + "/member-e2.pem"}, "etcd_certs.yml",
 		},
 		"a member rejects the cluster's CA": {
-			func(f *fleet) { port(f, "e2").Trust = map[string]policy.Trust{pki.Fingerprint(f.etcdCA.Cert): {}} },
+			func(f *fleet) { port(f, "e2").Trust = map[string]state.Trust{pki.Fingerprint(f.etcdCA.Cert): {}} },
 			[]string{"critical ca_not_loaded e2:" + ca, "warning ca_still_loaded e2:" + ca}, "etcd_certs.yml",
 		},
 		"a member's port hangs": {
@@ -163,7 +165,7 @@ func TestFaults(t *testing.T) {
 		"an operator's own certificates are audited too": {
 			everyMember(func(f *fleet, name string) {
 				f.variables[name]["cert_management"], f.dir(name).CA.Key.ID = "none", ""
-				f.dir(name).Leaves[policy.AdminCert] = f.etcdLeaf(policy.AdminCert, "x", -day)
+				f.dir(name).Leaves[etcdpki.AdminCert] = f.etcdLeaf(etcdpki.AdminCert, "x", -day)
 			}),
 			onMembers("critical expired", etcdDir+"/admin-x.pem"), "audit.yml",
 		},
@@ -171,26 +173,26 @@ func TestFaults(t *testing.T) {
 			func(f *fleet) {
 				key, err := pki.NewKey(pki.KeySpec{Type: "rsa", Bits: 1024})
 				require.NoError(f, err)
-				cert, err := f.etcdCA.Issue(policy.EtcdIdentity(policy.NodeCert, "w1", nil, year), key.Public(), now)
+				cert, err := f.etcdCA.Issue(etcdpki.Identity(etcdpki.NodeCert, "w1", nil, year), key.Public(), now)
 				require.NoError(f, err)
-				f.dir("w1").Leaves[policy.NodeCert] = pairAt(etcdDir+"/node-w1.pem", etcdDir+"/node-w1-key.pem", cert, key.Public())
+				f.dir("w1").Leaves[etcdpki.NodeCert] = pairAt(etcdDir+"/node-w1.pem", etcdDir+"/node-w1-key.pem", cert, key.Public())
 			},
 			[]string{"warning weak_key w1:" + etcdDir + "/node-w1.pem"}, "etcd_certs.yml -e force_etcd_cert_refresh=true",
 		},
 		"kubeadm join overwrote a control plane's pair": {
 			func(f *fleet) {
-				own, first := f.dir("cp2").Leaves[policy.NodeCert], f.dir("cp1").Leaves[policy.NodeCert]
+				own, first := f.dir("cp2").Leaves[etcdpki.NodeCert], f.dir("cp1").Leaves[etcdpki.NodeCert]
 				own.Cert.Certs, own.Key.ID = first.Cert.Certs, first.Key.ID
-				f.dir("cp2").Leaves[policy.NodeCert] = own
+				f.dir("cp2").Leaves[etcdpki.NodeCert] = own
 			},
 			[]string{"warning shared_key cp2:" + etcdDir + "/node-cp2.pem"}, "etcd_certs.yml",
 		},
 		"the API server names a file that is missing": {
 			func(f *fleet) {
 				f.seen["cp2"].Etcd.Referenced = []string{"node-cp1.pem"}
-				alias := f.etcdLeaf(policy.NodeCert, "cp1", year)
+				alias := f.etcdLeaf(etcdpki.NodeCert, "cp1", year)
 				alias.Cert.Exists, alias.Cert.Certs, alias.Key.Link = false, nil, "node-cp2-key.pem"
-				f.dir("cp2").Aliases, f.dir("cp2").Links = map[string]policy.Pair{"cp1": alias}, map[string]string{"node-cp1-key.pem": alias.Key.Link}
+				f.dir("cp2").Aliases, f.dir("cp2").Links = map[string]state.Pair{"cp1": alias}, map[string]string{"node-cp1-key.pem": alias.Key.Link}
 			},
 			[]string{"critical missing cp2:" + etcdDir + "/node-cp1.pem", "warning alias_broken cp2:" + etcdDir + "/node-cp1.pem"}, "etcd_certs.yml",
 		},
@@ -205,7 +207,7 @@ func TestFaults(t *testing.T) {
 		"only the workers answer": {
 			func(f *fleet) {
 				f.seen = map[string]*Observation{"w1": f.seen["w1"], "w2": f.seen["w2"]}
-				f.dir("w2").Leaves[policy.NodeCert] = f.etcdLeaf(policy.NodeCert, "w2", -day)
+				f.dir("w2").Leaves[etcdpki.NodeCert] = f.etcdLeaf(etcdpki.NodeCert, "w2", -day)
 			},
 			append(onMembers("critical host_absent", ""), "critical host_absent cp1:", "critical host_absent cp2:", "critical expired w2:"+etcdDir+"/node-w2.pem"), ".yml",
 		},
@@ -237,7 +239,7 @@ func TestAWorkersReportCannotSpoilTheAuditOfOthers(t *testing.T) {
 			return packed(f, func(o *Observation) { o.Problems = []string{strings.Repeat("x", maxWorkerReport)} })
 		},
 		"of an impossible shape": func(f *fleet) string {
-			return packed(f, func(o *Observation) { o.Kube.Credentials[policy.KubeletConf] = policy.KubeCredential{} })
+			return packed(f, func(o *Observation) { o.Kube.Credentials[kubepki.KubeletConf] = state.Credential{} })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -266,16 +268,13 @@ func TestDaysLeftAreRoundedDownOverAnySpan(t *testing.T) {
 	}
 }
 
-func TestTheDocsExplainEveryCodeAndFile(t *testing.T) {
+func TestTheDocsExplainEveryFile(t *testing.T) {
 	read := func(name string) string {
 		text, err := os.ReadFile("../../docs/" + name)
 		require.NoError(t, err)
 		return string(text)
 	}
-	for _, code := range append(append([]policy.Code{NotInspected, ForeignKeys, WeakKey}, criticalCodes...), infoCodes...) {
-		assert.Contains(t, read("audit.md"), "`"+string(code)+"`")
-	}
-	for _, kind := range policy.KubeKinds {
+	for _, kind := range kubepki.Kinds {
 		assert.Regexp(t, "`"+kind.Name+"(.crt)?`", read("files.md"))
 	}
 }

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/finding"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/plan"
 )
 
 func (h *hostAudit) checkKube() {
@@ -22,28 +24,28 @@ func (h *hostAudit) checkKube() {
 	for _, change := range verdict.Changes {
 		findings = append(findings, slices.DeleteFunc(slices.Clone(change.Reasons), node.Observed.Predicts)...)
 	}
-	for _, name := range policy.KubeComponents {
+	for _, name := range kubepki.Components {
 		process, present := node.Observed.Components[name]
 		if !present {
 			continue
 		}
-		var stale, doubts []policy.Finding
+		var stale, doubts []finding.Finding
 		if process.PID != 0 {
 			stale, doubts = node.Observed.CheckComponent(name)
 		}
 		h.process(name, process.PID != 0, stale, doubts)
 		findings = slices.Concat(findings, stale, doubts)
 	}
-	for _, finding := range findings {
-		switch finding.Code {
-		case policy.ExternalEtcd:
+	for _, fault := range findings {
+		switch fault.Code {
+		case finding.ExternalEtcd:
 			continue
-		case policy.NotRunning:
-			finding.Path, finding.Message = "", finding.Path+" is not running, so only its files were checked"
-		case policy.NotJoined:
-			finding.Path = ""
+		case finding.NotRunning:
+			fault.Path, fault.Message = "", fault.Path+" is not running, so only its files were checked"
+		case finding.NotJoined:
+			fault.Path = ""
 		}
-		h.add(h.severity(finding), finding, h.kubeRemedy(finding.Code))
+		h.add(h.severity(fault), fault, h.kubeRemedy(fault.Code))
 	}
 	for _, blocked := range verdict.Blocked {
 		h.add(h.severity(blocked.Finding), blocked.Finding, h.kubeRemedy(blocked.Cause))
@@ -52,56 +54,56 @@ func (h *hostAudit) checkKube() {
 }
 
 // checkSigningKeys covers the keys that no playbook touches. Paths in a command come from the inventory, never from a report.
-func (h *hostAudit) checkSigningKeys(node policy.KubeNode) {
+func (h *hostAudit) checkSigningKeys(node kubepki.Node) {
 	dir := node.Variables.Paths().CertDir
 	keys := []string{path.Join(dir, "sa.key")}
-	for _, name := range policy.KubeCAs {
+	for _, name := range kubepki.CAs {
 		pair, key := node.Observed.Authorities[name], path.Join(dir, string(name)+".key")
 		switch keys = append(keys, key); {
 		case !pair.Key.Exists:
 		case !node.Variables.IsControlPlane():
 			h.strayCAKey(key, "a control plane")
 		case !slices.ContainsFunc(pair.Cert.Certs, pair.Key.ID.Fits):
-			h.add(Critical, policy.Finding{Code: policy.KeyMismatch, Path: pair.Cert.Path, Message: "it is not for the key in " + key},
+			h.add(Critical, finding.Finding{Code: finding.KeyMismatch, Path: pair.Cert.Path, Message: "it is not for the key in " + key},
 				remedy{h.playbook("audit.yml"), "restore the pair from another control plane or a backup, then audit again"})
 		}
 	}
 	for _, entry := range h.survey.Observed.Entries {
-		if unsafe := policy.CheckMode(entry.File, true); unsafe != nil && slices.Contains(keys, entry.Path) {
+		if unsafe := plan.CheckMode(entry.File, true); unsafe != nil && slices.Contains(keys, entry.Path) {
 			h.add(Warning, unsafe[0], remedy{"chmod 600 " + shellWord(entry.Path), "on that host"})
 		}
 	}
 }
 
 // kubeCAFindings are the plan's, for each control plane that has the file. A disagreement goes to those that differ.
-func (h *hostAudit) kubeCAFindings(node policy.KubeNode) []policy.Finding {
-	var findings []policy.Finding
+func (h *hostAudit) kubeCAFindings(node kubepki.Node) []finding.Finding {
+	var findings []finding.Finding
 	for name, pair := range node.Observed.Authorities {
-		for _, finding := range slices.Concat(h.kube.Findings, h.kube.Notes) {
-			agrees := finding.Code == policy.CADisagreed && pair.Cert.Certs.HasCA(h.kube.Authorities[name].Cert)
-			if node.Variables.IsControlPlane() && finding.Path == pair.Cert.Path && !agrees {
-				findings = append(findings, finding)
+		for _, fault := range slices.Concat(h.kube.Findings, h.kube.Notes) {
+			agrees := fault.Code == finding.CADisagreed && pair.Cert.Certs.HasCA(h.kube.Authorities[name].Cert)
+			if node.Variables.IsControlPlane() && fault.Path == pair.Cert.Path && !agrees {
+				findings = append(findings, fault)
 			}
 		}
 	}
-	slices.SortStableFunc(findings, func(a, b policy.Finding) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortStableFunc(findings, func(a, b finding.Finding) int { return strings.Compare(a.Path, b.Path) })
 	return findings
 }
 
-func (h *hostAudit) kubeRemedy(code policy.Code) remedy {
+func (h *hostAudit) kubeRemedy(code finding.Code) remedy {
 	fix := remedy{fix: h.playbook("kube_certs.yml")}
 	switch code {
-	case policy.CAExpired, policy.CAExpiring:
+	case finding.CAExpired, finding.CAExpiring:
 		fix.hint = "first renew the CA by hand if it is ending on the control planes, and copy its certificate to every host"
-	case policy.CADisagreed, policy.CADiffers:
+	case finding.CADisagreed, finding.CADiffers:
 		fix.hint = "first copy the CA that the running cluster trusts to each host that lacks it"
-	case policy.ExternalCA, policy.NotOurs:
+	case finding.ExternalCA, finding.NotOurs:
 		fix.hint = "its issuer renews it; this then restarts its users"
-	case policy.ForeignCertificate, policy.CAOutdated, policy.NamesDropped:
+	case finding.ForeignCertificate, finding.CAOutdated, finding.NamesDropped:
 		fix.hint = "first do what the message says"
-	case policy.NotJoined:
+	case finding.NotJoined:
 		fix = remedy{h.playbook("audit.yml"), "join the host with Kubespray or take it out of the inventory, then audit again"}
-	case policy.NotRunning:
+	case finding.NotRunning:
 		fix.hint = "this brings it back if a certificate stopped it; otherwise see its log"
 	}
 	return fix

@@ -13,9 +13,10 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/kubepki"
 )
 
 // Places says where a node keeps its files. An empty EtcdCertDir is taken from etcd.env, or else is Kubespray's.
@@ -67,7 +68,7 @@ func (p Places) variables() (Variables, error) {
 		return nil, err
 	}
 	memberCert := env["ETCD_CERT_FILE"]
-	certDir := cmp.Or(p.EtcdCertDir, filepath.Dir(cmp.Or(memberCert, "/etc/ssl/etcd/ssl/"+policy.CAFile)))
+	certDir := cmp.Or(p.EtcdCertDir, filepath.Dir(cmp.Or(memberCert, "/etc/ssl/etcd/ssl/"+etcdpki.CAFile)))
 	files, err := certstore.List(certDir)
 	if err != nil {
 		return nil, err
@@ -84,16 +85,16 @@ func (p Places) variables() (Variables, error) {
 	if joined {
 		hostname = kubelet.NodeName
 	}
-	name, isMember := hostIn(filepath.Base(memberCert), policy.MemberCert)
+	name, isMember := hostIn(filepath.Base(memberCert), etcdpki.MemberCert)
 	if !isMember {
 		name = ownNodeName(certDir, files, hostname)
 	}
-	hasNodeCert := slices.Contains(files, policy.NodeCert.CertName(name)) || slices.Contains(files, policy.NodeCert.KeyName(name))
+	hasNodeCert := slices.Contains(files, etcdpki.NodeCert.CertName(name)) || slices.Contains(files, etcdpki.NodeCert.KeyName(name))
 	var groups []any
 	if isMember {
 		groups = append(groups, "etcd")
 	}
-	if installed(policy.APIServer) {
+	if installed(kubepki.APIServer) {
 		groups = append(groups, "kube_control_plane")
 	} else if joined || hasNodeCert && !isMember {
 		groups = append(groups, "kube_node")
@@ -108,15 +109,15 @@ func (p Places) variables() (Variables, error) {
 		"kube_config_dir": p.KubeConfigDir, "kube_cert_dir": paths.CertDir, "kube_manifest_dir": filepath.Join(p.KubeConfigDir, "manifests"),
 		"calico_cert_dir": p.CalicoCertDir, "cilium_cert_dir": p.CiliumCertDir,
 	}
-	kubeadmEtcd := installed(policy.KubeadmEtcd) || !isMember && !hasNodeCert && !installed(policy.APIServer)
+	kubeadmEtcd := installed(kubepki.KubeadmEtcd) || !isMember && !hasNodeCert && !installed(kubepki.APIServer)
 	if kubeadmEtcd {
 		variables["etcd_deployment_type"] = "kubeadm"
 	}
 	// A worker may hold etcd's client certificate only for a network plugin, so one that it holds implies a plugin.
 	switch {
-	case exists(filepath.Join(p.CalicoCertDir, policy.PluginCertFile)):
+	case exists(filepath.Join(p.CalicoCertDir, kubepki.PluginCertFile)):
 		variables["kube_network_plugin"], variables["calico_datastore"] = "calico", "etcd"
-	case exists(filepath.Join(p.CiliumCertDir, policy.PluginCertFile)):
+	case exists(filepath.Join(p.CiliumCertDir, kubepki.PluginCertFile)):
 		variables["kube_network_plugin"], variables["cilium_identity_allocation_mode"] = "cilium", "kvstore"
 	case hasNodeCert || kubeadmEtcd:
 		variables["kube_network_plugin"] = "flannel"
@@ -131,7 +132,7 @@ func (p Places) variables() (Variables, error) {
 func ownNodeName(dir string, files []string, hostname string) string {
 	var names []string
 	for _, file := range files {
-		name, isNode := hostIn(strings.Replace(file, "-key.pem", ".pem", 1), policy.NodeCert)
+		name, isNode := hostIn(strings.Replace(file, "-key.pem", ".pem", 1), etcdpki.NodeCert)
 		if _, notLink := os.Readlink(filepath.Join(dir, file)); isNode && notLink != nil {
 			if strings.EqualFold(name, hostname) {
 				return name
@@ -142,7 +143,7 @@ func ownNodeName(dir string, files []string, hostname string) string {
 	return append(names, hostname)[0]
 }
 
-func hostIn(file string, kind policy.Kind) (host string, found bool) {
+func hostIn(file string, kind etcdpki.Kind) (host string, found bool) {
 	host = strings.TrimSuffix(strings.TrimPrefix(file, string(kind)+"-"), ".pem")
 	return host, file == kind.CertName(host)
 }

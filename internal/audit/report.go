@@ -1,5 +1,5 @@
 // Package audit turns what policy finds into a report, and renders that. It
-// decides how grave a finding is and what fixes it. What is wrong is policy's
+// decides how grave a finding is and what fixes it. What is wrong is the planners'
 // decision, so the audit and the playbooks cannot disagree.
 package audit
 
@@ -8,7 +8,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/finding"
 )
 
 // Version changes when a field of the JSON is removed or changes its meaning.
@@ -44,9 +44,9 @@ type Report struct {
 
 // Finding is one thing that is wrong, and the way out.
 type Finding struct {
-	Severity Severity    `json:"severity"`
-	Code     policy.Code `json:"code"`
-	Host     string      `json:"host"`
+	Severity Severity     `json:"severity"`
+	Code     finding.Code `json:"code"`
+	Host     string       `json:"host"`
 	// Path is empty when no one file is concerned.
 	Path    string `json:"path"`
 	Message string `json:"message"`

@@ -6,46 +6,29 @@ import (
 	"slices"
 	"strings"
 
+	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
-)
-
-// Codes that only the audit has.
-const (
-	NotInspected policy.Code = "not_inspected"
-	ForeignKeys  policy.Code = "foreign_keys"
-	WeakKey      policy.Code = "weak_key"
+	"clustercerts/internal/plan"
 )
 
 // urgentDays is when a renewal that is due becomes critical.
 const urgentDays = 14
-
-// Critical is what breaks TLS now or at the next restart, or hides whether it does. A code in neither list is a warning.
-var (
-	criticalCodes = []policy.Code{
-		policy.Missing, policy.Unreadable, policy.KeyMissing, policy.KeyUnreadable, policy.KeyMismatch, policy.WrongIssuer,
-		policy.BadChain, policy.WeakSignature, policy.MissingUsage, policy.Expired, policy.NotYetValid, policy.WrongIdentity, policy.SerialDiffers,
-		policy.CAMissing, policy.CANotFound, policy.CADisagreed, policy.CADiffers, policy.CAUntrusted, policy.CAExpired, policy.BadInventory,
-		policy.OtherCluster, policy.ForbiddenNames,
-	}
-	infoCodes = []policy.Code{policy.CAExtra, policy.Leftover, policy.ExternalCA, policy.NotOurs}
-)
 
 // remedy is a Finding's Fix and Hint.
 type remedy struct{ fix, hint string }
 
 func (j *judge) playbook(name string) string { return j.Playbooks + name }
 
-func (h *hostAudit) severity(f policy.Finding) Severity {
+func (h *hostAudit) severity(f finding.Finding) Severity {
 	file := h.file(f.Path)
-	ending := f.Code == policy.RenewalDue || f.Code == policy.CAExpiring
+	ending := f.Code == finding.RenewalDue || f.Code == finding.CAExpiring
 	switch {
-	case slices.Contains(infoCodes, f.Code):
+	case f.Code.Severity() == finding.Info:
 		return Info
 	// Kubespray never renews the first, and nothing can verify it. No program of the cluster reads the second.
-	case file.Kind == selfSignedKind && (ending || f.Code == policy.Expired || f.Code == policy.SerialDiffers), file.Kind == rootConfigKind:
+	case file.Kind == selfSignedKind && (ending || f.Code == finding.Expired || f.Code == finding.SerialDiffers), file.Kind == rootConfigKind:
 		return Warning
-	case slices.Contains(criticalCodes, f.Code), ending && len(file.Certificates) > 0 && file.Certificates[0].DaysLeft < urgentDays:
+	case f.Code.Severity() == finding.Critical, ending && len(file.Certificates) > 0 && file.Certificates[0].DaysLeft < urgentDays:
 		return Critical
 	default:
 		return Warning
@@ -59,21 +42,21 @@ func (h *hostAudit) checkCertificates() {
 			continue
 		}
 		first := file.Certificates[0]
-		cert, end := first.source.cert, policy.Finding{Code: policy.Expired, Path: file.Path}
+		cert, end := first.source.cert, finding.Finding{Code: finding.Expired, Path: file.Path}
 		isCA := strings.HasSuffix(file.Kind, " CA") || first.Embedded == "cluster"
 		if key, isRSA := cert.PublicKey.(*rsa.PublicKey); isRSA && key.N.BitLen() < 2048 && first.Embedded != "cluster" {
-			h.add(Warning, policy.Finding{Code: WeakKey, Path: file.Path, Message: "its key is only " + first.KeyType}, h.newKey(file, isCA))
+			h.add(Warning, finding.Finding{Code: finding.WeakKey, Path: file.Path, Message: "its key is only " + first.KeyType}, h.newKey(file, isCA))
 		}
 		switch {
 		case first.DaysLeft < 0:
 			end.Message = "it expired on " + pki.Date(cert.NotAfter)
-		case first.DaysLeft < urgentDays && policy.NearEnd(cert, 0, h.now):
-			end.Code, end.Message = policy.RenewalDue, "it ends on "+pki.Date(cert.NotAfter)
+		case first.DaysLeft < urgentDays && plan.NearEnd(cert, 0, h.now):
+			end.Code, end.Message = finding.RenewalDue, "it ends on "+pki.Date(cert.NotAfter)
 		default:
 			continue
 		}
-		// Policy speaks for the cluster's CAs. A finding for each copy would only repeat it.
-		if !slices.ContainsFunc(file.Certificates, h.isClusterCA) && !h.has(file.Path, policy.Expired, policy.RenewalDue, policy.CAExpired, policy.CAExpiring, policy.ForeignCertificate) {
+		// The planners speak for the cluster's CAs. A finding for each copy would only repeat it.
+		if !slices.ContainsFunc(file.Certificates, h.isClusterCA) && !h.has(file.Path, finding.Expired, finding.RenewalDue, finding.CAExpired, finding.CAExpiring, finding.ForeignCertificate) {
 			h.add(h.severity(end), end, h.renewal(file, isCA))
 		}
 	}
@@ -88,7 +71,7 @@ func (j *judge) isClusterCA(described Certificate) bool {
 }
 
 func (h *hostAudit) strayCAKey(path, holder string) {
-	h.add(Warning, policy.Finding{Code: ForeignKeys, Path: path, Message: "it is a CA's key, which only " + holder + " needs"},
+	h.add(Warning, finding.Finding{Code: finding.ForeignKeys, Path: path, Message: "it is a CA's key, which only " + holder + " needs"},
 		remedy{"rm " + shellWord(path), "on that host, once you have seen that " + holder + " has it"})
 }
 
@@ -97,13 +80,13 @@ func (h *hostAudit) renewal(file File, isCA bool) remedy {
 	case file.Kind == rotatingKind:
 		return remedy{"kubectl get csr", "approve the kubelet's pending request"}
 	case h.isEtcds(file) && isCA:
-		return h.etcdRemedy(policy.CAExpiring)
+		return h.etcdRemedy(finding.CAExpiring)
 	case h.isEtcds(file):
-		return h.etcdRemedy(policy.Expired)
+		return h.etcdRemedy(finding.Expired)
 	case isCA:
-		return h.kubeRemedy(policy.CAExpiring)
+		return h.kubeRemedy(finding.CAExpiring)
 	default:
-		return h.kubeRemedy(policy.Expired)
+		return h.kubeRemedy(finding.Expired)
 	}
 }
 
@@ -115,7 +98,7 @@ func (h *hostAudit) newKey(file File, isCA bool) remedy {
 	case h.isEtcds(file):
 		return remedy{h.playbook("etcd_certs.yml -e force_etcd_cert_refresh=true"), size}
 	case isCA:
-		return h.kubeRemedy(policy.CAExpiring)
+		return h.kubeRemedy(finding.CAExpiring)
 	default:
 		return remedy{h.playbook("kube_certs.yml"), "move " + cmp.Or(file.Key, file.Path) + " away, since a renewal keeps the key"}
 	}

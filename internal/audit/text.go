@@ -7,16 +7,16 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/finding"
 )
 
 // group is the findings that have one cause and one fix.
 type group struct {
-	Severity Severity    `json:"severity"`
-	Code     policy.Code `json:"code"`
-	Fix      string      `json:"fix"`
-	Hosts    []string    `json:"hosts"`
-	Count    int         `json:"count"`
+	Severity Severity     `json:"severity"`
+	Code     finding.Code `json:"code"`
+	Fix      string       `json:"fix"`
+	Hosts    []string     `json:"hosts"`
+	Count    int          `json:"count"`
 	// First stands for all of them.
 	First Finding `json:"first"`
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/finding"
 )
 
 // apiServerLock is apart from the roll's, since an API server may restart while a member does.
@@ -27,7 +27,7 @@ func (c Client) TakeAPIServerTurn(ctx context.Context, patience time.Duration) (
 	through := leases{api: &api{clients: newClient(tlsConfig(files, files), true)}, endpoints: c.Endpoints}
 	lock, err := through.acquire(ctx, apiServerLock, false, patience)
 	if errors.Is(err, errLeaseTaken) {
-		return nil, policy.Refuse(policy.LockUnavailable, "wait for the other run to end", "refusing to restart kube-apiserver: %v", err)
+		return nil, finding.Refuse(finding.LockUnavailable, "wait for the other run to end", "refusing to restart kube-apiserver: %v", err)
 	}
 	if err != nil {
 		return nil, err

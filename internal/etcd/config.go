@@ -13,8 +13,9 @@ import (
 	"strings"
 
 	"clustercerts/internal/certstore"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 // Settings are etcd's options under their environment names, such as ETCD_CERT_FILE.
@@ -63,7 +64,7 @@ func (s Settings) list(name string) []string {
 type listener struct {
 	address                   string
 	caFile, certFile, keyFile string
-	options                   policy.TLSOptions
+	options                   state.TLSOptions
 }
 
 // Config is how to reach one member.
@@ -104,7 +105,7 @@ func newListener(settings Settings, urls, prefix, allowed string) (listener, err
 		}
 		return listener{
 			address: net.JoinHostPort(host, parsed.Port()),
-			options: policy.TLSOptions{
+			options: state.TLSOptions{
 				AllowedNames: settings.list(allowed + "HOSTNAME"), CipherSuites: settings.list("ETCD_CIPHER_SUITES"),
 				AllowedCNs: strings.FieldsFunc(settings[allowed+"CN"], func(r rune) bool { return r == ',' }),
 				MinVersion: settings["ETCD_TLS_MIN_VERSION"], MaxVersion: settings["ETCD_TLS_MAX_VERSION"],
@@ -130,15 +131,15 @@ func (s Settings) Files() []string {
 }
 
 // Pairs are the certificates and keys that the settings name.
-func (s Settings) Pairs() []policy.PairInUse {
-	var pairs []policy.PairInUse
+func (s Settings) Pairs() []etcdpki.PairInUse {
+	var pairs []etcdpki.PairInUse
 	for _, prefix := range []string{"ETCD_", "ETCD_CLIENT_", "ETCD_PEER_", "ETCD_PEER_CLIENT_"} {
 		ca := s[strings.TrimSuffix(prefix, "CLIENT_")+"TRUSTED_CA_FILE"]
-		pairs = append(pairs, policy.PairInUse{Role: policy.MemberCert, Cert: s[prefix+"CERT_FILE"], Key: s[prefix+"KEY_FILE"], CA: ca})
+		pairs = append(pairs, etcdpki.PairInUse{Role: etcdpki.MemberCert, Cert: s[prefix+"CERT_FILE"], Key: s[prefix+"KEY_FILE"], CA: ca})
 	}
-	pairs = append(pairs, policy.PairInUse{Role: policy.AdminCert, Cert: s["ETCDCTL_CERT"], Key: s["ETCDCTL_KEY"]})
-	return slices.DeleteFunc(pairs, func(pair policy.PairInUse) bool { return pair.Cert == "" || pair.Key == "" })
+	pairs = append(pairs, etcdpki.PairInUse{Role: etcdpki.AdminCert, Cert: s["ETCDCTL_CERT"], Key: s["ETCDCTL_KEY"]})
+	return slices.DeleteFunc(pairs, func(pair etcdpki.PairInUse) bool { return pair.Cert == "" || pair.Key == "" })
 }
 
 // Pairs are the certificates and keys that the settings name.
-func (c Config) Pairs() []policy.PairInUse { return c.settings.Pairs() }
+func (c Config) Pairs() []etcdpki.PairInUse { return c.settings.Pairs() }

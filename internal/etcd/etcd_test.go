@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 func TestEnvFilesAsPeopleSaveThem(t *testing.T) {
@@ -89,7 +89,7 @@ func FuzzParseMembers(f *testing.F) {
 	f.Add([]byte(`[{"id":18446744073709551615,"name":"e1","peerURLs":["https://[::1]:2380"],"clientURLs":["x"],"isLearner":true},null]`))
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		if members, err := parseMembers(reply); err == nil {
-			cluster := policy.Membership{Members: members, Self: members[0].ID}
+			cluster := state.Membership{Members: members, Self: members[0].ID}
 			assert.NotEmpty(t, cluster.Own().Name)
 			assert.NotContains(t, cluster.Hosts(), "")
 		}

@@ -17,7 +17,7 @@ import (
 
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/plan"
 )
 
 const maxReply = 1 << 20
@@ -42,7 +42,7 @@ func (c Config) connect() *api {
 	own.InsecureSkipVerify = true
 	own.VerifyConnection = func(state tls.ConnectionState) error {
 		ca, _ := observe.Bundle(c.client.caFile)
-		return policy.Verify(state.PeerCertificates, ca.Certs, x509.ExtKeyUsageServerAuth, time.Now())
+		return plan.Verify(state.PeerCertificates, ca.Certs, x509.ExtKeyUsageServerAuth, time.Now())
 	}
 	return &api{
 		Config: c, clients: newClient(tlsConfig(c.client, identity), true),

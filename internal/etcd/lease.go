@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // A lease with a fixed ID is a lock: only one grant of it can succeed. Unlike a
@@ -30,7 +30,7 @@ type leases struct {
 	endpoints []string
 }
 
-func (a *api) leases(cluster policy.Membership) leases {
+func (a *api) leases(cluster state.Membership) leases {
 	var healthy, others []string
 	for _, member := range cluster.Members {
 		switch endpoint := a.endpoint(cluster, member); {

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
+	"clustercerts/internal/state"
 )
 
 // leaderYield is how long the lock must stay free before a leader takes it, so that it goes last.
@@ -106,11 +108,11 @@ func (l *lock) release(ctx context.Context) {
 
 // followsFailure reports that this roll has failed on another member. A run that
 // found the lock free and every member well is a new roll, and clears the mark.
-func (l *lock) followsFailure(ctx context.Context, cluster policy.Membership) bool {
+func (l *lock) followsFailure(ctx context.Context, cluster state.Membership) bool {
 	if !l.exists(ctx, rollFailed) {
 		return false
 	}
-	ailing := func(m policy.Member) bool { return m.ID != cluster.Self && cluster.Ailment(m) != "" }
+	ailing := func(m state.Member) bool { return m.ID != cluster.Self && cluster.Ailment(m) != "" }
 	if l.waited || slices.ContainsFunc(cluster.Members, ailing) {
 		return true
 	}
@@ -128,7 +130,7 @@ func (l *lock) isHeld(ctx context.Context) bool {
 }
 
 // takeTurn returns no lock, and no error, where the caller may go on without one.
-func (r Roll) takeTurn(ctx context.Context, a *api, cluster policy.Membership, outcome *Outcome) (*lock, error) {
+func (r Roll) takeTurn(ctx context.Context, a *api, cluster state.Membership, outcome *Outcome) (*lock, error) {
 	service := r.Config.Service
 	yield := cluster.Leads() && !r.Serial && len(cluster.Members) > 1
 	// Each member's turn may spend the timeout on a snapshot, or on its restart.
@@ -145,17 +147,17 @@ func (r Roll) takeTurn(ctx context.Context, a *api, cluster policy.Membership, o
 	switch {
 	case err == nil && turn.followsFailure(ctx, cluster):
 		turn.release(ctx)
-		return nil, policy.Refuse(policy.RestartFailed, "repair that member, then run again",
+		return nil, finding.Refuse(finding.RestartFailed, "repair that member, then run again",
 			"refusing to restart %s: the restart of another member has just failed", service)
 	case err == nil:
 		return turn, nil
 	case errors.Is(err, errLeaseTaken):
-		return nil, policy.Refuse(policy.LockUnavailable, "wait for the other run to end", "refusing to restart %s: %v", service, err)
+		return nil, finding.Refuse(finding.LockUnavailable, "wait for the other run to end", "refusing to restart %s: %v", service, err)
 	case r.AllowOutage:
 		outcome.warn("%s is restarted without the lock in etcd, which cannot be had: %v", service, err)
 		return nil, nil
 	}
-	if err := policy.Gate(service, cluster); err != nil {
+	if err := etcdpki.Gate(service, cluster); err != nil {
 		return nil, err
 	}
 	hint := "run this task on one member at a time, and set serial=true"
@@ -163,5 +165,5 @@ func (r Roll) takeTurn(ctx context.Context, a *api, cluster policy.Membership, o
 		hint = "if `etcdctl alarm list` shows NOSPACE, free space and disarm it; " +
 			"or see that no other run is at work, and set etcd_certs_allow_outage=true (the module's allow_outage)"
 	}
-	return nil, policy.Refuse(policy.LockUnavailable, hint, "refusing to restart %s: the lock in etcd cannot be had: %v", service, err)
+	return nil, finding.Refuse(finding.LockUnavailable, hint, "refusing to restart %s: the lock in etcd cannot be had: %v", service, err)
 }

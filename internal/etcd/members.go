@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 const (
@@ -20,14 +20,14 @@ const (
 )
 
 // membership reads the live member list and every member's status.
-func (a *api) membership(ctx context.Context) policy.Membership {
-	own := policy.Member{}
+func (a *api) membership(ctx context.Context) state.Membership {
+	own := state.Member{}
 	a.status(ctx, a.ownURL(), &own)
 	members, err := a.list(ctx, own.Problem == "" && own.Leader != 0)
 	if err != nil {
-		return policy.Membership{Problem: err.Error()}
+		return state.Membership{Problem: err.Error()}
 	}
-	cluster := policy.Membership{ID: a.clusterID, Members: members, Self: own.ID}
+	cluster := state.Membership{ID: a.clusterID, Members: members, Self: own.ID}
 	for _, member := range members {
 		if cluster.Self == 0 && member.Name != "" && member.Name == a.settings["ETCD_NAME"] {
 			cluster.Self = member.ID
@@ -36,13 +36,13 @@ func (a *api) membership(ctx context.Context) policy.Membership {
 	// A working member must not look ill because its env file names a port that it has yet to open.
 	advertised := cluster.Own().ClientURLs
 	a.asAdvertised = own.Problem != "" && len(advertised) > 0 && advertised[0] != a.ownURL()
-	hopeless := func(m policy.Member) bool { return m.ID == cluster.Self && own.Problem != "" && !a.asAdvertised }
-	cluster.Committed = a.statuses(ctx, &cluster, func(m policy.Member) bool { return !hopeless(m) })
+	hopeless := func(m state.Member) bool { return m.ID == cluster.Self && own.Problem != "" && !a.asAdvertised }
+	cluster.Committed = a.statuses(ctx, &cluster, func(m state.Member) bool { return !hopeless(m) })
 	if index := slices.IndexFunc(members, hopeless); index >= 0 {
 		members[index].Problem = own.Problem
 	}
 	// Under writes, a healthy member is always a moment behind. One that is cut off stays behind.
-	behind := func(m policy.Member) bool { return m.Problem == "" && m.Leader != 0 && m.Applied < cluster.Committed }
+	behind := func(m state.Member) bool { return m.Problem == "" && m.Leader != 0 && m.Applied < cluster.Committed }
 	for deadline := time.Now().Add(callTimeout); slices.ContainsFunc(members, behind) && time.Now().Before(deadline) && ctx.Err() == nil; {
 		time.Sleep(pollEvery / 5)
 		a.statuses(ctx, &cluster, behind)
@@ -51,7 +51,7 @@ func (a *api) membership(ctx context.Context) policy.Membership {
 }
 
 // list asks a peer port, which needs neither quorum nor an etcd user. A member without a leader may be out of date, so is asked last.
-func (a *api) list(ctx context.Context, ownIsCurrent bool) ([]policy.Member, error) {
+func (a *api) list(ctx context.Context, ownIsCurrent bool) ([]state.Member, error) {
 	var sources []string
 	for _, peer := range a.configuredPeers() {
 		sources = append(sources, peer.PeerURLs...)
@@ -74,11 +74,11 @@ func (a *api) list(ctx context.Context, ownIsCurrent bool) ([]policy.Member, err
 }
 
 // configuredPeers are the other members in the settings, which may be years out of date.
-func (c Config) configuredPeers() []policy.Member {
-	var peers []policy.Member
+func (c Config) configuredPeers() []state.Member {
+	var peers []state.Member
 	for _, entry := range c.settings.list("ETCD_INITIAL_CLUSTER") {
 		if name, url, _ := strings.Cut(entry, "="); name != c.settings["ETCD_NAME"] {
-			peers = append(peers, policy.Member{Name: name, PeerURLs: []string{url}, Problem: "it was not asked"})
+			peers = append(peers, state.Member{Name: name, PeerURLs: []string{url}, Problem: "it was not asked"})
 		}
 	}
 	return peers
@@ -90,8 +90,8 @@ func (a *api) askPeer(ctx context.Context, url, path string) ([]byte, error) {
 	return reply, err
 }
 
-func parseMembers(reply []byte) ([]policy.Member, error) {
-	var members []policy.Member
+func parseMembers(reply []byte) ([]state.Member, error) {
+	var members []state.Member
 	if err := json.Unmarshal(reply, &members); err != nil || len(members) == 0 || len(members) > maxMembers {
 		return nil, errMalformed
 	}
@@ -103,7 +103,7 @@ func parseMembers(reply []byte) ([]policy.Member, error) {
 	return members, nil
 }
 
-func (a *api) endpoint(cluster policy.Membership, member policy.Member) string {
+func (a *api) endpoint(cluster state.Membership, member state.Member) string {
 	switch {
 	case member.ID == cluster.Self && !a.asAdvertised:
 		return a.ownURL()
@@ -115,7 +115,7 @@ func (a *api) endpoint(cluster policy.Membership, member policy.Member) string {
 }
 
 // statuses asks the chosen members at once, and returns the highest committed index.
-func (a *api) statuses(ctx context.Context, cluster *policy.Membership, chosen func(policy.Member) bool) uint64 {
+func (a *api) statuses(ctx context.Context, cluster *state.Membership, chosen func(state.Member) bool) uint64 {
 	committed := make([]uint64, len(cluster.Members))
 	var all sync.WaitGroup
 	for i, member := range cluster.Members {
@@ -135,7 +135,7 @@ type memberStatus struct {
 }
 
 // status fills in the member and returns its committed index.
-func (a *api) status(ctx context.Context, endpoint string, member *policy.Member) uint64 {
+func (a *api) status(ctx context.Context, endpoint string, member *state.Member) uint64 {
 	if endpoint == "" {
 		member.Problem = "it has never started"
 		return 0

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // unnamedLeader stands for the leader of a follower whose metrics say only that it has one.
@@ -53,8 +53,8 @@ func (a *api) statusFromMetrics(ctx context.Context, endpoint string) (memberSta
 }
 
 // nameLeader gives such followers the leader that the other members name, or none.
-func nameLeader(members []policy.Member) {
-	var named policy.Membership
+func nameLeader(members []state.Member) {
+	var named state.Membership
 	for _, member := range members {
 		if member.Leader != unnamedLeader {
 			named.Members = append(named.Members, member)

@@ -8,7 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/state"
 )
 
 // standIn answers as etcd 3.6.10 does under RBAC, to a certificate that names no user.
@@ -17,7 +18,7 @@ type standIn struct {
 	health                       string
 }
 
-func (s standIn) serve(t *testing.T, id uint64) policy.Member {
+func (s standIn) serve(t *testing.T, id uint64) state.Member {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/metrics":
@@ -36,7 +37,7 @@ func (s standIn) serve(t *testing.T, id uint64) policy.Member {
 		}
 	}))
 	t.Cleanup(server.Close)
-	return policy.Member{ID: id, Name: fmt.Sprintf("%x", id), ClientURLs: []string{server.URL}}
+	return state.Member{ID: id, Name: fmt.Sprintf("%x", id), ClientURLs: []string{server.URL}}
 }
 
 func TestTheGateJudgesMembersThatDenyTheirStatus(t *testing.T) {
@@ -53,9 +54,9 @@ func TestTheGateJudgesMembersThatDenyTheirStatus(t *testing.T) {
 		"one is corrupt":    {[2]standIn{{1, 0, current, "ALARM CORRUPT"}, leader}, "fa reports a CORRUPT alarm"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cluster := policy.Membership{Self: 1, Members: []policy.Member{{ID: 1}, test.others[0].serve(t, 0xfa), test.others[1].serve(t, 0xfb)}}
-			cluster.Committed = Config{}.connect().statuses(t.Context(), &cluster, func(m policy.Member) bool { return m.ID != 1 })
-			if err := policy.Gate("etcd", cluster); test.refusal == "" {
+			cluster := state.Membership{Self: 1, Members: []state.Member{{ID: 1}, test.others[0].serve(t, 0xfa), test.others[1].serve(t, 0xfb)}}
+			cluster.Committed = Config{}.connect().statuses(t.Context(), &cluster, func(m state.Member) bool { return m.ID != 1 })
+			if err := etcdpki.Gate("etcd", cluster); test.refusal == "" {
 				assert.NoError(t, err)
 				assert.EqualValues(t, 0xfb, cluster.Members[1].Leader)
 			} else {

@@ -12,12 +12,12 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 // Observe gathers a member's files, what its ports serve and trust, and its view of the cluster.
-func (c Config) Observe(ctx context.Context) (policy.EtcdProcess, error) {
+func (c Config) Observe(ctx context.Context) (state.EtcdProcess, error) {
 	process, err := c.ObservePorts(ctx)
 	if err == nil && process.Running {
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
@@ -30,12 +30,12 @@ func (c Config) Observe(ctx context.Context) (policy.EtcdProcess, error) {
 }
 
 // ObservePorts is Observe without the other members.
-func (c Config) ObservePorts(ctx context.Context) (policy.EtcdProcess, error) {
+func (c Config) ObservePorts(ctx context.Context) (state.EtcdProcess, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	process := policy.EtcdProcess{
+	process := state.EtcdProcess{
 		Service: c.Service, HasData: HasData(c.settings["ETCD_DATA_DIR"]),
-		Advertised: policy.URLHosts(slices.Concat(c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"))),
+		Advertised: state.URLHosts(slices.Concat(c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"))),
 	}
 	process.ClientURLs, process.PeerURLs = c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS")
 	for _, peer := range c.configuredPeers() {
@@ -104,5 +104,5 @@ func (c Config) HasUsers(ctx context.Context) bool {
 
 // ListensOn are the hosts of the member's client listeners.
 func (c Config) ListensOn() pki.Names {
-	return policy.URLHosts(c.settings.list("ETCD_LISTEN_CLIENT_URLS"))
+	return state.URLHosts(c.settings.list("ETCD_LISTEN_CLIENT_URLS"))
 }

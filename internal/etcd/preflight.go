@@ -12,14 +12,17 @@ import (
 	"time"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
 )
 
 // preflight proves that the files on disk would let the member start, rejoin and keep its clients.
-func (a *api) preflight(ctx context.Context, process policy.EtcdProcess) error {
-	if err := policy.CheckStart(process, time.Now()); err != nil {
+func (a *api) preflight(ctx context.Context, process state.EtcdProcess) error {
+	if err := etcdpki.CheckStart(process, time.Now()); err != nil {
 		return err
 	}
 	if err := a.checkPeers(ctx, process); err != nil {
@@ -29,21 +32,21 @@ func (a *api) preflight(ctx context.Context, process policy.EtcdProcess) error {
 }
 
 // checkPeers connects to each peer just as the restarted member would.
-func (a *api) checkPeers(ctx context.Context, process policy.EtcdProcess) error {
+func (a *api) checkPeers(ctx context.Context, process state.EtcdProcess) error {
 	refuse := func(format string, args ...any) error {
-		return policy.Refuse(policy.WouldNotRejoin, "recover_etcd.yml reissues what the peers reject; with --check it says what it would do",
+		return finding.Refuse(finding.WouldNotRejoin, "recover_etcd.yml reissues what the peers reject; with --check it says what it would do",
 			"refusing to restart %s: it could not rejoin: "+format, append([]any{a.Service}, args...)...)
 	}
 	if a.peer.address == "" {
 		return nil
 	}
 	cluster := process.Cluster
-	for _, host := range policy.URLHosts(cluster.Own().PeerURLs) {
+	for _, host := range state.URLHosts(cluster.Own().PeerURLs) {
 		if process.Peer.Pair.Leaf().VerifyHostname(host) != nil {
 			return refuse("its peers reach it as %s, which %s lacks", host, a.peer.certFile)
 		}
 	}
-	peers := slices.DeleteFunc(slices.Clone(cluster.Members), func(m policy.Member) bool { return m.ID == cluster.Self })
+	peers := slices.DeleteFunc(slices.Clone(cluster.Members), func(m state.Member) bool { return m.ID == cluster.Self })
 	// Files that every member rejects cannot fetch the member list either.
 	if len(cluster.Members) == 0 {
 		peers = a.configuredPeers()
@@ -82,7 +85,7 @@ func isDown(err error) bool {
 }
 
 // checkClients looks for a client pair beside the member's that works now and would not afterwards.
-func (a *api) checkClients(ctx context.Context, process policy.EtcdProcess) error {
+func (a *api) checkClients(ctx context.Context, process state.EtcdProcess) error {
 	dir := filepath.Dir(a.client.certFile)
 	names, err := certstore.List(dir)
 	if a.client.caFile == "" || process.Client.Problem != "" {
@@ -95,11 +98,11 @@ func (a *api) checkClients(ctx context.Context, process policy.EtcdProcess) erro
 		}
 		path := filepath.Join(dir, stem+".pem")
 		client, _ := observe.Cert(path)
-		if len(client.Certs) == 0 || policy.Verify(client.Certs, process.Client.CA.Certs, x509.ExtKeyUsageClientAuth, time.Now()) == nil {
+		if len(client.Certs) == 0 || plan.Verify(client.Certs, process.Client.CA.Certs, x509.ExtKeyUsageClientAuth, time.Now()) == nil {
 			continue
 		}
 		if pair, err := tls.LoadX509KeyPair(path, filepath.Join(dir, name)); err == nil && shake(ctx, a.client.address, pair).err == nil {
-			return policy.Refuse(policy.WouldLoseClient, "put its CA back in "+a.client.caFile+", or reissue that client and delete this pair",
+			return finding.Refuse(finding.WouldLoseClient, "put its CA back in "+a.client.caFile+", or reissue that client and delete this pair",
 				"refusing to restart %s: it would reject %s (serial %s), which it accepts now", a.Service, path, pki.Serial(client.Certs[0]))
 		}
 	}

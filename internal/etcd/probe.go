@@ -13,7 +13,7 @@ import (
 
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // callTimeout bounds one handshake or request.
@@ -82,11 +82,11 @@ func alerted(err error, alert string) bool {
 }
 
 // probe observes a listener's files and asks its port about each CA in them.
-func (l listener) probe(ctx context.Context, now time.Time) (port policy.Port, connected bool, err error) {
+func (l listener) probe(ctx context.Context, now time.Time) (port state.Port, connected bool, err error) {
 	if l.address == "" {
 		return port, false, nil
 	}
-	port = policy.Port{Address: l.address, Options: l.options, Trust: map[string]policy.Trust{}}
+	port = state.Port{Address: l.address, Options: l.options, Trust: map[string]state.Trust{}}
 	if l.caFile != "" {
 		if port.CA, err = observe.Bundle(l.caFile); err != nil {
 			return port, false, err
@@ -116,17 +116,17 @@ func (l listener) probe(ctx context.Context, now time.Time) (port policy.Port, c
 
 // judge reads the alert. Go's TLS server verifies the chain before the
 // signature, so a complaint about the signature means that it trusts the CA.
-func (l listener) judge(ctx context.Context, port *policy.Port, ca *x509.Certificate, answer error, now time.Time) {
+func (l listener) judge(ctx context.Context, port *state.Port, ca *x509.Certificate, answer error, now time.Time) {
 	const probe = "handshake probe"
 	id := pki.Fingerprint(ca)
 	// etcd 3.4 has one alert for every fault, so it means "unknown" only where no other fault is possible.
 	faultless := !l.options.Restricted() && pki.ValidAt(ca, now) && pki.Allows(ca, x509.ExtKeyUsageClientAuth)
 	switch {
 	case alerted(answer, "error decrypting message"):
-		port.Trust[id] = policy.Trust{Trusted: true, Evidence: probe}
+		port.Trust[id] = state.Trust{Trusted: true, Evidence: probe}
 		return
 	case alerted(answer, "unknown certificate authority"), alerted(answer, "bad certificate") && faultless:
-		port.Trust[id] = policy.Trust{Evidence: probe}
+		port.Trust[id] = state.Trust{Evidence: probe}
 	}
 	pair, err := tls.LoadX509KeyPair(l.certFile, l.keyFile)
 	if err != nil || port.Pair.Cert.Certs.Issuer(pki.Certs{ca}) == nil {
@@ -134,6 +134,6 @@ func (l listener) judge(ctx context.Context, port *policy.Port, ca *x509.Certifi
 	}
 	port.AcceptsOwnLeaf = shake(ctx, l.address, pair).err == nil
 	if _, known := port.Trust[id]; !known && port.AcceptsOwnLeaf {
-		port.Trust[id] = policy.Trust{Trusted: true, Evidence: "client certificate"}
+		port.Trust[id] = state.Trust{Trusted: true, Evidence: "client certificate"}
 	}
 }

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
+	"clustercerts/internal/state"
 )
 
 // Roll is one member's part in a rolling restart. It is safe to run on all members at once.
@@ -22,7 +24,7 @@ type Roll struct {
 	// Policy is drift, change or never.
 	Policy string
 	// Planned is drift that check mode has not written to the disk.
-	Planned []policy.Finding
+	Planned []finding.Finding
 	// Serial is the caller's word that it takes the members in turn, and stops at a failure. Another caller may be at work.
 	Serial, AllowOutage, CheckMode bool
 	// BackupPrefix is "" for no snapshot.
@@ -33,8 +35,8 @@ type Roll struct {
 
 // Outcome is what a Roll found and did.
 type Outcome struct {
-	Before, After policy.EtcdProcess
-	Drift         []policy.Finding
+	Before, After state.EtcdProcess
+	Drift         []finding.Finding
 	// Restarted is true in check mode too, where it is a prediction.
 	Restarted bool
 	Snapshot  string
@@ -59,7 +61,7 @@ func (r Roll) Run(ctx context.Context) (Outcome, error) {
 		return outcome, err
 	}
 	// These refusals do not depend on whose turn it is.
-	if err := policy.CheckStart(outcome.Before, time.Now()); err != nil {
+	if err := etcdpki.CheckStart(outcome.Before, time.Now()); err != nil {
 		return outcome, err
 	}
 	turn, err := r.takeTurn(ctx, a, outcome.Before.Cluster, &outcome)
@@ -79,10 +81,10 @@ func (r Roll) Run(ctx context.Context) (Outcome, error) {
 // look observes the member and reports whether it needs a restart.
 func (r Roll) look(ctx context.Context, outcome *Outcome) (bool, error) {
 	process, err := r.Config.Observe(ctx)
-	drift, unknown := policy.Drift(process, r.Policy == "change", time.Now())
+	drift, unknown := etcdpki.Drift(process, r.Policy == "change", time.Now())
 	if r.CheckMode && r.Planned != nil && process.Running {
 		// A member with a broken pair completes no handshake until the repair.
-		if drift = r.Planned; policy.CheckStart(process, time.Now()) != nil {
+		if drift = r.Planned; etcdpki.CheckStart(process, time.Now()) != nil {
 			unknown = nil
 		}
 	}
@@ -97,18 +99,18 @@ func (r Roll) look(ctx context.Context, outcome *Outcome) (bool, error) {
 		return len(drift) > 0, nil
 	}
 	outcome.Drift = unknown
-	if err := policy.CheckStart(process, time.Now()); err != nil {
+	if err := etcdpki.CheckStart(process, time.Now()); err != nil {
 		return false, err
 	}
-	return false, policy.Refuse(policy.DriftUnknown, "look at its log, and restart it by hand if it hangs",
+	return false, finding.Refuse(finding.DriftUnknown, "look at its log, and restart it by hand if it hangs",
 		"cannot tell whether %s has loaded its files: %s", process.Service, unknown[0])
 }
 
 // clear is every check that must pass before a restart.
-func (r Roll) clear(ctx context.Context, a *api, process policy.EtcdProcess) error {
+func (r Roll) clear(ctx context.Context, a *api, process state.EtcdProcess) error {
 	// Where check mode held back a repair, the files on disk say nothing about the restart.
 	if r.CheckMode && r.Planned != nil {
-		if policy.CheckStart(process, time.Now()) != nil {
+		if etcdpki.CheckStart(process, time.Now()) != nil {
 			return nil //nolint:nilerr // the repair would remove this fault
 		}
 	} else if err := a.preflight(ctx, process); err != nil {
@@ -117,7 +119,7 @@ func (r Roll) clear(ctx context.Context, a *api, process policy.EtcdProcess) err
 	if r.AllowOutage {
 		return nil
 	}
-	return policy.GateMember(process)
+	return etcdpki.GateMember(process)
 }
 
 func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Outcome) error {
@@ -129,7 +131,7 @@ func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Ou
 		return err
 	}
 	defer r.snapshotOnce(ctx, turn, outcome.Before, outcome)()
-	if r.Reload != nil && len(outcome.Before.Startup.Drift()) > 0 {
+	if r.Reload != nil && len(etcdpki.StartupDrift(outcome.Before.Startup)) > 0 {
 		if err := r.Reload(ctx); err != nil {
 			return err
 		}
@@ -137,11 +139,11 @@ func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Ou
 	// A snapshot can take minutes.
 	current := outcome.Before
 	current.Cluster = a.membership(ctx)
-	if err := policy.GateMember(current); err != nil && !r.AllowOutage {
+	if err := etcdpki.GateMember(current); err != nil && !r.AllowOutage {
 		return err
 	}
 	if turn != nil && !turn.isHeld(ctx) && !r.AllowOutage {
-		return policy.Refuse(policy.LockUnavailable, "run again", "refusing to restart %s: the lock in etcd was lost", r.Config.Service)
+		return finding.Refuse(finding.LockUnavailable, "run again", "refusing to restart %s: the lock in etcd was lost", r.Config.Service)
 	}
 	return r.restart(ctx, outcome)
 }
@@ -156,11 +158,11 @@ func (r Roll) restart(ctx context.Context, outcome *Outcome) error {
 		outcome.After, err = r.Config.AwaitHealthy(ctx, outcome.Before.PID)
 	}
 	if err != nil {
-		return policy.Refuse(policy.RestartFailed, "repair this member first, or correct the setting that stopped it and run again; no other member is restarted",
+		return finding.Refuse(finding.RestartFailed, "repair this member first, or correct the setting that stopped it and run again; no other member is restarted",
 			"%s did not come back: %v\n%s", r.Config.Service, err, r.Log())
 	}
-	if left, _ := policy.Drift(outcome.After, false, time.Now()); len(left) > 0 {
-		return policy.Refuse(left[0].Code, "etcd reads another file: look for a bind mount of a single file, or a flag or drop-in that overrides its settings",
+	if left, _ := etcdpki.Drift(outcome.After, false, time.Now()); len(left) > 0 {
+		return finding.Refuse(left[0].Code, "etcd reads another file: look for a bind mount of a single file, or a flag or drop-in that overrides its settings",
 			"%s still differs from its files after a restart: %s", r.Config.Service, left[0])
 	}
 	if ignored := outcome.After.Startup.Settings(); len(ignored) > 0 && outcome.Before.Startup.Edited {
@@ -171,8 +173,8 @@ func (r Roll) restart(ctx context.Context, outcome *Outcome) error {
 }
 
 // AwaitHealthy waits until a process other than oldPID follows the leader and has caught up.
-func (c Config) AwaitHealthy(ctx context.Context, oldPID int) (policy.EtcdProcess, error) {
-	state := "the old process is still running"
+func (c Config) AwaitHealthy(ctx context.Context, oldPID int) (state.EtcdProcess, error) {
+	seen := "the old process is still running"
 	for ; ctx.Err() == nil; time.Sleep(pollEvery) {
 		if current, _ := c.process(); oldPID != 0 && current.PID == oldPID {
 			continue
@@ -184,13 +186,13 @@ func (c Config) AwaitHealthy(ctx context.Context, oldPID int) (policy.EtcdProces
 			return process, err
 		case ctx.Err() != nil:
 		case !process.Running:
-			state = "nothing listens on " + c.client.address
+			seen = "nothing listens on " + c.client.address
 		case oldPID != 0 && process.PID == oldPID:
 		case ailment != "":
-			state = "it " + ailment
+			seen = "it " + ailment
 		case process.Client.Problem == "":
 			return process, nil
 		}
 	}
-	return policy.EtcdProcess{}, errors.New("the time ran out, and " + state)
+	return state.EtcdProcess{}, errors.New("the time ran out, and " + seen)
 }

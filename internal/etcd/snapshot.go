@@ -16,8 +16,8 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 
 // snapshotOnce takes the roll's snapshot. Members that restart in parallel agree
 // on who takes it through a lease named after the CA file that they are loading.
-func (r Roll) snapshotOnce(ctx context.Context, turn *lock, process policy.EtcdProcess, outcome *Outcome) (done func()) {
+func (r Roll) snapshotOnce(ctx context.Context, turn *lock, process state.EtcdProcess, outcome *Outcome) (done func()) {
 	done = func() {}
 	if r.BackupPrefix == "" {
 		return done
@@ -55,9 +55,9 @@ func (r Roll) snapshotOnce(ctx context.Context, turn *lock, process policy.EtcdP
 }
 
 // snapshotSource is a member that etcdctl can reach, this one if possible: it would retry any other until the timeout.
-func snapshotSource(process policy.EtcdProcess) (url string, source policy.Member) {
+func snapshotSource(process state.EtcdProcess) (url string, source state.Member) {
 	own, url := process.Cluster.Own(), "https://"+process.Client.Address
-	if own.Problem == "" && len(policy.URLHosts([]string{url}).Without(pki.NamesOf(process.Client.Served.Leaf()))) == 0 {
+	if own.Problem == "" && len(state.URLHosts([]string{url}).Without(pki.NamesOf(process.Client.Served.Leaf()))) == 0 {
 		return url, own
 	}
 	for _, member := range process.Cluster.Members {
@@ -68,7 +68,7 @@ func snapshotSource(process policy.EtcdProcess) (url string, source policy.Membe
 	return "", own
 }
 
-func (r Roll) snapshot(ctx context.Context, process policy.EtcdProcess) (string, error) {
+func (r Roll) snapshot(ctx context.Context, process state.EtcdProcess) (string, error) {
 	endpoint, source := snapshotSource(process)
 	if endpoint == "" {
 		return "", errors.New("no member can be reached with the files on disk")

@@ -5,8 +5,8 @@ import (
 	"maps"
 
 	"clustercerts/internal/observe"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 // Target is the options by which a module finds a member.
@@ -50,7 +50,7 @@ func (t Target) load(withEdits bool) (config Config, installed bool, err error) 
 	config, err = t.config(stopped)
 	process, isRunning := config.process()
 	if isRunning {
-		edited := withEdits && policy.ChangedSince(file.Modified, process.Started)
+		edited := withEdits && state.ChangedSince(file.Modified, process.Started)
 		config, err = t.config(ask(process).over(declared, edited))
 	}
 	config.PID = process.PID

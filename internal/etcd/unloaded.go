@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"clustercerts/internal/certstore"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 // StartedFrom names the env file that the member is started with, so that changes to it and to the binary count as drift.
@@ -28,20 +28,20 @@ func (c Config) StartedFrom(envFile string) Config {
 }
 
 // Observe loads and observes the member. One that is not installed is not running.
-func (t Target) Observe(ctx context.Context) (policy.EtcdProcess, error) {
+func (t Target) Observe(ctx context.Context) (state.EtcdProcess, error) {
 	config, installed, err := t.Load()
 	if err != nil || !installed {
-		return policy.EtcdProcess{Service: t.Service}, err
+		return state.EtcdProcess{Service: t.Service}, err
 	}
 	return config.Observe(ctx)
 }
 
 // startup compares what the process was started with to what a restart would give it. Values never leave this file.
-func (c Config) startup(ctx context.Context, process service.Process) policy.Startup {
+func (c Config) startup(ctx context.Context, process service.Process) state.Startup {
 	if c.envFile == "" || process.PID == 0 {
-		return policy.Startup{}
+		return state.Startup{}
 	}
-	var startup policy.Startup
+	var startup state.Startup
 	// Under Docker the unit runs a script that names the image. bash keeps it open as descriptor 255.
 	if launcher, found := c.launcher(process); found {
 		process = launcher
@@ -53,7 +53,7 @@ func (c Config) startup(ctx context.Context, process service.Process) policy.Sta
 	}
 	wanted, sources := c.nextEnvironment(ctx, process)
 	startup.EnvFile, startup.Differing = c.envFile, differing(environment(process), wanted)
-	startup.Edited = slices.ContainsFunc(sources, func(path string) bool { return policy.ChangedSince(changeTime(path), process.Started) })
+	startup.Edited = slices.ContainsFunc(sources, func(path string) bool { return state.ChangedSince(changeTime(path), process.Started) })
 	return startup
 }
 

@@ -6,14 +6,14 @@ import (
 	"os"
 	"regexp"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/service"
 )
 
 var versionInText = regexp.MustCompile(`(?:etcd Version: |:v)(\d+\.\d+\.\d+)`)
 
 // InstalledVersion is the version that a restart would run. For Docker, program is the script that names the image.
-func InstalledVersion(ctx context.Context, program string, docker bool) (policy.Version, error) {
+func InstalledVersion(ctx context.Context, program string, docker bool) (etcdpki.Version, error) {
 	ctx, cancel := context.WithTimeout(ctx, 6*callTimeout)
 	defer cancel()
 	var text []byte
@@ -31,5 +31,5 @@ func InstalledVersion(ctx context.Context, program string, docker bool) (policy.
 	} else if match == nil {
 		return nil, fmt.Errorf("%s names no version", program)
 	}
-	return policy.ParseVersion(string(match[1])), nil
+	return etcdpki.ParseVersion(string(match[1])), nil
 }

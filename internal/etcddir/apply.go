@@ -9,8 +9,9 @@ import (
 	"slices"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 const fileMode fs.FileMode = 0o640
@@ -19,14 +20,14 @@ var errRaced = errors.New("etcd_sign refused the request, or another run changed
 
 // Session is a locked directory with the changes that it needs.
 type Session struct {
-	want    policy.EtcdWanted
+	want    etcdpki.Wanted
 	store   *certstore.Store
-	Before  policy.EtcdDir
-	Changes []policy.Change
+	Before  etcdpki.Dir
+	Changes []etcdpki.Change
 }
 
 // Begin locks the directory, and only then observes and decides.
-func Begin(want policy.EtcdWanted, owner certstore.Owner) (*Session, error) {
+func Begin(want etcdpki.Wanted, owner certstore.Owner) (*Session, error) {
 	store, err := certstore.Open(want.Dir, owner)
 	if err != nil {
 		return nil, err
@@ -38,8 +39,8 @@ func Begin(want policy.EtcdWanted, owner certstore.Owner) (*Session, error) {
 	}
 	// Check mode reports these, so a real run does too.
 	dir.Leftovers = append(dir.Leftovers, store.Swept...)
-	changes := policy.EtcdChanges(want, dir)
-	store.NoBackup = policy.SharedKeyFiles(want, dir, changes)
+	changes := etcdpki.Changes(want, dir)
+	store.NoBackup = etcdpki.SharedKeyFiles(want, dir, changes)
 	return &Session{want: want, store: store, Before: dir, Changes: changes}, nil
 }
 
@@ -49,15 +50,15 @@ func (s *Session) Close() { s.store.Close() }
 // Request stages the keys that the changes need and returns what to ask of a CA
 // holder, or nil. It touches no file in use, except to finish an interrupted pair.
 func (s *Session) Request() (*Request, error) {
-	request := Request{CSRs: map[policy.Kind][]byte{}, Endorsements: map[policy.Kind][]byte{}}
+	request := Request{CSRs: map[etcdpki.Kind][]byte{}, Endorsements: map[etcdpki.Kind][]byte{}}
 	for _, change := range s.Changes {
 		var err error
 		switch {
-		case change.Action == policy.CommitKey:
+		case change.Action == etcdpki.CommitKey:
 			err = s.store.CommitKey(change.Name)
-		case change.Action == policy.IssueLeaf:
+		case change.Action == etcdpki.IssueLeaf:
 			request.CSRs[change.Kind], request.Endorsements[change.Kind], err = s.csr(change)
-		case change.Action == policy.PlaceCAKey && !s.Before.HoldsKey(change.Certs[0]):
+		case change.Action == etcdpki.PlaceCAKey && !s.Before.HoldsKey(change.Certs[0]):
 			request.Recipient, err = s.recipient()
 		}
 		if err != nil {
@@ -70,7 +71,7 @@ func (s *Session) Request() (*Request, error) {
 	return &request, nil
 }
 
-func (s *Session) csr(change policy.Change) (csr, endorsement []byte, err error) {
+func (s *Session) csr(change etcdpki.Change) (csr, endorsement []byte, err error) {
 	name := change.Kind.KeyName(s.want.Host)
 	path := s.store.Path(name)
 	if change.NewKey {
@@ -107,7 +108,7 @@ func (s *Session) stage(name string, key crypto.Signer) error {
 }
 
 func (s *Session) sealKey() ([]byte, error) {
-	key, _, err := certstore.Read(certstore.Staged(s.store.Path(policy.SealKeyFile)))
+	key, _, err := certstore.Read(certstore.Staged(s.store.Path(etcdpki.SealKeyFile)))
 	return key, err
 }
 
@@ -122,25 +123,25 @@ func (s *Session) recipient() ([]byte, error) {
 	if key, err = pki.NewSealKey(); err != nil {
 		return nil, err
 	}
-	if err := s.store.StageKey(policy.SealKeyFile, key, 0o600); err != nil {
+	if err := s.store.StageKey(etcdpki.SealKeyFile, key, 0o600); err != nil {
 		return nil, err
 	}
 	return pki.Recipient(key)
 }
 
 // Apply carries the changes out, and proves by observing again that none is left.
-func (s *Session) Apply(delivery Delivery) (policy.EtcdDir, error) {
+func (s *Session) Apply(delivery Delivery) (etcdpki.Dir, error) {
 	for _, change := range s.Changes {
-		if change.Action != policy.IssueLeaf {
+		if change.Action != etcdpki.IssueLeaf {
 			continue
 		}
 		if err := s.checkDelivered(change, delivery.Leaves[change.Kind]); err != nil {
-			return policy.EtcdDir{}, err
+			return etcdpki.Dir{}, err
 		}
 	}
 	for _, change := range s.Changes {
 		if err := s.apply(change, delivery); err != nil {
-			return policy.EtcdDir{}, err
+			return etcdpki.Dir{}, err
 		}
 	}
 	done := s.want
@@ -148,12 +149,12 @@ func (s *Session) Apply(delivery Delivery) (policy.EtcdDir, error) {
 	// A new key may have inherited an unsafe mode, and the one-time key has served.
 	for attempt := range 2 {
 		after, err := Observe(done)
-		left := policy.EtcdChanges(done, after)
+		left := etcdpki.Changes(done, after)
 		if err != nil || len(left) == 0 {
 			return after, err
 		}
 		for _, change := range left {
-			if attempt > 0 || change.Action != policy.SetMode && change.Action != policy.Discard {
+			if attempt > 0 || change.Action != etcdpki.SetMode && change.Action != etcdpki.Discard {
 				return after, fmt.Errorf("after the change, this is still wrong: %s", change.Findings[0])
 			}
 			if err := s.apply(change, delivery); err != nil {
@@ -161,33 +162,33 @@ func (s *Session) Apply(delivery Delivery) (policy.EtcdDir, error) {
 			}
 		}
 	}
-	return policy.EtcdDir{}, errRaced
+	return etcdpki.Dir{}, errRaced
 }
 
-func (s *Session) apply(change policy.Change, delivery Delivery) error {
+func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
 	switch change.Action {
-	case policy.WriteCerts:
+	case etcdpki.WriteCerts:
 		return s.store.Write(change.Name, change.Certs.PEM(), fileMode)
-	case policy.WriteTrustStore:
+	case etcdpki.WriteTrustStore:
 		return writeTrustStore(change.Name, change.Certs)
-	case policy.PlaceCAKey:
+	case etcdpki.PlaceCAKey:
 		return s.placeCAKey(change, delivery)
-	case policy.IssueLeaf:
+	case etcdpki.IssueLeaf:
 		return s.installAndProve(change, func() error { return s.install(change, delivery.Leaves[change.Kind]) })
-	case policy.WriteLedger:
+	case etcdpki.WriteLedger:
 		return s.writeLedger(s.want.Ledger)
-	case policy.CommitKey:
+	case etcdpki.CommitKey:
 		if key, err := readKey(s.store.Path(change.Name)); err != nil || key != nil && pki.KeyIDOf(key.Public()) == s.Before.Leaves[change.Kind].Staged {
 			return err // Request has done it.
 		}
 		return s.store.CommitKey(change.Name)
-	case policy.LinkAlias:
+	case etcdpki.LinkAlias:
 		return s.store.Symlink(change.Name, s.store.Path(change.Source))
-	case policy.LinkPlugin:
+	case etcdpki.LinkPlugin:
 		return s.linkPlugin(change)
-	case policy.SetMode:
+	case etcdpki.SetMode:
 		return s.store.Chmod(change.Name, change.Mode)
-	case policy.Remove:
+	case etcdpki.Remove:
 		return s.store.Remove(change.Name)
 	default:
 		return s.store.Discard(change.Name)
@@ -195,7 +196,7 @@ func (s *Session) apply(change policy.Change, delivery Delivery) error {
 }
 
 // checkDelivered comes before any change, because a leaf is live the moment it is written.
-func (s *Session) checkDelivered(change policy.Change, leaf pki.Certs) error {
+func (s *Session) checkDelivered(change etcdpki.Change, leaf pki.Certs) error {
 	name := change.Kind.KeyName(s.want.Host)
 	path := s.store.Path(name)
 	if change.NewKey {
@@ -211,7 +212,7 @@ func (s *Session) checkDelivered(change policy.Change, leaf pki.Certs) error {
 	return s.want.CheckDelivered(change.Kind, leaf)
 }
 
-func (s *Session) install(change policy.Change, leaf pki.Certs) error {
+func (s *Session) install(change etcdpki.Change, leaf pki.Certs) error {
 	leaf = slices.Concat(leaf, s.want.Leaves[change.Kind].Chain)
 	if change.NewKey {
 		return s.store.WriteWithStagedKey(change.Name, leaf.PEM(), fileMode, change.Kind.KeyName(s.want.Host))
@@ -219,14 +220,14 @@ func (s *Session) install(change policy.Change, leaf pki.Certs) error {
 	return s.store.Write(change.Name, leaf.PEM(), fileMode)
 }
 
-func (s *Session) writeLedger(entries policy.Ledger) error {
+func (s *Session) writeLedger(entries state.Ledger) error {
 	if s.Before.Ledger.Covers(entries) {
 		return nil
 	}
-	return s.store.Overwrite(policy.LedgerFile, []byte(s.Before.Ledger.Merged(entries).String()), fileMode)
+	return s.store.Overwrite(etcdpki.LedgerFile, []byte(s.Before.Ledger.Merged(entries).String()), fileMode)
 }
 
-func (s *Session) placeCAKey(change policy.Change, delivery Delivery) error {
+func (s *Session) placeCAKey(change etcdpki.Change, delivery Delivery) error {
 	id := pki.KeyIDOf(change.Certs[0].PublicKey)
 	key, err := FindCAKey(s.want.Dir, id)
 	if err == nil && key == nil {
@@ -247,7 +248,7 @@ func (s *Session) placeCAKey(change policy.Change, delivery Delivery) error {
 	return s.store.CommitKey(change.Name)
 }
 
-func (s *Session) linkPlugin(change policy.Change) error {
+func (s *Session) linkPlugin(change etcdpki.Change) error {
 	store, err := certstore.Open(filepath.Dir(change.Name), certstore.Self)
 	if err != nil {
 		return err
@@ -257,15 +258,15 @@ func (s *Session) linkPlugin(change policy.Change) error {
 }
 
 // StoreCA puts a new CA in the directory, unless another run has changed it since it was seen.
-func StoreCA(want policy.EtcdWanted, owner certstore.Owner, seen policy.EtcdDir, ca pki.CA, request policy.CARequest) error {
+func StoreCA(want etcdpki.Wanted, owner certstore.Owner, seen etcdpki.Dir, ca pki.CA, request etcdpki.CARequest) error {
 	s, err := Begin(want, owner)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	certName, keyName, now, then := policy.CAFile, policy.CAKeyFile, s.Before.CA, seen.CA
+	certName, keyName, now, then := etcdpki.CAFile, etcdpki.CAKeyFile, s.Before.CA, seen.CA
 	if request.AsNext {
-		certName, keyName, now, then = policy.NextCAFile, policy.NextCAKeyFile, s.Before.Next, seen.Next
+		certName, keyName, now, then = etcdpki.NextCAFile, etcdpki.NextCAKeyFile, s.Before.Next, seen.Next
 	}
 	if string(now.Cert.Certs.PEM()) != string(then.Cert.Certs.PEM()) {
 		return fmt.Errorf("another run has just written %s\nhint: run again", now.Cert.Path)

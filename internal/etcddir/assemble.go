@@ -2,19 +2,19 @@ package etcddir
 
 import (
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/policy"
 )
 
 // Assemble joins the hosts' surveys. For a host named twice, the later survey counts.
-func Assemble(groups inventory.Groups, surveys []ansible.Survey[inventory.Etcd, policy.EtcdReport], inPlay []string) policy.EtcdCluster {
-	cluster := policy.EtcdCluster{Groups: groups}
+func Assemble(groups inventory.Groups, surveys []ansible.Survey[inventory.Etcd, etcdpki.Report], inPlay []string) etcdpki.Cluster {
+	cluster := etcdpki.Cluster{Groups: groups}
 	playing, index := map[string]bool{}, map[string]int{}
 	for _, name := range inPlay {
 		playing[name] = true
 	}
 	for _, survey := range surveys {
-		host := policy.EtcdHost{Name: survey.Host, Vars: survey.Variables, Report: survey.Report, Problem: survey.Problem, InPlay: playing[survey.Host]}
+		host := etcdpki.Host{Name: survey.Host, Vars: survey.Variables, Report: survey.Report, Problem: survey.Problem, InPlay: playing[survey.Host]}
 		// A host that has dropped out of the play still has its survey from an earlier round.
 		if !host.InPlay && !host.Vars.IsMember() {
 			host.Report = nil

@@ -11,23 +11,24 @@ import (
 	"time"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // Request is what a host sends to a CA holder. It holds public keys and claims nothing.
 type Request struct {
-	CSRs map[policy.Kind][]byte `json:",omitempty"`
+	CSRs map[etcdpki.Kind][]byte `json:",omitempty"`
 	// Endorsements are from the old keys, where the grant has a holder.
-	Endorsements map[policy.Kind][]byte `json:",omitempty"`
-	Recipient    []byte                 `json:",omitempty"`
+	Endorsements map[etcdpki.Kind][]byte `json:",omitempty"`
+	Recipient    []byte                  `json:",omitempty"`
 }
 
 // Grant is what one host may have. It comes from the inventory.
 type Grant struct {
-	Leaves map[policy.Kind]pki.Identity `json:",omitempty"`
+	Leaves map[etcdpki.Kind]pki.Identity `json:",omitempty"`
 	// Holders are the old keys that must endorse a request, because its identity is taken from their certificate.
-	Holders map[policy.Kind]pki.KeyID `json:",omitempty"`
+	Holders map[etcdpki.Kind]pki.KeyID `json:",omitempty"`
 	// Keys are the CAs whose keys it may be sent.
 	Keys []pki.KeyID `json:",omitempty"`
 }
@@ -42,14 +43,14 @@ type Batch struct {
 // Delivery answers a Request.
 type Delivery struct {
 	// Issuer is for a host that has no ca.pem and no plan.
-	Issuer pki.Certs                 `json:",omitempty"`
-	Leaves map[policy.Kind]pki.Certs `json:",omitempty"`
-	Sealed map[pki.KeyID][]byte      `json:",omitempty"`
+	Issuer pki.Certs                  `json:",omitempty"`
+	Leaves map[etcdpki.Kind]pki.Certs `json:",omitempty"`
+	Sealed map[pki.KeyID][]byte       `json:",omitempty"`
 }
 
 // FindCAKey returns the key with this ID from among the directory's CA keys, or nil.
 func FindCAKey(dir string, id pki.KeyID) (crypto.Signer, error) {
-	for _, name := range []string{policy.CAKeyFile, policy.NextCAKeyFile} {
+	for _, name := range []string{etcdpki.CAKeyFile, etcdpki.NextCAKeyFile} {
 		path := filepath.Join(dir, name)
 		for _, path := range []string{path, certstore.Staged(path)} {
 			if key, err := readKey(path); err != nil || key != nil && pki.KeyIDOf(key.Public()) == id {
@@ -71,7 +72,7 @@ func readKey(path string) (crypto.Signer, error) {
 func LoadCA(dir string, cert *x509.Certificate) (pki.CA, error) {
 	key, err := FindCAKey(dir, pki.KeyIDOf(cert.PublicKey))
 	if err == nil && key == nil {
-		err = policy.Refuse(policy.CAKeyLost, "run this on a member that has it", "%s does not hold the key of the CA %s", dir, pki.Fingerprint(cert))
+		err = finding.Refuse(finding.CAKeyLost, "run this on a member that has it", "%s does not hold the key of the CA %s", dir, pki.Fingerprint(cert))
 	}
 	return pki.CA{Cert: cert, Key: key}, err
 }
@@ -112,7 +113,7 @@ func Sign(dir string, batch Batch, requests map[string]Request) (map[string]Deli
 }
 
 func answer(dir string, ca pki.CA, grant Grant, request Request, now time.Time) (Delivery, error) {
-	delivery := Delivery{Leaves: map[policy.Kind]pki.Certs{}, Sealed: map[pki.KeyID][]byte{}}
+	delivery := Delivery{Leaves: map[etcdpki.Kind]pki.Certs{}, Sealed: map[pki.KeyID][]byte{}}
 	for kind, csr := range request.CSRs {
 		identity, granted := grant.Leaves[kind]
 		if !granted || ca.Cert == nil {
@@ -147,10 +148,10 @@ func answer(dir string, ca pki.CA, grant Grant, request Request, now time.Time) 
 }
 
 // GrantFor is what the order's host needs of a CA holder.
-func GrantFor(order policy.Order) Grant {
-	grant := Grant{Leaves: map[policy.Kind]pki.Identity{}, Holders: map[policy.Kind]pki.KeyID{}}
+func GrantFor(order etcdpki.Order) Grant {
+	grant := Grant{Leaves: map[etcdpki.Kind]pki.Identity{}, Holders: map[etcdpki.Kind]pki.KeyID{}}
 	for _, change := range order.Changes {
-		if ca := order.NeedsKeyOf(change); change.Action == policy.IssueLeaf {
+		if ca := order.NeedsKeyOf(change); change.Action == etcdpki.IssueLeaf {
 			leaf := order.Wanted.Leaves[change.Kind]
 			grant.Leaves[change.Kind], grant.Holders[change.Kind] = leaf.Identity, leaf.Holder
 		} else if ca != nil {

@@ -1,5 +1,5 @@
 // Package etcddir observes and changes one host's etcd certificate directory.
-// What to change is policy's decision; this package carries it out.
+// What to change is etcdpki's decision; this package carries it out.
 package etcddir
 
 import (
@@ -14,9 +14,10 @@ import (
 	"strings"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // reader keeps the first error, so that a directory can be read in one expression.
@@ -29,45 +30,45 @@ func (r *reader) path(name string) string { return filepath.Join(r.dir, name) }
 
 func (r *reader) note(err error) { r.err = cmp.Or(r.err, err) }
 
-func (r *reader) pair(certName, keyName string) policy.Pair {
+func (r *reader) pair(certName, keyName string) state.Pair {
 	pair, err := observe.Pair(r.path(certName), r.path(keyName))
 	r.note(err)
 	return pair
 }
 
-func (r *reader) bundle(path string) policy.CertFile {
+func (r *reader) bundle(path string) state.CertFile {
 	file, err := observe.Bundle(path)
 	r.note(err)
 	return file
 }
 
 // Observe reads the directory. Of want it uses only the host's name and the places to look.
-func Observe(want policy.EtcdWanted) (policy.EtcdDir, error) {
+func Observe(want etcdpki.Wanted) (etcdpki.Dir, error) {
 	r := &reader{dir: want.Dir}
 	names, err := certstore.List(want.Dir)
 	if err != nil {
-		return policy.EtcdDir{}, err
+		return etcdpki.Dir{}, err
 	}
-	dir := policy.EtcdDir{
-		Dir: observe.Directory(want.Dir), Leaves: map[policy.Kind]policy.Pair{}, Aliases: map[string]policy.Pair{},
-		CA: r.pair(policy.CAFile, policy.CAKeyFile), Next: r.pair(policy.NextCAFile, policy.NextCAKeyFile),
-		Retiring: r.bundle(r.path(policy.RetiringCAFile)), TrustStore: trustStore(),
+	dir := etcdpki.Dir{
+		Dir: observe.Directory(want.Dir), Leaves: map[etcdpki.Kind]state.Pair{}, Aliases: map[string]state.Pair{},
+		CA: r.pair(etcdpki.CAFile, etcdpki.CAKeyFile), Next: r.pair(etcdpki.NextCAFile, etcdpki.NextCAKeyFile),
+		Retiring: r.bundle(r.path(etcdpki.RetiringCAFile)), TrustStore: trustStore(),
 	}
-	dir.CA.Cert = r.bundle(r.path(policy.CAFile))
-	_, ledger, err := observe.File(r.path(policy.LedgerFile))
+	dir.CA.Cert = r.bundle(r.path(etcdpki.CAFile))
+	_, ledger, err := observe.File(r.path(etcdpki.LedgerFile))
 	r.note(err)
-	dir.Ledger = policy.ParseLedger(string(ledger))
+	dir.Ledger = state.ParseLedger(string(ledger))
 	spokenFor := slices.Clone(want.Referenced)
-	claim := func(kind policy.Kind, host string) policy.Pair {
+	claim := func(kind etcdpki.Kind, host string) state.Pair {
 		pair := r.pair(kind.CertName(host), kind.KeyName(host))
 		spokenFor = append(spokenFor, kind.CertName(host), kind.KeyName(host))
 		return pair
 	}
-	for _, kind := range slices.Concat(policy.Kinds, want.InUse) {
+	for _, kind := range slices.Concat(etcdpki.Kinds, want.InUse) {
 		dir.Leaves[kind] = claim(kind, want.Host)
 	}
 	for _, host := range aliasHosts(want) {
-		dir.Aliases[host] = claim(policy.NodeCert, host)
+		dir.Aliases[host] = claim(etcdpki.NodeCert, host)
 	}
 	dir.Copies = r.copies(names, spokenFor, dir.CA.Cert.Certs)
 	dir.Links = r.links(names)
@@ -101,21 +102,21 @@ func (r *reader) links(names []string) map[string]string {
 var leafFile = regexp.MustCompile(`^(member|admin|node)-(.+?)(-key)?\.pem$`)
 
 // aliasHosts includes a control plane that has left the inventory, while a manifest still names its files.
-func aliasHosts(want policy.EtcdWanted) []string {
+func aliasHosts(want etcdpki.Wanted) []string {
 	hosts := slices.Clone(want.ControlPlanes)
 	for _, name := range want.Referenced {
-		if match := leafFile.FindStringSubmatch(name); match != nil && match[1] == string(policy.NodeCert) && match[3] == "" {
+		if match := leafFile.FindStringSubmatch(name); match != nil && match[1] == string(etcdpki.NodeCert) && match[3] == "" {
 			hosts = append(hosts, match[2])
 		}
 	}
 	return slices.DeleteFunc(hosts, func(host string) bool {
-		isOwn := slices.Contains(want.InUse, policy.NodeCert.At(policy.NodeCert.CertName(host), policy.NodeCert.KeyName(host)))
+		isOwn := slices.Contains(want.InUse, etcdpki.NodeCert.At(etcdpki.NodeCert.CertName(host), etcdpki.NodeCert.KeyName(host)))
 		return isOwn || host == want.Host || strings.Contains(host, "/")
 	})
 }
 
-func (r *reader) copies(names, spokenFor []string, cas pki.Certs) []policy.Copy {
-	var copies []policy.Copy
+func (r *reader) copies(names, spokenFor []string, cas pki.Certs) []etcdpki.Copy {
+	var copies []etcdpki.Copy
 	index := map[string]int{}
 	// In sorted order, a key comes before its certificate.
 	for _, name := range names {
@@ -125,7 +126,7 @@ func (r *reader) copies(names, spokenFor []string, cas pki.Certs) []policy.Copy 
 		}
 		pair := match[1] + "-" + match[2]
 		if _, seen := index[pair]; !seen {
-			index[pair], copies = len(copies), append(copies, policy.Copy{Host: match[2]})
+			index[pair], copies = len(copies), append(copies, etcdpki.Copy{Host: match[2]})
 		}
 		other := &copies[index[pair]]
 		other.Files = append(other.Files, name)
@@ -144,22 +145,22 @@ func (r *reader) copies(names, spokenFor []string, cas pki.Certs) []policy.Copy 
 }
 
 // pluginLinks returns nothing for a plugin whose files are from elsewhere: it may have an etcd of its own.
-func (r *reader) pluginLinks(pluginDir string, want policy.EtcdWanted, dir policy.EtcdDir) []policy.PluginLink {
+func (r *reader) pluginLinks(pluginDir string, want etcdpki.Wanted, dir etcdpki.Dir) []etcdpki.PluginLink {
 	if pluginDir == "" {
 		return nil
 	}
-	links := []policy.PluginLink{
-		{Path: filepath.Join(pluginDir, "ca_cert.crt"), Source: policy.CAFile},
-		{Path: filepath.Join(pluginDir, "cert.crt"), Source: policy.NodeCert.CertName(want.Host)},
-		{Path: filepath.Join(pluginDir, "key.pem"), Source: policy.NodeCert.KeyName(want.Host)},
+	links := []etcdpki.PluginLink{
+		{Path: filepath.Join(pluginDir, "ca_cert.crt"), Source: etcdpki.CAFile},
+		{Path: filepath.Join(pluginDir, "cert.crt"), Source: etcdpki.NodeCert.CertName(want.Host)},
+		{Path: filepath.Join(pluginDir, "key.pem"), Source: etcdpki.NodeCert.KeyName(want.Host)},
 	}
 	// A link that was left behind is known by its subject.
 	cert, _ := observe.Cert(links[1].Path)
 	ours := r.isLinked(links[1].Path, links[1].Source) || r.isLinked(links[2].Path, links[2].Source)
-	if linked, own := cert.Certs.Leaf(), dir.Leaves[policy.NodeCert].Leaf(); linked != nil && !want.OnlyHardLinks {
-		ours = ours || linked.Subject.CommonName == policy.EtcdIdentity(policy.NodeCert, want.Host, nil, 0).CommonName ||
+	if linked, own := cert.Certs.Leaf(), dir.Leaves[etcdpki.NodeCert].Leaf(); linked != nil && !want.OnlyHardLinks {
+		ours = ours || linked.Subject.CommonName == etcdpki.Identity(etcdpki.NodeCert, want.Host, nil, 0).CommonName ||
 			own != nil && bytes.Equal(linked.RawSubject, own.RawSubject) ||
-			slices.ContainsFunc(dir.Copies, func(old policy.Copy) bool { return r.isLinked(links[1].Path, policy.NodeCert.CertName(old.Host)) })
+			slices.ContainsFunc(dir.Copies, func(old etcdpki.Copy) bool { return r.isLinked(links[1].Path, etcdpki.NodeCert.CertName(old.Host)) })
 	}
 	if !ours {
 		return nil
@@ -167,7 +168,7 @@ func (r *reader) pluginLinks(pluginDir string, want policy.EtcdWanted, dir polic
 	if linked := cert.Certs.Leaf(); linked != nil {
 		links[1].CommonName = linked.Subject.CommonName
 	}
-	links = slices.DeleteFunc(links, func(link policy.PluginLink) bool {
+	links = slices.DeleteFunc(links, func(link etcdpki.PluginLink) bool {
 		_, err := os.Lstat(link.Path)
 		return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
 	})

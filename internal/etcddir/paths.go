@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/policy"
 )
 
 // resolve spells a path that leads into dir as a path in dir. Links among the leaves are followed, so that each pair has one name.
@@ -21,7 +21,7 @@ func resolve(dir, path string) string {
 	}
 	for _, candidate := range []string{realPath(path), path} {
 		if there, failed := os.Stat(filepath.Dir(candidate)); err == nil && failed == nil && os.SameFile(here, there) {
-			if caFile := filepath.Join(dir, policy.CAFile); realPath(caFile) == realPath(path) {
+			if caFile := filepath.Join(dir, etcdpki.CAFile); realPath(caFile) == realPath(path) {
 				return caFile
 			}
 			return filepath.Join(dir, filepath.Base(candidate))

@@ -11,14 +11,15 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 // usage is what the host's processes are told to load.
 type usage struct {
-	pairs []policy.PairInUse
+	pairs []etcdpki.PairInUse
 	// files are all the paths, of pairs or not.
 	files []string
 }
@@ -76,9 +77,9 @@ func usesOurFiles(vars inventory.Etcd, instance etcd.Instance) bool {
 	return len(Within(vars.CertDir, instance.Settings.Files())) > 0 || vars.DataDir != "" && instance.Settings["ETCD_DATA_DIR"] == vars.DataDir
 }
 
-func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Instance, report *policy.EtcdReport, used *usage) error {
+func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Instance, report *etcdpki.Report, used *usage) error {
 	members, strays, err := findMembers(vars, report.Addresses, running)
-	report.Strays, report.Processes = strays, make([]policy.EtcdProcess, len(members))
+	report.Strays, report.Processes = strays, make([]state.EtcdProcess, len(members))
 	errs := make([]error, len(members))
 	var all sync.WaitGroup
 	for i, found := range members {
@@ -89,7 +90,7 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Insta
 			*process, errs[i] = found.Observe(ctx)
 			process.Undeclared = found.undeclared
 			process.HasUsers = found.Service == "etcd" && process.Cluster.Own().Leader != 0 && found.HasUsers(ctx)
-			for _, port := range []*policy.Port{&process.Client, &process.Peer} {
+			for _, port := range []*state.Port{&process.Client, &process.Peer} {
 				for _, path := range []*string{&port.CA.Path, &port.Pair.Cert.Path, &port.Pair.Key.Path} {
 					*path = resolve(vars.CertDir, *path)
 				}
@@ -98,7 +99,7 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Insta
 	}
 	all.Wait()
 	report.HasEtcd = len(strays) > 0 || etcd.HasData(vars.DataDir) || etcd.HasData(vars.EventsDataDir) ||
-		slices.ContainsFunc(report.Processes, func(p policy.EtcdProcess) bool { return p.Running || p.HasData })
+		slices.ContainsFunc(report.Processes, func(p state.EtcdProcess) bool { return p.Running || p.HasData })
 	return cmp.Or(err, cmp.Or(errs...))
 }
 
@@ -124,7 +125,7 @@ func readManifest(dir string) string {
 	return string(manifest)
 }
 
-func surveyAPIServer(vars inventory.Etcd, report *policy.EtcdReport, used *usage) {
+func surveyAPIServer(vars inventory.Etcd, report *etcdpki.Report, used *usage) {
 	named := ReferencedByKubernetes(vars.CertDir, vars.KubeConfigDir, vars.ManifestDir)
 	report.HasAPIServer, report.Referenced = len(named) > 0, append(report.Referenced, named...)
 	files := map[string]string{}
@@ -132,9 +133,9 @@ func surveyAPIServer(vars inventory.Etcd, report *policy.EtcdReport, used *usage
 		files[match[1]] = match[2]
 	}
 	servers := strings.FieldsFunc(files["servers"]+","+files["servers-overrides"], func(r rune) bool { return r == ',' || r == ';' })
-	report.Dialled = report.Dialled.With(policy.URLHosts(servers))
+	report.Dialled = report.Dialled.With(state.URLHosts(servers))
 	if files["certfile"] != "" {
-		used.pairs = append(used.pairs, policy.PairInUse{Role: policy.NodeCert, Cert: files["certfile"], Key: files["keyfile"], CA: files["cafile"]})
+		used.pairs = append(used.pairs, etcdpki.PairInUse{Role: etcdpki.NodeCert, Cert: files["certfile"], Key: files["keyfile"], CA: files["cafile"]})
 	}
 	for _, process := range service.Named("kube-apiserver") {
 		if files := namedIn(strings.Join(process.Args, " "), vars.CertDir); len(files) > 0 {
@@ -147,27 +148,27 @@ func surveyAPIServer(vars inventory.Etcd, report *policy.EtcdReport, used *usage
 }
 
 // sort divides the pairs into those that the directory can keep under their own names, and the paths that it cannot.
-func (u usage) sort(dir, host string) (inUse []policy.Kind, unmanaged []string) {
-	taken := []string{policy.CAFile, policy.CAKeyFile}
-	var seen []policy.PairInUse
-	for _, kind := range policy.Kinds {
+func (u usage) sort(dir, host string) (inUse []etcdpki.Kind, unmanaged []string) {
+	taken := []string{etcdpki.CAFile, etcdpki.CAKeyFile}
+	var seen []etcdpki.PairInUse
+	for _, kind := range etcdpki.Kinds {
 		taken = append(taken, kind.CertName(host), kind.KeyName(host))
-		seen = append(seen, policy.PairInUse{Cert: filepath.Join(dir, kind.CertName(host)), Key: filepath.Join(dir, kind.KeyName(host))})
+		seen = append(seen, etcdpki.PairInUse{Cert: filepath.Join(dir, kind.CertName(host)), Key: filepath.Join(dir, kind.KeyName(host))})
 	}
 	for _, pair := range u.pairs {
-		paths := policy.PairInUse{Cert: resolve(dir, pair.Cert), Key: resolve(dir, pair.Key)}
+		paths := etcdpki.PairInUse{Cert: resolve(dir, pair.Cert), Key: resolve(dir, pair.Key)}
 		cert, key := filepath.Base(paths.Cert), filepath.Base(paths.Key)
 		isHere := len(Within(dir, []string{paths.Cert, paths.Key})) == 2
-		trustsOurs := pair.CA == "" || resolve(dir, pair.CA) == filepath.Join(dir, policy.CAFile)
+		trustsOurs := pair.CA == "" || resolve(dir, pair.CA) == filepath.Join(dir, etcdpki.CAFile)
 		if !trustsOurs {
 			unmanaged = append(unmanaged, pair.CA)
 		}
 		switch match := leafFile.FindStringSubmatch(cert); {
 		case slices.Contains(seen, paths):
-		case isHere && pair.Role == policy.NodeCert && match != nil && match[1] == string(policy.NodeCert): // An alias.
+		case isHere && pair.Role == etcdpki.NodeCert && match != nil && match[1] == string(etcdpki.NodeCert): // An alias.
 		case isHere && trustsOurs && !slices.Contains(taken, cert) && !slices.Contains(taken, key):
 			inUse, taken, seen = append(inUse, pair.Role.At(cert, key)), append(taken, cert, key), append(seen, paths)
-		case pair.Role != policy.AdminCert: // Only people run etcdctl.
+		case pair.Role != etcdpki.AdminCert: // Only people run etcdctl.
 			unmanaged = append(unmanaged, paths.Cert)
 		}
 	}

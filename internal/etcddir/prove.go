@@ -10,13 +10,15 @@ import (
 	"slices"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // installAndProve installs a leaf and tries it on the live ports. If they took the old pair and do not take this one, the old pair goes back.
-func (s *Session) installAndProve(change policy.Change, install func() error) error {
+func (s *Session) installAndProve(change etcdpki.Change, install func() error) error {
 	endpoints := s.want.Proof[change.Kind]
 	if len(endpoints) == 0 {
 		return install()
@@ -44,15 +46,15 @@ func (s *Session) installAndProve(change policy.Change, install func() error) er
 		}
 		outcome = "the old one is back in place"
 	}
-	return policy.Refuse(policy.NotWorking, "etcd's log on that member says why; correct its settings or the inventory's names, then run again",
+	return finding.Refuse(finding.NotWorking, "etcd's log on that member says why; correct its settings or the inventory's names, then run again",
 		"the new %s does not work, and %s: %v", s.store.Path(change.Name), outcome, fault)
 }
 
 // try blames the new pair only for what it can cause. Another member may be waiting for its own repair in the same round.
-func (s *Session) try(kind policy.Kind, endpoints []policy.Endpoint) error {
+func (s *Session) try(kind etcdpki.Kind, endpoints []state.Endpoint) error {
 	results, err := connect(s.want.Dir, s.want.Host, kind, endpoints)
 	for _, result := range results {
-		servesIt := result.Host == s.want.Host && kind.Role() == policy.MemberCert
+		servesIt := result.Host == s.want.Host && kind.Role() == etcdpki.MemberCert
 		if result.Verdict == handshake.Rejected || result.Verdict == handshake.Unserved && servesIt {
 			return describe(result)
 		}
@@ -60,12 +62,12 @@ func (s *Session) try(kind policy.Kind, endpoints []policy.Endpoint) error {
 	return err
 }
 
-func connect(dir, host string, kind policy.Kind, endpoints []policy.Endpoint) ([]handshake.Result, error) {
+func connect(dir, host string, kind etcdpki.Kind, endpoints []state.Endpoint) ([]handshake.Result, error) {
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, kind.CertName(host)), filepath.Join(dir, kind.KeyName(host)))
 	if err != nil {
 		return nil, err
 	}
-	roots, err := observe.Bundle(filepath.Join(dir, policy.CAFile))
+	roots, err := observe.Bundle(filepath.Join(dir, etcdpki.CAFile))
 	return handshake.Try(context.Background(), endpoints, pair, roots.Certs), err
 }
 
@@ -74,7 +76,7 @@ func describe(result handshake.Result) error {
 }
 
 // Check connects with each of the host's pairs. A port that does not answer at all is returned, and is no failure of the files.
-func Check(check policy.Check) (connected int, silent []string, err error) {
+func Check(check etcdpki.Check) (connected int, silent []string, err error) {
 	for _, kind := range slices.Sorted(maps.Keys(check.Proof)) {
 		if len(check.Proof[kind]) == 0 {
 			continue
@@ -91,7 +93,7 @@ func Check(check policy.Check) (connected int, silent []string, err error) {
 			}
 		}
 		if err != nil {
-			return connected, silent, policy.Refuse(policy.NotWorking, "etcd's log on that member says why; audit.yml shows what differs, and the files from before are in "+certstore.BackupDir,
+			return connected, silent, finding.Refuse(finding.NotWorking, "etcd's log on that member says why; audit.yml shows what differs, and the files from before are in "+certstore.BackupDir,
 				"%s cannot connect with %s: %v", check.Host, filepath.Join(check.Dir, kind.CertName(check.Host)), err)
 		}
 	}

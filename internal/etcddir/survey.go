@@ -9,15 +9,16 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 // Survey gathers all that a plan or an audit needs to know of one host. It changes nothing.
-func Survey(ctx context.Context, vars inventory.Etcd) (report policy.EtcdReport, err error) {
+func Survey(ctx context.Context, vars inventory.Etcd) (report etcdpki.Report, err error) {
 	if vars.IsMember() || vars.IsControlPlane() {
 		report.Addresses = observe.DefaultAddresses()
 	}
@@ -28,7 +29,7 @@ func Survey(ctx context.Context, vars inventory.Etcd) (report policy.EtcdReport,
 	return report, err
 }
 
-func surveyManaged(ctx context.Context, vars inventory.Etcd, report *policy.EtcdReport) (err error) {
+func surveyManaged(ctx context.Context, vars inventory.Etcd, report *etcdpki.Report) (err error) {
 	var used usage
 	// Whatever the inventory calls this host, no file that a process has open may be taken for a stray copy.
 	running := etcd.Running()
@@ -39,10 +40,10 @@ func surveyManaged(ctx context.Context, vars inventory.Etcd, report *policy.Etcd
 		if err := surveyMember(ctx, vars, running, report, &used); err != nil {
 			return err
 		}
-		for _, ca := range backedUp(vars.CertDir, policy.CAFile) {
+		for _, ca := range backedUp(vars.CertDir, etcdpki.CAFile) {
 			report.FormerCAs = append(report.FormerCAs, pki.CAIDOf(ca))
 		}
-		report.FormerLeaves = backedUp(vars.CertDir, policy.MemberCert.CertName(string(vars.Name)))
+		report.FormerLeaves = backedUp(vars.CertDir, etcdpki.MemberCert.CertName(string(vars.Name)))
 	} else {
 		report.HasEtcd = len(Within(vars.CertDir, used.files)) > 0
 	}
@@ -52,10 +53,10 @@ func surveyManaged(ctx context.Context, vars inventory.Etcd, report *policy.Etcd
 		report.Referenced = ReferencedByKubernetes(vars.CertDir, vars.KubeConfigDir, vars.ManifestDir)
 	}
 	report.Place, report.Referenced = place(vars.CertDir), append(report.Referenced, Within(vars.CertDir, used.files)...)
-	places := policy.EtcdPlaces(vars, report.Referenced)
+	places := etcdpki.Places(vars, report.Referenced)
 	places.InUse, report.Unmanaged = used.sort(vars.CertDir, places.Host)
 	report.Dir, err = Observe(places)
-	report.StalePlugins = stalePlugins(policy.EtcdHost{Vars: vars, Report: report})
+	report.StalePlugins = stalePlugins(etcdpki.Host{Vars: vars, Report: report})
 	return err
 }
 
@@ -74,7 +75,7 @@ func backedUp(dir, file string) pki.Certs {
 }
 
 // stalePlugins goes by the directory's time, since a hard link brings an older one along.
-func stalePlugins(host policy.EtcdHost) []string {
+func stalePlugins(host etcdpki.Host) []string {
 	var stale []string
 	for _, plugin := range host.Plugins() {
 		if !plugin.UsesEtcd {
@@ -82,7 +83,7 @@ func stalePlugins(host policy.EtcdHost) []string {
 		}
 		changed := observe.Directory(plugin.CertDir).Modified
 		for _, program := range plugin.Programs {
-			if slices.ContainsFunc(service.Named(program), func(p service.Process) bool { return policy.ChangedSince(changed, p.Started) }) {
+			if slices.ContainsFunc(service.Named(program), func(p service.Process) bool { return state.ChangedSince(changed, p.Started) }) {
 				stale = append(stale, plugin.Name)
 			}
 		}

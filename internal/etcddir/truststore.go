@@ -9,8 +9,8 @@ import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 // anchors are where Kubespray copies ca.pem on each family of systems, and what rebuilds the system's bundle there.
@@ -24,13 +24,13 @@ var anchors = []struct {
 	{"/etc/ssl/certs/etcd-ca.pem", []string{"update-ca-certificates"}},
 }
 
-func trustStore() policy.CertFile {
+func trustStore() state.CertFile {
 	for _, anchor := range anchors {
 		if file, _ := observe.Cert(anchor.path); file.Exists && file.Link == "" {
 			return file
 		}
 	}
-	return policy.CertFile{}
+	return state.CertFile{}
 }
 
 func writeTrustStore(path string, certs pki.Certs) error {

@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 
 // Result is what one port made of a connection.
 type Result struct {
-	policy.Endpoint
+	state.Endpoint
 	// Err is nil when the port admitted the client. Its Verdict says whose fault it is otherwise.
 	Err     error
 	Verdict Verdict
@@ -43,7 +44,7 @@ const (
 )
 
 // Try connects to every endpoint at once, with the pair and trusting the roots.
-func Try(ctx context.Context, endpoints []policy.Endpoint, pair tls.Certificate, roots pki.Certs) []Result {
+func Try(ctx context.Context, endpoints []state.Endpoint, pair tls.Certificate, roots pki.Certs) []Result {
 	results := make([]Result, len(endpoints))
 	var all sync.WaitGroup
 	for i, endpoint := range endpoints {
@@ -61,7 +62,7 @@ func Try(ctx context.Context, endpoints []policy.Endpoint, pair tls.Certificate,
 	return results
 }
 
-func connect(ctx context.Context, endpoint policy.Endpoint, pair tls.Certificate, roots pki.Certs) Result {
+func connect(ctx context.Context, endpoint state.Endpoint, pair tls.Certificate, roots pki.Certs) Result {
 	result := Result{Endpoint: endpoint, Verdict: Unreachable}
 	raw, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", endpoint.Address)
 	if result.Err = err; err != nil {
@@ -97,7 +98,7 @@ func judge(result Result, err error, roots pki.Certs) (Verdict, error) {
 	case err != nil && (result.Peer || !hungUp):
 		return Rejected, fmt.Errorf("it rejects the certificate: %w", err)
 	}
-	if err := policy.Verify(result.Served, roots, x509.ExtKeyUsageServerAuth, time.Now()); err != nil {
+	if err := plan.Verify(result.Served, roots, x509.ExtKeyUsageServerAuth, time.Now()); err != nil {
 		return Unserved, fmt.Errorf("its own certificate does not verify: %w", err)
 	}
 	return Admitted, nil

@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 var versions = map[string]uint16{"TLS1.2": tls.VersionTLS12, "TLS1.3": tls.VersionTLS13}
 
 // InMemory returns the TLS versions in which a server with these options could serve a key of this kind.
-func InMemory(options policy.TLSOptions, spec pki.KeySpec) ([]string, error) {
+func InMemory(options state.TLSOptions, spec pki.KeySpec) ([]string, error) {
 	// The key's family decides, and a large RSA key takes long to make.
 	if spec.Type == "rsa" {
 		spec.Bits = 1024

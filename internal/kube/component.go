@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
 
@@ -25,7 +25,7 @@ type Component struct {
 	Paths inventory.KubePaths
 }
 
-var securePorts = map[string]string{policy.APIServer: "6443", policy.ControllerManager: "10257", policy.Scheduler: "10259"}
+var securePorts = map[string]string{kubepki.APIServer: "6443", kubepki.ControllerManager: "10257", kubepki.Scheduler: "10259"}
 
 // Installed reports whether the host is set up to run the component.
 func (c Component) Installed() bool {
@@ -36,9 +36,9 @@ func (c Component) Installed() bool {
 // Definition is the file that makes the component run.
 func (c Component) Definition() string {
 	switch c.Name {
-	case policy.Kubelet:
-		return filepath.Join(c.Paths.ConfigDir, policy.KubeletConf)
-	case policy.KubeVIP:
+	case kubepki.Kubelet:
+		return filepath.Join(c.Paths.ConfigDir, kubepki.KubeletConf)
+	case kubepki.KubeVIP:
 		return c.Paths.Manifest(c.Name + ".yml") // Kubespray's, not kubeadm's
 	default:
 		return c.Paths.Manifest(c.Name + ".yaml")
@@ -50,7 +50,7 @@ func (c Component) Definition() string {
 func (c Component) Find() (service.Process, bool) {
 	network, _ := os.Readlink("/proc/self/ns/net")
 	ours := func(arg string) bool {
-		if c.Name == policy.KubeVIP {
+		if c.Name == kubepki.KubeVIP {
 			return c.Installed() // It names no file, and without a manifest it is a DaemonSet's.
 		}
 		return strings.Contains(arg, c.Paths.ConfigDir+"/") || strings.Contains(arg, c.Paths.CertDir+"/")
@@ -76,12 +76,12 @@ type Port struct {
 func (c Component) Ports(process service.Process) []Port {
 	flag := func(name string) string { return Flag(process.Args, name) }
 	switch c.Name {
-	case policy.Kubelet:
+	case kubepki.Kubelet:
 		settings := ReadKubeletSettings(c.Paths)
 		return []Port{{settings.Address, settings.CertFile}}
-	case policy.KubeVIP:
+	case kubepki.KubeVIP:
 		return nil
-	case policy.KubeadmEtcd:
+	case kubepki.KubeadmEtcd:
 		return slices.Concat(etcdPort(flag("listen-client-urls"), flag("cert-file")), etcdPort(flag("listen-peer-urls"), flag("peer-cert-file")))
 	default:
 		return []Port{{dialAddress(flag("bind-address"), cmp.Or(flag("secure-port"), securePorts[c.Name])), flag("tls-cert-file")}}

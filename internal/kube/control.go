@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"clustercerts/internal/policy"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/service"
 )
 
@@ -18,11 +18,11 @@ const (
 	commandTime = 30 * time.Second
 )
 
-var kubeletUnit = service.Unit{Name: policy.Kubelet}
+var kubeletUnit = service.Unit{Name: kubepki.Kubelet}
 
 // Stop ends the process, which may be none, so that systemd or the kubelet starts another.
 func (c Component) Stop(process service.Process) error {
-	if c.Name == policy.Kubelet {
+	if c.Name == kubepki.Kubelet {
 		ctx, cancel := context.WithTimeout(context.Background(), commandTime)
 		defer cancel()
 		return kubeletUnit.Restart(ctx)
@@ -54,9 +54,9 @@ func (c Component) Stop(process service.Process) error {
 // StoppedPods lists the static pods of the control plane that have a manifest and no process.
 func (c Component) StoppedPods() []string {
 	var stopped []string
-	for _, name := range policy.KubeComponents {
+	for _, name := range kubepki.Components {
 		pod := Component{Name: name, Paths: c.Paths}
-		if _, running := pod.Find(); name != policy.Kubelet && pod.Installed() && !running {
+		if _, running := pod.Find(); name != kubepki.Kubelet && pod.Installed() && !running {
 			stopped = append(stopped, name)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // kubeadmConfig has the fields of every document in kubeadm-config.yaml that decide a certificate.
@@ -37,12 +37,12 @@ type kubeadmConfig struct {
 }
 
 // ReadKubeadm gathers what kubeadm was told on a control plane. What cannot be read is left out.
-func ReadKubeadm(paths inventory.KubePaths) policy.Kubeadm {
+func ReadKubeadm(paths inventory.KubePaths) kubepki.Kubeadm {
 	var config kubeadmConfig
 	documents := yaml.NewDecoder(bytes.NewReader(read(filepath.Join(paths.ConfigDir, "kubeadm-config.yaml"))))
 	for documents.Decode(&config) == nil {
 	}
-	image, command := Component{Name: policy.APIServer, Paths: paths}.Manifest()
+	image, command := Component{Name: kubepki.APIServer, Paths: paths}.Manifest()
 	advertised := Flag(command, "advertise-address")
 	names := slices.Concat(config.APIServer.Names, []string{advertised, (&url.URL{Host: config.Endpoint}).Hostname()})
 	if config.Networking.Domain != "" {
@@ -54,10 +54,10 @@ func ReadKubeadm(paths inventory.KubePaths) policy.Kubeadm {
 	}
 	// The manifest comes first: Kubespray writes the next version into the configuration before it upgrades.
 	_, tag, _ := strings.Cut(filepath.Base(image), ":v")
-	return policy.Kubeadm{Version: cmp.Or(tag, config.Version), Names: map[string]pki.Names{
-		policy.APIServerCert:  policy.ValidNames(names...),
-		policy.EtcdServerCert: policy.ValidNames(append(config.Etcd.Local.Server, advertised)...),
-		policy.EtcdPeerCert:   policy.ValidNames(append(config.Etcd.Local.Peer, advertised)...),
+	return kubepki.Kubeadm{Version: cmp.Or(tag, config.Version), Names: map[string]pki.Names{
+		kubepki.APIServerCert:  kubepki.ValidNames(names...),
+		kubepki.EtcdServerCert: kubepki.ValidNames(append(config.Etcd.Local.Server, advertised)...),
+		kubepki.EtcdPeerCert:   kubepki.ValidNames(append(config.Etcd.Local.Peer, advertised)...),
 	}}
 }
 
@@ -81,11 +81,11 @@ func (c Component) Manifest() (image string, command []string) {
 // Joined reports whether the host is a node of a cluster, even if it has lost kubelet.conf.
 func Joined(paths inventory.KubePaths, kubelet KubeletSettings) bool {
 	switch {
-	case Component{Name: policy.Kubelet, Paths: paths}.Installed():
+	case Component{Name: kubepki.Kubelet, Paths: paths}.Installed():
 		return true
 	case !exists(filepath.Join(paths.CertDir, "ca.crt")):
 		return false
-	case exists(filepath.Join(kubelet.CertDir, policy.KubeletCurrentLink)), Component{Name: policy.APIServer, Paths: paths}.Installed():
+	case exists(filepath.Join(kubelet.CertDir, kubepki.KubeletCurrentLink)), Component{Name: kubepki.APIServer, Paths: paths}.Installed():
 		return true
 	default:
 		// The kubelet has run here, and no join is under way.
@@ -101,7 +101,7 @@ func HasLocalProxy(paths inventory.KubePaths) bool {
 // FindCertDir is for a host with no inventory. It returns "" where no directory has the cluster's CA.
 func FindCertDir(configDir string) string {
 	dirs := []string{filepath.Join(configDir, "ssl"), filepath.Join(configDir, "pki")}
-	_, command := Component{Name: policy.APIServer, Paths: inventory.NewKubePaths(configDir, "")}.Manifest()
+	_, command := Component{Name: kubepki.APIServer, Paths: inventory.NewKubePaths(configDir, "")}.Manifest()
 	if served := Flag(command, "tls-cert-file"); served != "" {
 		dirs = slices.Insert(dirs, 0, filepath.Dir(served))
 	}

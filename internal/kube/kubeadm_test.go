@@ -9,8 +9,8 @@ import (
 
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 func write(t *testing.T, path, content string) {
@@ -35,10 +35,10 @@ kind: KubeletConfiguration
   - image: registry.example.test:5000/kube-apiserver:v1.34.3
     command: [kube-apiserver, --advertise-address=192.0.2.1]
 `)
-	require.Equal(t, policy.Kubeadm{Version: "1.34.3", Names: map[string]pki.Names{
-		policy.APIServerCert:  {"api.example.test", "192.0.2.1", "2001:db8::9", "kubernetes.default.svc.k8s.test", "10.96.0.1"},
-		policy.EtcdServerCert: {"192.0.2.1"},
-		policy.EtcdPeerCert:   {"peer.example.test", "192.0.2.1"},
+	require.Equal(t, kubepki.Kubeadm{Version: "1.34.3", Names: map[string]pki.Names{
+		kubepki.APIServerCert:  {"api.example.test", "192.0.2.1", "2001:db8::9", "kubernetes.default.svc.k8s.test", "10.96.0.1"},
+		kubepki.EtcdServerCert: {"192.0.2.1"},
+		kubepki.EtcdPeerCert:   {"peer.example.test", "192.0.2.1"},
 	}}, kube.ReadKubeadm(inventory.NewKubePaths(dir, "")))
 }
 

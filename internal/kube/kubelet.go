@@ -10,7 +10,7 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/kubepki"
 )
 
 // KubeletSettings are those of the kubelet's settings that concern its certificates.
@@ -27,7 +27,7 @@ type KubeletSettings struct {
 // ReadKubeletSettings combines the kubelet's flags and configuration file as it does.
 // The flags of a kubelet that is not running are in Kubespray's kubelet.env.
 func ReadKubeletSettings(paths inventory.KubePaths) KubeletSettings {
-	process, running := Component{Name: policy.Kubelet, Paths: paths}.Find()
+	process, running := Component{Name: kubepki.Kubelet, Paths: paths}.Find()
 	args := process.Args
 	if !running {
 		args = strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(read(filepath.Join(paths.ConfigDir, "kubelet.env")))))

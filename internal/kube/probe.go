@@ -14,10 +14,11 @@ import (
 	"syscall"
 	"time"
 
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
 )
 
@@ -29,7 +30,7 @@ var errDenied = errors.New("it refused this host's credentials")
 // control planes, and a connection to the node's address would come from that address.
 func (c Component) dialer(address string) *net.Dialer {
 	dialer := &net.Dialer{Timeout: probeTimeout}
-	if target, err := netip.ParseAddrPort(address); err == nil && c.Name == policy.Kubelet {
+	if target, err := netip.ParseAddrPort(address); err == nil && c.Name == kubepki.Kubelet {
 		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv6loopback}
 		if target.Addr().Is4() {
 			dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
@@ -63,16 +64,16 @@ func (c Component) ServedSerial(address string) (string, error) {
 func (c Component) Ready() error {
 	process, running := c.Find()
 	if !running {
-		return fmt.Errorf("%w: it is not running", policy.ErrOutOfService)
+		return fmt.Errorf("%w: it is not running", kubepki.ErrOutOfService)
 	}
 	ports := c.Ports(process)
 	if len(ports) == 0 {
 		return outlivedStart(process)
 	}
 	switch address := ports[0].Address; c.Name {
-	case policy.APIServer:
+	case kubepki.APIServer:
 		return APIServerReady(address, c.Paths)
-	case policy.Kubelet:
+	case kubepki.Kubelet:
 		return c.kubeletReady()
 	default:
 		// These two serve a certificate that exists only in their memory. Nothing secret is sent.
@@ -136,7 +137,7 @@ func APIServerReady(address string, paths inventory.KubePaths) error {
 		return get("https://"+address+"/readyz", &tls.Config{ServerName: "kubernetes", RootCAs: ca.Pool(), Certificates: logins})
 	}
 	err = ask()
-	for _, name := range []string{"scheduler.conf", "controller-manager.conf", policy.AdminConf} {
+	for _, name := range []string{"scheduler.conf", "controller-manager.conf", kubepki.AdminConf} {
 		if !errors.Is(err, errDenied) {
 			break
 		}
@@ -155,7 +156,7 @@ func ProbeCA(paths inventory.KubePaths) (pki.Certs, error) {
 	if ca, _ := pki.ParseCerts(read(path)); len(ca) > 0 {
 		return ca, nil
 	}
-	return nil, policy.Refuse(policy.CannotProbe, "set kube_cert_dir to the directory that has the cluster's ca.crt, or put that file back",
+	return nil, finding.Refuse(finding.CannotProbe, "set kube_cert_dir to the directory that has the cluster's ca.crt, or put that file back",
 		"cannot tell whether an API server is ready: %s is missing or holds no certificate", path)
 }
 
@@ -169,7 +170,7 @@ func get(url string, config *tls.Config) error {
 	// A transport of its own follows no redirect and uses no proxy from the environment.
 	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		return fmt.Errorf("%w: %w", policy.ErrOutOfService, err)
+		return fmt.Errorf("%w: %w", kubepki.ErrOutOfService, err)
 	}
 	if err != nil {
 		return err
@@ -191,7 +192,7 @@ func get(url string, config *tls.Config) error {
 	}
 	// Any other answer, such as "too many requests", can come from a server that is at work.
 	if response.StatusCode == http.StatusInternalServerError {
-		return fmt.Errorf("%w, with the failed checks %q", policy.ErrOutOfService, failed)
+		return fmt.Errorf("%w, with the failed checks %q", kubepki.ErrOutOfService, failed)
 	}
 	return fmt.Errorf("it answered %s", response.Status)
 }

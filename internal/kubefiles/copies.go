@@ -5,11 +5,12 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
-func repairRootConfig(host policy.KubeHost, change policy.KubeChange) error {
+func repairRootConfig(host kubepki.Host, change kubepki.Change) error {
 	return editKubeconfig(change.Path, kubeconfig.Parse, func(file *kubeconfig.File) error {
 		contexts := file.Contexts()
 		for _, repair := range change.Contexts {
@@ -37,11 +38,11 @@ func repairRootConfig(host policy.KubeHost, change policy.KubeChange) error {
 	})
 }
 
-func relink(original policy.Pair, dir string) error {
-	return locked(filepath.Join(dir, policy.PluginCertFile), func(store *certstore.Store, name string) error {
+func relink(original state.Pair, dir string) error {
+	return locked(filepath.Join(dir, kubepki.PluginCertFile), func(store *certstore.Store, name string) error {
 		if err := store.HardLink(name, original.Cert.Path); err != nil {
 			return err
 		}
-		return store.HardLink(policy.PluginKeyFile, original.Key.Path)
+		return store.HardLink(kubepki.PluginKeyFile, original.Key.Path)
 	})
 }

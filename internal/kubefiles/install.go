@@ -8,14 +8,15 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // Apply makes one change, and then sees that the files show it.
 // Work.Changes lists a credential before its copies, and they must be made in that order.
-func (w Work) Apply(change policy.KubeChange, signed Signed) error {
+func (w Work) Apply(change kubepki.Change, signed Signed) error {
 	host, err := observe.KubeFiles(w.Paths)
 	if err == nil && change.Issue != nil {
 		err = host.CheckDelivery(change, signed[change.Name], w.Now)
@@ -32,12 +33,12 @@ func (w Work) Apply(change policy.KubeChange, signed Signed) error {
 	return host.CheckApplied(change, signed[change.Name])
 }
 
-func write(host policy.KubeHost, change policy.KubeChange, signed Signed) error {
+func write(host kubepki.Host, change kubepki.Change, signed Signed) error {
 	switch change.Name {
-	case policy.RootConfigName:
+	case kubepki.RootConfigName:
 		return repairRootConfig(host, change)
-	case policy.PluginCopyName:
-		return relink(host.Credentials[policy.EtcdClientCert].Pair, filepath.Dir(change.Path))
+	case kubepki.PluginCopyName:
+		return relink(host.Credentials[kubepki.EtcdClientCert].Pair, filepath.Dir(change.Path))
 	}
 	for path, mode := range change.Modes {
 		if err := os.Chmod(path, mode); err != nil {
@@ -54,9 +55,9 @@ func write(host policy.KubeHost, change policy.KubeChange, signed Signed) error 
 }
 
 type installer struct {
-	host       policy.KubeHost
-	change     policy.KubeChange
-	credential policy.KubeCredential
+	host       kubepki.Host
+	change     kubepki.Change
+	credential state.Credential
 	home       keyHome
 	certs      pki.Certs
 }
@@ -76,7 +77,7 @@ func (in installer) writeFiles() error {
 		return nil
 	}
 	certPath := in.credential.Cert.Path
-	if in.change.Name == policy.KubeletConf {
+	if in.change.Name == kubepki.KubeletConf {
 		certPath = in.home.path
 	}
 	return locked(certPath, func(store *certstore.Store, name string) error {
@@ -87,10 +88,10 @@ func (in installer) writeFiles() error {
 		if certPath != in.home.path {
 			return store.Write(name, in.certs.PEM(), publicMode) // A new key follows in settleStagedKey.
 		}
-		if err := store.Write(name, slices.Concat(in.certs.PEM(), key), secretMode); err != nil || in.change.Name != policy.KubeletConf {
+		if err := store.Write(name, slices.Concat(in.certs.PEM(), key), secretMode); err != nil || in.change.Name != kubepki.KubeletConf {
 			return err
 		}
-		return store.Symlink(policy.KubeletCurrentLink, certPath)
+		return store.Symlink(kubepki.KubeletCurrentLink, certPath)
 	})
 }
 
@@ -131,7 +132,7 @@ func (in installer) settleStagedKey() error {
 		return nil
 	}
 	return locked(in.home.path, func(store *certstore.Store, name string) error {
-		if !in.home.embedded && in.change.Name != policy.KubeletConf {
+		if !in.home.embedded && in.change.Name != kubepki.KubeletConf {
 			pair, err := observe.Pair(in.credential.Cert.Path, in.home.path)
 			if err != nil {
 				return err
@@ -144,8 +145,8 @@ func (in installer) settleStagedKey() error {
 	})
 }
 
-func clusterCA(host policy.KubeHost) kubeconfig.Source {
-	return kubeconfig.Source{Data: host.Authorities[policy.ClusterCA].Cert.Certs.PEM()}
+func clusterCA(host kubepki.Host) kubeconfig.Source {
+	return kubeconfig.Source{Data: host.Authorities[kubepki.ClusterCA].Cert.Certs.PEM()}
 }
 
 // editKubeconfig follows a link: people keep their kubeconfig elsewhere on purpose.

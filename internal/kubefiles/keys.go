@@ -1,4 +1,4 @@
-// Package kubefiles carries out the changes that policy orders for Kubernetes' files.
+// Package kubefiles carries out the changes that kubepki orders for Kubernetes' files.
 //
 // It finds every file again by its credential's name, and installs a certificate only beside
 // the key that it is for. It never writes a CA's files or the service account key.
@@ -13,9 +13,9 @@ import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // The modes of new files, as kubeadm sets them.
@@ -27,7 +27,7 @@ const (
 // Work is one host's changes.
 type Work struct {
 	Paths   inventory.KubePaths
-	Changes []policy.KubeChange
+	Changes []kubepki.Change
 	// Now is the cluster's time, by which a new certificate is judged.
 	Now time.Time
 }
@@ -73,9 +73,9 @@ type keyHome struct {
 	embedded bool
 }
 
-func keyHomeOf(host policy.KubeHost, name string) keyHome {
+func keyHomeOf(host kubepki.Host, name string) keyHome {
 	credential := host.Credentials[name]
-	if name == policy.KubeletConf {
+	if name == kubepki.KubeletConf {
 		return keyHome{path: host.Kubelet.IssuedPath()}
 	}
 	return keyHome{path: credential.Key.Path, embedded: credential.Config != nil && !credential.Config.Refers}

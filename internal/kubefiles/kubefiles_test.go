@@ -12,9 +12,9 @@ import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 var ecdsa = pki.KeySpec{Type: "ecdsa"}
@@ -59,7 +59,7 @@ func (h *host) write(name, content string) {
 func (h *host) plan() kubefiles.Work {
 	observed, err := observe.KubeFiles(h.paths)
 	require.NoError(h.t, err)
-	plan := policy.PlanKube([]policy.KubeNode{{Observed: &observed, Variables: inventory.Kube{
+	plan := kubepki.Judge([]kubepki.Node{{Observed: &observed, Variables: inventory.Kube{
 		Host: inventory.Host{Name: "cp1", Groups: []string{"kube_control_plane"}}, Force: h.force, KeyAlgorithm: "ECDSA-P256",
 		Validity: inventory.Duration(365 * inventory.Day), Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18",
 	}}}, time.Now())
@@ -71,7 +71,7 @@ func (h *host) batch(work kubefiles.Work) kubefiles.Batch {
 	batch := kubefiles.Batch{CertDir: h.paths.CertDir, Now: work.Now}
 	for _, change := range work.Changes {
 		if change.Issue != nil {
-			batch.Orders = append(batch.Orders, kubefiles.Order{Host: "cp1", NodeName: "cp1", Name: change.Name, KubeIssue: *change.Issue})
+			batch.Orders = append(batch.Orders, kubefiles.Order{Host: "cp1", NodeName: "cp1", Name: change.Name, Issue: *change.Issue})
 		}
 	}
 	return batch
@@ -178,7 +178,7 @@ func TestOneBadRequestDoesNotStopTheOthers(t *testing.T) {
 	work := h.plan()
 	requests, err := work.Requests()
 	require.NoError(t, err)
-	requests[policy.APIServerCert], requests[policy.AdminConf] = []byte("damaged"), requests["scheduler.conf"]
+	requests[kubepki.APIServerCert], requests[kubepki.AdminConf] = []byte("damaged"), requests["scheduler.conf"]
 
 	signed, rejections := h.batch(work).Sign(map[string]kubefiles.Requests{"cp1": requests})
 	require.Len(t, rejections, 2)

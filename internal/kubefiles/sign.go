@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // Batch is all that one control plane is to sign.
@@ -21,14 +21,14 @@ type Batch struct {
 // Order is one certificate of one host.
 type Order struct {
 	Host, NodeName, Name string
-	policy.KubeIssue
+	kubepki.Issue
 }
 
 // Sign signs each order for which there is a request. One that cannot be signed
 // is a rejection and not a failure, so that one host or CA cannot stop the others.
 func (b Batch) Sign(requests map[string]Requests) (signed map[string]Signed, rejections []error) {
 	signed = map[string]Signed{}
-	loaded := map[policy.KubeCA]pki.CA{}
+	loaded := map[kubepki.CA]pki.CA{}
 	for _, order := range b.Orders {
 		request, made := requests[order.Host][order.Name]
 		if !made {
@@ -47,7 +47,7 @@ func (b Batch) Sign(requests map[string]Requests) (signed map[string]Signed, rej
 	return signed, rejections
 }
 
-func (b Batch) sign(order Order, request []byte, loaded map[policy.KubeCA]pki.CA) (pki.Certs, error) {
+func (b Batch) sign(order Order, request []byte, loaded map[kubepki.CA]pki.CA) (pki.Certs, error) {
 	public, err := pki.RequestedKey(request)
 	if err != nil {
 		return nil, err
@@ -64,9 +64,9 @@ func (b Batch) sign(order Order, request []byte, loaded map[policy.KubeCA]pki.CA
 }
 
 // signer returns the CA for an order, and what must follow the leaf in its file.
-func (b Batch) signer(order Order, loaded map[policy.KubeCA]pki.CA) (ca pki.CA, chain pki.Certs, err error) {
-	if order.CA == policy.ThrowawayCA {
-		name := fmt.Sprint(order.NodeName, policy.ThrowawayMark, b.Now.Unix())
+func (b Batch) signer(order Order, loaded map[kubepki.CA]pki.CA) (ca pki.CA, chain pki.Certs, err error) {
+	if order.CA == kubepki.ThrowawayCA {
+		name := fmt.Sprint(order.NodeName, kubepki.ThrowawayMark, b.Now.Unix())
 		ca, err = pki.NewCA(name, pki.KeySpec{Type: "ecdsa"}, order.Identity.Validity, b.Now)
 		return ca, pki.Certs{ca.Cert}, err
 	}
@@ -82,7 +82,7 @@ func loadCA(stem string, now time.Time) (pki.CA, error) {
 	if err != nil {
 		return pki.CA{}, err
 	}
-	ca := pki.CA{Cert: policy.AuthorityOf(pair, "", now).Cert, Key: keyHome{path: stem + ".key"}.find(pair.Key.ID)}
+	ca := pki.CA{Cert: kubepki.AuthorityOf(pair, "", now).Cert, Key: keyHome{path: stem + ".key"}.find(pair.Key.ID)}
 	if ca.Key == nil || !pair.Key.ID.Fits(ca.Cert) {
 		return pki.CA{}, changedMeanwhile(stem + ".key")
 	}

@@ -1,4 +1,4 @@
-// Package observe gathers what is on a host into the values that policy judges.
+// Package observe gathers what is on a host into the values that the planners judge.
 // It only reads: it takes no lock and leaves nothing behind.
 package observe
 
@@ -11,12 +11,12 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // File observes a path and returns its content.
-func File(path string) (policy.File, []byte, error) {
-	file := policy.File{Path: path}
+func File(path string) (state.File, []byte, error) {
+	file := state.File{Path: path}
 	file.Link, _ = os.Readlink(path)
 	data, info, err := certstore.Read(path)
 	if info == nil || err != nil {
@@ -30,53 +30,53 @@ func File(path string) (policy.File, []byte, error) {
 }
 
 // Cert observes a leaf's file.
-func Cert(path string) (policy.CertFile, error) { return certFile(path, pki.ParseCerts) }
+func Cert(path string) (state.CertFile, error) { return certFile(path, pki.ParseCerts) }
 
 // Bundle observes a CA file.
-func Bundle(path string) (policy.CertFile, error) { return certFile(path, pki.ParseBundle) }
+func Bundle(path string) (state.CertFile, error) { return certFile(path, pki.ParseBundle) }
 
-func certFile(path string, parse func([]byte) (pki.Certs, error)) (policy.CertFile, error) {
+func certFile(path string, parse func([]byte) (pki.Certs, error)) (state.CertFile, error) {
 	file, data, err := File(path)
 	if !file.Exists {
-		return policy.CertFile{File: file}, err
+		return state.CertFile{File: file}, err
 	}
 	certs, err := parse(data)
 	if errors.Is(err, pki.ErrTooMany) {
-		return policy.CertFile{}, fmt.Errorf("%s holds %w\nhint: remove those that etcd does not need", path, err)
+		return state.CertFile{}, fmt.Errorf("%s holds %w\nhint: remove those that etcd does not need", path, err)
 	}
 	if err != nil {
 		file.Problem = err.Error()
 	}
-	return policy.CertFile{File: file, Certs: certs}, nil
+	return state.CertFile{File: file, Certs: certs}, nil
 }
 
 // Key observes a private key's file.
-func Key(path string) (policy.KeyFile, error) {
+func Key(path string) (state.KeyFile, error) {
 	file, data, err := File(path)
 	if !file.Exists {
-		return policy.KeyFile{File: file}, err
+		return state.KeyFile{File: file}, err
 	}
 	key, unusable := pki.ParseKey(data)
 	if unusable != nil {
 		file.Problem = unusable.Error()
-		return policy.KeyFile{File: file}, nil //nolint:nilerr // An unusable key is an observation.
+		return state.KeyFile{File: file}, nil //nolint:nilerr // An unusable key is an observation.
 	}
-	return policy.KeyFile{File: file, ID: pki.KeyIDOf(key.Public())}, nil
+	return state.KeyFile{File: file, ID: pki.KeyIDOf(key.Public())}, nil
 }
 
 // Pair observes a certificate, its key and any staged key.
-func Pair(certPath, keyPath string) (policy.Pair, error) {
+func Pair(certPath, keyPath string) (state.Pair, error) {
 	cert, certErr := Cert(certPath)
 	key, keyErr := Key(keyPath)
 	staged, stagedErr := Key(certstore.Staged(keyPath))
-	return policy.Pair{Cert: cert, Key: key, Staged: staged.ID}, cmp.Or(certErr, keyErr, stagedErr)
+	return state.Pair{Cert: cert, Key: key, Staged: staged.ID}, cmp.Or(certErr, keyErr, stagedErr)
 }
 
 // Directory observes a directory, following a link to it.
-func Directory(path string) policy.File {
+func Directory(path string) state.File {
 	info, err := os.Stat(path)
 	if err != nil {
-		return policy.File{Path: path}
+		return state.File{Path: path}
 	}
-	return policy.File{Path: path, Exists: true, Mode: info.Mode().Perm(), Modified: info.ModTime()}
+	return state.File{Path: path, Exists: true, Mode: info.Mode().Perm(), Modified: info.ModTime()}
 }

@@ -13,12 +13,13 @@ import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // Kube observes everything that Kubernetes' certificates depend on: the files, and the processes that hold them.
-func Kube(paths inventory.KubePaths) (policy.KubeHost, error) {
+func Kube(paths inventory.KubePaths) (kubepki.Host, error) {
 	host, err := KubeFiles(paths)
 	if err != nil {
 		return host, err
@@ -32,24 +33,24 @@ func Kube(paths inventory.KubePaths) (policy.KubeHost, error) {
 }
 
 // KubeFiles is Kube without the processes and addresses.
-func KubeFiles(paths inventory.KubePaths) (policy.KubeHost, error) {
-	host := policy.KubeHost{
-		Authorities: map[policy.KubeCA]policy.Pair{},
-		Credentials: map[string]policy.KubeCredential{},
-		Components:  map[string]policy.KubeProcess{},
+func KubeFiles(paths inventory.KubePaths) (kubepki.Host, error) {
+	host := kubepki.Host{
+		Authorities: map[kubepki.CA]state.Pair{},
+		Credentials: map[string]state.Credential{},
+		Components:  map[string]state.KubeProcess{},
 		LocalProxy:  kube.HasLocalProxy(paths),
 	}
-	for _, name := range policy.KubeComponents {
+	for _, name := range kubepki.Components {
 		component := kube.Component{Name: name, Paths: paths}
 		if _, running := component.Find(); running || component.Installed() {
-			host.Components[name] = policy.KubeProcess{}
+			host.Components[name] = state.KubeProcess{}
 		}
 	}
-	if _, isControlPlane := host.Components[policy.APIServer]; isControlPlane {
+	if _, isControlPlane := host.Components[kubepki.APIServer]; isControlPlane {
 		host.Kubeadm = kube.ReadKubeadm(paths)
 	}
 	var errs []error
-	for _, ca := range policy.KubeCAs {
+	for _, ca := range kubepki.CAs {
 		pair, err := kubePair(filepath.Join(paths.CertDir, string(ca)))
 		if errs = append(errs, err); pair.Cert.Exists {
 			host.Authorities[ca] = pair
@@ -58,38 +59,38 @@ func KubeFiles(paths inventory.KubePaths) (policy.KubeHost, error) {
 	settings := kube.ReadKubeletSettings(paths)
 	joined := kube.Joined(paths, settings)
 	if joined {
-		host.Components[policy.Kubelet] = policy.KubeProcess{}
+		host.Components[kubepki.Kubelet] = state.KubeProcess{}
 	}
-	for _, kind := range policy.KubeKinds {
+	for _, kind := range kubepki.Kinds {
 		credential, err := kubeCredential(kind, paths, settings)
 		_, needed := host.Components[kind.NeededBy]
-		needed = needed || kind.Name == policy.KubeletConf && joined
+		needed = needed || kind.Name == kubepki.KubeletConf && joined
 		if errs = append(errs, err); needed || credential.Cert.Exists || credential.Config != nil && credential.Config.Exists {
 			host.Credentials[kind.Name] = credential
 		}
 	}
 	var kubeletErr, rootErr, copiesErr error
 	host.Kubelet, kubeletErr = kubeletState(settings)
-	host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(host.Credentials[policy.KubeletCert].Leaf()))
-	if login := host.Credentials[policy.KubeletConf]; joined {
+	host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(host.Credentials[kubepki.KubeletCert].Leaf()))
+	if login := host.Credentials[kubepki.KubeletConf]; joined {
 		staged, err := Key(certstore.Staged(host.Kubelet.IssuedPath()))
 		login.Staged, errs = staged.ID, append(errs, err)
-		host.Credentials[policy.KubeletConf] = login
+		host.Credentials[kubepki.KubeletConf] = login
 	}
 	host.RootConfig, rootErr = rootKubeconfig(paths.RootKubeconfig, slices.Collect(maps.Values(host.Credentials)))
-	if _, holds := host.Credentials[policy.EtcdClientCert]; holds {
+	if _, holds := host.Credentials[kubepki.EtcdClientCert]; holds {
 		host.PluginCopies, copiesErr = pluginCopies(paths.PluginDirs)
 	}
 	return host, cmp.Or(append(errs, kubeletErr, rootErr, copiesErr)...)
 }
 
 // KubeProcess observes a component's process, and the certificate that it serves.
-func KubeProcess(component kube.Component) policy.KubeProcess {
+func KubeProcess(component kube.Component) state.KubeProcess {
 	process, running := component.Find()
 	if !running {
-		return policy.KubeProcess{}
+		return state.KubeProcess{}
 	}
-	observed := policy.KubeProcess{PID: process.PID, Started: process.Started}
+	observed := state.KubeProcess{PID: process.PID, Started: process.Started}
 	for _, port := range component.Ports(process) {
 		if port.CertFile != "" {
 			observed.Serving = append(observed.Serving, kubeServing(component, port.Address, port.CertFile))
@@ -98,43 +99,43 @@ func KubeProcess(component kube.Component) policy.KubeProcess {
 	return observed
 }
 
-func kubeServing(component kube.Component, address, path string) policy.KubeServing {
+func kubeServing(component kube.Component, address, path string) state.KubeServing {
 	file, fileErr := Cert(path)
 	served, portErr := component.ServedSerial(address)
-	serving := policy.KubeServing{Address: address, Path: path, Served: served, OnDisk: pki.Serial(file.Certs.Leaf())}
+	serving := state.KubeServing{Address: address, Path: path, Served: served, OnDisk: pki.Serial(file.Certs.Leaf())}
 	if err := errors.Join(fileErr, portErr); err != nil {
 		serving.Problem = err.Error()
 	}
 	return serving
 }
 
-func kubePair(stem string) (policy.Pair, error) { return Pair(stem+".crt", stem+".key") }
+func kubePair(stem string) (state.Pair, error) { return Pair(stem+".crt", stem+".key") }
 
-func kubeCredential(kind policy.KubeKind, paths inventory.KubePaths, kubelet kube.KubeletSettings) (policy.KubeCredential, error) {
-	var pair policy.Pair
+func kubeCredential(kind kubepki.Kind, paths inventory.KubePaths, kubelet kube.KubeletSettings) (state.Credential, error) {
+	var pair state.Pair
 	var err error
 	switch {
 	case strings.HasSuffix(kind.Name, ".conf"):
 		return Kubeconfig(filepath.Join(paths.ConfigDir, kind.Name))
-	case kind.Name != policy.KubeletCert:
+	case kind.Name != kubepki.KubeletCert:
 		pair, err = kubePair(filepath.Join(paths.CertDir, kind.Name))
 	case kubelet.CertFile != "":
 		pair, err = Pair(kubelet.CertFile, kubelet.KeyFile)
 	}
-	return policy.KubeCredential{Pair: pair}, err
+	return state.Credential{Pair: pair}, err
 }
 
-func kubeletState(settings kube.KubeletSettings) (policy.KubeletState, error) {
-	state := policy.KubeletState{NodeName: settings.NodeName, Rotates: settings.Rotates}
-	link := filepath.Join(settings.CertDir, policy.KubeletCurrentLink)
+func kubeletState(settings kube.KubeletSettings) (kubepki.KubeletState, error) {
+	seen := kubepki.KubeletState{NodeName: settings.NodeName, Rotates: settings.Rotates}
+	link := filepath.Join(settings.CertDir, kubepki.KubeletCurrentLink)
 	var pairErr, servingErr error
-	state.Current, pairErr = Pair(link, link)
+	seen.Current, pairErr = Pair(link, link)
 	if settings.CertFile == "" {
-		var serving policy.CertFile
+		var serving state.CertFile
 		serving, servingErr = Cert(filepath.Join(settings.CertDir, "kubelet-server-current.pem"))
-		state.RotatingServing = &serving
+		seen.RotatingServing = &serving
 	}
-	return state, cmp.Or(pairErr, servingErr)
+	return seen, cmp.Or(pairErr, servingErr)
 }
 
 // localAmong reports no more than was asked for: under IPVS a host has the address of every service.
@@ -142,10 +143,10 @@ func localAmong(names pki.Names) pki.Names {
 	return slices.DeleteFunc(names, func(name string) bool { return !kube.IsLocal(name) })
 }
 
-func pluginCopies(dirs []string) ([]policy.Pair, error) {
-	var copies []policy.Pair
+func pluginCopies(dirs []string) ([]state.Pair, error) {
+	var copies []state.Pair
 	for _, dir := range dirs {
-		pair, err := Pair(filepath.Join(dir, policy.PluginCertFile), filepath.Join(dir, policy.PluginKeyFile))
+		pair, err := Pair(filepath.Join(dir, kubepki.PluginCertFile), filepath.Join(dir, kubepki.PluginKeyFile))
 		if err != nil {
 			return nil, err
 		}

@@ -8,23 +8,23 @@ import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // Kubeconfig observes the credential of a kubeconfig's current context.
-func Kubeconfig(path string) (policy.KubeCredential, error) {
+func Kubeconfig(path string) (state.Credential, error) {
 	file, data, err := File(path)
 	if err != nil {
-		return policy.KubeCredential{}, err
+		return state.Credential{}, err
 	}
 	staged, err := Key(certstore.Staged(path))
 	context, unusable := kubeconfig.ParseCurrent(data)
 	if unusable != nil && file.Exists {
 		file.Problem = unusable.Error()
 	}
-	credential := policy.KubeCredential{
-		Config: &policy.Kubeconfig{File: file},
-		Pair:   policy.Pair{Cert: policy.CertFile{File: file}, Key: policy.KeyFile{File: file}, Staged: staged.ID},
+	credential := state.Credential{
+		Config: &state.Kubeconfig{File: file},
+		Pair:   state.Pair{Cert: state.CertFile{File: file}, Key: state.KeyFile{File: file}, Staged: staged.ID},
 	}
 	if unusable != nil || err != nil {
 		return credential, err
@@ -55,9 +55,9 @@ func Content(source kubeconfig.Source, dir string) []byte {
 	return data
 }
 
-func kubeContext(context kubeconfig.Context, dir string) policy.KubeContext {
+func kubeContext(context kubeconfig.Context, dir string) state.KubeContext {
 	ca, cert, key := context.CA(), context.Cert(), context.Key()
-	observed := policy.KubeContext{Server: context.Server(), User: context.UserName, NamesCA: ca.Given()}
+	observed := state.KubeContext{Server: context.Server(), User: context.UserName, NamesCA: ca.Given()}
 	if server, err := url.Parse(observed.Server); err == nil {
 		observed.ServerName, _ = pki.ParseNames(server.Hostname())
 	}
@@ -67,13 +67,13 @@ func kubeContext(context kubeconfig.Context, dir string) policy.KubeContext {
 	return observed
 }
 
-func rootKubeconfig(path string, credentials []policy.KubeCredential) (*policy.RootKubeconfig, error) {
+func rootKubeconfig(path string, credentials []state.Credential) (*state.RootKubeconfig, error) {
 	file, data, err := File(path)
-	linksTo := func(credential policy.KubeCredential) bool { return sameFile(path, credential.Path()) }
+	linksTo := func(credential state.Credential) bool { return sameFile(path, credential.Path()) }
 	if !file.Exists || file.Link != "" && slices.ContainsFunc(credentials, linksTo) {
 		return nil, err
 	}
-	root := &policy.RootKubeconfig{File: file}
+	root := &state.RootKubeconfig{File: file}
 	config, unusable := kubeconfig.Parse(data)
 	if unusable != nil {
 		root.Problem = unusable.Error()
@@ -81,7 +81,7 @@ func rootKubeconfig(path string, credentials []policy.KubeCredential) (*policy.R
 	}
 	for _, context := range config.Contexts() {
 		client, _ := pki.ParseCerts(context.Cert().Data)
-		root.Contexts = append(root.Contexts, policy.RootContext{KubeContext: kubeContext(context, filepath.Dir(path)), Client: client})
+		root.Contexts = append(root.Contexts, state.RootContext{KubeContext: kubeContext(context, filepath.Dir(path)), Client: client})
 	}
 	return root, nil
 }

@@ -9,9 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 const certDir = "/ssl"
@@ -21,7 +22,7 @@ type disk struct {
 	certs   map[string]pki.Certs
 	keys    map[string]crypto.PublicKey
 	written map[string]time.Time
-	ledger  policy.Ledger
+	ledger  state.Ledger
 }
 
 func newDisk() disk {
@@ -53,11 +54,11 @@ type host struct {
 func (h *host) isMember() bool { return h.group == "etcd" }
 
 // kind is the pair that the host's process uses.
-func (h *host) kind() policy.Kind {
+func (h *host) kind() etcdpki.Kind {
 	if h.isMember() {
-		return policy.MemberCert
+		return etcdpki.MemberCert
 	}
-	return policy.NodeCert
+	return etcdpki.NodeCert
 }
 
 // leaf is the pair as a process could load it, or nil.
@@ -72,7 +73,7 @@ func (h *host) leaf() *x509.Certificate {
 // trusted is what the host verifies others by. A worker's programs are taken to read ca.pem each time.
 func (h *host) trusted() pki.Certs {
 	if h.group == "kube_node" {
-		return h.disk.certs[policy.CAFile]
+		return h.disk.certs[etcdpki.CAFile]
 	}
 	return h.process.cas
 }
@@ -140,7 +141,7 @@ func (f *fleet) serves(client *host) bool {
 
 // start loads the files. A process whose files do not load stays down.
 func (f *fleet) start(h *host) {
-	cas := h.disk.certs[policy.CAFile]
+	cas := h.disk.certs[etcdpki.CAFile]
 	h.process = process{running: len(cas) > 0 && h.leaf() != nil, started: f.tick(h).Add(-h.ahead), cas: cas}
 }
 

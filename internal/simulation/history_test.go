@@ -11,8 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 var (
@@ -102,7 +103,7 @@ func (h *history) fault() {
 	case "clock":
 		host.ahead = pick(h, 10*time.Minute, -10*time.Minute, 3*time.Hour, -3*time.Hour)
 	case "lose keys":
-		name := pick(h, policy.CAKeyFile, policy.NextCAKeyFile)
+		name := pick(h, etcdpki.CAKeyFile, etcdpki.NextCAKeyFile)
 		for _, member := range h.members() {
 			delete(member.disk.keys, name)
 		}
@@ -130,7 +131,7 @@ func (h *history) forgetWhatNobodyRemembers() {
 func (h *history) mendByHand() {
 	for _, host := range h.hosts {
 		if host.ahead != 0 {
-			host.disk.written[policy.CAFile] = h.now
+			host.disk.written[etcdpki.CAFile] = h.now
 		}
 		host.away, host.ahead = false, 0
 	}
@@ -164,13 +165,13 @@ func (h *history) play(j job) error {
 }
 
 func (h *history) judge(r *run, err error) {
-	refusal, isRefusal := errors.AsType[*policy.Refusal](err)
+	refusal, isRefusal := errors.AsType[*finding.Refusal](err)
 	switch {
 	case errors.Is(err, errKilled):
 		h.counts["killed"]++
 	case err != nil && !isRefusal:
 		panic(err)
-	case isRefusal && refusal.Code == policy.RestartFailed && !r.consent:
+	case isRefusal && refusal.Code == finding.RestartFailed && !r.consent:
 		panic("a member was restarted, and did not come back")
 	case isRefusal && (r.blind || r.consent):
 	// An ordinary run repairs files even where it may not mend a drift that was there before it.
@@ -182,7 +183,7 @@ func (h *history) judge(r *run, err error) {
 }
 
 func (h *history) restsOnRetired(client *host) bool {
-	return slices.ContainsFunc(client.disk.certs[policy.CAFile], func(ca *x509.Certificate) bool {
+	return slices.ContainsFunc(client.disk.certs[etcdpki.CAFile], func(ca *x509.Certificate) bool {
 		retired := slices.ContainsFunc(h.members(), func(m *host) bool { return m.disk.ledger.Retires(ca) })
 		return retired && (pki.SignedBy(client.leaf(), ca) || len(client.trusted()) == 1)
 	})
@@ -192,7 +193,7 @@ func (h *history) restsOnRetired(client *host) bool {
 func (h *history) signers() pki.Certs {
 	var signers pki.Certs
 	for _, member := range h.members() {
-		if ca := member.disk.certs[policy.MemberCert.CertName(member.name)].Issuer(member.disk.certs[policy.CAFile]); ca != nil && !signers.HasCA(ca) {
+		if ca := member.disk.certs[etcdpki.MemberCert.CertName(member.name)].Issuer(member.disk.certs[etcdpki.CAFile]); ca != nil && !signers.HasCA(ca) {
 			signers = append(signers, ca)
 		}
 	}
@@ -205,7 +206,7 @@ func (h *history) requireRetiredTrustedNowhere() {
 		if !host.process.running {
 			loaded = nil
 		}
-		if slices.ContainsFunc(slices.Concat(host.disk.certs[policy.CAFile], loaded), h.retired.HasCA) {
+		if slices.ContainsFunc(slices.Concat(host.disk.certs[etcdpki.CAFile], loaded), h.retired.HasCA) {
 			panic(host.name + " trusts a CA that a rotation has retired")
 		}
 	}
@@ -217,7 +218,7 @@ func (h *history) followTheHints() {
 	h.mendByHand()
 	next := job{goal: "converge"}
 	for range patience {
-		refusal, isRefusal := errors.AsType[*policy.Refusal](h.play(next))
+		refusal, isRefusal := errors.AsType[*finding.Refusal](h.play(next))
 		if isRefusal {
 			next = h.afterRefusal(next, refusal)
 			continue
@@ -231,14 +232,14 @@ func (h *history) followTheHints() {
 	panic(fmt.Sprint("the hints did not lead to a healthy cluster in ", patience, " runs"))
 }
 
-func (h *history) afterRefusal(last job, refusal *policy.Refusal) job {
+func (h *history) afterRefusal(last job, refusal *finding.Refusal) job {
 	switch {
 	case refusal.Then != "":
 		h.counts["hint: "+refusal.Then]++
 		return map[string]job{
 			"rotate": {goal: "rotate", until: "retire"}, "rollback": {goal: "rotate", until: "rollback"}, "recover": {goal: "recover"},
 		}[refusal.Then]
-	case refusal.Code == policy.OtherCluster:
+	case refusal.Code == finding.OtherCluster:
 		h.counts["hint: move the directory away"]++
 		for _, client := range h.hosts[len(h.hosts)-2:] {
 			if strings.Contains(" "+strings.ReplaceAll(refusal.Message, ",", ""), " "+client.name+" ") {
@@ -246,8 +247,8 @@ func (h *history) afterRefusal(last job, refusal *policy.Refusal) job {
 			}
 		}
 		return last
-	case refusal.Code == policy.ClockSkew && strings.Contains(refusal.Hint, "touch"):
-		h.host("cp").disk.written[policy.CAFile] = h.now
+	case refusal.Code == finding.ClockSkew && strings.Contains(refusal.Hint, "touch"):
+		h.host("cp").disk.written[etcdpki.CAFile] = h.now
 		return last
 	case strings.HasPrefix(refusal.Hint, "restart that API server"):
 		h.start(h.host("cp"))
@@ -264,18 +265,18 @@ func (h *history) afterRefusal(last job, refusal *policy.Refusal) job {
 // afterSuccess reads the warnings of an ordinary run, and what the audit says of processes.
 func (h *history) afterSuccess() (next job, done bool) {
 	cluster := h.survey(job{})
-	plan, err := policy.PlanEtcd(cluster, policy.EtcdGoal{Name: "converge", Planner: "e1"})
-	warns := func(code policy.Code) bool {
-		return slices.ContainsFunc(plan.Warnings, func(f policy.Finding) bool { return f.Code == code })
+	plan, err := etcdpki.Next(cluster, etcdpki.Goal{Name: "converge", Planner: "e1"})
+	warns := func(code finding.Code) bool {
+		return slices.ContainsFunc(plan.Warnings, func(f finding.Finding) bool { return f.Code == code })
 	}
 	switch server := h.host("cp"); {
 	case err != nil || plan.Pending() || plan.NeedsCA != nil:
 		return job{goal: "converge"}, false
-	case warns(policy.NotRunning), !server.process.running:
+	case warns(finding.NotRunning), !server.process.running:
 		return job{goal: "recover"}, false
-	case warns(policy.RotationOpen), warns(policy.CAKeyLost):
+	case warns(finding.RotationOpen), warns(finding.CAKeyLost):
 		return job{goal: "rotate", until: "retire"}, false
-	case warns(policy.CAExpiring), slices.ContainsFunc(cluster.Hosts, policy.EtcdHost.HasStaleAPIServer):
+	case warns(finding.CAExpiring), slices.ContainsFunc(cluster.Hosts, etcdpki.Host.HasStaleAPIServer):
 		return job{goal: "renew"}, false
 	default:
 		return job{}, true

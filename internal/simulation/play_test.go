@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // job is one ansible-playbook command.
@@ -45,8 +46,8 @@ func (r *run) step(format string, args ...any) error {
 }
 
 func (r *run) play() error {
-	goal := policy.EtcdGoal{Name: r.goal, Until: r.until}
-	for range policy.MaxRounds {
+	goal := etcdpki.Goal{Name: r.goal, Until: r.until}
+	for range etcdpki.MaxRounds {
 		plan, err := r.plan(goal)
 		if err == nil {
 			err = r.round(plan)
@@ -59,26 +60,26 @@ func (r *run) play() error {
 	return errors.New("the run does not end")
 }
 
-func (r *run) plan(goal policy.EtcdGoal) (policy.EtcdPlan, error) {
+func (r *run) plan(goal etcdpki.Goal) (etcdpki.Plan, error) {
 	cluster := r.survey(r.job)
 	planners := cluster.Members()
-	rank := func(h policy.EtcdHost) string {
+	rank := func(h etcdpki.Host) string {
 		return fmt.Sprint(!h.InPlay, !slices.ContainsFunc(h.Report.Dir.CA.Cert.Certs, h.Report.Dir.HoldsKey))
 	}
-	slices.SortStableFunc(planners, func(a, b policy.EtcdHost) int { return slices.Compare([]byte(rank(a)), []byte(rank(b))) })
+	slices.SortStableFunc(planners, func(a, b etcdpki.Host) int { return slices.Compare([]byte(rank(a)), []byte(rank(b))) })
 	if len(planners) > 0 {
 		goal.Planner = planners[0].Name
 	}
-	plan, err := policy.PlanEtcd(cluster, goal)
+	plan, err := etcdpki.Next(cluster, goal)
 	if err != nil || plan.NeedsCA == nil {
 		return plan, err
 	}
 	request, validity := *plan.NeedsCA, planners[0].Vars.CAValidity()
-	ca := pki.ImagineCA(policy.EtcdCAName, r.label(), validity, cluster.Now())
+	ca := pki.ImagineCA(etcdpki.CAName, r.label(), validity, cluster.Now())
 	if request.Renew != nil {
 		ca = pki.ImagineRenewal(request.Renew, validity, cluster.Now())
 	}
-	if plan, err = policy.PlanEtcd(cluster, request.Fulfil(ca, planners[0].Report, goal)); err != nil || request.Renew != nil {
+	if plan, err = etcdpki.Next(cluster, request.Fulfil(ca, planners[0].Report, goal)); err != nil || request.Renew != nil {
 		return plan, err
 	}
 	if plan.NeedsCA != nil {
@@ -87,24 +88,24 @@ func (r *run) plan(goal policy.EtcdGoal) (policy.EtcdPlan, error) {
 	return plan, r.storeCA(r.host(goal.Planner), ca, request)
 }
 
-func (r *run) storeCA(h *host, ca *x509.Certificate, request policy.CARequest) error {
-	cert, key := policy.CAFile, policy.CAKeyFile
+func (r *run) storeCA(h *host, ca *x509.Certificate, request etcdpki.CARequest) error {
+	cert, key := etcdpki.CAFile, etcdpki.CAKeyFile
 	if request.AsNext {
-		cert, key = policy.NextCAFile, policy.NextCAKeyFile
+		cert, key = etcdpki.NextCAFile, etcdpki.NextCAKeyFile
 	}
 	h.disk.ledger = h.disk.ledger.Merged(request.Ledger)
 	h.disk.certs[cert], h.disk.keys[key], h.disk.written[cert] = pki.Certs{ca}, ca.PublicKey, r.tick(h)
 	return r.step("%s: store %s", h.name, cert)
 }
 
-func (r *run) round(plan policy.EtcdPlan) error {
+func (r *run) round(plan etcdpki.Plan) error {
 	// Hosts that need no signature are done with the first task. One member follows, then the rest.
 	orders := slices.Clone(plan.Orders)
-	turn := func(o policy.Order) string {
-		asks := slices.ContainsFunc(o.Changes, func(c policy.Change) bool { return o.NeedsKeyOf(c) != nil })
+	turn := func(o etcdpki.Order) string {
+		asks := slices.ContainsFunc(o.Changes, func(c etcdpki.Change) bool { return o.NeedsKeyOf(c) != nil })
 		return fmt.Sprint(asks, o.Host.Name != plan.First)
 	}
-	slices.SortStableFunc(orders, func(a, b policy.Order) int { return slices.Compare([]byte(turn(a)), []byte(turn(b))) })
+	slices.SortStableFunc(orders, func(a, b etcdpki.Order) int { return slices.Compare([]byte(turn(a)), []byte(turn(b))) })
 	for _, order := range orders {
 		if err := r.carryOut(order, plan); err != nil {
 			return err
@@ -133,9 +134,9 @@ func (r *run) round(plan policy.EtcdPlan) error {
 }
 
 // carryOut decides again on the host, as etcd_cert does.
-func (r *run) carryOut(order policy.Order, plan policy.EtcdPlan) error {
+func (r *run) carryOut(order etcdpki.Order, plan etcdpki.Plan) error {
 	h, want := r.host(order.Host.Name), order.Wanted
-	for _, change := range policy.EtcdChanges(want, h.observe()) {
+	for _, change := range etcdpki.Changes(want, h.observe()) {
 		if ca := order.NeedsKeyOf(change); ca != nil && !r.host(plan.Signer).observe().HoldsKey(ca) {
 			return fmt.Errorf("the signer %s lacks the key that %s on %s needs", plan.Signer, change.Name, h.name)
 		}
@@ -146,28 +147,28 @@ func (r *run) carryOut(order policy.Order, plan policy.EtcdPlan) error {
 		}
 	}
 	want.Force = false
-	if left := policy.EtcdChanges(want, h.observe()); len(left) > 0 {
+	if left := etcdpki.Changes(want, h.observe()); len(left) > 0 {
 		return fmt.Errorf("after the change, this is still wrong on %s: %s", h.name, left[0].Findings[0])
 	}
 	return nil
 }
 
-func (r *run) apply(h *host, want policy.EtcdWanted, change policy.Change) {
+func (r *run) apply(h *host, want etcdpki.Wanted, change etcdpki.Change) {
 	d, key := &h.disk, change.Kind.KeyName(h.name)
 	switch change.Action {
-	case policy.WriteCerts:
+	case etcdpki.WriteCerts:
 		d.certs[change.Name], d.written[change.Name] = change.Certs, r.tick(h)
-		r.ownDrift = r.ownDrift || h.isMember() && h.process.running && change.Name == policy.CAFile
-	case policy.WriteLedger:
+		r.ownDrift = r.ownDrift || h.isMember() && h.process.running && change.Name == etcdpki.CAFile
+	case etcdpki.WriteLedger:
 		d.ledger = d.ledger.Merged(want.Ledger)
-	case policy.PlaceCAKey:
+	case etcdpki.PlaceCAKey:
 		d.keys[change.Name] = change.Certs[0].PublicKey
-	case policy.IssueLeaf:
+	case etcdpki.IssueLeaf:
 		if change.NewKey {
 			d.keys[key] = pki.ImagineKey(r.label())
 		}
 		d.certs[change.Name] = pki.Certs{pki.ImagineLeaf(want.Issuers[0], want.Leaves[change.Kind].Identity, d.keys[key], want.Now)}
-	case policy.Remove, policy.Discard:
+	case etcdpki.Remove, etcdpki.Discard:
 		delete(d.certs, change.Name)
 		delete(d.keys, change.Name)
 	default:
@@ -178,23 +179,23 @@ func (r *run) apply(h *host, want policy.EtcdWanted, change policy.Change) {
 // roll is etcd_restart_if_drift: the real gate, after what the preflight would try.
 func (r *run) roll(h *host) error {
 	seen := r.probe(h)
-	drift, unknown := policy.Drift(seen, false, r.now.Add(h.ahead))
-	onDisk := h.disk.certs[policy.CAFile]
+	drift, unknown := etcdpki.Drift(seen, false, r.now.Add(h.ahead))
+	onDisk := h.disk.certs[etcdpki.CAFile]
 	switch {
 	case len(drift)+len(unknown) == 0:
 		return nil
 	case len(drift) == 0:
-		return policy.Refuse(policy.DriftUnknown, "restart it by hand", "%s: %s", h.name, unknown[0])
+		return finding.Refuse(finding.DriftUnknown, "restart it by hand", "%s: %s", h.name, unknown[0])
 	case !r.verifies(h.leaf(), onDisk, h):
-		return policy.Refuse(policy.WouldNotRejoin, "", "%s would not start", h.name)
+		return finding.Refuse(finding.WouldNotRejoin, "", "%s would not start", h.name)
 	}
-	if err := policy.Gate(h.name, seen.Cluster); err != nil && !r.consent {
+	if err := etcdpki.Gate(h.name, seen.Cluster); err != nil && !r.consent {
 		return err
 	}
 	h.process.running = false
 	r.afterStep(h.name + ": stop etcd")
 	if r.start(h); !r.inQuorum(h) {
-		return policy.Refuse(policy.RestartFailed, "", "%s did not come back", h.name)
+		return finding.Refuse(finding.RestartFailed, "", "%s did not come back", h.name)
 	}
 	return r.step("%s: restart etcd", h.name)
 }

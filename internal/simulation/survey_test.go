@@ -3,9 +3,10 @@ package simulation
 import (
 	"slices"
 
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 func (f *fleet) variables(h *host, j job) inventory.Etcd {
@@ -17,18 +18,18 @@ func (f *fleet) variables(h *host, j job) inventory.Etcd {
 }
 
 // survey is what the role gathers: every host of the play, and every member.
-func (f *fleet) survey(j job) policy.EtcdCluster {
-	cluster := policy.EtcdCluster{Groups: f.groups(), Controller: f.now}
+func (f *fleet) survey(j job) etcdpki.Cluster {
+	cluster := etcdpki.Cluster{Groups: f.groups(), Controller: f.now}
 	for _, h := range f.hosts {
 		inLimit := !slices.Contains(j.skip, h.name)
-		entry := policy.EtcdHost{Name: h.name, Vars: f.variables(h, j), InPlay: inLimit && !h.away, Skew: h.ahead}
+		entry := etcdpki.Host{Name: h.name, Vars: f.variables(h, j), InPlay: inLimit && !h.away, Skew: h.ahead}
 		if !h.away {
-			entry.Report = &policy.EtcdReport{Clock: f.now.Add(h.ahead), Dir: h.observe()}
+			entry.Report = &etcdpki.Report{Clock: f.now.Add(h.ahead), Dir: h.observe()}
 		}
 		switch {
 		case h.away || h.process.started.IsZero():
 		case h.isMember():
-			entry.Report.Processes, entry.Report.HasEtcd = []policy.EtcdProcess{f.probe(h)}, true
+			entry.Report.Processes, entry.Report.HasEtcd = []state.EtcdProcess{f.probe(h)}, true
 		case h.group == "kube_control_plane":
 			if entry.Report.HasAPIServer = true; h.process.running {
 				entry.Report.APIServerStarted = h.process.started.Add(h.ahead)
@@ -41,9 +42,9 @@ func (f *fleet) survey(j job) policy.EtcdCluster {
 	return cluster
 }
 
-func (d disk) certFile(name string) policy.CertFile {
+func (d disk) certFile(name string) state.CertFile {
 	certs := d.certs[name]
-	return policy.CertFile{File: policy.File{Path: certDir + "/" + name, Exists: certs != nil, Modified: d.written[name]}, Certs: certs}
+	return state.CertFile{File: state.File{Path: certDir + "/" + name, Exists: certs != nil, Modified: d.written[name]}, Certs: certs}
 }
 
 func (d disk) keyID(name string) pki.KeyID {
@@ -53,18 +54,18 @@ func (d disk) keyID(name string) pki.KeyID {
 	return pki.KeyIDOf(d.keys[name])
 }
 
-func (d disk) pair(cert, key string) policy.Pair {
-	keyFile := policy.KeyFile{File: policy.File{Path: certDir + "/" + key, Exists: d.keys[key] != nil}, ID: d.keyID(key)}
-	return policy.Pair{Cert: d.certFile(cert), Key: keyFile, Staged: d.keyID("staged-" + key)}
+func (d disk) pair(cert, key string) state.Pair {
+	keyFile := state.KeyFile{File: state.File{Path: certDir + "/" + key, Exists: d.keys[key] != nil}, ID: d.keyID(key)}
+	return state.Pair{Cert: d.certFile(cert), Key: keyFile, Staged: d.keyID("staged-" + key)}
 }
 
-func (h *host) observe() policy.EtcdDir {
+func (h *host) observe() etcdpki.Dir {
 	d := h.disk
-	dir := policy.EtcdDir{
-		CA: d.pair(policy.CAFile, policy.CAKeyFile), Next: d.pair(policy.NextCAFile, policy.NextCAKeyFile),
-		Retiring: d.certFile(policy.RetiringCAFile), Ledger: d.ledger, Leaves: map[policy.Kind]policy.Pair{},
+	dir := etcdpki.Dir{
+		CA: d.pair(etcdpki.CAFile, etcdpki.CAKeyFile), Next: d.pair(etcdpki.NextCAFile, etcdpki.NextCAKeyFile),
+		Retiring: d.certFile(etcdpki.RetiringCAFile), Ledger: d.ledger, Leaves: map[etcdpki.Kind]state.Pair{},
 	}
-	for _, kind := range policy.Kinds {
+	for _, kind := range etcdpki.Kinds {
 		dir.Leaves[kind] = d.pair(kind.CertName(h.name), kind.KeyName(h.name))
 	}
 	return dir
@@ -72,8 +73,8 @@ func (h *host) observe() policy.EtcdDir {
 
 func peerURLs(h *host) []string { return []string{"https://" + h.name + ":2380"} }
 
-func (f *fleet) probe(h *host) policy.EtcdProcess {
-	seen := policy.EtcdProcess{Service: "etcd", Running: h.process.running, HasData: true, PeerURLs: peerURLs(h)}
+func (f *fleet) probe(h *host) state.EtcdProcess {
+	seen := state.EtcdProcess{Service: "etcd", Running: h.process.running, HasData: true, PeerURLs: peerURLs(h)}
 	for _, other := range f.members() {
 		seen.Founders = append(seen.Founders, peerURLs(other)...)
 	}
@@ -84,10 +85,10 @@ func (f *fleet) probe(h *host) policy.EtcdProcess {
 	return seen
 }
 
-func (f *fleet) port(h *host, number string) policy.Port {
-	port := policy.Port{
-		Address: h.name + number, CA: h.disk.certFile(policy.CAFile), Trust: map[string]policy.Trust{},
-		Pair: h.disk.pair(policy.MemberCert.CertName(h.name), policy.MemberCert.KeyName(h.name)),
+func (f *fleet) port(h *host, number string) state.Port {
+	port := state.Port{
+		Address: h.name + number, CA: h.disk.certFile(etcdpki.CAFile), Trust: map[string]state.Trust{},
+		Pair: h.disk.pair(etcdpki.MemberCert.CertName(h.name), etcdpki.MemberCert.KeyName(h.name)),
 	}
 	if !h.process.running || h.leaf() == nil {
 		port.Problem = "no handshake"
@@ -98,7 +99,7 @@ func (f *fleet) port(h *host, number string) policy.Port {
 		port.Subjects = append(port.Subjects, ca.RawSubject)
 	}
 	for _, ca := range port.CA.Certs {
-		port.Trust[pki.Fingerprint(ca)] = policy.Trust{Trusted: h.process.cas.Has(ca)}
+		port.Trust[pki.Fingerprint(ca)] = state.Trust{Trusted: h.process.cas.Has(ca)}
 		if !h.process.cas.Has(ca) && pki.SignedBy(h.leaf(), ca) {
 			port.AcceptsOwnLeaf = f.verifies(h.leaf(), h.process.cas, h)
 		}
@@ -107,11 +108,11 @@ func (f *fleet) port(h *host, number string) policy.Port {
 }
 
 // membership is the member list as a client with the host's files on disk sees it.
-func (f *fleet) membership(h *host) policy.Membership {
-	view, reachesAny := policy.Membership{ID: "1"}, false
+func (f *fleet) membership(h *host) state.Membership {
+	view, reachesAny := state.Membership{ID: "1"}, false
 	for i, other := range f.members() {
-		entry := policy.Member{ID: uint64(i + 1), Name: other.name, PeerURLs: peerURLs(other), Problem: "no connection"}
-		if f.connects(h, h.disk.certs[policy.CAFile], other) {
+		entry := state.Member{ID: uint64(i + 1), Name: other.name, PeerURLs: peerURLs(other), Problem: "no connection"}
+		if f.connects(h, h.disk.certs[etcdpki.CAFile], other) {
 			if entry.Problem, reachesAny = "", true; f.inQuorum(other) {
 				entry.Leader = 1
 			}
@@ -121,7 +122,7 @@ func (f *fleet) membership(h *host) policy.Membership {
 		}
 	}
 	if !reachesAny {
-		return policy.Membership{Problem: "no member answers"}
+		return state.Membership{Problem: "no member answers"}
 	}
 	return view
 }

@@ -12,27 +12,30 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcd"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
 )
 
 // job is the wanted state, from an order or from the options and the host alone.
 type job struct {
-	want policy.EtcdWanted
+	want etcdpki.Wanted
 	// signer is set when this task may sign for itself.
 	signer *x509.Certificate
-	local  policy.EtcdProcess
+	local  state.EtcdProcess
 }
 
 func newJob(args Args, now time.Time) (job, error) {
 	if args.Order != nil {
 		return job{want: args.Order.Value}, nil
 	}
-	j := job{want: policy.EtcdWanted{
+	j := job{want: etcdpki.Wanted{
 		Host: string(args.Host), Dir: args.CertDir, Owner: args.Owner, Group: args.Group, Now: now,
 		Key: pki.KeySpec{Type: args.KeyType, Bits: args.KeySize}, Force: args.Force, Prune: args.Prune,
-		PluginDirs: []string{"/etc/calico/certs", "/etc/cilium/certs"}, Leaves: map[policy.Kind]policy.Leaf{},
+		PluginDirs: []string{"/etc/calico/certs", "/etc/cilium/certs"}, Leaves: map[etcdpki.Kind]plan.Leaf{},
 	}}
 	// Another directory may hold a pair of the same name, for a trial or for another etcd.
 	j.want.OnlyHardLinks = filepath.Clean(args.CertDir) != "/etc/ssl/etcd/ssl"
@@ -51,14 +54,14 @@ func newJob(args Args, now time.Time) (job, error) {
 	for _, kind := range args.Kinds {
 		required := pki.Names{"localhost", "127.0.0.1"}.With(names)
 		offered := required.With(pki.Names{"::1"}, j.local.Advertised, j.local.Cluster.Hosts())
-		leaf := policy.Leaf{
-			Identity: policy.EtcdIdentity(kind, j.want.Host, offered, time.Duration(args.Days)*inventory.Day),
+		leaf := plan.Leaf{
+			Identity: etcdpki.Identity(kind, j.want.Host, offered, time.Duration(args.Days)*inventory.Day),
 			Exact:    args.Force || args.Prune, RenewBefore: time.Duration(args.RenewBefore),
 		}
-		if kind == policy.MemberCert {
+		if kind == etcdpki.MemberCert {
 			leaf.Required = required
 		}
-		j.want.Leaves[kind] = leaf.Succeeding(kind, dir.Leaves[kind].Cert.Certs, dir.CA.Cert.Certs, j.want.Issuers.Leaf())
+		j.want.Leaves[kind] = etcdpki.Succeeding(leaf, kind, dir.Leaves[kind].Cert.Certs, dir.CA.Cert.Certs, j.want.Issuers.Leaf())
 	}
 	return j, nil
 }
@@ -78,10 +81,10 @@ func (j *job) observeEtcd(args Args) error {
 }
 
 // chooseIssuers signs with the CA whose key is here, the one that signed the member's leaf first.
-func (j *job) chooseIssuers(dir policy.EtcdDir, delivery *ansible.Packed[etcddir.Delivery]) {
+func (j *job) chooseIssuers(dir etcdpki.Dir, delivery *ansible.Packed[etcddir.Delivery]) {
 	bundle := dir.CA.Cert.Certs
 	held := slices.DeleteFunc(slices.Clone(bundle), func(ca *x509.Certificate) bool { return !dir.HoldsKey(ca) })
-	if j.signer = dir.Leaves[policy.MemberCert].Cert.Certs.Issuer(held); j.signer == nil {
+	if j.signer = dir.Leaves[etcdpki.MemberCert].Cert.Certs.Issuer(held); j.signer == nil {
 		j.signer = held.Leaf()
 	}
 	switch {
@@ -95,15 +98,15 @@ func (j *job) chooseIssuers(dir policy.EtcdDir, delivery *ansible.Packed[etcddir
 }
 
 // checkSigner matters because a leaf is live the moment it is written.
-func (j job) checkSigner(changes []policy.Change) error {
-	issues := slices.ContainsFunc(changes, func(c policy.Change) bool { return c.Action == policy.IssueLeaf })
+func (j job) checkSigner(changes []etcdpki.Change) error {
+	issues := slices.ContainsFunc(changes, func(c etcdpki.Change) bool { return c.Action == etcdpki.IssueLeaf })
 	switch {
 	case !issues || j.signer == nil:
 	case j.want.Now.After(j.signer.NotAfter):
-		return policy.Refuse(policy.CAExpired, "run recover_etcd.yml", "the CA expired on %s", pki.Date(j.signer.NotAfter))
+		return finding.Refuse(finding.CAExpired, "run recover_etcd.yml", "the CA expired on %s", pki.Date(j.signer.NotAfter))
 	case j.local.Rejects(j.signer):
-		return policy.Refuse(policy.CAUntrusted, "run etcd_certs.yml, which looks at the whole cluster",
-			"refusing to issue: the running etcd does not trust the CA whose key is in %s", filepath.Join(j.want.Dir, policy.CAKeyFile))
+		return finding.Refuse(finding.CAUntrusted, "run etcd_certs.yml, which looks at the whole cluster",
+			"refusing to issue: the running etcd does not trust the CA whose key is in %s", filepath.Join(j.want.Dir, etcdpki.CAKeyFile))
 	}
 	return nil
 }
@@ -117,8 +120,8 @@ func (j job) obtain(session *etcddir.Session, given *ansible.Packed[etcddir.Deli
 	if request == nil || j.signer == nil {
 		return etcddir.Delivery{}, request, err
 	}
-	host := policy.EtcdHost{Report: &policy.EtcdReport{Dir: session.Before}}
-	grant := etcddir.GrantFor(policy.Order{Host: host, Wanted: j.want, Changes: session.Changes})
+	host := etcdpki.Host{Report: &etcdpki.Report{Dir: session.Before}}
+	grant := etcddir.GrantFor(etcdpki.Order{Host: host, Wanted: j.want, Changes: session.Changes})
 	batch := etcddir.Batch{Issuer: pki.Certs{j.signer}, Now: j.want.Now, Grants: map[string]etcddir.Grant{j.want.Host: grant}}
 	deliveries, failures, err := etcddir.Sign(j.want.Dir, batch, map[string]etcddir.Request{j.want.Host: *request})
 	return deliveries[j.want.Host], nil, errors.Join(err, failures[j.want.Host])

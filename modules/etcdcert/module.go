@@ -8,8 +8,9 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/policy"
 )
 
 // Module converges one host's etcd certificates.
@@ -34,7 +35,7 @@ var Module = ansible.Define(ansible.Doc{
 // Args are the options.
 type Args struct {
 	Host        inventory.HostName `json:"host" validate:"required_without=Order" doc:"The inventory name, which is part of the file names. Required without order."`
-	Kinds       []policy.Kind      `json:"kinds" default:"member,admin" validate:"min=1,dive,oneof=member admin node" doc:"The certificates that the host needs."`
+	Kinds       []etcdpki.Kind     `json:"kinds" default:"member,admin" validate:"min=1,dive,oneof=member admin node" doc:"The certificates that the host needs."`
 	CertDir     string             `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory, with ca.pem in it."`
 	Names       []string           `json:"names" validate:"max=1000" doc:"DNS names and IP addresses that the member certificate must have, besides localhost and 127.0.0.1. List every member's."`
 	KeyType     string             `json:"key_type" default:"rsa" validate:"oneof=rsa ecdsa" doc:"The type of new keys. An existing key is kept."`
@@ -49,14 +50,14 @@ type Args struct {
 	ManifestDir string             `json:"kube_manifest_dir" validate:"omitempty,abspath" doc:"The static pods' directory. By default, manifests in kube_config_dir."`
 	EnvFile     string             `json:"env_file" default:"/etc/etcd.env" validate:"abspath" doc:"etcd's settings. If it runs, it must trust the CA, and keeps the addresses that it uses."`
 
-	Order    *ansible.Packed[policy.EtcdWanted] `json:"order" doc:"An order from etcd_plan, which stands for all the options above."`
-	Delivery *ansible.Packed[etcddir.Delivery]  `json:"delivery" doc:"This host's entry in the result of etcd_sign."`
+	Order    *ansible.Packed[etcdpki.Wanted]   `json:"order" doc:"An order from etcd_plan, which stands for all the options above."`
+	Delivery *ansible.Packed[etcddir.Delivery] `json:"delivery" doc:"This host's entry in the result of etcd_sign."`
 }
 
 // Result is what the module returns.
 type Result struct {
-	Certificates map[policy.Kind]Certificate      `json:"certificates" doc:"For each kind, its path, serial_before, serial_after and reasons. In check mode, serial_after is empty for one that would be reissued."`
-	Reasons      []policy.Finding                 `json:"reasons" doc:"Everything that was wrong."`
+	Certificates map[etcdpki.Kind]Certificate     `json:"certificates" doc:"For each kind, its path, serial_before, serial_after and reasons. In check mode, serial_after is empty for one that would be reissued."`
+	Reasons      []finding.Finding                `json:"reasons" doc:"Everything that was wrong."`
 	Request      *ansible.Packed[etcddir.Request] `json:"request,omitempty" doc:"What to give to etcd_sign. No certificate has changed yet."`
 }
 
@@ -71,9 +72,9 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	changes := policy.EtcdChanges(want, dir)
+	changes := etcdpki.Changes(want, dir)
 	if args.Order == nil {
-		for _, finding := range policy.BundleWarnings(dir.CA.Cert, job.signer, want.Now) {
+		for _, finding := range etcdpki.BundleWarnings(dir.CA.Cert, job.signer, want.Now) {
 			task.Warn("%s", finding)
 		}
 	}
@@ -105,14 +106,14 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 			task.Message = fmt.Sprintf("%s has no CA key, so nothing is issued yet: give request to etcd_sign", want.Dir)
 			task.Warn("%s", task.Message)
 		}
-		return Result{Certificates: serials(want, session.Changes, dir, &dir), Reasons: policy.Reasons(session.Changes), Request: ansible.Pack(*request)}, err
+		return Result{Certificates: serials(want, session.Changes, dir, &dir), Reasons: etcdpki.Reasons(session.Changes), Request: ansible.Pack(*request)}, err
 	}
 	after, err := session.Apply(delivery)
 	if err != nil {
-		return Result{Reasons: policy.Reasons(session.Changes)}, err
+		return Result{Reasons: etcdpki.Reasons(session.Changes)}, err
 	}
 	if args.Order == nil {
-		for _, finding := range policy.SubjectsLost(session.Before, after) {
+		for _, finding := range etcdpki.SubjectsLost(session.Before, after) {
 			task.Warn("%s", finding)
 		}
 	}

@@ -6,32 +6,34 @@ import (
 	"strings"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/plan"
 )
 
 // Certificate is one leaf, before and after.
 type Certificate struct {
-	Path         string        `json:"path"`
-	SerialBefore string        `json:"serial_before"`
-	SerialAfter  string        `json:"serial_after"`
-	Reasons      []policy.Code `json:"reasons"`
+	Path         string         `json:"path"`
+	SerialBefore string         `json:"serial_before"`
+	SerialAfter  string         `json:"serial_after"`
+	Reasons      []finding.Code `json:"reasons"`
 }
 
 // report describes the changes. after is nil when they were not made.
-func report(task *ansible.Task, want policy.EtcdWanted, changes []policy.Change, before policy.EtcdDir, after *policy.EtcdDir) Result {
+func report(task *ansible.Task, want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) Result {
 	task.Changed = len(changes) > 0
 	for _, change := range changes {
 		task.Diffs = append(task.Diffs, diff(want, change, before, after))
 	}
-	return Result{Certificates: serials(want, changes, before, after), Reasons: policy.Reasons(changes)}
+	return Result{Certificates: serials(want, changes, before, after), Reasons: etcdpki.Reasons(changes)}
 }
 
-func serials(want policy.EtcdWanted, changes []policy.Change, before policy.EtcdDir, after *policy.EtcdDir) map[policy.Kind]Certificate {
-	certificates := map[policy.Kind]Certificate{}
+func serials(want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) map[etcdpki.Kind]Certificate {
+	certificates := map[etcdpki.Kind]Certificate{}
 	for kind := range want.Leaves {
 		old := before.Leaves[kind]
-		entry := Certificate{Path: old.Cert.Path, SerialBefore: pki.Serial(old.Leaf()), SerialAfter: pki.Serial(old.Leaf()), Reasons: []policy.Code{}}
+		entry := Certificate{Path: old.Cert.Path, SerialBefore: pki.Serial(old.Leaf()), SerialAfter: pki.Serial(old.Leaf()), Reasons: []finding.Code{}}
 		for _, change := range changes {
 			if change.Kind != kind {
 				continue
@@ -39,7 +41,7 @@ func serials(want policy.EtcdWanted, changes []policy.Change, before policy.Etcd
 			for _, finding := range change.Findings {
 				entry.Reasons = append(entry.Reasons, finding.Code)
 			}
-			if change.Action == policy.IssueLeaf {
+			if change.Action == etcdpki.IssueLeaf {
 				entry.SerialAfter = ""
 			}
 		}
@@ -51,32 +53,32 @@ func serials(want policy.EtcdWanted, changes []policy.Change, before policy.Etcd
 	return certificates
 }
 
-func diff(want policy.EtcdWanted, change policy.Change, before policy.EtcdDir, after *policy.EtcdDir) ansible.Diff {
+func diff(want etcdpki.Wanted, change etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) ansible.Diff {
 	d := ansible.Diff{Path: change.Name}
 	if !filepath.IsAbs(d.Path) {
 		d.Path = filepath.Join(want.Dir, change.Name)
 	}
 	switch change.Action {
-	case policy.IssueLeaf:
-		d.Before = policy.DescribeCert(before.Leaves[change.Kind].Leaf())
-		if d.After = policy.DescribeNew(want.Leaves[change.Kind].Identity, want.Issuers.Leaf(), want.Now); after != nil {
-			d.After = policy.DescribeCert(after.Leaves[change.Kind].Leaf())
+	case etcdpki.IssueLeaf:
+		d.Before = plan.DescribeCert(before.Leaves[change.Kind].Leaf())
+		if d.After = plan.DescribeNew(want.Leaves[change.Kind].Identity, want.Issuers.Leaf(), want.Now); after != nil {
+			d.After = plan.DescribeCert(after.Leaves[change.Kind].Leaf())
 		}
 		if change.NewKey {
 			d.After += "key: new\n"
 		}
-	case policy.WriteCerts, policy.WriteTrustStore:
-		old := map[string]pki.Certs{policy.CAFile: before.CA.Cert.Certs, before.TrustStore.Path: before.TrustStore.Certs}
+	case etcdpki.WriteCerts, etcdpki.WriteTrustStore:
+		old := map[string]pki.Certs{etcdpki.CAFile: before.CA.Cert.Certs, before.TrustStore.Path: before.TrustStore.Certs}
 		d.Before, d.After = describeCAs(old[change.Name]), describeCAs(change.Certs)
-	case policy.LinkAlias, policy.LinkPlugin:
+	case etcdpki.LinkAlias, etcdpki.LinkPlugin:
 		d.After = "link to: " + change.Source + "\n"
-	case policy.SetMode:
+	case etcdpki.SetMode:
 		d.After = fmt.Sprintf("mode: %04o\n", change.Mode)
-	case policy.PlaceCAKey, policy.CommitKey:
+	case etcdpki.PlaceCAKey, etcdpki.CommitKey:
 		d.After = "key: put in place\n"
-	case policy.WriteLedger:
+	case etcdpki.WriteLedger:
 		d.Before, d.After = before.Ledger.String(), before.Ledger.Merged(want.Ledger).String()
-	case policy.Remove, policy.Discard:
+	case etcdpki.Remove, etcdpki.Discard:
 		d.Before = "present\n"
 	}
 	return d

@@ -4,7 +4,7 @@ package etcdcheck
 import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/etcdpki"
 )
 
 // Module is the closing check of a round.
@@ -24,7 +24,7 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Check *ansible.Packed[policy.Check] `json:"check" validate:"required" doc:"This host's entry in the checks of etcd_plan."`
+	Check *ansible.Packed[etcdpki.Check] `json:"check" validate:"required" doc:"This host's entry in the checks of etcd_plan."`
 }
 
 // Result is what the module returns.

@@ -9,8 +9,10 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 )
 
 // Module lists the restarts that one member needs after Kubespray's etcd role.
@@ -41,21 +43,21 @@ type Result struct {
 
 // Turn holds the options for one restart.
 type Turn struct {
-	Rank         string                            `json:"rank" doc:"Its place in the roll."`
-	Host         string                            `json:"host" doc:"The member."`
-	Service      string                            `json:"service" doc:"etcd or etcd-events."`
-	EnvFile      string                            `json:"env_file" doc:"Its settings."`
-	Command      string                            `json:"restart_command" doc:"What restarts it, if not systemd."`
-	Timeout      int                               `json:"timeout" doc:"Seconds to wait for it."`
-	AllowOutage  bool                              `json:"allow_outage" doc:"Whether quorum may be lost."`
-	BackupPrefix string                            `json:"backup_prefix" doc:"Where the snapshot goes."`
-	Etcdctl      string                            `json:"etcdctl" doc:"What takes it."`
-	Planned      *ansible.Packed[[]policy.Finding] `json:"planned,omitempty" doc:"In check mode, the drift that Kubespray would cause."`
+	Rank         string                             `json:"rank" doc:"Its place in the roll."`
+	Host         string                             `json:"host" doc:"The member."`
+	Service      string                             `json:"service" doc:"etcd or etcd-events."`
+	EnvFile      string                             `json:"env_file" doc:"Its settings."`
+	Command      string                             `json:"restart_command" doc:"What restarts it, if not systemd."`
+	Timeout      int                                `json:"timeout" doc:"Seconds to wait for it."`
+	AllowOutage  bool                               `json:"allow_outage" doc:"Whether quorum may be lost."`
+	BackupPrefix string                             `json:"backup_prefix" doc:"Where the snapshot goes."`
+	Etcdctl      string                             `json:"etcdctl" doc:"What takes it."`
+	Planned      *ansible.Packed[[]finding.Finding] `json:"planned,omitempty" doc:"In check mode, the drift that Kubespray would cause."`
 }
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
-	host := policy.EtcdHost{Name: string(args.Inventory.Name), Vars: args.Inventory, InPlay: true}
+	host := etcdpki.Host{Name: string(args.Inventory.Name), Vars: args.Inventory, InPlay: true}
 	result := Result{Turns: []Turn{}}
 	for _, service := range inventory.EtcdServices {
 		process, err := etcd.Target{Service: service, EnvFile: host.Vars.EnvFile(service)}.Observe(context.Background())
@@ -64,7 +66,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		}
 		// Check mode has not started a stopped member, as a real run would have.
 		asked := slices.Contains(args.Asked, service) && (process.Running || !task.CheckMode)
-		needed, warnings, err := policy.AfterKubespray(host, process, asked, time.Now())
+		needed, warnings, err := etcdpki.AfterKubespray(host, process, asked, time.Now())
 		if err != nil {
 			return result, err
 		}
@@ -73,8 +75,8 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		}
 		turn := newTurn(host, process)
 		if task.CheckMode && asked {
-			needed, turn.Planned = true, ansible.Pack([]policy.Finding{
-				{Code: policy.SettingsNotLoaded, Path: turn.EnvFile, Message: "Kubespray would change it, or etcd's version"},
+			needed, turn.Planned = true, ansible.Pack([]finding.Finding{
+				{Code: finding.SettingsNotLoaded, Path: turn.EnvFile, Message: "Kubespray would change it, or etcd's version"},
 			})
 		}
 		if needed {
@@ -84,10 +86,10 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	return result, nil
 }
 
-func newTurn(host policy.EtcdHost, process policy.EtcdProcess) Turn {
+func newTurn(host etcdpki.Host, process state.EtcdProcess) Turn {
 	vars := host.Vars
 	return Turn{
-		Rank: policy.TurnRank(process), Host: host.Name, Service: process.Service, EnvFile: vars.EnvFile(process.Service),
+		Rank: etcdpki.TurnRank(process), Host: host.Name, Service: process.Service, EnvFile: vars.EnvFile(process.Service),
 		Command: vars.RestartCommand, Timeout: vars.RestartTimeout, AllowOutage: vars.AllowOutage,
 		BackupPrefix: vars.BackupPrefix, Etcdctl: path.Join(vars.BinDir, "etcdctl"),
 	}

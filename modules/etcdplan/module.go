@@ -6,10 +6,11 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // Module decides for the whole cluster.
@@ -34,7 +35,7 @@ var Module = ansible.Define(ansible.Doc{
 }, Run)
 
 // Survey is one host's variables and report.
-type Survey = ansible.Survey[inventory.Etcd, policy.EtcdReport]
+type Survey = ansible.Survey[inventory.Etcd, etcdpki.Report]
 
 // Args are the options.
 type Args struct {
@@ -53,13 +54,13 @@ type Args struct {
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
-	const maxRounds = policy.MaxRounds
+	const maxRounds = etcdpki.MaxRounds
 	if len(args.Previous) >= maxRounds {
-		return Result{}, policy.Refuse(policy.RestartFailed, "look for something that rewrites ca.pem, or a clock that was set back",
+		return Result{}, finding.Refuse(finding.RestartFailed, "look for something that rewrites ca.pem, or a clock that was set back",
 			"the phase %s is still not complete after %d rounds", args.Previous[maxRounds-1], maxRounds)
 	}
 	cluster := etcddir.Assemble(args.Groups, args.Surveys, args.InPlay)
-	goal := policy.EtcdGoal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until, Shake: handshake.InMemory}
+	goal := etcdpki.Goal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until, Shake: handshake.InMemory}
 	if task.ArgsSize > ansible.MaxArgsSize/4 {
 		goal.Room = ansible.MaxArgsSize + 1 - task.ArgsSize
 	}
@@ -72,7 +73,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	}
 	goal.Own = own.Cert
 
-	plan, err := policy.PlanEtcd(cluster, goal)
+	plan, err := etcdpki.Next(cluster, goal)
 	if err == nil && plan.NeedsCA != nil {
 		plan, err = planWithNewCA(task, cluster, goal, *plan.NeedsCA, own)
 	}
@@ -91,7 +92,7 @@ func ownCA(args Args, now time.Time) (pki.CA, error) {
 	}
 	ca, err := pki.LoadCA([]byte(args.CACert), []byte(args.CAKey), string(args.Passphrase), now)
 	if err != nil {
-		return ca, policy.Refuse(policy.BadInventory, "both hold PEM text, not a path: use lookup('file', ...) or Ansible Vault",
+		return ca, finding.Refuse(finding.BadInventory, "both hold PEM text, not a path: use lookup('file', ...) or Ansible Vault",
 			"cannot use etcd_certs_ca_cert and etcd_certs_ca_key: %v", err)
 	}
 	return ca, nil

@@ -7,16 +7,16 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // planWithNewCA makes the CA in memory and plans as if it were stored, so that check mode and a refusal leave none behind.
-func planWithNewCA(task *ansible.Task, cluster policy.EtcdCluster, goal policy.EtcdGoal, request policy.CARequest, own pki.CA) (policy.EtcdPlan, error) {
+func planWithNewCA(task *ansible.Task, cluster etcdpki.Cluster, goal etcdpki.Goal, request etcdpki.CARequest, own pki.CA) (etcdpki.Plan, error) {
 	members := cluster.Members()
-	index := slices.IndexFunc(members, func(h policy.EtcdHost) bool { return h.Name == goal.Planner })
+	index := slices.IndexFunc(members, func(h etcdpki.Host) bool { return h.Name == goal.Planner })
 	if index < 0 {
-		return policy.EtcdPlan{}, errors.New("etcd_plan must run on a member that has answered")
+		return etcdpki.Plan{}, errors.New("etcd_plan must run on a member that has answered")
 	}
 	planner := members[index]
 	vars, seen := planner.Vars, planner.Report.Dir
@@ -28,12 +28,12 @@ func planWithNewCA(task *ansible.Task, cluster policy.EtcdCluster, goal policy.E
 			ca, err = ca.Renew(vars.CAValidity(), cluster.Now())
 		}
 	case own.Cert == nil:
-		ca, err = pki.NewCA(policy.EtcdCAName, vars.Key(), vars.CAValidity(), cluster.Now())
+		ca, err = pki.NewCA(etcdpki.CAName, vars.Key(), vars.CAValidity(), cluster.Now())
 	}
 	if err != nil {
-		return policy.EtcdPlan{}, err
+		return etcdpki.Plan{}, err
 	}
-	plan, err := policy.PlanEtcd(cluster, request.Fulfil(ca.Cert, planner.Report, goal))
+	plan, err := etcdpki.Next(cluster, request.Fulfil(ca.Cert, planner.Report, goal))
 	if err == nil && plan.NeedsCA != nil {
 		err = errors.New("the new CA did not settle the plan\nhint: run again; if that does not help, report a bug")
 	}
@@ -46,5 +46,5 @@ func planWithNewCA(task *ansible.Task, cluster policy.EtcdCluster, goal policy.E
 		return plan, nil
 	}
 	owner, _ := certstore.LookupOwner(vars.Owner, vars.Group) // etcd_cert warns about an owner that does not exist.
-	return plan, etcddir.StoreCA(policy.EtcdPlaces(vars, planner.Report.Referenced), owner, seen, ca, request)
+	return plan, etcddir.StoreCA(etcdpki.Places(vars, planner.Report.Referenced), owner, seen, ca, request)
 }

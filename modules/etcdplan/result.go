@@ -8,42 +8,43 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // Result is what the module returns.
 type Result struct {
-	Pending    bool                                          `json:"pending" doc:"Whether there is anything to do."`
-	Again      bool                                          `json:"again" doc:"Whether another round must follow this one."`
-	Phase      string                                        `json:"phase" doc:"What this round is for."`
-	Summary    []string                                      `json:"summary" doc:"The plan in sentences, cut short for a large fleet."`
-	Orders     map[string]*ansible.Packed[policy.EtcdWanted] `json:"orders" doc:"The order for etcd_cert, for each host that differs."`
-	Signer     string                                        `json:"signer" doc:"The member on which to run etcd_sign, if any."`
-	SignerDir  string                                        `json:"signer_dir" doc:"Its certificate directory."`
-	Batch      *ansible.Packed[etcddir.Batch]                `json:"batch,omitempty" doc:"What etcd_sign may sign and share."`
-	First      string                                        `json:"first" doc:"The member that installs and tries its certificates before any other host, if any."`
-	Checks     map[string]*ansible.Packed[policy.Check]      `json:"checks" doc:"The closing check for etcd_check, for each host that has one."`
-	Restarts   []Restart                                     `json:"restarts" doc:"The members to check for drift, in order."`
-	Revivals   []Restart                                     `json:"revivals" doc:"The members to restart at once, in a recovery."`
-	APIServers []APIServer                                   `json:"api_servers" doc:"The API servers that must load ca.pem."`
+	Pending    bool                                       `json:"pending" doc:"Whether there is anything to do."`
+	Again      bool                                       `json:"again" doc:"Whether another round must follow this one."`
+	Phase      string                                     `json:"phase" doc:"What this round is for."`
+	Summary    []string                                   `json:"summary" doc:"The plan in sentences, cut short for a large fleet."`
+	Orders     map[string]*ansible.Packed[etcdpki.Wanted] `json:"orders" doc:"The order for etcd_cert, for each host that differs."`
+	Signer     string                                     `json:"signer" doc:"The member on which to run etcd_sign, if any."`
+	SignerDir  string                                     `json:"signer_dir" doc:"Its certificate directory."`
+	Batch      *ansible.Packed[etcddir.Batch]             `json:"batch,omitempty" doc:"What etcd_sign may sign and share."`
+	First      string                                     `json:"first" doc:"The member that installs and tries its certificates before any other host, if any."`
+	Checks     map[string]*ansible.Packed[etcdpki.Check]  `json:"checks" doc:"The closing check for etcd_check, for each host that has one."`
+	Restarts   []Restart                                  `json:"restarts" doc:"The members to check for drift, in order."`
+	Revivals   []Restart                                  `json:"revivals" doc:"The members to restart at once, in a recovery."`
+	APIServers []APIServer                                `json:"api_servers" doc:"The API servers that must load ca.pem."`
 }
 
 // Restart holds the options for one member's restart.
 type Restart struct {
-	Host         string                            `json:"host" doc:"The member."`
-	Service      string                            `json:"service" doc:"etcd or etcd-events."`
-	EnvFile      string                            `json:"env_file" doc:"Its settings."`
-	ClientURL    string                            `json:"client_url" doc:"Where it listens, if no env file says so."`
-	PeerURL      string                            `json:"peer_url" doc:"The same for peers."`
-	PID          int                               `json:"pid" doc:"Its process."`
-	Restart      string                            `json:"restart" doc:"drift or change."`
-	Command      string                            `json:"restart_command" doc:"What restarts it, if not systemd."`
-	Timeout      int                               `json:"timeout" doc:"Seconds to wait for it."`
-	AllowOutage  bool                              `json:"allow_outage" doc:"Whether quorum may be lost."`
-	BackupPrefix string                            `json:"backup_prefix" doc:"Where the snapshot goes."`
-	Etcdctl      string                            `json:"etcdctl" doc:"What takes it."`
-	Planned      *ansible.Packed[[]policy.Finding] `json:"planned,omitempty" doc:"The drift that its new files will cause."`
+	Host         string                             `json:"host" doc:"The member."`
+	Service      string                             `json:"service" doc:"etcd or etcd-events."`
+	EnvFile      string                             `json:"env_file" doc:"Its settings."`
+	ClientURL    string                             `json:"client_url" doc:"Where it listens, if no env file says so."`
+	PeerURL      string                             `json:"peer_url" doc:"The same for peers."`
+	PID          int                                `json:"pid" doc:"Its process."`
+	Restart      string                             `json:"restart" doc:"drift or change."`
+	Command      string                             `json:"restart_command" doc:"What restarts it, if not systemd."`
+	Timeout      int                                `json:"timeout" doc:"Seconds to wait for it."`
+	AllowOutage  bool                               `json:"allow_outage" doc:"Whether quorum may be lost."`
+	BackupPrefix string                             `json:"backup_prefix" doc:"Where the snapshot goes."`
+	Etcdctl      string                             `json:"etcdctl" doc:"What takes it."`
+	Planned      *ansible.Packed[[]finding.Finding] `json:"planned,omitempty" doc:"The drift that its new files will cause."`
 }
 
 // APIServer holds the options for kube_restart.
@@ -58,14 +59,14 @@ type APIServer struct {
 	Outage    bool     `json:"allow_outage" doc:"Whether it may restart while no other is ready."`
 }
 
-func newResult(cluster policy.EtcdCluster, plan policy.EtcdPlan, checkMode bool) Result {
+func newResult(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) Result {
 	result := Result{
 		// Check mode cannot see the round after one that it has not carried out.
 		Pending: plan.Pending(), Again: plan.Again && !checkMode, Phase: plan.Phase, Signer: plan.Signer, Summary: summarise(plan),
-		Orders:   map[string]*ansible.Packed[policy.EtcdWanted]{},
+		Orders:   map[string]*ansible.Packed[etcdpki.Wanted]{},
 		Restarts: restarts(plan.Restarts), Revivals: restarts(plan.Revivals), APIServers: apiServers(cluster, plan.APIServers),
 	}
-	result.First, result.Checks = plan.First, map[string]*ansible.Packed[policy.Check]{}
+	result.First, result.Checks = plan.First, map[string]*ansible.Packed[etcdpki.Check]{}
 	for _, check := range plan.Checks {
 		if !checkMode {
 			result.Checks[check.Host] = ansible.Pack(check)
@@ -87,7 +88,7 @@ func newResult(cluster policy.EtcdCluster, plan policy.EtcdPlan, checkMode bool)
 	return result
 }
 
-func restarts(planned []policy.Restart) []Restart {
+func restarts(planned []etcdpki.Restart) []Restart {
 	all := []Restart{}
 	for _, r := range planned {
 		vars := r.Host.Vars
@@ -98,19 +99,19 @@ func restarts(planned []policy.Restart) []Restart {
 		}
 		restart.ClientURL, restart.PeerURL = r.UndeclaredURLs()
 		if r.AfterChanges {
-			restart.Planned = ansible.Pack(append([]policy.Finding{}, r.Predicted...))
+			restart.Planned = ansible.Pack(append([]finding.Finding{}, r.Predicted...))
 		}
 		all = append(all, restart)
 	}
 	return all
 }
 
-func apiServers(cluster policy.EtcdCluster, hosts []policy.EtcdHost) []APIServer {
+func apiServers(cluster etcdpki.Cluster, hosts []etcdpki.Host) []APIServer {
 	all := []APIServer{}
 	for _, host := range hosts {
 		vars := host.Vars
 		server := APIServer{
-			Host: host.Name, CAFile: path.Join(vars.CertDir, policy.CAFile), Peers: []string{},
+			Host: host.Name, CAFile: path.Join(vars.CertDir, etcdpki.CAFile), Peers: []string{},
 			Port: vars.APIServerPort, ConfigDir: vars.KubeConfigDir, Outage: vars.AllowOutage,
 			CertDir: vars.KubeCertDir, Manifests: vars.ManifestDir,
 		}
@@ -126,11 +127,11 @@ func apiServers(cluster policy.EtcdCluster, hosts []policy.EtcdHost) []APIServer
 	return all
 }
 
-func summarise(plan policy.EtcdPlan) []string {
+func summarise(plan etcdpki.Plan) []string {
 	const shown = 40
 	var reasons []string
 	for _, order := range plan.Orders {
-		for _, finding := range policy.Reasons(order.Changes) {
+		for _, finding := range etcdpki.Reasons(order.Changes) {
 			reasons = append(reasons, order.Host.Name+": "+finding.String())
 		}
 	}

@@ -9,8 +9,8 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // Module restarts one member if its process differs from its files.
@@ -39,25 +39,25 @@ var Module = ansible.Define(ansible.Doc{
 // Args are the options.
 type Args struct {
 	etcd.Target
-	Restart      string                           `json:"restart" default:"drift" validate:"oneof=drift change never" doc:"drift restarts only when it is needed, change also when a file is newer than the process, and never only reports."`
-	AllowOutage  bool                             `json:"allow_outage" default:"false" doc:"Restart even if that costs quorum, as it must with one or two members."`
-	Serial       bool                             `json:"serial" default:"false" doc:"Your word that this runs on one member at a time. Where etcd grants no lease, an empty role then serves as the lock."`
-	Snapshot     bool                             `json:"snapshot" default:"true" doc:"Take a snapshot first. Members that run in parallel take one between them."`
-	BackupPrefix string                           `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Snapshots go to clustercerts-snapshots in this directory. The last three are kept."`
-	Etcdctl      string                           `json:"etcdctl" default:"/usr/local/bin/etcdctl" doc:"The program that takes the snapshot. Failing that, the PATH is searched."`
-	Planned      ansible.Packed[[]policy.Finding] `json:"planned" doc:"From etcd_plan. In check mode, the drift that the unwritten files would cause."`
+	Restart      string                            `json:"restart" default:"drift" validate:"oneof=drift change never" doc:"drift restarts only when it is needed, change also when a file is newer than the process, and never only reports."`
+	AllowOutage  bool                              `json:"allow_outage" default:"false" doc:"Restart even if that costs quorum, as it must with one or two members."`
+	Serial       bool                              `json:"serial" default:"false" doc:"Your word that this runs on one member at a time. Where etcd grants no lease, an empty role then serves as the lock."`
+	Snapshot     bool                              `json:"snapshot" default:"true" doc:"Take a snapshot first. Members that run in parallel take one between them."`
+	BackupPrefix string                            `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Snapshots go to clustercerts-snapshots in this directory. The last three are kept."`
+	Etcdctl      string                            `json:"etcdctl" default:"/usr/local/bin/etcdctl" doc:"The program that takes the snapshot. Failing that, the PATH is searched."`
+	Planned      ansible.Packed[[]finding.Finding] `json:"planned" doc:"From etcd_plan. In check mode, the drift that the unwritten files would cause."`
 }
 
 // Result is what the module returns.
 type Result struct {
-	State        string           `json:"state" doc:"One of current, drifted, restarted, not_running and not_installed."`
-	Restarted    bool             `json:"restarted" doc:"Whether it was restarted or, in check mode, would be."`
-	Reasons      []policy.Finding `json:"reasons" doc:"The drift that was found, with its evidence."`
-	ServedSerial string           `json:"served_serial" doc:"The serial that the client port serves now."`
-	DiskSerial   string           `json:"disk_serial" doc:"The serial on disk."`
-	PIDBefore    int              `json:"pid_before" doc:"The process before, or 0."`
-	PIDAfter     int              `json:"pid_after" doc:"The process afterwards, or 0."`
-	Snapshot     string           `json:"snapshot,omitempty" doc:"The snapshot's path."`
+	State        string            `json:"state" doc:"One of current, drifted, restarted, not_running and not_installed."`
+	Restarted    bool              `json:"restarted" doc:"Whether it was restarted or, in check mode, would be."`
+	Reasons      []finding.Finding `json:"reasons" doc:"The drift that was found, with its evidence."`
+	ServedSerial string            `json:"served_serial" doc:"The serial that the client port serves now."`
+	DiskSerial   string            `json:"disk_serial" doc:"The serial on disk."`
+	PIDBefore    int               `json:"pid_before" doc:"The process before, or 0."`
+	PIDAfter     int               `json:"pid_after" doc:"The process afterwards, or 0."`
+	Snapshot     string            `json:"snapshot,omitempty" doc:"The snapshot's path."`
 }
 
 // Run is the module.
@@ -65,7 +65,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	config, installed, err := args.Load()
 	if err != nil || !installed {
 		task.Message = fmt.Sprintf("%s is not installed: there is no %s", args.Service, args.Path())
-		return Result{State: "not_installed", Reasons: []policy.Finding{}}, err
+		return Result{State: "not_installed", Reasons: []finding.Finding{}}, err
 	}
 	unit := args.Unit()
 	unit.Wait = true
@@ -81,7 +81,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	task.Changed, task.Warnings = outcome.Restarted, outcome.Warnings
 	return Result{
 		State: describe(task, args.Service, outcome, err), Restarted: outcome.Restarted, Snapshot: outcome.Snapshot,
-		Reasons: append([]policy.Finding{}, outcome.Drift...), PIDBefore: outcome.Before.PID, PIDAfter: outcome.After.PID,
+		Reasons: append([]finding.Finding{}, outcome.Drift...), PIDBefore: outcome.Before.PID, PIDAfter: outcome.After.PID,
 		ServedSerial: pki.Serial(outcome.After.Client.Served.Leaf()), DiskSerial: pki.Serial(outcome.Before.Client.Pair.Leaf()),
 	}, err
 }

@@ -8,7 +8,7 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcd"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/etcdpki"
 )
 
 // Module restarts a member of a cluster that has no quorum to protect.
@@ -49,7 +49,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	defer cancel()
 	process, err := config.ObservePorts(ctx)
 	if err == nil {
-		err = policy.CheckStart(process, task.Now)
+		err = etcdpki.CheckStart(process, task.Now)
 	}
 	if err != nil {
 		return Result{}, err

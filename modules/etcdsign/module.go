@@ -9,10 +9,11 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 // Module signs a whole batch in one call.
@@ -60,7 +61,7 @@ type Args struct {
 // Certificate is one that a host may be given.
 type Certificate struct {
 	Host  inventory.HostName `json:"host" validate:"required" doc:"Its inventory name."`
-	Kind  policy.Kind        `json:"kind" default:"node" validate:"oneof=member admin node" doc:"Which certificate."`
+	Kind  etcdpki.Kind       `json:"kind" default:"node" validate:"oneof=member admin node" doc:"Which certificate."`
 	Names []string           `json:"names" validate:"max=1000" doc:"A member certificate's names, besides the loopback ones."`
 	Days  int                `json:"days" default:"36500" validate:"min=1,max=100000" doc:"Its life."`
 }
@@ -106,13 +107,13 @@ func batchOf(args Args, now time.Time) (etcddir.Batch, error) {
 	if args.Batch != nil {
 		return args.Batch.Value, nil
 	}
-	ca, err := observe.Pair(filepath.Join(args.CertDir, policy.CAFile), filepath.Join(args.CertDir, policy.CAKeyFile))
+	ca, err := observe.Pair(filepath.Join(args.CertDir, etcdpki.CAFile), filepath.Join(args.CertDir, etcdpki.CAKeyFile))
 	if err != nil {
 		return etcddir.Batch{}, err
 	}
 	index := slices.IndexFunc(ca.Cert.Certs, ca.Key.ID.Fits)
 	if index < 0 {
-		return etcddir.Batch{}, policy.Refuse(policy.CAKeyLost, "run this on a member that has both", "%s holds no CA together with its key", args.CertDir)
+		return etcddir.Batch{}, finding.Refuse(finding.CAKeyLost, "run this on a member that has both", "%s holds no CA together with its key", args.CertDir)
 	}
 	batch := etcddir.Batch{Issuer: ca.Cert.Certs[index : index+1], Now: now, Grants: map[string]etcddir.Grant{}}
 	for _, wanted := range args.Certificates {
@@ -122,12 +123,12 @@ func batchOf(args Args, now time.Time) (etcddir.Batch, error) {
 		}
 		host := string(wanted.Host)
 		if batch.Grants[host].Leaves == nil {
-			batch.Grants[host] = etcddir.Grant{Leaves: map[policy.Kind]pki.Identity{}}
+			batch.Grants[host] = etcddir.Grant{Leaves: map[etcdpki.Kind]pki.Identity{}}
 		}
 		names = pki.Names{"localhost", "127.0.0.1", "::1"}.With(names)
-		identity := policy.EtcdIdentity(wanted.Kind, host, names, time.Duration(wanted.Days)*inventory.Day)
-		if wanted.Kind != policy.MemberCert {
-			identity.Names = policy.ClientPlaceholder(batch.Issuer[0])
+		identity := etcdpki.Identity(wanted.Kind, host, names, time.Duration(wanted.Days)*inventory.Day)
+		if wanted.Kind != etcdpki.MemberCert {
+			identity.Names = etcdpki.ClientPlaceholder(batch.Issuer[0])
 		}
 		batch.Grants[host].Leaves[wanted.Kind] = identity
 	}

@@ -17,9 +17,9 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 	"clustercerts/modules/etcdsign"
 )
 
@@ -28,7 +28,7 @@ func TestMain(m *testing.M) { mt.Main(m) }
 func request(t testing.TB, owner mt.Pair) *ansible.Packed[etcddir.Request] {
 	csr, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, owner.Key)
 	require.NoError(t, err)
-	return ansible.Pack(etcddir.Request{CSRs: map[policy.Kind][]byte{policy.NodeCert: csr}})
+	return ansible.Pack(etcddir.Request{CSRs: map[etcdpki.Kind][]byte{etcdpki.NodeCert: csr}})
 }
 
 // batch is what etcd_plan would grant to workers w0, w1 and so on, with their requests.
@@ -39,7 +39,7 @@ func batch(t testing.TB, ca, worker mt.Pair, size int) mt.Args {
 	for i := range size {
 		host := fmt.Sprint("w", i)
 		requests[host] = same
-		granted.Grants[host] = etcddir.Grant{Leaves: map[policy.Kind]pki.Identity{policy.NodeCert: policy.EtcdIdentity(policy.NodeCert, host, nil, mt.Day)}}
+		granted.Grants[host] = etcddir.Grant{Leaves: map[etcdpki.Kind]pki.Identity{etcdpki.NodeCert: etcdpki.Identity(etcdpki.NodeCert, host, nil, mt.Day)}}
 	}
 	return mt.Args{"cert_dir": dir, "batch": ansible.Pack(granted), "requests": requests}
 }
@@ -47,7 +47,7 @@ func batch(t testing.TB, ca, worker mt.Pair, size int) mt.Args {
 func leaf(t testing.TB, reply mt.Reply, host string) *x509.Certificate {
 	var delivery ansible.Packed[etcddir.Delivery]
 	require.NoError(t, delivery.UnmarshalText([]byte(reply.Deliveries[host])))
-	return delivery.Value.Leaves[policy.NodeCert].Leaf()
+	return delivery.Value.Leaves[etcdpki.NodeCert].Leaf()
 }
 
 func TestABadRequestFailsOnlyItsOwnHost(t *testing.T) {
@@ -55,7 +55,7 @@ func TestABadRequestFailsOnlyItsOwnHost(t *testing.T) {
 	args := batch(t, ca, mt.NewCA(), 50)
 	requests := args["requests"].(mt.Args)
 	requests["stranger"] = requests["w0"]
-	requests["w1"] = ansible.Pack(etcddir.Request{CSRs: map[policy.Kind][]byte{policy.NodeCert: []byte("junk")}})
+	requests["w1"] = ansible.Pack(etcddir.Request{CSRs: map[etcdpki.Kind][]byte{etcdpki.NodeCert: []byte("junk")}})
 	requests["w2"] = "not even base64"
 	requests["w3"] = "" // A host that asked for nothing.
 

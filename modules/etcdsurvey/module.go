@@ -7,8 +7,8 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/policy"
 )
 
 // Module observes one host for etcd_plan.
@@ -32,8 +32,8 @@ type Args struct {
 
 // Result is what the module returns.
 type Result struct {
-	Report     *ansible.Packed[policy.EtcdReport] `json:"report,omitempty" doc:"What was observed. The action plugin moves it into survey."`
-	HoldsCAKey bool                               `json:"holds_ca_key" doc:"Whether the key of a CA in ca.pem is here."`
+	Report     *ansible.Packed[etcdpki.Report] `json:"report,omitempty" doc:"What was observed. The action plugin moves it into survey."`
+	HoldsCAKey bool                            `json:"holds_ca_key" doc:"Whether the key of a CA in ca.pem is here."`
 }
 
 // Run is the module.

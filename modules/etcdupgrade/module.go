@@ -10,8 +10,9 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/policy"
 )
 
 // Module checks one member before Kubespray replaces its binary.
@@ -43,9 +44,9 @@ type Result struct {
 // Run is the module.
 func Run(_ *ansible.Task, args Args) (Result, error) {
 	ctx, vars, result := context.Background(), args.Inventory, Result{Settings: map[string]string{}}
-	wanted := policy.ParseVersion(args.Version)
+	wanted := etcdpki.ParseVersion(args.Version)
 	if wanted == nil {
-		return result, policy.Refuse(policy.BadInventory, "write it like 3.6.10", "etcd_version is %q", args.Version)
+		return result, finding.Refuse(finding.BadInventory, "write it like 3.6.10", "etcd_version is %q", args.Version)
 	}
 	for _, service := range inventory.EtcdServices {
 		process, err := etcd.Target{Service: service, EnvFile: vars.EnvFile(service)}.Observe(ctx)
@@ -59,7 +60,7 @@ func Run(_ *ansible.Task, args Args) (Result, error) {
 		if err != nil {
 			return result, err
 		}
-		settings, err := policy.PrepareUpgrade(process, installed, wanted)
+		settings, err := etcdpki.PrepareUpgrade(process, installed, wanted)
 		if err != nil {
 			return result, err
 		}
@@ -68,7 +69,7 @@ func Run(_ *ansible.Task, args Args) (Result, error) {
 	return result, nil
 }
 
-func installedVersion(ctx context.Context, vars inventory.Etcd, service string) (policy.Version, error) {
+func installedVersion(ctx context.Context, vars inventory.Etcd, service string) (etcdpki.Version, error) {
 	program, docker := path.Join(vars.BinDir, "etcd"), vars.DeploymentType == "docker"
 	if docker {
 		program = path.Join(vars.BinDir, service)
@@ -77,7 +78,7 @@ func installedVersion(ctx context.Context, vars inventory.Etcd, service string) 
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
-		return nil, policy.Refuse(policy.UpgradeUnsafe, "put back the program that it last ran, or delete it so that Kubespray installs it",
+		return nil, finding.Refuse(finding.UpgradeUnsafe, "put back the program that it last ran, or delete it so that Kubespray installs it",
 			"cannot tell which version %s has: %v", service, err)
 	}
 	return version, nil

@@ -7,7 +7,7 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcd"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/finding"
 )
 
 // Module waits for a member.
@@ -42,7 +42,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	defer cancel()
 	process, err := config.AwaitHealthy(ctx, args.Replaces)
 	if err != nil {
-		return Result{}, policy.Refuse(policy.RestartFailed, "repair this member, then run again", "%s did not come back: %v\n%s", args.Service, err, args.Unit().Journal())
+		return Result{}, finding.Refuse(finding.RestartFailed, "repair this member, then run again", "%s did not come back: %v\n%s", args.Service, err, args.Unit().Journal())
 	}
 	return Result{PID: process.PID}, nil
 }

@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/plan"
 )
 
 // Module installs a host's certificates and repairs its kubeconfigs.
@@ -43,10 +45,10 @@ type Result struct {
 
 // Change is one credential's.
 type Change struct {
-	Path         string           `json:"path" doc:"The certificate or kubeconfig."`
-	Reasons      []policy.Finding `json:"reasons" doc:"Why it changed."`
-	SerialBefore string           `json:"serial_before,omitempty" doc:"The serial that a new certificate replaced."`
-	SerialAfter  string           `json:"serial_after,omitempty" doc:"The new certificate's serial. Check mode has none."`
+	Path         string            `json:"path" doc:"The certificate or kubeconfig."`
+	Reasons      []finding.Finding `json:"reasons" doc:"Why it changed."`
+	SerialBefore string            `json:"serial_before,omitempty" doc:"The serial that a new certificate replaced."`
+	SerialAfter  string            `json:"serial_after,omitempty" doc:"The new certificate's serial. Check mode has none."`
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
@@ -58,7 +60,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	var failures []error
 	for _, change := range args.Work.Value.Changes {
 		// One credential that fails does not hold up the others. A copy waits, since its original may be that one.
-		if failures != nil && (change.Name == policy.RootConfigName || change.Name == policy.PluginCopyName) {
+		if failures != nil && (change.Name == kubepki.RootConfigName || change.Name == kubepki.PluginCopyName) {
 			continue
 		}
 		if !task.CheckMode {
@@ -71,7 +73,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		if change.Issue != nil {
 			done.SerialBefore = change.Issue.Replaces
 		}
-		if change.Name == policy.PluginCopyName {
+		if change.Name == kubepki.PluginCopyName {
 			task.Warn("restart the network plugin's pods, so that they load the new %s", change.Path)
 		}
 		task.Changed, result.Changes = true, append(result.Changes, done)
@@ -81,12 +83,12 @@ func run(task *ansible.Task, args Args) (Result, error) {
 }
 
 // diff shows the certificates as they were signed, where check mode shows them as planned.
-func diff(change policy.KubeChange, work kubefiles.Work, signed kubefiles.Signed) ansible.Diff {
+func diff(change kubepki.Change, work kubefiles.Work, signed kubefiles.Signed) ansible.Diff {
 	after := change.After
 	// A copy is described in its original's words. Its own come first, as etcd's two certificates read alike.
-	for _, original := range append([]policy.KubeChange{change}, work.Changes...) {
+	for _, original := range append([]kubepki.Change{change}, work.Changes...) {
 		if leaf := signed[original.Name].Leaf(); leaf != nil && original.Issue != nil {
-			after = strings.ReplaceAll(after, original.Issue.Description, policy.DescribeCert(leaf))
+			after = strings.ReplaceAll(after, original.Issue.Description, plan.DescribeCert(leaf))
 		}
 	}
 	var codes []string

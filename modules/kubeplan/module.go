@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/kubepki"
 )
 
 // Module decides for the whole cluster.
@@ -30,7 +31,7 @@ var Module = ansible.Define(ansible.Doc{
 `,
 }, run)
 
-type survey = ansible.Survey[inventory.Kube, policy.KubeHost]
+type survey = ansible.Survey[inventory.Kube, kubepki.Host]
 
 // Args are the options.
 type Args struct {
@@ -54,7 +55,7 @@ type Result struct {
 
 // Host is one host's part of the plan.
 type Host struct {
-	Findings    []policy.Finding                `json:"findings"`
+	Findings    []finding.Finding               `json:"findings"`
 	Work        *ansible.Packed[kubefiles.Work] `json:"work,omitempty"`
 	Issues      bool                            `json:"issues"`
 	Restarts    map[string]Restart              `json:"restarts"`
@@ -84,11 +85,11 @@ type Batch struct {
 func run(task *ansible.Task, args Args) (Result, error) {
 	surveys := slices.Concat(args.Surveys, args.Others)
 	nodes, controller := assemble(surveys, args.BeforeUpgrade)
-	skew := policy.KubeSkew(nodes)
+	skew := kubepki.Skew(nodes)
 	now := controller.Add(skew)
-	plan := policy.PlanKube(nodes, now)
-	targets := slices.DeleteFunc(slices.Clone(nodes[:len(args.Surveys)]), func(n policy.KubeNode) bool { return n.Observed == nil })
-	controlPlanes := slices.DeleteFunc(slices.Clone(nodes), func(n policy.KubeNode) bool { return !n.Variables.IsControlPlane() })
+	plan := kubepki.Judge(nodes, now)
+	targets := slices.DeleteFunc(slices.Clone(nodes[:len(args.Surveys)]), func(n kubepki.Node) bool { return n.Observed == nil })
+	controlPlanes := slices.DeleteFunc(slices.Clone(nodes), func(n kubepki.Node) bool { return !n.Variables.IsControlPlane() })
 
 	result := Result{Hosts: map[string]Host{}, Batches: []Batch{}, Turns: []string{}}
 	warnOfHosts(task, surveys, skew)
@@ -120,13 +121,13 @@ func run(task *ansible.Task, args Args) (Result, error) {
 }
 
 // assemble also returns the controller's time. The clock of the host that runs the plan counts no more than another's.
-func assemble(surveys []survey, serials []string) (nodes []policy.KubeNode, controller time.Time) {
+func assemble(surveys []survey, serials []string) (nodes []kubepki.Node, controller time.Time) {
 	beforeUpgrade := map[string]bool{}
 	for _, serial := range serials {
 		beforeUpgrade[serial] = true
 	}
 	for _, survey := range surveys {
-		nodes = append(nodes, policy.KubeNode{Variables: survey.Variables, Observed: survey.Report, Skew: skewOf(survey), BeforeUpgrade: beforeUpgrade})
+		nodes = append(nodes, kubepki.Node{Variables: survey.Variables, Observed: survey.Report, Skew: skewOf(survey), BeforeUpgrade: beforeUpgrade})
 		if survey.Received.After(controller) {
 			controller = survey.Received
 		}
@@ -141,14 +142,14 @@ func skewOf(survey survey) time.Duration {
 	return survey.Report.Now.Sub(survey.Received)
 }
 
-func hostPlan(node policy.KubeNode, verdict policy.KubeVerdict, controlPlanes []policy.KubeNode, now time.Time) Host {
+func hostPlan(node kubepki.Node, verdict kubepki.Verdict, controlPlanes []kubepki.Node, now time.Time) Host {
 	paths := node.Variables.Paths()
 	host := Host{
-		Findings: append([]policy.Finding{}, verdict.Findings()...), Restarts: map[string]Restart{}, Peers: []string{},
+		Findings: append([]finding.Finding{}, verdict.Findings()...), Restarts: map[string]Restart{}, Peers: []string{},
 		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, AllowOutage: node.Variables.AllowOutage, BackupPrefix: node.Variables.EtcdBackupPrefix,
 		ManifestDir: paths.ManifestDir,
 		Etcdctl:     path.Join(node.Variables.BinDir, "etcdctl"),
-		Issues:      slices.ContainsFunc(verdict.Changes, func(c policy.KubeChange) bool { return c.Issue != nil }),
+		Issues:      slices.ContainsFunc(verdict.Changes, func(c kubepki.Change) bool { return c.Issue != nil }),
 	}
 	if len(verdict.Changes) > 0 {
 		host.Work = ansible.Pack(kubefiles.Work{Paths: paths, Changes: verdict.Changes, Now: now})
@@ -165,8 +166,8 @@ func hostPlan(node policy.KubeNode, verdict policy.KubeVerdict, controlPlanes []
 }
 
 // batches gives each order to the holder of its CA. What needs no CA goes along with the cluster CA's orders.
-func batches(plan policy.KubePlan, targets, controlPlanes []policy.KubeNode, now time.Time) []Batch {
-	anyone := plan.Authorities[policy.ClusterCA].Holder
+func batches(plan kubepki.Plan, targets, controlPlanes []kubepki.Node, now time.Time) []Batch {
+	anyone := plan.Authorities[kubepki.ClusterCA].Holder
 	all := []Batch{}
 	for _, signer := range controlPlanes {
 		if signer.Observed == nil {
@@ -178,7 +179,7 @@ func batches(plan policy.KubePlan, targets, controlPlanes []policy.KubeNode, now
 			for _, change := range plan.Hosts[node.Name()].Changes {
 				if change.Issue != nil && cmp.Or(plan.Authorities[change.Issue.CA].Holder, anyone) == signer.Name() {
 					batch.Orders = append(batch.Orders, kubefiles.Order{
-						Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, KubeIssue: *change.Issue,
+						Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, Issue: *change.Issue,
 					})
 				}
 			}
@@ -195,9 +196,9 @@ func warnOfHosts(task *ansible.Task, surveys []survey, skew time.Duration) {
 	var warnings grouped
 	for _, survey := range surveys {
 		if survey.Report == nil {
-			warnings.add(survey.Host, fmt.Sprintf("it did not answer, so its certificates are not renewed (%s): %s", policy.HostAbsent, survey.Problem))
+			warnings.add(survey.Host, fmt.Sprintf("it did not answer, so its certificates are not renewed (%s): %s", finding.HostAbsent, survey.Problem))
 		} else if (skewOf(survey) - skew).Abs() > toleratedSkew {
-			warnings.add(survey.Host, fmt.Sprintf("its clock is more than five minutes from the cluster's, so new certificates may not be valid there (%s)", policy.ClockSkew))
+			warnings.add(survey.Host, fmt.Sprintf("its clock is more than five minutes from the cluster's, so new certificates may not be valid there (%s)", finding.ClockSkew))
 		}
 	}
 	for _, line := range warnings.lines() {
@@ -206,7 +207,7 @@ func warnOfHosts(task *ansible.Task, surveys []survey, skew time.Duration) {
 }
 
 // report warns of each fault once, with the hosts that have it, and returns the notes.
-func report(task *ansible.Task, plan policy.KubePlan, targets []policy.KubeNode) []string {
+func report(task *ansible.Task, plan kubepki.Plan, targets []kubepki.Node) []string {
 	var warnings, notes grouped
 	for _, finding := range plan.Findings {
 		task.Warn("%s", finding)

@@ -8,9 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/kubepki"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 	"clustercerts/modules/kubeplan"
 )
 
@@ -19,16 +20,16 @@ var controller = time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // survey is that of a control plane which has lost apiserver.crt.
 func survey(t *testing.T, name string, ca pki.CA, skew time.Duration, extraName string) any {
-	pair := policy.Pair{Cert: policy.CertFile{Certs: pki.Certs{ca.Cert}}, Key: policy.KeyFile{ID: pki.KeyIDOf(ca.Cert.PublicKey)}}
+	pair := state.Pair{Cert: state.CertFile{Certs: pki.Certs{ca.Cert}}, Key: state.KeyFile{ID: pki.KeyIDOf(ca.Cert.PublicKey)}}
 	packed, err := ansible.Pack(map[string]any{
 		"Received": controller.Unix(),
 		"Inventory": map[string]any{
 			"inventory_hostname": name, "group_names": "kube_control_plane", "dns_domain": "cluster.local",
 			"supplementary_addresses_in_ssl_keys": extraName,
 		},
-		"Report": ansible.Pack(policy.KubeHost{
-			Now: controller.Add(skew), Authorities: map[policy.KubeCA]policy.Pair{policy.ClusterCA: pair},
-			Credentials: map[string]policy.KubeCredential{policy.APIServerCert: {}},
+		"Report": ansible.Pack(kubepki.Host{
+			Now: controller.Add(skew), Authorities: map[kubepki.CA]state.Pair{kubepki.ClusterCA: pair},
+			Credentials: map[string]state.Credential{kubepki.APIServerCert: {}},
 		}),
 	}).MarshalText()
 	require.NoError(t, err)

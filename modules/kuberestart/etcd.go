@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/kube"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/kubepki"
 )
 
 // rollEtcd leaves the evidence, the quorum gate and the snapshot to the roll that every etcd member goes through.
@@ -17,7 +18,7 @@ func (r restart) rollEtcd() (Result, error) {
 		r.task.Warn("etcd is not running; it will load its files when it starts")
 		return Result{State: notRunning}, nil
 	}
-	config, err := etcd.NewConfig(policy.KubeadmEtcd, etcd.ParseFlags(process.Args))
+	config, err := etcd.NewConfig(kubepki.KubeadmEtcd, etcd.ParseFlags(process.Args))
 	if err != nil {
 		return Result{}, err
 	}
@@ -43,9 +44,9 @@ func (r restart) rollEtcd() (Result, error) {
 	case len(outcome.Drift) > 0:
 		result.State = pending
 	}
-	refusal, refused := errors.AsType[*policy.Refusal](err)
+	refusal, refused := errors.AsType[*finding.Refusal](err)
 	switch {
-	case refused && refusal.Code == policy.DriftUnknown:
+	case refused && refusal.Code == finding.DriftUnknown:
 		// A member that waits for quorum cannot tell, and the turn of the member that it waits for is yet to come.
 		r.task.Warn("%s", refusal.Message)
 		return result, nil

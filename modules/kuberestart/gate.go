@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/kube"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/service"
 )
 
@@ -16,7 +17,7 @@ import (
 const peerTime = 30 * time.Second
 
 // runInTurn holds the API servers' lock from before the gate until the new process is ready.
-func (r restart) runInTurn(old service.Process, reasons []policy.Finding) (Result, error) {
+func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Result, error) {
 	refused := Result{State: pending, Reasons: reasons}
 	// Neither the gate nor the wait for the new process could see anything.
 	if _, err := kube.ProbeCA(r.component.Paths); err != nil {
@@ -26,7 +27,7 @@ func (r restart) runInTurn(old service.Process, reasons []policy.Finding) (Resul
 	lock := func() error { return nil }
 	if len(peers) > 0 && old.PID != 0 && !r.task.CheckMode {
 		turn, err := etcdOf(old).TakeAPIServerTurn(ctx, r.deadline*time.Duration(1+len(peers)))
-		if _, taken := errors.AsType[*policy.Refusal](err); taken {
+		if _, taken := errors.AsType[*finding.Refusal](err); taken {
 			return refused, err
 		}
 		lock = func() error { return err }
@@ -60,7 +61,7 @@ func etcdOf(apiServer service.Process) etcd.Client {
 // checkGate asks both sides again while it waits, since this server may fail meanwhile as another may come back.
 func (r restart) checkGate(peers []string, lock func() error) error {
 	return kube.Await(r.patience(peerTime), func() error {
-		warning, err := policy.APIServerGate{
+		warning, err := kubepki.APIServerGate{
 			Alone: len(peers) == 0, AllowOutage: r.AllowOutage,
 			Own: r.component.Ready(), Peers: kube.AnyAPIServerReady(peers, r.component.Paths), Lock: lock(),
 		}.Decide()

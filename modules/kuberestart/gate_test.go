@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"clustercerts/internal/kubepki"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
 )
 
 func TestAnAPIServerGoesOnlyWithAReadyPeerOrWithProofThatItServesNobody(t *testing.T) {
@@ -39,11 +39,11 @@ func TestAnAPIServerGoesOnlyWithAReadyPeerOrWithProofThatItServesNobody(t *testi
 
 func TestAProbeThatCannotWorkRestartsNothing(t *testing.T) {
 	own, peer := newControlPlanes(t)
-	task, pid := own.stale(peer).With(mt.Args{"timeout": "1s"}), own.pid(policy.APIServer)
+	task, pid := own.stale(peer).With(mt.Args{"timeout": "1s"}), own.pid(kubepki.APIServer)
 
 	restart(task, mt.Args{"kube_cert_dir": own.dir + "/pki"}).Refused(t, "cannot_probe")
 
 	own.write("ssl/ca.crt", pki.Certs{newCA(t).Cert}.PEM())
 	require.Contains(t, restart(task).Refused(t, "no_ready_peer").Msg, "unknown authority")
-	require.Equal(t, pid, own.pid(policy.APIServer))
+	require.Equal(t, pid, own.pid(kubepki.APIServer))
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/etcdtest"
+	"clustercerts/internal/kubepki"
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/internal/policy"
 	"clustercerts/modules/kuberestart"
 )
 
@@ -29,13 +29,13 @@ func TestAPIServerRestartsTakeALockThatOutlivesNoHolder(t *testing.T) {
 	first.answers(http.StatusInternalServerError)
 	holder := exec.CommandContext(t.Context(), mt.Binary(), "-")
 	holder.Stdin = bytes.NewReader(first.stale(second).JSON(kuberestart.Module))
-	old := first.pid(policy.APIServer)
+	old := first.pid(kubepki.APIServer)
 	require.NoError(t, holder.Start())
-	require.Eventually(t, func() bool { return locked() && first.pid(policy.APIServer) != old }, time.Minute, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return locked() && first.pid(kubepki.APIServer) != old }, time.Minute, 50*time.Millisecond)
 
-	task, pid := second.stale(first), second.pid(policy.APIServer)
+	task, pid := second.stale(first), second.pid(kubepki.APIServer)
 	restart(task, mt.Args{"timeout": "1s", "allow_outage": true}).Refused(t, "lock_unavailable")
-	require.Equal(t, pid, second.pid(policy.APIServer))
+	require.Equal(t, pid, second.pid(kubepki.APIServer))
 
 	require.NoError(t, holder.Process.Kill())
 	require.Error(t, holder.Wait())
@@ -50,9 +50,9 @@ func TestWithoutTheLockOnlyAServerThatServesNobodyIsRestarted(t *testing.T) {
 	restart(task, mt.Args{"timeout": "1s"}).Refused(t, "lock_unavailable")
 
 	own.answers(http.StatusInternalServerError)
-	old := own.pid(policy.APIServer)
+	old := own.pid(kubepki.APIServer)
 	require.True(t, restart(task, mt.Args{"timeout": "1s"}).Changed)
-	require.NotEqual(t, old, own.pid(policy.APIServer))
+	require.NotEqual(t, old, own.pid(kubepki.APIServer))
 
 	own.answers(http.StatusOK)
 	require.Contains(t, restart(own.stale(peer), mt.Args{"allow_outage": true}).OK(t).Warned(), "without the lock")

@@ -5,9 +5,10 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/kubepki"
 )
 
 // Module restarts one Kubernetes component if it has not loaded its files.
@@ -49,10 +50,10 @@ type Args struct {
 
 // Result is what the module returns.
 type Result struct {
-	Component string           `json:"component" doc:"The option of that name."`
-	State     string           `json:"state" doc:"One of current, restarted, not_running, and pending (it is stale, but nothing would start it again)."`
-	Reasons   []policy.Finding `json:"reasons,omitempty" doc:"Why it needed a restart."`
-	PID       int              `json:"pid,omitempty" doc:"The process that is running now."`
+	Component string            `json:"component" doc:"The option of that name."`
+	State     string            `json:"state" doc:"One of current, restarted, not_running, and pending (it is stale, but nothing would start it again)."`
+	Reasons   []finding.Finding `json:"reasons,omitempty" doc:"Why it needed a restart."`
+	PID       int               `json:"pid,omitempty" doc:"The process that is running now."`
 }
 
 const (
@@ -68,10 +69,10 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	r := restart{
 		Args: args, task: task, deadline: time.Duration(args.Timeout),
 		component: kube.Component{Name: args.Component, Paths: paths},
-		kubelet:   kube.Component{Name: policy.Kubelet, Paths: paths},
+		kubelet:   kube.Component{Name: kubepki.Kubelet, Paths: paths},
 	}
 	run := r.run
-	if args.Component == policy.KubeadmEtcd {
+	if args.Component == kubepki.KubeadmEtcd {
 		run = r.rollEtcd
 	}
 	result, err := run()

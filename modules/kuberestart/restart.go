@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/kube"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/policy"
 	"clustercerts/internal/service"
+	"clustercerts/internal/state"
 )
 
 const (
@@ -46,13 +48,13 @@ func (r restart) run() (Result, error) {
 		r.warnUnstartable()
 		result.State = pending
 		return result, nil
-	case name == policy.APIServer:
+	case name == kubepki.APIServer:
 		return r.runInTurn(old, reasons)
 	}
 	return r.replace(old, reasons)
 }
 
-func (r restart) replace(old service.Process, reasons []policy.Finding) (Result, error) {
+func (r restart) replace(old service.Process, reasons []finding.Finding) (Result, error) {
 	result := Result{State: pending, Reasons: reasons}
 	if err := r.checkKubelet(); err != nil {
 		return result, err
@@ -71,8 +73,8 @@ func (r restart) replace(old service.Process, reasons []policy.Finding) (Result,
 }
 
 // reasons returns none for a component that is current, or that is down and to be left so.
-func (r restart) reasons() ([]policy.Finding, error) {
-	var files []policy.File
+func (r restart) reasons() ([]finding.Finding, error) {
+	var files []state.File
 	for _, path := range r.Files {
 		file, _, err := observe.File(path)
 		if err != nil {
@@ -85,13 +87,13 @@ func (r restart) reasons() ([]policy.Finding, error) {
 		}
 		files = append(files, file)
 	}
-	var stale, doubts []policy.Finding
-	var process policy.KubeProcess
+	var stale, doubts []finding.Finding
+	var process state.KubeProcess
 	_ = kube.Await(r.patience(reloadTime), func() error {
 		if stale, doubts, process = nil, nil, observe.KubeProcess(r.component); process.PID != 0 {
-			stale, doubts = policy.CheckKubeProcess(r.component.Name, process, files, time.Now())
+			stale, doubts = kubepki.CheckProcess(r.component.Name, process, files, time.Now())
 		}
-		if len(stale) == 1 && stale[0].Code == policy.SerialDiffers {
+		if len(stale) == 1 && stale[0].Code == finding.SerialDiffers {
 			return errors.New("it may yet reload")
 		}
 		return nil
@@ -108,18 +110,18 @@ func (r restart) reasons() ([]policy.Finding, error) {
 }
 
 // faults are the reasons that only recovery acts on.
-func (r restart) faults(process policy.KubeProcess) []policy.Finding {
+func (r restart) faults(process state.KubeProcess) []finding.Finding {
 	name := r.component.Name
 	switch {
 	case process.PID == 0:
-		return []policy.Finding{{Code: policy.NotRunning, Path: name, Message: "it is not running"}}
-	case name == policy.Kubelet:
+		return []finding.Finding{{Code: finding.NotRunning, Path: name, Message: "it is not running"}}
+	case name == kubepki.Kubelet:
 		if down := r.kubelet.StoppedPods(); len(down) > 0 && time.Since(process.Started) > backOffTime {
-			return []policy.Finding{{Code: policy.NotRunning, Path: strings.Join(down, ", "), Message: "the kubelet is holding it back after crashes"}}
+			return []finding.Finding{{Code: finding.NotRunning, Path: strings.Join(down, ", "), Message: "the kubelet is holding it back after crashes"}}
 		}
 	default:
 		if err := kube.Await(r.patience(max(reloadTime, startTime-time.Since(process.Started))), r.component.Ready); err != nil {
-			return []policy.Finding{{Code: policy.NotReady, Path: name, Message: err.Error()}}
+			return []finding.Finding{{Code: finding.NotReady, Path: name, Message: err.Error()}}
 		}
 	}
 	return nil
@@ -139,8 +141,8 @@ func (r restart) startable() bool {
 		return false
 	}
 	_, running := r.kubelet.Find()
-	if r.component.Name == policy.Kubelet || r.Recover {
-		return kube.KubeletWanted() && (r.component.Name == policy.Kubelet || running || r.kubeletCanStart())
+	if r.component.Name == kubepki.Kubelet || r.Recover {
+		return kube.KubeletWanted() && (r.component.Name == kubepki.Kubelet || running || r.kubeletCanStart())
 	}
 	return running
 }
@@ -155,10 +157,10 @@ func (r restart) kubeletCanStart() bool {
 }
 
 func (r restart) checkKubelet() error {
-	if r.component.Name != policy.Kubelet || r.task.CheckMode || r.kubeletCanStart() {
+	if r.component.Name != kubepki.Kubelet || r.task.CheckMode || r.kubeletCanStart() {
 		return nil
 	}
-	return policy.Refuse(policy.KubeletWouldFail, "run kube_certs.yml",
+	return finding.Refuse(finding.KubeletWouldFail, "run kube_certs.yml",
 		"refusing to restart the kubelet: the certificate of %s is expired or unusable, so it would not start", r.kubelet.Definition())
 }
 
@@ -168,7 +170,7 @@ func (r restart) awaitSuccessor(oldPID int) error {
 		return fmt.Errorf("%s was not ready %s after its restart: %w\n%s\nhint: read its log in /var/log/pods, or the kubelet's journal, then run again",
 			r.component.Name, r.deadline, err, kube.KubeletJournal())
 	}
-	if stale, _ := policy.CheckKubeProcess(r.component.Name, observe.KubeProcess(r.component), nil, time.Now()); len(stale) > 0 {
+	if stale, _ := kubepki.CheckProcess(r.component.Name, observe.KubeProcess(r.component), nil, time.Now()); len(stale) > 0 {
 		return fmt.Errorf("after its restart: %s\nhint: another file is probably mounted over that path; see %s", stale[0], r.component.Definition())
 	}
 	return nil
@@ -185,7 +187,7 @@ func (r restart) awaitProcess(oldPID int, ready func() error) error {
 			lastSeen = time.Now()
 			return ready()
 		}
-		if r.component.Name != policy.Kubelet && time.Since(lastSeen) > backOffTime && r.endBackOff() {
+		if r.component.Name != kubepki.Kubelet && time.Since(lastSeen) > backOffTime && r.endBackOff() {
 			lastSeen = time.Now().Add(backOffTime)
 		}
 		return errors.New("no new process has started")

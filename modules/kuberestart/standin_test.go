@@ -17,18 +17,19 @@ import (
 
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
+	"clustercerts/internal/kubepki"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/policy"
+	"clustercerts/internal/state"
 	"clustercerts/modules/kuberestart"
 )
 
 // TestMain lets this binary stand in for the programs of a control plane, when it is started under their names.
 func TestMain(m *testing.M) {
 	switch filepath.Base(os.Args[0]) {
-	case policy.Kubelet:
+	case kubepki.Kubelet:
 		time.Sleep(time.Hour)
-	case policy.APIServer:
+	case kubepki.APIServer:
 		serveReadiness(kube.Flag(os.Args, "bind-address"), kube.Flag(os.Args, "secure-port"), kube.Flag(os.Args, "tls-cert-file"))
 	default:
 		mt.Main(m)
@@ -82,10 +83,10 @@ func newControlPlane(t *testing.T, ca pki.CA, ip string, flags []string) control
 	c.write("manifests/kube-apiserver.yaml", nil)
 
 	_, port, _ := net.SplitHostPort(c.address)
-	c.supervise(policy.Kubelet, "--kubeconfig="+c.dir+"/kubelet.conf")
-	c.supervise(policy.APIServer, append(flags, "--bind-address="+ip, "--secure-port="+port, "--tls-cert-file="+c.dir+"/ssl/apiserver.pem")...)
-	require.NoError(t, kube.Await(time.Minute, c.component(policy.APIServer).Ready))
-	require.Eventually(t, func() bool { return c.pid(policy.Kubelet) != 0 }, time.Minute, 10*time.Millisecond)
+	c.supervise(kubepki.Kubelet, "--kubeconfig="+c.dir+"/kubelet.conf")
+	c.supervise(kubepki.APIServer, append(flags, "--bind-address="+ip, "--secure-port="+port, "--tls-cert-file="+c.dir+"/ssl/apiserver.pem")...)
+	require.NoError(t, kube.Await(time.Minute, c.component(kubepki.APIServer).Ready))
+	require.Eventually(t, func() bool { return c.pid(kubepki.Kubelet) != 0 }, time.Minute, 10*time.Millisecond)
 	return c
 }
 
@@ -126,13 +127,13 @@ func (c controlPlane) pid(name string) int {
 
 // stale gives the API server a file that it has not loaded, and returns the task that would restart it.
 func (c controlPlane) stale(peer controlPlane) mt.Args {
-	process, _ := c.component(policy.APIServer).Find()
+	process, _ := c.component(kubepki.APIServer).Find()
 	require.Eventually(c.t, func() bool {
 		c.write("changed.pem", nil)
 		info, err := os.Stat(c.dir + "/changed.pem")
-		return err == nil && policy.ChangedSince(info.ModTime(), process.Started.Add(100*time.Millisecond))
+		return err == nil && state.ChangedSince(info.ModTime(), process.Started.Add(100*time.Millisecond))
 	}, time.Minute, 50*time.Millisecond)
-	return mt.Args{"component": policy.APIServer, "kube_config_dir": c.dir, "files": c.dir + "/changed.pem", "peers": peer.address}
+	return mt.Args{"component": kubepki.APIServer, "kube_config_dir": c.dir, "files": c.dir + "/changed.pem", "peers": peer.address}
 }
 
 func restart(args ...mt.Args) mt.Reply { return mt.Run(kuberestart.Module, mt.Args{}.With(args...)) }

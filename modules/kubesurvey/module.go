@@ -4,8 +4,8 @@ package kubesurvey
 import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/policy"
 )
 
 // Module observes one host for kube_plan.
@@ -29,8 +29,8 @@ type Args struct {
 
 // Result is what the module returns.
 type Result struct {
-	Report  *ansible.Packed[policy.KubeHost] `json:"report,omitempty" doc:"What was observed. The action plugin moves it into survey."`
-	Serials []string                         `json:"serials,omitempty" doc:"The serial of each certificate."`
+	Report  *ansible.Packed[kubepki.Host] `json:"report,omitempty" doc:"What was observed. The action plugin moves it into survey."`
+	Serials []string                      `json:"serials,omitempty" doc:"The serial of each certificate."`
 }
 
 func run(_ *ansible.Task, args Args) (Result, error) {

@@ -1,0 +1,137 @@
+package etcdpki
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
+)
+
+// Changes returns the steps that turn the directory into what is wanted, in the order to take them.
+func Changes(want Wanted, dir Dir) []Change {
+	aliases := aliasChanges(want, dir)
+	changes := slices.Concat(modeChanges(dir), ledgerChanges(want, dir), bundleChanges(want, dir), caKeyChanges(want, dir), leafChanges(want, dir))
+	changes = slices.Concat(changes, linkedLeafChanges(want, dir, slices.Concat(changes, aliases)), aliases)
+	changes = slices.Concat(changes, copyChanges(want, dir, changes), unstageChanges(want, dir))
+	return slices.Concat(changes, pluginChanges(want, dir, changes), leftoverChanges(want, dir, changes))
+}
+
+// modeChanges come first, because a replaced file inherits the mode.
+func modeChanges(dir Dir) []Change {
+	var changes []Change
+	check := func(name string, file state.File, secret bool) {
+		if findings := plan.CheckMode(file, secret); findings != nil {
+			changes = append(changes, Change{Action: SetMode, Name: name, Mode: file.SafeMode(secret), Findings: findings})
+		}
+	}
+	check(".", dir.Dir, false)
+	for _, pair := range dir.pairs() {
+		check(path.Base(pair.Cert.Path), pair.Cert.File, false)
+		check(path.Base(pair.Key.Path), pair.Key.File, true)
+	}
+	return changes
+}
+
+func (d Dir) pairs() []state.Pair {
+	pairs := []state.Pair{d.CA, d.Next}
+	for _, kind := range d.kinds() {
+		pairs = append(pairs, d.Leaves[kind])
+	}
+	return pairs
+}
+
+func leafChanges(want Wanted, dir Dir) []Change {
+	var changes []Change
+	for _, kind := range dir.kinds() {
+		pair := dir.Leaves[kind]
+		if pair.Interrupted() {
+			changes = append(changes, Change{
+				Action: CommitKey, Name: kind.KeyName(want.Host), Kind: kind,
+				Findings: finding.One(finding.Interrupted, pair.Key.Path, "a run ended before the new key was in place"),
+			})
+		}
+		leaf, wanted := want.Leaves[kind]
+		if !wanted {
+			continue
+		}
+		findings := plan.CheckLeaf(leaf, pair, want.Issuers, want.Now)
+		if forbidden := pki.NamesOf(pair.Leaf()).ForbiddenBy(want.Issuers.Leaf()); len(forbidden) > 0 && pair.Cert.Certs.Issuer(want.Issuers[:1]) != nil {
+			findings = append(findings, finding.New(finding.ForbiddenNames, pair.Cert.Path, "its CA's name constraints forbid %s", forbidden))
+		}
+		switch {
+		case kind.Role() != NodeCert:
+		case kind == NodeCert && !want.KeepsUsers:
+			findings = slices.Concat(findings, checkNodeIdentity(pair), checkOwnKey(want, dir))
+		default:
+			findings = append(findings, checkLoginKey(want, kind, pair, len(findings) > 0)...)
+		}
+		if want.Force && pair.Cert.Exists {
+			findings = append(findings, finding.New(finding.Forced, pair.Cert.Path, "a refresh was asked for"))
+		}
+		if len(findings) > 0 {
+			change := Change{Action: IssueLeaf, Name: kind.CertName(want.Host), Kind: kind, Findings: findings}
+			change.NewKey = want.needsNewKey(pair) || change.dropsSharedKey()
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+// CheckDelivered refuses a new leaf that the next run would reissue.
+func (w Wanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
+	file := state.File{Path: w.path(kind.CertName(w.Host)), Exists: true}
+	pair := state.Pair{Cert: state.CertFile{File: file, Certs: leaf}, Key: state.KeyFile{File: file, ID: pki.KeyIDOf(leaf[0].PublicKey)}}
+	findings := plan.CheckLeaf(w.Leaves[kind], pair, w.Issuers, w.Now)
+	for _, usage := range w.Leaves[kind].Identity.Usages {
+		if err := plan.Verify(leaf, w.Issuers, usage, w.Now); err != nil && len(findings) == 0 {
+			return finding.Refuse(finding.WouldNotServe, "use a CA that allows this certificate", "refusing to install the certificate delivered for %s: %v", file.Path, err)
+		}
+	}
+	if len(findings) == 0 {
+		return nil
+	}
+	hint := "sign on a member with the same ca.pem, and give etcd_sign the same names and days as etcd_cert"
+	if code := findings[0].Code; code == finding.NotYetValid || code == finding.Expired {
+		hint = "set the clocks of this host and of the member that signed"
+	}
+	return finding.Refuse(findings[0].Code, hint, "refusing to install the certificate delivered for %s: %s", file.Path, findings[0].Message)
+}
+
+// needsNewKey keeps the key where it can: then a renewal is one rename, and no handshake fails.
+func (w Wanted) needsNewKey(pair state.Pair) bool {
+	changesIssuer := pair.Cert.Certs.Issuer(w.Issuers[:min(1, len(w.Issuers))]) == nil
+	return w.Force || w.Rekey && changesIssuer || !pair.Interrupted() && (pair.Key.ID == "" || pair.Key.Link != "")
+}
+
+// Replaces reports whether the changes give the name a new file.
+func (w Wanted) Replaces(changes []Change, name string) bool {
+	return slices.ContainsFunc(changes, func(c Change) bool {
+		return c.Action != SetMode && c.Name == name || c.NewKey && c.Kind.KeyName(w.Host) == name
+	})
+}
+
+// leftoverChanges names no file that an earlier change consumes, so a plan reads the same before and after keys are staged.
+func leftoverChanges(want Wanted, dir Dir, earlier []Change) []Change {
+	var changes []Change
+	for _, name := range dir.Leftovers {
+		consumed := slices.ContainsFunc(earlier, func(c Change) bool {
+			return c.Action == PlaceCAKey && (strings.HasSuffix(name, "-"+c.Name) || strings.HasSuffix(name, SealKeyFile)) ||
+				(c.NewKey || c.Action == CommitKey) && strings.HasSuffix(name, "-"+c.Kind.KeyName(want.Host))
+		})
+		// A step that leaves the leaves alone must not undo the keys staged for the next.
+		awaited := len(want.Leaves) == 0 &&
+			slices.ContainsFunc(dir.kinds(), func(kind Kind) bool { return strings.HasSuffix(name, "-"+kind.KeyName(want.Host)) })
+		twins := slices.ContainsFunc(want.Shared, func(shared string) bool { return strings.HasSuffix(name, "-"+shared) })
+		if !consumed && !awaited && !twins {
+			changes = append(changes, Change{Action: Discard, Name: name, Findings: finding.One(finding.Leftover, want.path(name), "an interrupted run left it")})
+		}
+	}
+	return changes
+}
+
+// SealKeyFile is the name under which a member stages the one-time key that a CA key is sealed to.
+const SealKeyFile = "seal.key"

@@ -1,0 +1,216 @@
+// Package etcdpki decides about etcd's certificates, from the inventory, the surveys and the time. It does no I/O.
+// Check mode stops after it and the audit reuses it, so neither can disagree with a real run.
+package etcdpki
+
+import (
+	"crypto/x509"
+	"slices"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
+)
+
+// Goal is what the operator asked for.
+type Goal struct {
+	// Name is converge, renew, rotate or recover.
+	Name string
+	// Planner is the member on which a new CA would be stored.
+	Planner string
+	// Own is the operator's CA, whose key is at hand.
+	Own *x509.Certificate
+	// Renewed is the cluster's CA with new dates, once it has been made.
+	Renewed *x509.Certificate
+	// Replaced is set once recovery has made a new CA.
+	Replaced *x509.Certificate
+	// From and Until are etcd_certs_rotate_from and etcd_certs_rotate_until.
+	From  pki.Thumbprint
+	Until string
+	// Previous is the phase of this run's last round, or "" in the first.
+	Previous string
+	// Room is how many bytes the surveys may still grow by, or 0 where they are far from any limit.
+	Room       int
+	Shake      plan.Handshaker
+	rehearsing bool
+}
+
+// CARequest asks the planner for a CA before there can be a plan: this package has no randomness.
+type CARequest struct {
+	// Renew is the CA to give new dates. When nil, the operator's CA or else a new one is wanted.
+	Renew *x509.Certificate
+	// AsNext stores it as the successor.
+	AsNext bool
+	// KeyOnly stores the key alone, beside a ca.pem that has the CA.
+	KeyOnly bool
+	// Ledger is stored before the CA. It takes back a retirement of the operator's CA, or retires the CAs that a recovery gives up.
+	Ledger state.Ledger
+}
+
+// Plan is one round of work. Longer jobs take several, each planned from a new survey.
+type Plan struct {
+	NeedsCA *CARequest
+	Phase   string
+	// Outline tells the operator what this round and the later ones do.
+	Outline []string
+	// Rounds are what the rehearsal saw this round and the later ones do.
+	Rounds []string
+	Orders []Order
+	// First is the member that installs its certificates, and proves them, before any other host.
+	First    string
+	Signer   string
+	Restarts []Restart
+	// Revivals are restarted all at once, with no gate.
+	Revivals   []Restart
+	APIServers []Host
+	// Checks close the round.
+	Checks   []Check
+	Again    bool
+	Warnings []finding.Finding
+}
+
+// Order is one host's wanted state, and the changes that lead to it.
+type Order struct {
+	Host    Host
+	Wanted  Wanted
+	Changes []Change
+}
+
+// Check has a host connect with its own files.
+type Check struct {
+	Host, Dir string
+	Proof     Proof
+}
+
+// Pending reports whether the round has anything to do.
+func (p Plan) Pending() bool {
+	return len(p.Orders)+len(p.Restarts)+len(p.Revivals)+len(p.APIServers) > 0
+}
+
+// Next decides the next round, and refuses now what any round of the job would refuse or break.
+func Next(cluster Cluster, goal Goal) (Plan, error) {
+	if len(cluster.Members()) == 0 {
+		if unmanaged := cluster.where(func(h Host) bool { return h.Vars.IsMember() && !h.Vars.Managed() }); len(unmanaged) > 0 {
+			return Plan{Outline: []string{"Nothing to do: cert_management is none, or kubeadm manages etcd."}}, nil
+		}
+		return Plan{}, finding.Refuse(finding.HostAbsent, "check the group etcd, and that its hosts are reachable", "no etcd member answered")
+	}
+	cluster = cluster.withOwnLogins()
+	plan, err := planProven(cluster, goal)
+	if err == nil {
+		plan.Warnings = append(plan.Warnings, cluster.identityWarnings(plan)...)
+	}
+	plan.Warnings = slices.Concat(cluster.HostFindings(), cluster.censusFindings(), plan.Warnings)
+	if planner := cluster.where(func(h Host) bool { return h.Name == goal.Planner && h.InPlay }); plan.NeedsCA != nil && len(planner) == 0 {
+		return plan, finding.Refuse(finding.CANotFound, "run without --limit", "a CA must be stored on a member, but none is within --limit")
+	}
+	return plan, cluster.withWayOut(err, goal)
+}
+
+func planProven(cluster Cluster, goal Goal) (Plan, error) {
+	if err := cluster.checkCensus(); err != nil {
+		return Plan{}, err
+	}
+	plan, err := planRound(cluster, goal)
+	if err != nil || !plan.Pending() {
+		return plan, err
+	}
+	return rehearse(cluster, goal, plan)
+}
+
+func planRound(cluster Cluster, goal Goal) (Plan, error) {
+	switch goal.Name {
+	case "renew":
+		return planRenewal(cluster, goal)
+	case "rotate":
+		return planRotation(cluster, goal)
+	case "recover":
+		return planRecovery(cluster, goal)
+	default:
+		return planConverge(cluster, goal)
+	}
+}
+
+// round gives an order to each host that differs from what is wanted, and finds a member to sign.
+func (c Cluster) round(phase string, wanted func(Host) (Wanted, error)) (Plan, error) {
+	plan := Plan{Phase: phase}
+	signers := c.Members()
+	for _, host := range c.targets() {
+		want, err := wanted(host)
+		if err != nil {
+			return plan, err
+		}
+		order := Order{Host: host, Wanted: want, Changes: Changes(want, host.Report.Dir)}
+		if len(order.Changes) > 0 {
+			plan.Orders = append(plan.Orders, order)
+		}
+		for _, change := range order.Changes {
+			ca := order.NeedsKeyOf(change)
+			if ca == nil {
+				continue
+			}
+			if signers = slices.DeleteFunc(signers, func(h Host) bool { return !h.Report.Dir.HoldsKey(ca) }); len(signers) == 0 {
+				return plan, stuck(finding.CAKeyLost, "restore that key on one member",
+					"%s on %s needs the key of the CA %s, and no member that answered has it", change.Findings[0], host.Name, shortID(ca))
+			}
+			plan.Signer = signers[0].Name
+		}
+	}
+	return plan, nil
+}
+
+// NeedsKeyOf returns the CA whose holder must help with the change, or nil.
+func (o Order) NeedsKeyOf(change Change) *x509.Certificate {
+	switch {
+	case change.Action == IssueLeaf:
+		return o.Wanted.Issuers.Leaf()
+	case change.Action == PlaceCAKey && !o.Host.Report.Dir.HoldsKey(change.Certs[0]):
+		return change.Certs[0]
+	default:
+		return nil
+	}
+}
+
+func (p Plan) issues() bool { return p.has(IssueLeaf) }
+
+func (p Plan) has(actions ...Action) bool {
+	return slices.ContainsFunc(p.Orders, func(order Order) bool { return order.has(actions...) })
+}
+
+func (o Order) has(actions ...Action) bool {
+	return slices.ContainsFunc(o.Changes, func(c Change) bool { return slices.Contains(actions, c.Action) })
+}
+
+func (p Plan) orderFor(host Host) Order {
+	if index := slices.IndexFunc(p.Orders, func(o Order) bool { return o.Host.Name == host.Name }); index >= 0 {
+		return p.Orders[index]
+	}
+	return Order{Host: host}
+}
+
+// Fulfil shows the planner's report and the goal as they are once the CA is there.
+func (r CARequest) Fulfil(ca *x509.Certificate, report *Report, goal Goal) Goal {
+	if r.Renew != nil {
+		goal.Renewed = ca
+		return goal
+	}
+	report.Dir.Ledger = report.Dir.Ledger.Merged(r.Ledger)
+	pair := &report.Dir.CA
+	if r.AsNext {
+		pair = &report.Dir.Next
+	}
+	pair.Key.Exists, pair.Key.ID = true, pki.KeyIDOf(ca.PublicKey)
+	if r.KeyOnly {
+		return goal
+	}
+	pair.Cert.Exists, pair.Cert.Problem, pair.Cert.Certs, goal.Replaced = true, "", pki.Certs{ca}, ca
+	pair.Cert.Modified = report.Clock
+	for i := range report.Processes {
+		for _, port := range []*state.Port{&report.Processes[i].Client, &report.Processes[i].Peer} {
+			if port.CA.Path == pair.Cert.Path {
+				port.CA = pair.Cert
+			}
+		}
+	}
+	return goal
+}

@@ -1,0 +1,145 @@
+// Package kubepki decides about Kubernetes' certificates, from the inventory, the surveys and the time. It does no I/O.
+// Check mode stops after it and the audit reuses it, so neither can disagree with a real run.
+package kubepki
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+)
+
+// Node is one host's variables, and what was observed there.
+type Node struct {
+	Variables inventory.Kube
+	// Observed is nil when the host did not answer.
+	Observed *Host
+	// Skew is how far its clock is ahead of the controller's.
+	Skew time.Duration
+	// BeforeUpgrade is Wanted's.
+	BeforeUpgrade map[string]bool
+}
+
+// Name is the host's name in the inventory.
+func (n Node) Name() string { return string(n.Variables.Name) }
+
+// Plan is the verdict on a whole cluster.
+type Plan struct {
+	Authorities map[CA]Authority
+	// Hosts has the verdict on each host that answered, but for those in BadVariables.
+	Hosts        map[string]Verdict
+	BadVariables map[string]error
+	// Findings are about the CAs.
+	Findings []finding.Finding
+	// Notes are no faults.
+	Notes []finding.Finding
+
+	fleet fleet
+}
+
+// fleet is what one host's certificates take from the other hosts.
+type fleet struct {
+	nodeNames map[string]bool
+	// addresses and names are the control planes'. first is the API server of the first one.
+	addresses, names pki.Names
+	first            string
+}
+
+// Skew is how far the control planes' time is ahead of the controller's.
+func Skew(nodes []Node) time.Duration {
+	var skews []time.Duration
+	for _, node := range nodes {
+		if node.Variables.IsControlPlane() && node.Observed != nil {
+			skews = append(skews, node.Skew)
+		}
+	}
+	return plan.MedianSkew(skews)
+}
+
+// Judge judges every node. The CAs are those of the control planes; when none
+// answered, each host's own stand in and nothing can be signed.
+func Judge(nodes []Node, now time.Time) Plan {
+	plan := Plan{Hosts: map[string]Verdict{}, BadVariables: checkNodeNames(nodes), fleet: newFleet(nodes)}
+	plan.findAuthorities(slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.Variables.IsControlPlane() }), now)
+	for _, node := range nodes {
+		if node.Observed == nil || plan.BadVariables[node.Name()] != nil {
+			continue
+		}
+		want, err := node.wanted(plan.fleet)
+		if err != nil {
+			plan.BadVariables[node.Name()] = err
+			continue
+		}
+		authorities := plan.Authorities
+		if len(authorities) == 0 {
+			authorities = ownAuthorities(*node.Observed)
+		}
+		plan.Hosts[node.Name()] = CheckHost(want, *node.Observed, authorities, now)
+	}
+	return plan
+}
+
+func newFleet(nodes []Node) fleet {
+	fleet := fleet{nodeNames: map[string]bool{}}
+	for _, node := range nodes {
+		fleet.nodeNames[node.NodeName()] = true
+		if !node.Variables.IsControlPlane() {
+			continue
+		}
+		own, _ := node.addresses() // A bad one is that host's fault alone.
+		fleet.addresses, fleet.first = fleet.addresses.With(own), cmp.Or(fleet.first, node.APIServer())
+		fleet.names = fleet.names.With(ValidNames(node.Name()))
+		if host := node.Observed; host != nil {
+			fleet.names = fleet.names.With(ValidNames(host.Hostname, firstLabel(host.Hostname), host.Addresses.V4, host.Addresses.V6))
+		}
+	}
+	return fleet
+}
+
+// APIServer is where the other hosts reach this one's.
+func (n Node) APIServer() string {
+	addresses, _ := n.addresses()
+	return n.Variables.APIServerAt(append(addresses, n.Name())[0])
+}
+
+// addresses are those of a control plane, the access address first.
+func (n Node) addresses() (pki.Names, error) {
+	var defaults inventory.DefaultAddresses
+	if n.Observed != nil {
+		defaults = n.Observed.Addresses
+	}
+	main, _, err := n.Variables.Stacks(defaults)
+	return main, err
+}
+
+func (n Node) wanted(fleet fleet) (Wanted, error) {
+	variables := n.Variables
+	variables.OverrideHostname = n.NodeName()
+	want := Wanted{
+		NodeName: variables.NodeName(), ControlPlane: variables.IsControlPlane(), SharesEtcdClient: variables.SharesEtcdClient(),
+		Validity: time.Duration(variables.Validity), RenewBefore: time.Duration(variables.RenewBefore),
+		Key: variables.KeySpec(), Force: variables.Force, BeforeUpgrade: n.BeforeUpgrade, Server: variables.LocalServer(),
+		OtherNodes: fleet.nodeNames, ControlPlaneNames: fleet.names,
+	}
+	if !want.ControlPlane {
+		want.Server = variables.WorkerServer(n.Observed.LocalProxy, fleet.first)
+	}
+	// No address that a worker reports about itself goes into a certificate.
+	own, _, err := variables.Stacks(inventory.DefaultAddresses{})
+	name, _ := pki.ParseNames(want.NodeName)
+	if want.KubeletNames = name.With(own); err != nil || !want.ControlPlane {
+		return want, err
+	}
+	if want.APIServerNames, err = variables.APIServerNames(); err != nil {
+		return want, err
+	}
+	want.APIServerNames = want.APIServerNames.With(fleet.addresses)
+	if _, local := n.Observed.Components[KubeadmEtcd]; local {
+		want.EtcdNames, err = variables.EtcdNames(n.Observed.Addresses)
+	}
+	return want, err
+}

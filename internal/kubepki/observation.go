@@ -1,0 +1,77 @@
+package kubepki
+
+import (
+	"path"
+	"time"
+
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
+)
+
+// Host is what was observed of Kubernetes on one host.
+type Host struct {
+	Now       time.Time
+	Hostname  string `json:",omitempty"`
+	Addresses inventory.DefaultAddresses
+	// Authorities has the CAs whose certificate file exists.
+	Authorities map[CA]state.Pair
+	// Credentials has, by Kind.Name, those that exist or that a static pod needs.
+	Credentials map[string]state.Credential
+	// Components has the programs that are installed or running, kubeadm's etcd included.
+	Components map[string]state.KubeProcess
+	Kubelet    KubeletState
+	Kubeadm    Kubeadm `json:",omitzero"`
+	// LocalProxy is set where a proxy on localhost leads to the API servers.
+	LocalProxy bool `json:",omitempty"`
+	// RootConfig is root's kubeconfig, unless it is absent or a link to one of Credentials.
+	RootConfig *state.RootKubeconfig `json:",omitempty"`
+	// PluginCopies are a network plugin's hard links to EtcdClientCert.
+	PluginCopies []state.Pair `json:",omitempty"`
+}
+
+// Kubeadm is what a control plane's configuration and manifests say of the certificates that kubeadm makes.
+type Kubeadm struct {
+	Version string
+	// Names is by Kind.Name.
+	Names map[string]pki.Names
+}
+
+// The files in the kubelet's certificate directory.
+const (
+	// KubeletCurrentLink leads to the client certificate and key in use.
+	KubeletCurrentLink = "kubelet-client-current.pem"
+	// KubeletIssuedFile is its target after a renewal of ours. The kubelet names its own files by
+	// date, so the link tells whether the running kubelet can know the certificate.
+	KubeletIssuedFile = "kubelet-client-clustercerts.pem"
+)
+
+// KubeletState is how the kubelet is set up.
+type KubeletState struct {
+	// NodeName is the name under which it registers.
+	NodeName string
+	// Rotates is set when it renews its client certificate by itself.
+	Rotates bool `json:",omitempty"`
+	// Current is what KubeletCurrentLink leads to.
+	Current state.Pair
+	// LocalAddresses are the addresses in its serving certificate that the host has.
+	LocalAddresses pki.Names `json:",omitempty"`
+	// RotatingServing is its serving certificate, when it asks the cluster for that by itself.
+	RotatingServing *state.CertFile `json:",omitempty"`
+}
+
+// IssuedPath is where a client certificate of ours goes.
+func (k KubeletState) IssuedPath() string {
+	return path.Join(path.Dir(k.Current.Cert.Path), KubeletIssuedFile)
+}
+
+// Serials lists the serial of every credential.
+func (h Host) Serials() []string {
+	var serials []string
+	for _, kind := range Kinds {
+		if leaf := h.Credentials[kind.Name].Leaf(); leaf != nil {
+			serials = append(serials, pki.Serial(leaf))
+		}
+	}
+	return serials
+}

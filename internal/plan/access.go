@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
+)
+
+// Party is one end of a mutual TLS connection.
+type Party struct {
+	Host string
+	// What is a file or a port, for messages.
+	What  string
+	Leaf  pki.Certs
+	Clock time.Time
+	// Trusts are the CAs that it has loaded. With TrustsAll it verifies nobody.
+	Trusts    pki.Certs
+	TrustsAll bool
+	Options   state.TLSOptions
+}
+
+func (p Party) String() string { return p.What + " on " + p.Host }
+
+// errUntrusted is a fault that no setting explains: the files and the processes are out of step.
+var errUntrusted = errors.New("does not trust its CA")
+
+// Access judges connections. It remembers who signed what, since a fleet shows each certificate to many ports.
+type Access struct {
+	signed map[[2]*x509.Certificate]bool
+	// editions interns the CAs, of which each host has its own copy.
+	editions map[string]*x509.Certificate
+}
+
+// NewAccess returns an Access that has seen nothing.
+func NewAccess() Access {
+	return Access{signed: map[[2]*x509.Certificate]bool{}, editions: map[string]*x509.Certificate{}}
+}
+
+// Connects says why the client could not open a new connection to the server.
+func (a Access) Connects(client, server Party) error {
+	if err := a.Accepts(server, client, x509.ExtKeyUsageClientAuth); err != nil {
+		return err
+	}
+	return a.Accepts(client, server, x509.ExtKeyUsageServerAuth)
+}
+
+// Accepts says why the judge would reject the other's certificate.
+func (a Access) Accepts(judge, other Party, usage x509.ExtKeyUsage) error {
+	if len(other.Leaf) == 0 {
+		return fmt.Errorf("%s has no certificate that fits its key", other)
+	}
+	if judge.TrustsAll {
+		return nil
+	}
+	err := errUntrusted
+	for _, ca := range judge.Trusts {
+		if err != nil && a.issued(ca, other.Leaf) {
+			err = pki.Vouches(ca, other.Leaf[0], usage, judge.Clock)
+		}
+	}
+	if err == nil {
+		err = judge.Options.Admit(other.Leaf[0])
+	}
+	if err != nil {
+		return &rejection{judge: judge, other: other, cause: err}
+	}
+	return nil
+}
+
+func (a Access) issued(ca *x509.Certificate, leaf pki.Certs) bool {
+	if a.editions[string(ca.Raw)] == nil {
+		a.editions[string(ca.Raw)] = ca
+	}
+	key := [2]*x509.Certificate{a.editions[string(ca.Raw)], leaf[0]}
+	if _, known := a.signed[key]; !known {
+		a.signed[key] = leaf.Issuer(pki.Certs{ca}) != nil
+	}
+	return a.signed[key]
+}
+
+// IssuedByAny reports whether one of the CAs signed the leaf.
+func (a Access) IssuedByAny(cas, leaf pki.Certs) bool {
+	return len(leaf) > 0 && slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return a.issued(ca, leaf) })
+}
+
+type rejection struct {
+	judge, other Party
+	cause        error
+}
+
+func (r *rejection) Error() string {
+	if errors.Is(r.cause, errUntrusted) {
+		return fmt.Sprintf("%s would reject %s, whose CA it has not loaded", r.judge, r.other)
+	}
+	return fmt.Sprintf("%s would reject %s: %v", r.judge, r.other, r.cause)
+}
+
+// Remedy is what the operator can correct so that the connection works, or "" where only a playbook can.
+func Remedy(err error, now time.Time) string {
+	r, isRejection := errors.AsType[*rejection](err)
+	if !isRejection || errors.Is(r.cause, errUntrusted) {
+		return ""
+	}
+	if date, isDate := errors.AsType[*pki.DateError](r.cause); isDate && !pki.ValidAt(date.Cert, now) {
+		return ""
+	} else if isDate {
+		return "set the clock of " + r.judge.Host
+	}
+	if errors.Is(r.cause, state.ErrNotAdmitted) {
+		return "allow that certificate in the settings of " + r.judge.String()
+	}
+	return "use a CA that allows this certificate"
+}

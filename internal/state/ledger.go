@@ -1,0 +1,90 @@
+package state
+
+import (
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"clustercerts/internal/pki"
+)
+
+// Ledger records the CAs that a cluster has retired. Without it, a host that comes back from an
+// old backup could not be told from one that is right, and would bring its CA back with it.
+type Ledger map[pki.CAID]LedgerEntry
+
+// LedgerEntry is the last word on one CA. Retired is false for one that the operator has asked for again.
+type LedgerEntry struct {
+	Retired bool
+	At      time.Time
+}
+
+const ledgerHeader = "# CAs that this cluster has retired, so that no restored host brings one back. Keep this file.\n"
+
+// ParseLedger reads lines such as "retired 2026-01-31T12:00:00Z 0a1b…", and passes over all others.
+func ParseLedger(text string) Ledger {
+	ledger := Ledger{}
+	for line := range strings.Lines(text) {
+		if fields := strings.Fields(line); len(fields) == 3 && (fields[0] == "retired" || fields[0] == "reinstated") {
+			if at, err := time.Parse(time.RFC3339, fields[1]); err == nil {
+				ledger[pki.CAID(fields[2])] = LedgerEntry{Retired: fields[0] == "retired", At: at}
+			}
+		}
+	}
+	return ledger
+}
+
+func (l Ledger) String() string {
+	var text strings.Builder
+	text.WriteString(ledgerHeader)
+	for _, id := range slices.Sorted(maps.Keys(l)) {
+		word := "reinstated"
+		if l[id].Retired {
+			word = "retired"
+		}
+		fmt.Fprintln(&text, word, l[id].At.UTC().Format(time.RFC3339), id)
+	}
+	return text.String()
+}
+
+// Retires reports whether the CA must be trusted nowhere.
+func (l Ledger) Retires(ca *x509.Certificate) bool {
+	return len(l) > 0 && ca != nil && l[pki.CAIDOf(ca)].Retired
+}
+
+// Keeps is the opposite of Retires.
+func (l Ledger) Keeps(ca *x509.Certificate) bool { return !l.Retires(ca) }
+
+// Merged has the later entry for each CA.
+func (l Ledger) Merged(other Ledger) Ledger {
+	all := Ledger{}
+	maps.Copy(all, l)
+	for id, entry := range other {
+		if entry.At.After(all[id].At) {
+			all[id] = entry
+		}
+	}
+	return all
+}
+
+// Covers reports whether the other ledger has nothing to add.
+func (l Ledger) Covers(other Ledger) bool {
+	for id, entry := range other {
+		if entry.At.After(l[id].At) {
+			return false
+		}
+	}
+	return true
+}
+
+// Noting adds an entry where the ledger says otherwise. It is dated after the last one, whatever the clock says.
+func (l Ledger) Noting(ca *x509.Certificate, retired bool, now time.Time) Ledger {
+	if ca == nil || l.Retires(ca) == retired {
+		return l
+	}
+	id := pki.CAIDOf(ca)
+	at := slices.MaxFunc([]time.Time{now.Truncate(time.Second), l[id].At.Add(time.Second)}, time.Time.Compare)
+	return l.Merged(Ledger{id: {Retired: retired, At: at}})
+}
