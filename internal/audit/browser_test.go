@@ -1,33 +1,30 @@
 package audit
 
 import (
-	"bufio"
-	"encoding/json"
+	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 )
 
-// browser drives headless Chromium through the DevTools protocol, over a pair of pipes.
+// browser is one tab of headless Chromium.
 type browser struct {
-	t       *testing.T
-	in      *os.File
-	out     *bufio.Reader
-	session string
-	calls   int
-	events  []event
-}
+	t   *testing.T
+	tab context.Context
 
-type event struct {
-	ID            int
-	Method        string
-	Params        json.RawMessage
-	Result, Error json.RawMessage
+	mu               sync.Mutex
+	errors, requests []string // of the open page
 }
 
 func newBrowser(t *testing.T) *browser {
@@ -36,114 +33,73 @@ func newBrowser(t *testing.T) *browser {
 		t.Skip("NOT RUN: chromium is not on the PATH")
 	}
 	require.NoError(t, err)
-	theirIn, in, err := os.Pipe()
-	require.NoError(t, err)
-	out, theirOut, err := os.Pipe()
-	require.NoError(t, err)
-	profile, err := os.MkdirTemp("", "chromium")
-	require.NoError(t, err)
-	command := exec.Command(program, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--hide-scrollbars", "--remote-debugging-pipe", "--user-data-dir="+profile)
-	if os.Geteuid() == 0 {
-		command.Args = append(command.Args, "--no-sandbox")
-	}
-	command.ExtraFiles, command.SysProcAttr = []*os.File{theirIn, theirOut}, &syscall.SysProcAttr{Setpgid: true}
-	require.NoError(t, command.Start())
-	_, _ = theirIn.Close(), theirOut.Close()
-	t.Cleanup(func() {
-		_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL)
-		_, _ = command.Wait(), os.RemoveAll(profile)
-	})
-	require.NoError(t, out.SetReadDeadline(time.Now().Add(10*time.Minute)))
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.StartTimeout(5*time.Minute),
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))
+	process, stop := chromedp.NewExecAllocator(t.Context(), options...)
+	t.Cleanup(stop)
 
-	b := &browser{t: t, in: in, out: bufio.NewReader(out)}
-	var target struct{ TargetID, SessionID string }
-	b.call("Target.createTarget", map[string]any{"url": "about:blank"}, &target)
-	b.call("Target.attachToTarget", map[string]any{"targetId": target.TargetID, "flatten": true}, &target)
-	b.session = target.SessionID
-	for _, domain := range []string{"Page", "Runtime", "Log", "Network"} {
-		b.call(domain+".enable", nil, nil)
-	}
-	b.call("Emulation.setDeviceMetricsOverride", map[string]any{"width": 1280, "height": 760, "deviceScaleFactor": 1, "mobile": false}, nil)
+	b := &browser{t: t}
+	b.tab, stop = chromedp.NewContext(process, chromedp.WithListener(b.note))
+	t.Cleanup(stop)
+	run(b, chromedp.EmulateViewport(1280, 760))
 	return b
 }
 
-func (b *browser) next() event {
-	line, err := b.out.ReadBytes(0)
-	require.NoError(b.t, err)
-	var e event
-	require.NoError(b.t, json.Unmarshal(line[:len(line)-1], &e))
-	b.events = append(b.events, e)
-	return e
-}
-
-func (b *browser) call(method string, params map[string]any, result any) {
-	b.calls++
-	request := map[string]any{"id": b.calls, "method": method, "params": params}
-	if b.session != "" {
-		request["sessionId"] = b.session
-	}
-	_, err := b.in.WriteString(encode(request, "") + "\x00")
-	require.NoError(b.t, err)
-	reply := b.next()
-	for reply.ID != b.calls {
-		reply = b.next()
-	}
-	require.Empty(b.t, string(reply.Error))
-	if result != nil {
-		require.NoError(b.t, json.Unmarshal(reply.Result, result))
+func (b *browser) note(event any) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch event := event.(type) {
+	case *runtime.EventExceptionThrown:
+		b.errors = append(b.errors, encode(event, ""))
+	case *log.EventEntryAdded:
+		b.errors = append(b.errors, event.Entry.Text)
+	case *network.EventRequestWillBeSent:
+		b.requests = append(b.requests, event.Request.URL)
 	}
 }
 
-func (b *browser) seen(methods ...string) (params []string) {
-	for _, e := range b.events {
-		for _, method := range methods {
-			if e.Method == method {
-				params = append(params, string(e.Params))
-			}
-		}
-	}
-	return params
+// seen is what the open page has got wrong and asked for.
+func (b *browser) seen() (errors, requests []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.errors), slices.Clone(b.requests)
+}
+
+func run[T any](b *browser, action chromedp.Action[T]) T {
+	b.t.Helper()
+	value, err := chromedp.Run(b.tab, action)
+	require.NoError(b.t, err)
+	return value
 }
 
 func (b *browser) open(t *testing.T, page string) {
 	file := filepath.Join(t.TempDir(), "report.html")
 	require.NoError(t, os.WriteFile(file, []byte(page), 0o600))
-	b.t, b.events = t, nil
-	b.call("Page.navigate", map[string]any{"url": "file://" + file}, nil)
-	for b.seen("Page.loadEventFired") == nil {
-		b.next()
-	}
+	b.mu.Lock()
+	b.t, b.errors, b.requests = t, nil, nil
+	b.mu.Unlock()
+	run(b, chromedp.Navigate("file://"+file))
 }
-
-func (b *browser) eval(script string, value any) {
-	var reply struct {
-		Result           struct{ Value json.RawMessage }
-		ExceptionDetails json.RawMessage
-	}
-	b.call("Runtime.evaluate", map[string]any{"expression": script, "returnByValue": true}, &reply)
-	require.Empty(b.t, string(reply.ExceptionDetails))
-	if value != nil {
-		require.NoError(b.t, json.Unmarshal(reply.Result.Value, value))
-	}
-}
-
-func query(selector string) string { return "document.querySelector(" + encode(selector, "") + ")" }
 
 // texts is what the reader sees of each element.
-func (b *browser) texts(selector string) (texts []string) {
-	b.eval("[...document.querySelectorAll("+encode(selector, "")+")].filter(e => e.checkVisibility()).map(e => e.innerText)", &texts)
-	return texts
+func (b *browser) texts(selector string) []string {
+	const script = "[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText)"
+	return run(b, chromedp.Evaluate[[]string](fmt.Sprintf(script, selector)))
 }
 
-func (b *browser) click(selector string) { b.eval(query(selector)+".click()", nil) }
+func (b *browser) count(selector string) int {
+	return run(b, chromedp.Evaluate[int](fmt.Sprintf("document.querySelectorAll(%q).length", selector)))
+}
+
+// click fails at once where the element is missing. chromedp.Click would wait for it.
+func (b *browser) click(selector string) {
+	run(b, chromedp.Evaluate[chromedp.Void](fmt.Sprintf("document.querySelector(%q).click()", selector)))
+}
 
 func (b *browser) set(field, value string) {
-	b.eval("{ const e = "+query("[name="+field+"]")+"; e.value = "+encode(value, "")+"; e.dispatchEvent(new Event('input', {bubbles: true})) }", nil)
+	run(b, chromedp.SetValue(chromedp.CSS("[name="+field+"]"), value))
 }
 
 func (b *browser) screenshot(file string) {
-	var shot struct{ Data []byte }
-	b.call("Page.captureScreenshot", nil, &shot)
-	require.NoError(b.t, os.WriteFile(file, shot.Data, 0o644))
+	require.NoError(b.t, os.WriteFile(file, run(b, chromedp.CaptureScreenshot()), 0o644))
 }

@@ -22,8 +22,9 @@ func TestThePageInChromium(t *testing.T) {
 			}
 			assert.Equal(t, []string{strings.Replace(report.Headline(), ":", "", 1)}, b.texts("h1"))
 			check(t)
-			assert.Empty(t, b.seen("Runtime.exceptionThrown", "Log.entryAdded"))
-			assert.Len(t, b.seen("Network.requestWillBeSent"), 1, "the page must load nothing else")
+			errors, requests := b.seen()
+			assert.Empty(t, errors)
+			assert.Len(t, requests, 1, "the page must load nothing else")
 		})
 	}
 	column := func(n string) []string { return slices.Compact(b.texts(".row td:nth-child(" + n + ")")) }
@@ -61,8 +62,6 @@ func TestThePageInChromium(t *testing.T) {
 		b.click(".row")
 		assert.Equal(t, []string{etcdDir + "/" + spelled}, column("3"))
 		assert.Contains(t, strings.Join(b.texts(".details dd"), ""), "onerror=alert(1)")
-		var elements int
-		b.eval("document.querySelectorAll('img, script').length", &elements)
-		assert.Equal(t, 2, elements)
+		assert.Equal(t, 2, b.count("img, script"))
 	})
 }
