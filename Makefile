@@ -11,7 +11,7 @@ INSTALL = "$$(command -v ansible-playbook || echo $(ANSIBLE)/ansible-playbook)" 
 CHECKOUT = $(or $(shell cd "$(patsubst ~/%,$(HOME)/%,$(or $(KUBESPRAY_DIR),/dev/null))" 2>/dev/null && pwd), \
 	$(error KUBESPRAY_DIR must name your Kubespray checkout: make $@ KUBESPRAY_DIR=../kubespray))
 
-.PHONY: build dist native generate install uninstall demo tools lint test test-go test-python test-molecule test-kubespray test-cluster bench
+.PHONY: build dist native generate install uninstall demo tools lint test test-all test-go test-python test-molecule test-kubespray test-cluster bench
 .NOTPARALLEL:
 
 build:
@@ -37,18 +37,25 @@ demo: native
 	@bin=$(ANSIBLE) && PATH="$$PATH:$$bin" "$$bin/python" test/demo.py
 
 tools:
-	@for name in dev ansible/$(ANSIBLE_CORE) etcd/3.5 etcd/3.6 writer promtool; do scripts/tool.sh $$name >/dev/null || exit; done
+	@for name in dev ansible/$(ANSIBLE_CORE) etcd/3.5 $(if $(SHORT),,etcd/3.6) writer promtool; do scripts/tool.sh $$name >/dev/null || exit; done
 
+# SHORT reaches the prerequisites.
+test: SHORT = 1
 test: lint test-go test-python test-molecule
+	@printf '\n*** NOT RUN: the slow tests and the other versions of etcd and kubeadm. `make test-all` runs them.\n\n'
+
+test-all: lint test-go test-python test-molecule
 
 lint: native
 	scripts/lint.sh
 
+# Many tests wait for an election or a lease, so more run at once than there are cores.
 test-go: tools
-	go test -timeout 20m ./...
+	go test -p 4 -timeout 30m $(if $(SHORT),-short) ./...
 
 test-python: native tools
-	"$(DEV)/pytest" --ignore test/kubespray --ignore test/cluster --numprocesses 3 --dist loadfile $(PYTEST_ARGS)
+	"$(DEV)/pytest" --ignore test/kubespray --ignore test/cluster --numprocesses 3 --dist loadgroup --durations 10 \
+		$(if $(SHORT),-m "not slow") $(PYTEST_ARGS)
 
 test-molecule: native tools
 	scripts/molecule.sh

@@ -10,6 +10,14 @@ import pytest
 from lab.hosts import HostsUnavailable
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests stay with one worker, in order, since they may share hosts. The fixture `new` shares nothing."""
+    for item in items:
+        if "new" not in item.fixturenames and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 def skip_without_hosts():
     try:
         return (yield)

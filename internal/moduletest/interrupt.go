@@ -63,9 +63,14 @@ func InterruptEveryStep(t *testing.T, scenario Scenario) {
 	check()
 	require.Contains(t, slices.Concat(tasks...), "rename")
 
+	faults := []Fault{Killed, IOError, DiskFull, ReadOnly}
+	if testing.Short() {
+		t.Log("NOT RUN: failed writes, which make test-all adds to the kills")
+		faults = faults[:1]
+	}
 	for task, steps := range tasks {
 		for step, name := range steps {
-			for _, fault := range []Fault{Killed, IOError, DiskFull, ReadOnly} {
+			for _, fault := range faults {
 				if fault == DiskFull && !needsSpace(name) || fault == ReadOnly && step > 0 {
 					continue
 				}

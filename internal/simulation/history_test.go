@@ -32,6 +32,9 @@ type history struct {
 }
 
 func TestHistories(t *testing.T) {
+	if testing.Short() {
+		*histories = min(*histories, 100)
+	}
 	counts, failures := map[string]int{}, 0
 	for seed := *firstSeed; seed < *firstSeed+*histories && failures < 5; seed++ {
 		h := &history{random: rand.New(rand.NewPCG(uint64(seed), 0)), counts: counts}

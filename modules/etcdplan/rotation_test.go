@@ -75,6 +75,31 @@ func TestARotationGoesOnAfterAMemberWasRestoredWhileTheOldCAWasBeingRemoved(t *t
 	f.requireCA(next)
 }
 
+func TestThereIsNoRollbackOnceAMemberHasRetiredTheOldCA(t *testing.T) {
+	f := usual(t)
+	f.run(until("reissue"))
+	next := mt.Load(t, f.dir("e1"), "ca-next")
+	f.sh("cp e2/ssl/ca-next.pem e2/ssl/ca.pem")
+	f.plan = until("rollback")
+	f.refuses(t, "rollback_too_late")
+	f.run(rotate)
+	f.requireCA(next)
+	assert.Empty(t, f.sh("find */ssl -maxdepth 1 -name 'ca-next*' -o -name 'ca-retiring*'"))
+	assert.False(t, f.untouchedBy(nil).OK(t).Pending)
+}
+
+func TestARollbackReturnsToTheOldCA(t *testing.T) {
+	for _, phase := range []string{"trust", "reissue"} {
+		f := usual(t)
+		ca := mt.Load(t, f.dir("e1"), "ca")
+		f.run(until(phase))
+		f.run(until("rollback"))
+		f.requireCA(ca)
+		f.judge("w1", "node")
+		assert.Empty(t, f.run(until("rollback")), phase)
+	}
+}
+
 func TestMembersThatAreWipedOneByOneDoNotForgetARotation(t *testing.T) {
 	f := usual(t)
 	f.run(until("reissue"))

@@ -1,6 +1,7 @@
 package etcdrestart_test
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"maps"
@@ -56,6 +57,9 @@ func onEveryVersion(t *testing.T, test func(t *testing.T, version string)) {
 	t.Parallel()
 	for _, version := range versions {
 		t.Run(version, func(t *testing.T) {
+			if testing.Short() && version != cmp.Or(os.Getenv("ETCD_MINOR"), "3.5") {
+				t.Skip("NOT RUN: make test-all runs every version")
+			}
 			t.Parallel()
 			test(t, version)
 		})

@@ -17,6 +17,8 @@ from lab.kubernetes import CERT_DIR, CONFIG_DIR, KUBEADM_CONFIG, Kubernetes
 from lab.leaks import assert_no_etcd_key
 from lab.shell import sh
 
+pytestmark = pytest.mark.slow
+
 MEMBERS, CONTROL_PLANES = ["e1", "e2", "e3"], ["cp1", "cp2"]
 SSL = "/etc/ssl/etcd/ssl"
 KUBELET_PKI = "/var/lib/kubelet/pki"

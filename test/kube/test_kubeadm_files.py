@@ -104,7 +104,7 @@ def without_credentials(host, path):
     return [line for line in host.path(path).read_text().splitlines() if "-data: " not in line]
 
 
-@pytest.mark.parametrize("lab", RELEASES, indirect=True)
+@pytest.mark.parametrize("lab", [pytest.param("1.30", marks=pytest.mark.slow), "1.34"], indirect=True)
 def test_fresh_files_are_adopted_and_a_forced_renewal_keeps_every_identity(lab):
     cp1, cp2, w1 = lab
     files, before = story.files(lab), identities(cp1)

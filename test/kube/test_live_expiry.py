@@ -11,6 +11,8 @@ from lab import Lab
 from lab.certs import serial
 from lab.kubernetes import CERT_DIR, Kubernetes
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def lab():

@@ -110,18 +110,27 @@ def test_a_new_name_verifies_after_one_run_and_needs_no_restart(lab, cluster):
     assert cluster.pids() == pids
 
 
-def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
-    # Long enough for the renewal to come first, however busy the machine is.
-    lifetime = round(max(100, 4 * cluster.seconds_to_start))
+@pytest.fixture(scope="module")
+def old_expiry(request, lab, cluster):
+    """Has everything run on certificates that end soon, and returns when. Only a test that waits needs minutes."""
+    awaited = any(
+        item.name == test_the_cluster_outlives_its_old_certificates.__name__ for item in request.session.items
+    )
+    lifetime = round(max(150, 5 * cluster.seconds_to_start)) if awaited else 86400
     for host in lab:
         story.give_kubelet_embedded_login(lab["cp1"], host, f"{lifetime}s", f"https://{lab['cp1'].ip}:6443")
         host.run("sed -i 's/^rotateCertificates: true/rotateCertificates: false/' /var/lib/kubelet/config.yaml")
         story.shorten_kubelet_serving(host, days=30)
     for host in cluster.control_planes:
         cluster.reissue(host, f"{lifetime}s")
-    old_expiry = time.time() + lifetime
+    expiry = time.time() + lifetime
     with ThreadPoolExecutor() as pool:
         list(pool.map(cluster.restart_everything, lab))
+    return expiry
+
+
+@pytest.mark.usefixtures("old_expiry")
+def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
     files, pids = story.files(lab), cluster.pids()
     variables = {"kube_certs_renew_before": "60d"}
 
@@ -148,7 +157,11 @@ def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
     files, pids = story.files(lab), cluster.pids()
     assert lab.playbook("kube_certs.yml", extra_vars=variables).changed == {}
     assert (story.files(lab), cluster.pids()) == (files, pids)
+    story.wait_for_leases(cluster, since=datetime.now(UTC))
 
+
+@pytest.mark.slow
+def test_the_cluster_outlives_its_old_certificates(cluster, old_expiry):
     time.sleep(max(0, old_expiry + 1 - time.time()))
     story.wait_for_leases(cluster, since=datetime.now(UTC))
     for host in cluster.control_planes:
@@ -161,6 +174,7 @@ def test_short_lived_certificates_are_renewed_with_no_outage(lab, cluster):
         assert answer.stdout == "ok", answer.stderr
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_restart_one_api_server_at_a_time(lab, cluster):
     pids = cluster.pids()
     for host in cluster.control_planes:
@@ -174,6 +188,7 @@ def test_two_runs_at_once_restart_one_api_server_at_a_time(lab, cluster):
 
 
 def test_the_last_ready_api_server_is_not_restarted(lab, cluster):
+    cluster.wait_until_ready()
     lab["cp1"].write("/etc/changed.pem", "")
     pids = cluster.pids()
     lab["cp2"].cut_off()
@@ -187,6 +202,7 @@ def test_the_last_ready_api_server_is_not_restarted(lab, cluster):
     assert cluster.pid(lab["cp1"], "kube-apiserver") == pids["cp1", "kube-apiserver"]
 
 
+@pytest.mark.slow
 def test_what_an_aborted_run_left_unrestarted_is_found_and_a_stopped_component_is_reported(lab, cluster):
     cp2 = lab["cp2"]
     cluster.wait_until_ready()
@@ -211,6 +227,7 @@ def test_what_an_aborted_run_left_unrestarted_is_found_and_a_stopped_component_i
     assert "w1: kubelet: it is not running" in " ".join(run.output.split())
 
 
+@pytest.mark.slow
 def test_a_component_that_starts_between_the_plan_and_the_renewal_is_restarted(lab, cluster):
     def part(name):
         return {"import_role": {"name": str(ROOT / "roles/kube_certs"), "tasks_from": name, "rolespec_validate": False}}
@@ -226,6 +243,7 @@ def test_a_component_that_starts_between_the_plan_and_the_renewal_is_restarted(l
     assert lab.playbook("kube_certs.yml", limit="w1").changed == {}
 
 
+@pytest.mark.slow
 def test_recovery_does_not_wait_for_the_kubelets_back_off(lab, cluster):
     cp2 = lab["cp2"]
 

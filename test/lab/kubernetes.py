@@ -195,6 +195,8 @@ class Kubernetes:
         addresses = [address for host in self.control_planes for address in (host.hostname, host.ip)]
         # Patient leaders, so that a busy machine does not restart them.
         election = {"leader-elect-lease-duration": "30s", "leader-elect-renew-deadline": "28s"}
+        # By default, /readyz fails when etcd takes two seconds, as it may on a busy machine.
+        checks = {"etcd-healthcheck-timeout": "20s", "etcd-readycheck-timeout": "20s"}
         controllers = {"controllers": "bootstrapsigner,csrapproving,csrsigning"}  # enough for nodes to join
         return {
             "apiVersion": "kubeadm.k8s.io/v1beta4",
@@ -209,7 +211,7 @@ class Kubernetes:
             "etcd": {"external": external} if self.etcd else {"local": local},
             "apiServer": {
                 "certSANs": ["localhost", "127.0.0.1", "::1", *addresses],
-                "extraArgs": flags({"enable-priority-and-fairness": "false", "watch-cache": "false"}),
+                "extraArgs": flags(checks | {"enable-priority-and-fairness": "false", "watch-cache": "false"}),
             },
             "controllerManager": {"extraArgs": flags(election | controllers)},
             "scheduler": {"extraArgs": flags(election)},

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from lab import Loopback
@@ -15,10 +17,19 @@ def new():
         yield lab
 
 
+@pytest.fixture(scope="session")
+def stock_files():
+    """Hosts to copy Kubespray's files from: their RSA keys take longer to make than most playbooks to run."""
+    with Loopback(control_plane=["cp"], workers=["w1"]) as lab:
+        install_stock_certs(lab.hosts[:3], lab.hosts[3:])
+        yield lab
+
+
 @pytest.fixture
-def stopped(new):
-    """The same with Kubespray's files."""
-    install_stock_certs(new.hosts[:3], new.hosts[3:])
+def stopped(new, stock_files):
+    """The same as `new`, with Kubespray's files."""
+    for host in new:
+        shutil.copytree(stock_files[host.name].cert_dir, host.cert_dir)
     return new
 
 

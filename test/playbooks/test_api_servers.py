@@ -3,9 +3,12 @@
 import itertools
 import json
 import shutil
+import statistics
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import pytest
 
@@ -14,8 +17,11 @@ from lab.certs import install_stock_certs
 from lab.kubernetes import Kubernetes
 from lab.stories import accepted_on, fingerprints, public_keys, refusal, restarts
 
+pytestmark = pytest.mark.slow
+
 MEMBERS, CONTROL_PLANES = ["e1", "e2", "e3"], ["cp1", "cp2"]
 ANCHOR = "/usr/local/share/ca-certificates/etcd-ca.crt"
+ELECTION = 10  # seconds: the longest that etcd waits for a leader, with Kubespray's timings
 
 
 @pytest.fixture(scope="module")
@@ -31,30 +37,55 @@ def lab():
         yield lab
 
 
+@dataclass
+class Attempt:
+    """One try at creating a config map."""
+
+    name: str
+    began: float
+    ended: float
+    error: str | None
+
+
+def write_until(stop, kube):
+    """Takes the servers in turn. Each failure doubles the wait, so that a slow machine gets its writes through."""
+    attempts, patience = [], 1
+    for number, server in enumerate(itertools.cycle(kube.control_planes)):
+        name, began = f"write-{number}", time.monotonic()
+        done = kube.kubectl("create", "configmap", name, f"--request-timeout={patience}s", on=server, check=False)
+        attempts.append(Attempt(name, began, time.monotonic(), done.stderr if done.returncode else None))
+        patience = min(2 * patience, 16) if done.returncode else 1
+        if stop.wait(0.3):
+            break
+    return attempts
+
+
 @contextmanager
 def writes_through_the_api_servers(lab):
-    """Creates config maps, trying the other server on failure, and checks afterwards that each is there."""
-    acknowledged, gaps, stop = [], [0.0], threading.Event()
-
-    def write():
-        last, servers = time.monotonic(), itertools.cycle(lab.kube.control_planes)
-        for number in itertools.takewhile(lambda _: not stop.wait(0.3), itertools.count()):
-            create = ["create", "configmap", f"write-{number}", "--request-timeout=1s"]
-            if lab.kube.kubectl(*create, on=next(servers), check=False).returncode == 0:
-                acknowledged.append(f"write-{number}")
-                gaps.append(time.monotonic() - last)
-                last = time.monotonic()
-
-    writer = threading.Thread(target=write)
-    writer.start()
-    try:
-        yield gaps
-    finally:
-        stop.set()
-        writer.join()
+    """Checks afterwards that no write is lost, and that the API was never away."""
+    stop = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(write_until, stop, lab.kube)
+        try:
+            yield
+        finally:
+            stop.set()
+    attempts = writer.result()
+    acknowledged = [attempt for attempt in attempts if attempt.error is None]
     stored = json.loads(lab.kube.kubectl("get", "configmaps", "--output=json").stdout)["items"]
     assert len(acknowledged) > 10
-    assert set(acknowledged) <= {item["metadata"]["name"] for item in stored}
+    assert {attempt.name for attempt in acknowledged} <= {item["metadata"]["name"] for item in stored}
+
+    # Load makes a server slow, but never closes its port.
+    ports = "".join("x" if "refused" in (attempt.error or "") else "." for attempt in attempts)
+    assert "x" in ports, "the writer must notice that a server restarts"
+    assert "xxx" not in ports, "both API servers were down at once"
+    # One outage does not move the ninth decile of the writes' times. Load does, and the limit grows with it.
+    usual = statistics.quantiles([attempt.ended - attempt.began for attempt in acknowledged], n=10)[-1]
+    moments = [attempts[0].began, *(attempt.ended for attempt in acknowledged), attempts[-1].ended]
+    gap, limit = max(later - earlier for earlier, later in itertools.pairwise(moments)), ELECTION + 30 * usual
+    print(f"longest gap through the API servers: {gap:.2f} s, of {limit:.1f} s allowed")
+    assert gap < limit
 
 
 def test_rotation_under_writes(lab, tmp_path):
@@ -63,7 +94,7 @@ def test_rotation_under_writes(lab, tmp_path):
     old_ca, old_keys = (first.cert_dir / "ca.pem").read_text(), public_keys(lab)
     first.run(f"cp /etc/ssl/etcd/ssl/ca.pem {ANCHOR} && update-ca-certificates")
 
-    with lab.etcd.writer() as writes, writes_through_the_api_servers(lab) as gaps:
+    with lab.etcd.writer() as writes, writes_through_the_api_servers(lab):
         # The run ends between the two API servers.
         dies = {"LAB_KILL_AFTER_CHANGE": "Restart the API server"}
         killed = lab.playbook("rotate_etcd_ca.yml", env=dies, may_fail=True)
@@ -71,7 +102,7 @@ def test_rotation_under_writes(lab, tmp_path):
         ordinary = lab.playbook("etcd_certs.yml")
         resumed = lab.playbook("rotate_etcd_ca.yml")
 
-    print(f"longest gap: {writes.longest_gap:.2f} s to etcd, {max(gaps):.2f} s through the API servers")
+    print(f"longest gap to etcd: {writes.longest_gap:.2f} s")
     assert writes.safe
     assert not ordinary.changed
     steps = [task.name for task in resumed.tasks if task.status == "changed"]

@@ -11,6 +11,11 @@ from lab.stories import other_ca, refusal
 
 # A new playbook is covered as soon as it exists.
 PLAYBOOKS = sorted({path.name for path in ROOT.glob("playbooks/*.yml")} - {"install.yml", "inventory.yml"})
+EVERYDAY = {"audit.yml", "etcd_certs.yml", "kube_certs.yml", "renew.yml"}
+
+
+def slow_unless_everyday(playbooks):
+    return [pytest.param(name, marks=() if name in EVERYDAY else pytest.mark.slow) for name in playbooks]
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +66,7 @@ def inventory(lab, **of_w2):
     lab.inventory(*lab.groups, variables=settings, host_vars=host_vars)
 
 
-@pytest.mark.parametrize("playbook", PLAYBOOKS)
+@pytest.mark.parametrize("playbook", slow_unless_everyday(PLAYBOOKS))
 def test_one_lost_worker_fails_the_run(lab, playbook):
     ssh = lab.dir / "dead-ssh"
     ssh.write_text("#!/bin/sh\necho no route to host >&2; exit 255\n")
@@ -94,7 +99,9 @@ def test_a_worker_that_fails_while_the_plan_is_carried_out_fails_the_run(lab):
     assert run.code != 0
 
 
-@pytest.mark.parametrize("playbook", ["etcd_certs.yml", "rotate_etcd_ca.yml", "renew_etcd_ca.yml", "recover_etcd.yml"])
+@pytest.mark.parametrize(
+    "playbook", slow_unless_everyday(["etcd_certs.yml", "rotate_etcd_ca.yml", "renew_etcd_ca.yml", "recover_etcd.yml"])
+)
 def test_a_closing_check_that_fails_fails_the_run(playbook, tmp_path):
     with Loopback(1, ["cp"]) as lab:
         settings = {"etcd_certs_key_type": "ecdsa", "etcd_certs_allow_outage": True}

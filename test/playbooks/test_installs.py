@@ -11,6 +11,9 @@ from lab import ROOT
 from lab.shell import sh
 from lab.tools import ansible_bin
 
+# Some of these tests rebuild library/, which would spoil another's comparison of two tarballs.
+pytestmark = pytest.mark.xdist_group("installs")
+
 UPSTREAM_TASKS = [
     {"include_tasks": name, "when": ['cert_management == "script"']}
     for name in ("check_certs.yml", "gen_certs_script.yml")
@@ -98,8 +101,22 @@ def path_without_go(tmp_path):
     return str(programs)
 
 
+def commit_working_tree(directory):
+    """A new repository with the project's files as they are now, committed or not."""
+    names = sh("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout.split("\0")[:-1]
+    for name in (name for name in names if os.path.lexists(ROOT / name)):
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, directory / name, follow_symlinks=False)
+    git = ["git", "-C", directory, "-c", "user.name=test", "-c", "user.email=test@example.test"]
+    for command in (["init"], ["add", "--all"], ["commit", "--message=The working tree"]):
+        sh(*git, *command, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    return directory
+
+
+@pytest.mark.slow
 def test_an_install_from_git_builds_on_first_use_or_says_that_go_is_needed(new, tmp_path):
-    ansible(new, "ansible-galaxy", "collection", "install", f"git+file://{ROOT}")
+    repository = commit_working_tree(tmp_path / "repository")
+    ansible(new, "ansible-galaxy", "collection", "install", f"git+file://{repository}")
 
     without_go = play(new, "etcd_certs", env={"PATH": path_without_go(tmp_path)}, check=False)
     assert "needs Go on the controller" in without_go.stdout
@@ -246,6 +263,7 @@ def test_a_copied_checkout_unguards_only_its_own_inventory(new):
     assert [len(list(checkout.rglob("00-clustercerts.yml"))) for checkout in (old, copy)] == [1, 0]
 
 
+@pytest.mark.slow
 def test_an_arm64_member_among_amd64_ones(stock, tmp_path):
     """The host's uname says aarch64, and the binary chosen for it then runs under qemu-user."""
     qemu = shutil.which("qemu-aarch64-static") or shutil.which("qemu-aarch64")

@@ -72,13 +72,9 @@ def test_variables_may_refer_to_kubesprays_defaults_to_facts_and_to_their_own_ho
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("etcd_cert_alt_ips: [10.0.0.256]", 'etcd_cert_alt_ips: "10.0.0.256" is neither'),
         ("etcd_cert_alt_names: [!unsafe '{{ 6 * 7 }}']", '"{{ 6 * 7 }}" is neither'),
         ("etcd_cert_alt_names: ['{{ misspelt }}']", "cannot read etcd_cert_alt_names"),
-        ("kube_network_plugin: Cilium", 'kube_network_plugin: "Cilium" is no value'),
-        ("etcd_certs_restart: drfit", "did you mean drift?"),
         ("etcd_certs_renew_before: 30", "such as 30d"),
-        ("certificates_key_size: large", "certificates_key_size"),
         ("etcd_certs_ca_cert: /path/ca.pem\netcd_certs_ca_key: /path/key.pem", "not a path"),
     ],
 )

@@ -61,6 +61,7 @@ def test_a_converged_worker_costs_one_execution_and_the_binary_is_uploaded_once(
     assert not lab["w1"].path("/root/tampered").exists()
 
 
+@pytest.mark.slow
 def test_a_worker_is_added_under_limit_also_while_a_member_is_unreachable(lab):
     lab.inventory(MEMBERS, workers=["w1", "w2"], variables=SETTINGS)
     before = cert_states(lab)
@@ -82,6 +83,7 @@ def test_a_worker_is_added_under_limit_also_while_a_member_is_unreachable(lab):
     lab.events.wait_healthy()
 
 
+@pytest.mark.slow
 def test_a_new_member_listed_first_gets_the_ca_and_no_worker_changes(lab):
     lab["w2"].run("rm -rf /etc/ssl/etcd")
     ca, before, pids = fingerprints(lab["e1"].cert_dir / "ca.pem"), cert_states(lab), lab.etcd.pids()
@@ -133,6 +135,7 @@ def test_quoting_and_drop_ins_are_no_drift_but_a_new_setting_is(lab):
     assert not lab.playbook("etcd_certs.yml", limit="etcd").changed
 
 
+@pytest.mark.slow
 def test_a_roll_is_refused_with_a_member_down_and_stops_at_one_that_does_not_come_back(lab, tmp_path):
     append_ca([lab[name] for name in MEMBERS], other_ca(tmp_path)[0])
     lab.etcd["e3"].stop()
@@ -187,6 +190,7 @@ def test_the_modules_run_from_library_on_all_members_at_once(lab, tmp_path):
     assert not lab.playbook(playbook, env=library).changed
 
 
+SLOW = pytest.mark.slow
 SUDO = {"ansible_user": "operator1", "ansible_become": True, "ansible_become_password": "secret"}
 SU = {**SUDO, "ansible_become_method": "su"}
 READ_ONLY_USR = "mount --bind /usr /usr && mount -o remount,bind,ro /usr"
@@ -209,12 +213,12 @@ def odd_host(lab):
     ("prepare", "variables", "cached"),
     [
         pytest.param("true", SUDO, True, id="sudo with a password", marks=pytest.mark.core),
-        pytest.param("echo 'Defaults requiretty' >>/etc/sudoers.d/ops", SUDO, False, id="requiretty"),
-        pytest.param("true", SU, False, id="su"),
         pytest.param("true", {"ansible_pipelining": False}, False, id="no pipelining", marks=pytest.mark.core),
-        pytest.param(NOEXEC.format("/tmp /var/tmp /root"), {}, True, id="noexec temp"),
-        pytest.param(f"{READ_ONLY_USR} && {NOEXEC.format('/tmp')}", {}, False, id="read-only usr"),
         pytest.param("chmod 777 /usr/local/bin", {}, False, id="a bin_dir that others can write"),
+        pytest.param("echo 'Defaults requiretty' >>/etc/sudoers.d/ops", SUDO, False, id="requiretty", marks=SLOW),
+        pytest.param("true", SU, False, id="su", marks=SLOW),
+        pytest.param(NOEXEC.format("/tmp /var/tmp /root"), {}, True, id="noexec temp", marks=SLOW),
+        pytest.param(f"{READ_ONLY_USR} && {NOEXEC.format('/tmp')}", {}, False, id="read-only usr", marks=SLOW),
     ],
 )
 def test_odd_hosts_get_their_certificate(lab, odd_host, prepare, variables, cached):

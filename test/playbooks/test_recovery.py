@@ -59,6 +59,7 @@ def test_a_ca_replaced_on_disk_under_running_members(stock):
     assert_refused_then_recovered(stock, "ca_untrusted")
 
 
+@pytest.mark.slow
 def test_every_ca_file_lost(stock):
     for host in stock.hosts[:3]:
         for name in ("ca.pem", "ca-key.pem"):
@@ -67,6 +68,7 @@ def test_every_ca_file_lost(stock):
     assert_refused_then_recovered(stock, "ca_not_found")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key_lost", [False, True])
 def test_an_expired_ca_and_leaves(stopped, key_lost):
     start_and_expire(stopped, ca=True)
@@ -89,6 +91,7 @@ def test_expired_leaves_need_no_outage(stopped):
     assert_recovered(stopped)
 
 
+@pytest.mark.slow
 def test_members_that_stopped_on_expired_leaves_are_started(stopped):
     start_and_expire(stopped, ca=False)
     for member in stopped.etcd:
@@ -99,6 +102,7 @@ def test_members_that_stopped_on_expired_leaves_are_started(stopped):
     assert_recovered(stopped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarted", [False, True])
 def test_one_member_with_another_ca_needs_no_outage(stock, tmp_path, restarted):
     ca = fingerprints(stock["e2"].cert_dir / "ca.pem")

@@ -48,6 +48,7 @@ def assert_settled(lab):
     assert not lab.playbook("etcd_certs.yml").changed
 
 
+@pytest.mark.slow
 def test_killed_after_each_step_it_resumes_and_ends_with_no_old_key_in_use(stock, tmp_path):
     (old,) = bundles(stock)
     client, keys = old_client(stock, tmp_path), public_keys(stock)
@@ -74,6 +75,7 @@ def test_killed_after_each_step_it_resumes_and_ends_with_no_old_key_in_use(stock
     assert_settled(stock)
 
 
+@pytest.mark.slow
 def test_ordinary_runs_and_a_reordered_inventory_between_phases_do_no_harm(stock, tmp_path):
     (old,) = bundles(stock)
     extra = other_ca(tmp_path)[0]
@@ -99,6 +101,7 @@ def test_ordinary_runs_and_a_reordered_inventory_between_phases_do_no_harm(stock
     assert_settled(stock)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phase", ["trust", "reissue"])
 def test_rollback_returns_to_the_old_ca(stock, phase):
     old = bundles(stock)
@@ -110,15 +113,6 @@ def test_rollback_returns_to_the_old_ca(stock, phase):
     assert writes.safe
     assert bundles(stock) == old
     assert not stock.playbook(ROTATE, extra_vars=until("rollback")).changed
-    assert_settled(stock)
-
-
-def test_there_is_no_rollback_once_a_member_has_retired_the_old_ca(stock):
-    stock.playbook(ROTATE, extra_vars=until("reissue"))
-    shutil.copy(stock["e2"].cert_dir / "ca-next.pem", stock["e2"].cert_dir / "ca.pem")
-
-    assert refusal(stock.playbook(ROTATE, extra_vars=until("rollback"), may_fail=True)) == "rollback_too_late"
-    stock.playbook(ROTATE)
     assert_settled(stock)
 
 
@@ -197,6 +191,7 @@ def test_a_cluster_that_lost_its_ca_key_rotates_to_your_own_ca(stock, tmp_path):
     assert_settled(stock)
 
 
+@pytest.mark.slow
 def test_it_stops_for_a_network_plugin_until_its_pods_have_restarted(stock):
     worker = stock["w1"]
     plugin = worker.dir / "calico"

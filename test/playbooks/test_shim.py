@@ -83,6 +83,7 @@ def test_a_bad_setting_costs_one_member_and_the_corrected_one_is_rolled(stock, t
     assert leader == lost.name or rolled[-1] == f"etcd on {leader}"
 
 
+@pytest.mark.slow
 def test_the_upgrade_to_3_6_rolls_twice(stock, tmp_path):
     if ", 3.5." not in stock.etcd.etcdctl("endpoint", "status").stdout:
         pytest.skip("NOT RUN: it starts from etcd 3.5")
