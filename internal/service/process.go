@@ -112,7 +112,14 @@ func Flags(args []string) map[string]string {
 
 // Listening returns the process of a program that accepts connections at address.
 func Listening(program string, address netip.AddrPort) (Process, bool) {
-	sockets := slices.Concat(listeners("/proc/net/tcp", address), listeners("/proc/net/tcp6", address))
+	// Reading either table makes the kernel walk all of its connections, so the second is read only if need be.
+	if process, found := owner(program, listeners("/proc/net/tcp", address)); found {
+		return process, true
+	}
+	return owner(program, listeners("/proc/net/tcp6", address))
+}
+
+func owner(program string, sockets []string) (Process, bool) {
 	if len(sockets) == 0 {
 		return Process{}, false
 	}
@@ -136,6 +143,8 @@ func listeners(table string, address netip.AddrPort) []string {
 	defer func() { _ = file.Close() }()
 	var sockets []string
 	lines := bufio.NewScanner(file)
+	// The kernel goes on looking for connections until it has filled the buffer.
+	lines.Buffer(make([]byte, 256), bufio.MaxScanTokenSize)
 	for lines.Scan(); lines.Scan(); {
 		fields := strings.Fields(lines.Text())
 		// Listeners come first, and a busy host has very many connections after them.

@@ -6,6 +6,7 @@ skipped task, would cost a fork for each host.
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -35,6 +36,8 @@ FACT = re.compile(rf"ansible_(?!{NO_FACT}$)")
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Mapping[str, Any], **_: Any) -> list[str]:
+        # What Ansible has loaded so far stays until the end. Each collection would walk it, and copy it into a fork.
+        gc.freeze()
         hostvars = variables["hostvars"]
         consulted = [host for group in groups.CONSULTED for host in variables["groups"].get(group, [])]
         # Other hosts stay as they are: a Kubespray that runs next would demand cached facts for them.

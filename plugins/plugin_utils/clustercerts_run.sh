@@ -6,33 +6,121 @@
 #   keep DIR SUM SIZE           read the binary from standard input first, and leave it in DIR
 #   once DIR SUM SIZE           the same, but leave nothing
 #
-# The plugin joins these lines into one, so each must be a whole command.
+# Some login shells cannot take a command of several lines, so the plugin joins these. It drops whole-line comments,
+# and puts a semicolon after each line that does not end in {, (, do, then, else, in or ;;.
+
+cached() {
+  machine=$(uname -m)
+  sum=none
+  for pair in "$@"; do
+    case $pair in
+      "$machine="*) sum=${pair#*=} ;;
+    esac
+  done
+  name=clustercerts-$sum
+  if [ -x "$dir/$name" ] && enter_private "$dir" "$name" && is_intact "$name"; then
+    exec "./$name" -
+  fi
+  if can_keep; then
+    miss "$machine" keep
+  fi
+  miss "$machine" once
+}
+
+keep() {
+  sum=$1 size=$2
+  name=clustercerts-$sum
+  make_dir && enter_private "$dir" && make_file_in . && receive || miss
+  mv -f "$file" "$name" || miss
+  remove_other_versions
+  exec "./$name" -
+}
+
+once() {
+  sum=$1 size=$2
+  for place in "${TMPDIR:-/tmp}" /var/tmp /run /dev/shm "$HOME"; do
+    if make_file_in "$place"; then
+      receive || miss
+      "$file" -
+      exit
+    fi
+  done
+  miss
+}
+
+# Reading the rest keeps the sender from a broken pipe.
+miss() {
+  cat >/dev/null
+  echo "clustercerts-miss $*"
+  exit 0
+}
+
+# openssl uses the processor's SHA instructions, which makes it several times as fast.
+is_intact() {
+  case $(openssl dgst -sha256 -r "$1" 2>/dev/null || sha256sum "$1") in
+    *"$sum "*) return 0 ;;
+  esac
+  return 1
+}
+
+# enter_private DIR [FILE]: only root and the running user may be able to change the file, the directory or any above.
+# Once the directory is entered, a link to it cannot be moved.
+enter_private() {
+  cd -P "$1" 2>/dev/null || return
+  shift
+  above=$PWD
+  while [ -n "$above" ]; do
+    set -- "$@" "$above"
+    above=${above%/*}
+  done
+  only_writable_by 0 / "$@" || only_writable_by "$(id -u)" / "$@"
+}
+
+# only_writable_by USER PATH...: or by root. In a sticky directory, others cannot replace what is not theirs.
+only_writable_by() {
+  user=$1
+  shift
+  open=$(find "$@" -maxdepth 0 \( ! -user 0 ! -user "$user" -o -perm /022 ! -perm -1000 \) 2>&1) && [ -z "$open" ]
+}
+
+can_keep() {
+  while [ ! -d "$dir" ]; do
+    dir=$(dirname "$dir")
+  done
+  enter_private "$dir" && [ -w . ]
+}
+
+make_dir() {
+  (
+    umask 022
+    mkdir -p "$(dirname "$dir")"
+    umask 077
+    mkdir -p "$dir"
+  )
+}
+
+# The test for -x fails on a noexec mount.
+make_file_in() {
+  file=$(mktemp "$1/.clustercerts.XXXXXX" 2>/dev/null) || return
+  chmod 700 "$file"
+  if [ ! -x "$file" ]; then
+    rm -f "$file"
+    return 1
+  fi
+}
+
+# It appends, because ext4 writes a file that was truncated to the disk as soon as it is closed.
+receive() {
+  trap 'rm -f "$file"' EXIT
+  trap 'exit 1' HUP INT TERM PIPE
+  head -c "$size" >>"$file" && is_intact "$file"
+}
+
+# And what a killed upload left behind.
+remove_other_versions() {
+  find . -maxdepth 1 \( -name 'clustercerts-*' ! -name "$name" -o -name '.clustercerts.*' -mmin +10 \) -exec rm -f {} +
+}
 
 mode=$1 dir=$2
 shift 2
-
-# openssl uses the processor's SHA instructions, which makes it several times as fast.
-intact() { case $(openssl dgst -sha256 -r "$1" 2>/dev/null || sha256sum "$1") in *"$sum "*) ;; *) return 1 ;; esac; }
-
-# Only root and the running user may be able to change what is run. Enters the directory, so a link cannot move.
-private() { cd -P "$1" 2>/dev/null || return; at=$PWD; shift; while [ -n "$at" ]; do set -- "$@" "$at"; at=${at%/*}; done; guarded / "$@"; }
-guarded() { found=$(find "$@" -maxdepth 0 \( ! -user 0 ! -user "$(id -u)" -o -perm /022 ! -perm -1000 \) 2>&1) && [ -z "$found" ]; }
-
-# Reading the rest keeps the sender from a broken pipe.
-miss() { cat >/dev/null; echo "clustercerts-miss $*"; exit 0; }
-
-# The test for -x fails on a noexec mount.
-scratch() { file=$(mktemp "$1/.clustercerts.XXXXXX" 2>/dev/null) || return; chmod 700 "$file"; [ -x "$file" ] || { rm -f "$file"; return 1; }; }
-
-lookup() { sum=none; for pair; do case $pair in "$machine="*) sum=${pair#*=} ;; esac; done; }
-keepable() { while [ ! -d "$dir" ]; do dir=$(dirname "$dir"); done; private "$dir" && [ -w . ]; }
-cached() { machine=$(uname -m); lookup "$@"; name=clustercerts-$sum; [ -x "$dir/$name" ] && private "$dir" "$name" && intact "$name" && exec "./$name" -; keepable && miss "$machine" keep; miss "$machine" once; }
-
-# It appends, because ext4 writes a file that was truncated to the disk as soon as it is closed.
-receive() { trap 'rm -f "$file"' EXIT; trap 'exit 1' HUP INT TERM PIPE; head -c "$size" >>"$file" && intact "$file"; }
-tidy() { find . -maxdepth 1 \( -name 'clustercerts-*' ! -name "clustercerts-$sum" -o -name '.clustercerts.*' -mmin +10 \) -exec rm -f {} +; }
-keep() { (umask 022; mkdir -p "$(dirname "$dir")"; umask 077; mkdir -p "$dir") && private "$dir" && scratch . && receive && mv -f "$file" "clustercerts-$sum" || miss; tidy; exec "./clustercerts-$sum" -; }
-once() { { scratch "${TMPDIR:-/tmp}" || scratch /var/tmp || scratch /run || scratch /dev/shm || scratch "$HOME"; } && receive || miss; "$file" -; }
-
-sum=$1 size=$2
 "$mode" "$@"

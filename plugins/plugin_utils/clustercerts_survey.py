@@ -27,6 +27,9 @@ ADDRESS_FACTS = ("ansible_default_ipv4", "ansible_default_ipv6")
 # Kubespray reads these through `| default`, so a value that is undefined on one host is simply not set there.
 OPTIONAL = ("ip", "ip6", "access_ip", "access_ip6")
 
+REFERENCE = re.compile(r"\{\{ (\w+) \}\}")
+FALLBACK = re.compile(r"\|\s*(default|d)\(")
+
 
 class _NotTheInventorys(Exception):
     """A variable that cannot be read, and that the operator did not set."""
@@ -80,6 +83,8 @@ class HostVariables:
         if name == "groups":
             # Sending every host the list of all workers would make a run quadratic.
             return {group: list(hosts) for group, hosts in self._variables[name].items() if group in groups.CONSULTED}
+        if name in DEFAULTS and self._variables[name] is DEFAULTS[name]:
+            return self._filled_in(DEFAULTS[name])
         if self._add_checkout_defaults in self._remedies and self._may_hide_a_default(name):
             return self._again(name)
         try:
@@ -97,9 +102,19 @@ class HostVariables:
                 ) from None
         return self._again(name)
 
+    def _filled_in(self, default: Any) -> Any:
+        """Our defaults only name each other, and starting Jinja in a fork costs more than the rest of this class."""
+        if isinstance(default, list):
+            return [self._filled_in(item) for item in default]
+        if not isinstance(default, str):
+            return default
+        if whole := REFERENCE.fullmatch(default):
+            return self._value(whole[1])
+        return REFERENCE.sub(lambda part: str(self._value(part[1])), default)
+
     def _may_hide_a_default(self, name: str) -> bool:
         """Behind `| default`, one of Kubespray's variables would be missed with no error."""
-        has_fallback = re.search(r"\|\s*(default|d)\(", str(self._variables[name]))
+        has_fallback = FALLBACK.search(str(self._variables[name]))
         return bool(has_fallback) and name in self._task_vars["hostvars"].raw_get(self._host)
 
     def _again(self, name: str) -> Any:

@@ -14,8 +14,14 @@ from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.release import __version__ as core_version
 
-_LINES = Path(__file__).with_name("clustercerts_run.sh").read_text().splitlines()
-SCRIPT = "; ".join(line for line in _LINES if line and not line.startswith("#"))
+
+def _on_one_line(script: str) -> str:
+    continued = ("{", "(", " do", " then", "else", " in", ";;")
+    lines = [line for line in map(str.strip, script.splitlines()) if line and not line.startswith("#")]
+    return " ".join(line if line.endswith(continued) else f"{line};" for line in lines)
+
+
+SCRIPT = _on_one_line(Path(__file__).with_name("clustercerts_run.sh").read_text())
 
 # Like check mode, these must leave nothing on a host.
 READ_ONLY = {"cert_audit", "cert_report"}
@@ -92,7 +98,10 @@ class Transport:
     def _shell(self, stdin: bytes, mode: str, *args: str) -> dict[str, Any]:
         command = shlex.join(["sh", "-c", SCRIPT, "sh", mode, self._cache, *args])
         environment = self._action._compute_environment_string()
-        reply: dict[str, Any] = self._action._low_level_execute_command(f"{environment} {command}", in_data=stdin)
+        # Naming the shell keeps Ansible from adding a `sleep 0`, which only a terminal needs.
+        reply: dict[str, Any] = self._action._low_level_execute_command(
+            f"{environment} {command}", in_data=stdin, executable=self._action._play_context.executable
+        )
         return reply
 
     def _ordinary(self, args: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 ---
 # Kubespray's defaults, for runs without Kubespray. They rank below every other
 # variable, so Kubespray's own win wherever its roles are loaded.
+# A template here may only be the bare name of another of these: the plugin fills them in without Jinja.
 bin_dir: /usr/local/bin
 cluster_name: cluster.local
 dns_domain: "{{ cluster_name }}"

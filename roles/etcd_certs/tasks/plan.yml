@@ -9,6 +9,8 @@
   loop: "{{ groups.etcd | default([]) | reject('in', ansible_play_hosts_all) | list }}"
   run_once: true # noqa: run-once[task]
   register: etcd_certs_others
+  # Unlike a condition, this leaves the task out with no fork and no output.
+  tags: ["{{ [] if groups.etcd | default([]) | difference(ansible_play_hosts_all) else ['never'] }}"]
 
 - name: Find the CA and decide what is wrong
   etcd_plan:
@@ -18,11 +20,11 @@
     in_play: "{{ ansible_play_batch }}"
     surveys:
       - "{{ ansible_play_hosts_all | map('extract', hostvars, 'etcd_certs_survey') | map(attribute='survey', default='') | list }}"
-      - "{{ etcd_certs_others.results | map(attribute='survey') | list }}"
+      - "{{ etcd_certs_outside | map(attribute='survey') | list }}"
     previous: "{{ etcd_certs_rounds }}"
-    ca_cert: "{{ etcd_certs_ca_cert if etcd_certs_planner_is_member else '' }}"
-    ca_key: "{{ etcd_certs_ca_key if etcd_certs_planner_is_member else '' }}"
-    ca_passphrase: "{{ etcd_certs_ca_passphrase if etcd_certs_planner_is_member else '' }}"
+    ca_cert: "{{ etcd_certs_ca_cert }}"
+    ca_key: "{{ etcd_certs_ca_key }}"
+    ca_passphrase: "{{ etcd_certs_ca_passphrase }}"
     rotate_from: "{{ etcd_certs_rotate_from }}"
     rotate_until: "{{ etcd_certs_rotate_until }}"
   delegate_to: "{{ etcd_certs_planner }}"
