@@ -11,6 +11,7 @@ DOCUMENTATION:
   author: The clustercerts authors
   description:
     - The fifth step of the kube_certs role. A certificate is installed only if it verifies on this host and says what was asked for.
+    - A new login is first shown to its server, and is refused if that rejects it and admits the old one.
     - Each file is backed up, replaced by a rename, and read again.
     - It never writes a CA or the service account key, and restarts nothing.
   module: kube_cert

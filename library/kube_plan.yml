@@ -53,12 +53,8 @@ RETURN:
     elements: dict
     returned: always
     type: list
-  control_plane_waves:
-    description: In how many waves the control planes' kubelets restart. Each host has its kubelet_wave, counted from 1.
-    returned: always
-    type: int
   hosts:
-    description: By host, its findings and the options for kube_request, kube_cert and kube_restart.
+    description: By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check.
     returned: always
     type: dict
   notes:
@@ -70,8 +66,22 @@ RETURN:
     description: Whether there is anything to change, restart or check.
     returned: always
     type: bool
+  restarts:
+    contains:
+      component:
+        description: What to restart there, if it still has to be.
+        returned: always
+        type: str
+      host:
+        description: The control plane.
+        returned: always
+        type: str
+    description: Every restart on the control planes, in order.
+    elements: dict
+    returned: always
+    type: list
   turns:
-    description: The control planes with a component to restart or to check, in order.
+    description: The control planes with a static pod to restart or to check, in order.
     elements: str
     returned: always
     type: list
@@ -80,6 +90,6 @@ RETURN:
     returned: when there is one
     type: str
   worker_waves:
-    description: The same for the workers' kubelets.
+    description: In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1.
     returned: always
     type: int

@@ -20,6 +20,7 @@ import (
 	"clustercerts/modules/etcdupgrade"
 	"clustercerts/modules/etcdwait"
 	"clustercerts/modules/kubecert"
+	"clustercerts/modules/kubecheck"
 	"clustercerts/modules/kubeplan"
 	"clustercerts/modules/kuberequest"
 	"clustercerts/modules/kuberestart"
@@ -46,6 +47,7 @@ var modules = []ansible.Module{
 	kubesign.Module,
 	kubecert.Module,
 	kuberestart.Module,
+	kubecheck.Module,
 	certaudit.Module,
 	certreport.Module,
 }

@@ -13,22 +13,30 @@ import (
 	"clustercerts/internal/state"
 )
 
-// The kinds of file that have rules of their own.
+// class is what the checks know of a file. The label beside it is only for people.
+type class int
+
 const (
-	aliasKind      = "etcd client alias"
-	pluginKind     = "network plugin"
-	selfSignedKind = "kubelet self-signed"
-	rotatingKind   = "kubelet serving"
-	rootConfigKind = "root's kubeconfig"
+	otherFile class = iota
+	etcdLeaf
+	etcdCA
+	etcdAlias
+	kubeCA
+	pluginLink
+	selfSigned
+	rotatingServing
+	rootConfig
 )
 
-// about is a file's Kind, Purpose and Users.
-type about struct{ kind, purpose, users string }
+// about is a file's class, Kind, Purpose and Users.
+type about struct {
+	class                class
+	kind, purpose, users string
+}
 
-var etcdLeaves = map[etcdpki.Kind]about{
-	etcdpki.MemberCert: {"etcd member", "Proves this member to its clients and to the other members", "etcd and etcd-events"},
-	etcdpki.AdminCert:  {"etcd admin", "Lets etcdctl into etcd", "etcdctl, and Kubespray's health checks and backups"},
-	etcdpki.NodeCert:   {"etcd client", "Lets this host into etcd", "kube-apiserver, and a network plugin that uses etcd"},
+func aboutEtcd(kind etcdpki.Kind) about {
+	row := kind.Row()
+	return about{etcdLeaf, row.Label, row.Purpose, row.Users}
 }
 
 // source is what the metrics and the checks need beyond the JSON.
@@ -55,55 +63,55 @@ func (h *hostAudit) listFiles() {
 
 func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.CertFile) {
 	dir := report.Dir
-	h.list(dir.CA, about{"etcd CA", "Signs the certificates of etcd and of its clients", "etcd, kube-apiserver, etcdctl and a network plugin that uses etcd"})
-	h.list(dir.Next, about{"etcd next CA", "The CA that a rotation is moving to", "rotate_etcd_ca.yml"})
-	h.list(state.Pair{Cert: dir.Retiring}, about{"etcd retiring CA", "The CA that a rotation is leaving", "rotate_etcd_ca.yml"})
+	h.list(dir.CA, about{etcdCA, "etcd CA", "Signs the certificates of etcd and of its clients", "etcd, kube-apiserver, etcdctl and a network plugin that uses etcd"})
+	h.list(dir.Next, about{etcdCA, "etcd next CA", "The CA that a rotation is moving to", "rotate_etcd_ca.yml"})
+	h.list(state.Pair{Cert: dir.Retiring}, about{etcdCA, "etcd retiring CA", "The CA that a rotation is leaving", "rotate_etcd_ca.yml"})
 	for _, kind := range etcdpki.Kinds {
 		// A member may keep a node pair that it has no use for, and which no run would renew.
-		if file := h.list(dir.Leaves[kind], etcdLeaves[kind]); kind == etcdpki.NodeCert && !h.survey.Etcd.NeedsNodeCert() {
+		if file := h.list(dir.Leaves[kind], aboutEtcd(kind)); kind == etcdpki.NodeCert && !h.survey.Etcd.NeedsNodeCert() {
 			file.InUse, file.Users = false, "nothing"
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(dir.Aliases)) {
-		h.list(dir.Aliases[host], about{aliasKind, "Lets this host into etcd where kubeadm's configuration names the files of " + host, kubepki.APIServer})
+		h.list(dir.Aliases[host], about{etcdAlias, "etcd client alias", "Lets this host into etcd where kubeadm's configuration names the files of " + host, kubepki.APIServer})
 	}
 	// A member may be set up with files from anywhere.
+	member := etcdpki.MemberCert.Row()
 	for _, process := range report.Processes {
 		for _, port := range process.Ports() {
-			h.list(port.Pair, about{etcdLeaves[etcdpki.MemberCert].kind, etcdLeaves[etcdpki.MemberCert].purpose, process.Service})
-			h.list(state.Pair{Cert: port.CA}, about{"etcd CA", "Says which clients and members are let in", process.Service})
+			h.list(port.Pair, about{etcdLeaf, member.Label, member.Purpose, process.Service})
+			h.list(state.Pair{Cert: port.CA}, about{etcdCA, "etcd CA", "Says which clients and members are let in", process.Service})
 		}
 	}
 	for _, link := range dir.PluginLinks {
-		kind := pluginKind
+		is := about{pluginLink, "network plugin", "A hard link to " + link.Source + " that the plugin's pods can mount", "Calico or Cilium"}
 		if link.Source == etcdpki.CAFile {
-			kind = "etcd CA"
+			is.class, is.kind = etcdCA, "etcd CA"
 		}
 		if path.Base(link.Path) != kubepki.PluginKeyFile {
-			h.list(pairOf(link.Path, entries), about{kind, "A hard link to " + link.Source + " that the plugin's pods can mount", "Calico or Cilium"})
+			h.list(pairOf(link.Path, entries), is)
 		}
 	}
-	trusted := h.list(state.Pair{Cert: dir.TrustStore}, about{"trust store", "Kubespray's copy of etcd's CA among the system's CAs", "any program that trusts the system's CAs"})
+	trusted := h.list(state.Pair{Cert: dir.TrustStore}, about{otherFile, "trust store", "Kubespray's copy of etcd's CA among the system's CAs", "any program that trusts the system's CAs"})
 	trusted.InUse = false
 }
 
 func (h *hostAudit) listKube(host kubepki.Host) {
 	for _, ca := range kubepki.CAs {
-		purpose, users := ca.Purpose()
-		kind := map[kubepki.CA]string{kubepki.ClusterCA: "Kubernetes CA", kubepki.FrontProxyCA: "front proxy CA", kubepki.EtcdCA: "kubeadm's etcd CA"}[ca]
-		h.list(host.Authorities[ca], about{kind, purpose, users})
+		is := kubepki.AboutCA[ca]
+		h.list(host.Authorities[ca], about{kubeCA, is.Label, is.Purpose, is.Users})
 	}
 	for _, kind := range kubepki.Kinds {
 		if credential, exists := host.Credentials[kind.Name]; exists {
 			h.listCredential(kind, credential)
 		}
 	}
-	h.list(host.Kubelet.Current, about{"kubelet login", "The kubelet's login, which it renews by itself", kubepki.Kubelet}).InUse = false
+	h.list(host.Kubelet.Current, about{otherFile, "kubelet login", "The kubelet's login, which it renews by itself", kubepki.Kubelet}).InUse = false
 	if serving := host.Kubelet.RotatingServing; serving != nil {
-		h.list(state.Pair{Cert: *serving}, about{rotatingKind, kubepki.KindNamed(kubepki.KubeletCert).Purpose, kubepki.Kubelet})
+		h.list(state.Pair{Cert: *serving}, about{rotatingServing, "kubelet serving", kubepki.KindNamed(kubepki.KubeletCert).Purpose, kubepki.Kubelet})
 	}
 	if root := host.RootConfig; root != nil {
-		file := h.list(state.Pair{Cert: state.CertFile{File: root.File}}, about{rootConfigKind, "Root's copy of the administrator's login", "kubectl"})
+		file := h.list(state.Pair{Cert: state.CertFile{File: root.File}}, about{rootConfig, "root's kubeconfig", "Root's copy of the administrator's login", "kubectl"})
 		for _, context := range root.Contexts {
 			// Other clusters' logins are not this audit's business.
 			if context.Client.Issuer(host.Authorities[kubepki.ClusterCA].Cert.Certs) != nil {
@@ -112,17 +120,17 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 		}
 	}
 	for _, copied := range host.PluginCopies {
-		h.list(copied, about{pluginKind, "A hard link to " + kubepki.EtcdClientCert + ".crt that the plugin's pods can mount", "Calico or Cilium"})
+		h.list(copied, about{pluginLink, "network plugin", "A hard link to " + kubepki.EtcdClientCert + ".crt that the plugin's pods can mount", "Calico or Cilium"})
 	}
 }
 
 func (h *hostAudit) listCredential(kind kubepki.Kind, credential state.Credential) {
-	is := about{kind.Name, kind.Purpose, kind.Users}
+	is := about{otherFile, kind.Name, kind.Purpose, kind.Users}
 	switch leaf := credential.Leaf(); {
 	case kind.Name == kubepki.KubeletConf:
 		is.kind = "kubelet login"
 	case kind.Name == kubepki.KubeletCert && leaf != nil && strings.Contains(leaf.Issuer.CommonName, kubepki.ThrowawayMark):
-		is.kind, credential.Cert.Certs = selfSignedKind, pki.Certs{leaf}
+		is.class, is.kind, credential.Cert.Certs = selfSigned, "kubelet self-signed", pki.Certs{leaf}
 	case kind.Name == kubepki.KubeletCert:
 		is.kind = "kubelet server"
 	}
@@ -162,22 +170,22 @@ func (h *hostAudit) other(at string) (is about, inUse bool) {
 	name := path.Base(at)
 	for _, kind := range etcdpki.Kinds {
 		if host, isLeaf := hostIn(strings.Replace(name, "-key.pem", ".pem", 1), kind); isLeaf && path.Dir(at) == path.Clean(h.survey.Etcd.CertDir) {
-			return about{"copy", "Kubespray's copy of the " + etcdLeaves[kind].kind + " pair of " + host, "nothing"}, false
+			return about{otherFile, "copy", "Kubespray's copy of the " + aboutEtcd(kind).kind + " pair of " + host, "nothing"}, false
 		}
 	}
 	switch {
 	case name == "sa.pub" || name == "sa.key":
-		return about{"service accounts", "Signs and verifies service account tokens; it has no end", "kube-apiserver and kube-controller-manager"}, true
+		return about{otherFile, "service accounts", "Signs and verifies service account tokens; it has no end", "kube-apiserver and kube-controller-manager"}, true
 	case name == "secrets_encryption.yaml":
-		return about{"encryption", "The keys that encrypt Secrets in etcd; they have no end", kubepki.APIServer}, true
+		return about{otherFile, "encryption", "The keys that encrypt Secrets in etcd; they have no end", kubepki.APIServer}, true
 	case name == "ca_cert.crt":
-		return about{"copy", "The CA for a network plugin's pods", "Calico or Cilium"}, false
+		return about{otherFile, "copy", "The CA for a network plugin's pods", "Calico or Cilium"}, false
 	case strings.HasSuffix(name, ".old"):
-		return about{"backup", "Kubespray's backup from an earlier run", "nothing"}, false
+		return about{otherFile, "backup", "Kubespray's backup from an earlier run", "nothing"}, false
 	case strings.HasPrefix(name, "kubelet-client-") || strings.HasPrefix(name, "kubelet-server-"):
-		return about{"backup", "An earlier certificate of the kubelet, with its key", "nothing"}, false
+		return about{otherFile, "backup", "An earlier certificate of the kubelet, with its key", "nothing"}, false
 	default:
-		return about{"unknown", "Not a file that Kubespray or kubeadm is known to use here", "unknown"}, false
+		return about{otherFile, "unknown", "Not a file that Kubespray or kubeadm is known to use here", "unknown"}, false
 	}
 }
 
@@ -214,7 +222,7 @@ func (h *hostAudit) list(pair state.Pair, is about) *File {
 	}
 	file := File{
 		Path: plain(cert.Path), Link: plain(cert.Link), Kind: is.kind, Purpose: plain(is.purpose), Users: plain(is.users),
-		InUse: true, Certificates: h.describe(cert.Certs, "", ""),
+		class: is.class, InUse: true, Certificates: h.describe(cert.Certs, "", ""),
 	}
 	if pair.Key.Exists && pair.Key.Path != cert.Path {
 		file.Key = plain(pair.Key.Path)

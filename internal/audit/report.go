@@ -85,9 +85,10 @@ const (
 
 // File is a file with the key that belongs to it.
 type File struct {
-	Path string `json:"path"`
-	Key  string `json:"key,omitempty"`
-	Link string `json:"link,omitempty"`
+	Path  string `json:"path"`
+	Key   string `json:"key,omitempty"`
+	Link  string `json:"link,omitempty"`
+	class class
 	// Kind is short, and the same on every host.
 	Kind    string `json:"kind"`
 	Purpose string `json:"purpose"`

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rsa"
 	"slices"
-	"strings"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
@@ -26,7 +25,7 @@ func (h *hostAudit) severity(f finding.Finding) Severity {
 	case f.Code.Severity() == finding.Info:
 		return Info
 	// Kubespray never renews the first, and nothing can verify it. No program of the cluster reads the second.
-	case file.Kind == selfSignedKind && (ending || f.Code == finding.Expired || f.Code == finding.SerialDiffers), file.Kind == rootConfigKind:
+	case file.class == selfSigned && (ending || f.Code == finding.Expired || f.Code == finding.SerialDiffers), file.class == rootConfig:
 		return Warning
 	case f.Code.Severity() == finding.Critical, ending && len(file.Certificates) > 0 && file.Certificates[0].DaysLeft < urgentDays:
 		return Critical
@@ -38,12 +37,12 @@ func (h *hostAudit) severity(f finding.Finding) Severity {
 // checkCertificates covers what no playbook acts on: short keys, and the end of copies and of certificates that others renew.
 func (h *hostAudit) checkCertificates() {
 	for _, file := range h.Files {
-		if !file.InUse || len(file.Certificates) == 0 || file.Link != "" && file.Kind == aliasKind {
+		if !file.InUse || len(file.Certificates) == 0 || file.Link != "" && file.class == etcdAlias {
 			continue
 		}
 		first := file.Certificates[0]
 		cert, end := first.source.cert, finding.Finding{Code: finding.Expired, Path: file.Path}
-		isCA := strings.HasSuffix(file.Kind, " CA") || first.Embedded == "cluster"
+		isCA := file.class == etcdCA || file.class == kubeCA || first.Embedded == "cluster"
 		if key, isRSA := cert.PublicKey.(*rsa.PublicKey); isRSA && key.N.BitLen() < 2048 && first.Embedded != "cluster" {
 			h.add(Warning, finding.Finding{Code: finding.WeakKey, Path: file.Path, Message: "its key is only " + first.KeyType}, h.newKey(file, isCA))
 		}
@@ -77,7 +76,7 @@ func (h *hostAudit) strayCAKey(path, holder string) {
 
 func (h *hostAudit) renewal(file File, isCA bool) remedy {
 	switch {
-	case file.Kind == rotatingKind:
+	case file.class == rotatingServing:
 		return remedy{"kubectl get csr", "approve the kubelet's pending request"}
 	case h.isEtcds(file) && isCA:
 		return h.etcdRemedy(finding.CAExpiring)
@@ -105,5 +104,5 @@ func (h *hostAudit) newKey(file File, isCA bool) remedy {
 }
 
 func (h *hostAudit) isEtcds(file File) bool {
-	return strings.HasPrefix(file.Kind, "etcd ") || file.Kind == pluginKind && h.survey.Etcd.Managed()
+	return slices.Contains([]class{etcdLeaf, etcdCA, etcdAlias}, file.class) || file.class == pluginLink && h.survey.Etcd.Managed()
 }

@@ -1,7 +1,7 @@
 package etcddir
 
 import (
-	"crypto"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +10,9 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/host"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 	"clustercerts/internal/state"
 )
 
@@ -20,32 +22,34 @@ var errRaced = errors.New("etcd_sign refused the request, or another run changed
 
 // Session is a locked directory with the changes that it needs.
 type Session struct {
-	want    etcdpki.Wanted
-	store   *certstore.Store
-	Before  etcdpki.Dir
-	Changes []etcdpki.Change
+	want     etcdpki.Wanted
+	executor *host.Executor
+	store    *certstore.Store
+	Before   etcdpki.Dir
+	Changes  []etcdpki.Change
 }
 
 // Begin locks the directory, and only then observes and decides.
 func Begin(want etcdpki.Wanted, owner certstore.Owner) (*Session, error) {
-	store, err := certstore.Open(want.Dir, owner)
+	executor := &host.Executor{Owner: owner, PublicMode: fileMode, SecretMode: fileMode}
+	store, err := executor.Lock(want.Dir)
 	if err != nil {
 		return nil, err
 	}
 	dir, err := Observe(want)
 	if err != nil {
-		store.Close()
+		executor.Close()
 		return nil, err
 	}
 	// Check mode reports these, so a real run does too.
 	dir.Leftovers = append(dir.Leftovers, store.Swept...)
 	changes := etcdpki.Changes(want, dir)
 	store.NoBackup = etcdpki.SharedKeyFiles(want, dir, changes)
-	return &Session{want: want, store: store, Before: dir, Changes: changes}, nil
+	return &Session{want: want, executor: executor, store: store, Before: dir, Changes: changes}, nil
 }
 
 // Close releases the lock.
-func (s *Session) Close() { s.store.Close() }
+func (s *Session) Close() { s.executor.Close() }
 
 // Request stages the keys that the changes need and returns what to ask of a CA
 // holder, or nil. It touches no file in use, except to finish an interrupted pair.
@@ -57,7 +61,9 @@ func (s *Session) Request() (*Request, error) {
 		case change.Action == etcdpki.CommitKey:
 			err = s.store.CommitKey(change.Name)
 		case change.Action == etcdpki.IssueLeaf:
-			request.CSRs[change.Kind], request.Endorsements[change.Kind], err = s.csr(change)
+			var asked signer.Request
+			asked, err = s.executor.Request(s.home(change.Kind), s.want.Issue(change, s.Before.Leaves[change.Kind]))
+			request.CSRs[change.Kind], request.Endorsements[change.Kind] = asked.CSR, asked.Endorsement
 		case change.Action == etcdpki.PlaceCAKey && !s.Before.HoldsKey(change.Certs[0]):
 			request.Recipient, err = s.recipient()
 		}
@@ -71,40 +77,10 @@ func (s *Session) Request() (*Request, error) {
 	return &request, nil
 }
 
-func (s *Session) csr(change etcdpki.Change) (csr, endorsement []byte, err error) {
-	name := change.Kind.KeyName(s.want.Host)
-	path := s.store.Path(name)
-	if change.NewKey {
-		path = certstore.Staged(path)
-	}
-	// A key that is already staged is reused, so that two runs at once ask for the same certificate.
-	key, err := readKey(path)
-	if err == nil && key == nil {
-		if key, err = pki.NewKey(s.want.Key); err == nil {
-			err = s.stage(name, key)
-		}
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if s.want.Leaves[change.Kind].Holder != "" {
-		// Without the old key there is no endorsement, and the signer says so.
-		if old, _ := readKey(s.store.Path(name)); old != nil {
-			endorsement, err = pki.Endorse(old, pki.KeyIDOf(key.Public()))
-		}
-	}
-	if err == nil {
-		csr, err = pki.NewRequest(key)
-	}
-	return csr, endorsement, err
-}
+func (s *Session) home(kind etcdpki.Kind) host.Home { return homeOf(s.want.Dir, s.want.Host, kind) }
 
-func (s *Session) stage(name string, key crypto.Signer) error {
-	encoded, err := pki.EncodeKey(key)
-	if err == nil {
-		err = s.store.StageKey(name, encoded, fileMode)
-	}
-	return err
+func homeOf(dir, name string, kind etcdpki.Kind) host.Home {
+	return host.Home{Cert: filepath.Join(dir, kind.CertName(name)), Key: filepath.Join(dir, kind.KeyName(name))}
 }
 
 func (s *Session) sealKey() ([]byte, error) {
@@ -174,7 +150,7 @@ func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
 	case etcdpki.PlaceCAKey:
 		return s.placeCAKey(change, delivery)
 	case etcdpki.IssueLeaf:
-		return s.installAndProve(change, func() error { return s.install(change, delivery.Leaves[change.Kind]) })
+		return s.installAndProve(change.Kind, s.delivery(change, delivery.Leaves[change.Kind]))
 	case etcdpki.WriteLedger:
 		return s.writeLedger(s.want.Ledger)
 	case etcdpki.CommitKey:
@@ -195,29 +171,23 @@ func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
 	}
 }
 
-// checkDelivered comes before any change, because a leaf is live the moment it is written.
+// checkDelivered comes before any change, so that one bad certificate leaves the whole directory as it was.
 func (s *Session) checkDelivered(change etcdpki.Change, leaf pki.Certs) error {
-	name := change.Kind.KeyName(s.want.Host)
-	path := s.store.Path(name)
-	if change.NewKey {
-		path = certstore.Staged(path)
+	home := s.home(change.Kind)
+	if len(leaf) > 0 {
+		if key, staged := home.FindKey(pki.KeyIDOf(leaf[0].PublicKey)); key != nil && (staged || !change.NewKey) {
+			_, err := s.delivery(change, leaf).Judge()
+			return cmp.Or(s.want.CheckDelivered(change.Kind, leaf), err)
+		}
 	}
-	key, err := readKey(path)
-	if err != nil {
-		return err
-	}
-	if key == nil || !pki.KeyIDOf(key.Public()).Fits(leaf.Leaf()) {
-		return fmt.Errorf("no certificate was delivered for %s: %w", s.store.Path(name), errRaced)
-	}
-	return s.want.CheckDelivered(change.Kind, leaf)
+	return fmt.Errorf("no certificate was delivered for %s: %w", home.Key, errRaced)
 }
 
-func (s *Session) install(change etcdpki.Change, leaf pki.Certs) error {
-	leaf = slices.Concat(leaf, s.want.Leaves[change.Kind].Chain)
-	if change.NewKey {
-		return s.store.WriteWithStagedKey(change.Name, leaf.PEM(), fileMode, change.Kind.KeyName(s.want.Host))
+func (s *Session) delivery(change etcdpki.Change, leaf pki.Certs) host.Delivery {
+	issue := s.want.Issue(change, s.Before.Leaves[change.Kind])
+	return host.Delivery{
+		Home: s.home(change.Kind), Issue: issue, Certs: slices.Concat(leaf, issue.Chain), Roots: s.want.Issuers, Now: s.want.Now,
 	}
-	return s.store.Write(change.Name, leaf.PEM(), fileMode)
 }
 
 func (s *Session) writeLedger(entries state.Ledger) error {
@@ -240,7 +210,7 @@ func (s *Session) placeCAKey(change etcdpki.Change, delivery Delivery) error {
 		}
 	}
 	if err == nil {
-		err = s.stage(change.Name, key)
+		err = s.executor.StageKey(s.store.Path(change.Name), key)
 	}
 	if err != nil {
 		return err
@@ -255,30 +225,4 @@ func (s *Session) linkPlugin(change etcdpki.Change) error {
 	}
 	defer store.Close()
 	return store.HardLink(filepath.Base(change.Name), s.store.Path(change.Source))
-}
-
-// StoreCA puts a new CA in the directory, unless another run has changed it since it was seen.
-func StoreCA(want etcdpki.Wanted, owner certstore.Owner, seen etcdpki.Dir, ca pki.CA, request etcdpki.CARequest) error {
-	s, err := Begin(want, owner)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	certName, keyName, now, then := etcdpki.CAFile, etcdpki.CAKeyFile, s.Before.CA, seen.CA
-	if request.AsNext {
-		certName, keyName, now, then = etcdpki.NextCAFile, etcdpki.NextCAKeyFile, s.Before.Next, seen.Next
-	}
-	if string(now.Cert.Certs.PEM()) != string(then.Cert.Certs.PEM()) {
-		return fmt.Errorf("another run has just written %s\nhint: run again", now.Cert.Path)
-	}
-	if err := s.writeLedger(request.Ledger); err != nil {
-		return err
-	}
-	if err := s.stage(keyName, ca.Key); err != nil {
-		return err
-	}
-	if request.KeyOnly {
-		return s.store.CommitKey(keyName)
-	}
-	return s.store.WriteWithStagedKey(certName, pki.Certs{ca.Cert}.PEM(), fileMode, keyName)
 }

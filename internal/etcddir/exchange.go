@@ -1,19 +1,24 @@
 package etcddir
 
 import (
+	"cmp"
+	"context"
 	"crypto"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
-	"runtime"
-	"sync"
+	"slices"
 	"time"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/signer"
 )
 
 // Request is what a host sends to a CA holder. It holds public keys and claims nothing.
@@ -77,7 +82,7 @@ func LoadCA(dir string, cert *x509.Certificate) (pki.CA, error) {
 	return pki.CA{Cert: cert, Key: key}, err
 }
 
-// Sign answers each request that has a grant, on every core. A bad request fails its own host only.
+// Sign answers each request that has a grant. A bad request fails its own host only.
 func Sign(dir string, batch Batch, requests map[string]Request) (map[string]Delivery, map[string]error, error) {
 	var ca pki.CA
 	if len(batch.Issuer) > 0 {
@@ -86,65 +91,57 @@ func Sign(dir string, batch Batch, requests map[string]Request) (map[string]Deli
 			return nil, nil, err
 		}
 	}
-	deliveries, failures := map[string]Delivery{}, map[string]error{}
-	hosts := make(chan string)
-	var results sync.Mutex
-	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for host := range hosts {
-				delivery, err := answer(dir, ca, batch.Grants[host], requests[host], batch.Now)
-				results.Lock()
-				if err != nil {
-					failures[host] = err
-				} else {
-					deliveries[host] = delivery
-				}
-				results.Unlock()
-			}
-		})
+	deliveries, failures := batch.answer(signer.CA(ca), requests)
+	for name, delivery := range deliveries {
+		if err := seal(dir, batch.Grants[name].Keys, requests[name].Recipient, delivery); err != nil {
+			failures[name] = err
+		}
 	}
-	for host := range requests {
-		hosts <- host
-	}
-	close(hosts)
-	workers.Wait()
+	maps.DeleteFunc(deliveries, func(name string, _ Delivery) bool { return failures[name] != nil })
 	return deliveries, failures, nil
 }
 
-func answer(dir string, ca pki.CA, grant Grant, request Request, now time.Time) (Delivery, error) {
-	delivery := Delivery{Leaves: map[etcdpki.Kind]pki.Certs{}, Sealed: map[pki.KeyID][]byte{}}
-	for kind, csr := range request.CSRs {
-		identity, granted := grant.Leaves[kind]
-		if !granted || ca.Cert == nil {
-			return delivery, fmt.Errorf("it asked for a certificate of the kind %q, which it was not to have", kind)
+func (b Batch) answer(by signer.Signer, requests map[string]Request) (map[string]Delivery, map[string]error) {
+	deliveries, failures := map[string]Delivery{}, map[string]error{}
+	var orders []signer.Order
+	for name, request := range requests {
+		deliveries[name] = Delivery{Leaves: map[etcdpki.Kind]pki.Certs{}, Sealed: map[pki.KeyID][]byte{}}
+		for kind, csr := range request.CSRs {
+			identity, granted := b.Grants[name].Leaves[kind]
+			if !granted || len(b.Issuer) == 0 {
+				failures[name] = fmt.Errorf("it asked for a certificate of the kind %q, which it was not to have", kind)
+				continue
+			}
+			orders = append(orders, signer.Order{
+				Host: name, Name: string(kind), Issue: plan.Issue{Identity: identity, Holder: b.Grants[name].Holders[kind]},
+				Request: signer.Request{CSR: csr, Endorsement: request.Endorsements[kind]},
+			})
 		}
-		public, err := pki.RequestedKey(csr)
-		if err != nil {
-			return delivery, err
-		}
-		if holder := grant.Holders[kind]; holder != "" && !pki.Endorses(request.Endorsements[kind], holder, pki.KeyIDOf(public)) {
-			return delivery, fmt.Errorf("it asked to renew %q, but did not show that it has that certificate's key", identity.CommonName)
-		}
-		leaf, err := ca.Issue(identity, public, now)
-		if err != nil {
-			return delivery, err
-		}
-		delivery.Leaves[kind] = pki.Certs{leaf}
 	}
-	for _, id := range grant.Keys {
-		if request.Recipient == nil {
-			break
+	for i, answer := range by.Sign(context.Background(), b.Now, orders) {
+		if order := orders[i]; answer.Err != nil {
+			failures[order.Host] = answer.Err
+		} else {
+			deliveries[order.Host].Leaves[etcdpki.Kind(order.Name)] = answer.Certs
 		}
+	}
+	return deliveries, failures
+}
+
+func seal(dir string, keys []pki.KeyID, recipient []byte, delivery Delivery) error {
+	if recipient == nil {
+		return nil
+	}
+	for _, id := range keys {
 		key, err := FindCAKey(dir, id)
 		if key == nil {
-			return delivery, errors.Join(errors.New("the CA key that it needs is not here"), err)
+			return errors.Join(errors.New("the CA key that it needs is not here"), err)
 		}
-		if delivery.Sealed[id], err = pki.Seal(key, request.Recipient); err != nil {
-			return delivery, err
+		if delivery.Sealed[id], err = pki.Seal(key, recipient); err != nil {
+			return err
 		}
 	}
-	return delivery, nil
+	return nil
 }
 
 // GrantFor is what the order's host needs of a CA holder.
@@ -159,4 +156,35 @@ func GrantFor(order etcdpki.Order) Grant {
 		}
 	}
 	return grant
+}
+
+// BatchFor is what the orders need of a CA holder.
+func BatchFor(orders []etcdpki.Order) Batch {
+	batch := Batch{Grants: map[string]Grant{}}
+	for _, order := range orders {
+		grant := GrantFor(order)
+		if batch.Grants[order.Host.Name] = grant; len(grant.Leaves) > 0 {
+			batch.Issuer, batch.Now = order.Wanted.Issuers[:1], order.Wanted.Now
+		}
+	}
+	return batch
+}
+
+// NewBatch is an empty batch under the CA whose key is in dir.
+func NewBatch(dir string, now time.Time) (Batch, error) {
+	ca, err := observe.Pair(filepath.Join(dir, etcdpki.CAFile), filepath.Join(dir, etcdpki.CAKeyFile))
+	index := slices.IndexFunc(ca.Cert.Certs, ca.Key.ID.Fits)
+	if err != nil || index < 0 {
+		lost := finding.Refuse(finding.CAKeyLost, "run this on a member that has both", "%s holds no CA together with its key", dir)
+		return Batch{}, cmp.Or(err, lost)
+	}
+	return Batch{Issuer: ca.Cert.Certs[index : index+1], Now: now, Grants: map[string]Grant{}}, nil
+}
+
+// Allow grants the host the usual certificate of this kind.
+func (b Batch) Allow(name string, kind etcdpki.Kind, names pki.Names, validity time.Duration) {
+	if b.Grants[name].Leaves == nil {
+		b.Grants[name] = Grant{Leaves: map[etcdpki.Kind]pki.Identity{}}
+	}
+	b.Grants[name].Leaves[kind] = etcdpki.UsualIdentity(kind, name, names, validity, b.Issuer[0])
 }

@@ -2,7 +2,6 @@ package etcddir
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,41 +12,33 @@ import (
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
+	"clustercerts/internal/host"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/state"
 )
 
-// installAndProve installs a leaf and tries it on the live ports. If they took the old pair and do not take this one, the old pair goes back.
-func (s *Session) installAndProve(change etcdpki.Change, install func() error) error {
-	endpoints := s.want.Proof[change.Kind]
-	if len(endpoints) == 0 {
-		return install()
+// installAndProve tries a new leaf on the live ports. If they took the old pair and do not take this one, the old pair goes back.
+func (s *Session) installAndProve(kind etcdpki.Kind, delivery host.Delivery) error {
+	restore, err := s.executor.Keep(delivery.Home)
+	if err == nil {
+		err = s.executor.Install(delivery)
 	}
-	keyName := change.Kind.KeyName(s.want.Host)
-	oldCert, _, certErr := certstore.Read(s.store.Path(change.Name))
-	oldKey, _, keyErr := certstore.Read(s.store.Path(keyName))
-	if err := errors.Join(certErr, keyErr); err != nil {
+	if err != nil || len(s.want.Proof[kind]) == 0 {
 		return err
 	}
-	if err := install(); err != nil {
-		return err
-	}
-	fault := s.try(change.Kind, endpoints)
+	fault := s.try(kind, s.want.Proof[kind])
 	if fault == nil {
 		return nil
 	}
 	outcome := "the old one was of no use either, so the new one stays"
-	if s.Before.Leaves[change.Kind].Works(s.Before.CA.Cert.Certs, s.want.Now) {
-		if err := s.store.StageKey(keyName, oldKey, fileMode); err != nil {
-			return errors.Join(fault, err)
-		}
-		if err := s.store.WriteWithStagedKey(change.Name, oldCert, fileMode, keyName); err != nil {
+	if s.Before.Leaves[kind].Works(s.Before.CA.Cert.Certs, s.want.Now) {
+		if err := restore(); err != nil {
 			return errors.Join(fault, err)
 		}
 		outcome = "the old one is back in place"
 	}
 	return finding.Refuse(finding.NotWorking, "etcd's log on that member says why; correct its settings or the inventory's names, then run again",
-		"the new %s does not work, and %s: %v", s.store.Path(change.Name), outcome, fault)
+		"the new %s does not work, and %s: %v", delivery.Home.Cert, outcome, fault)
 }
 
 // try blames the new pair only for what it can cause. Another member may be waiting for its own repair in the same round.
@@ -62,8 +53,8 @@ func (s *Session) try(kind etcdpki.Kind, endpoints []state.Endpoint) error {
 	return err
 }
 
-func connect(dir, host string, kind etcdpki.Kind, endpoints []state.Endpoint) ([]handshake.Result, error) {
-	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, kind.CertName(host)), filepath.Join(dir, kind.KeyName(host)))
+func connect(dir, name string, kind etcdpki.Kind, endpoints []state.Endpoint) ([]handshake.Result, error) {
+	pair, err := homeOf(dir, name, kind).Load()
 	if err != nil {
 		return nil, err
 	}

@@ -81,6 +81,21 @@ func leafChanges(want Wanted, dir Dir) []Change {
 	return changes
 }
 
+// Issue is the certificate that an IssueLeaf change asks for, in place of the pair.
+func (w Wanted) Issue(change Change, pair state.Pair) plan.Issue {
+	leaf := w.Leaves[change.Kind]
+	issue := plan.Issue{
+		Identity: leaf.Identity, NewKey: w.Key, Holder: leaf.Holder, Chain: leaf.Chain, AsSigned: w.Standalone,
+		Ends: pki.LeafEnd(w.Issuers.Leaf(), leaf.Identity.Validity, w.Now),
+	}
+	if !change.NewKey {
+		if issue.Keep = pair.Key.ID; pair.Interrupted() {
+			issue.Keep = pair.Staged
+		}
+	}
+	return issue
+}
+
 // CheckDelivered refuses a new leaf that the next run would reissue.
 func (w Wanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
 	file := state.File{Path: w.path(kind.CertName(w.Host)), Exists: true}

@@ -109,11 +109,10 @@ func (c Cluster) holders(ca *x509.Certificate) []Host {
 
 func (h Host) kinds() []Kind {
 	var kinds []Kind
-	if h.Vars.Managed() && h.Vars.IsMember() {
-		kinds = append(kinds, MemberCert, AdminCert)
-	}
-	if h.Vars.Managed() && (h.Vars.NeedsNodeCert() || h.Report != nil && len(h.Report.Dir.PluginLinks) > 0) {
-		kinds = append(kinds, NodeCert)
+	for _, credential := range Credentials {
+		if h.Vars.Managed() && credential.neededBy(h) {
+			kinds = append(kinds, Kind(credential.Name))
+		}
 	}
 	if h.Vars.Managed() && h.trusted() && h.Report != nil {
 		kinds = append(kinds, h.Report.Dir.inUse()...)

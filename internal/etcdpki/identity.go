@@ -37,9 +37,6 @@ const (
 	NodeCert   Kind = "node"
 )
 
-// Kinds lists them all.
-var Kinds = []Kind{MemberCert, AdminCert, NodeCert}
-
 // At is the kind of a pair that a process loads under other names than Kubespray's, as after a host was renamed.
 func (k Kind) At(certName, keyName string) Kind { return k + Kind("/"+certName+"/"+keyName) }
 
@@ -78,16 +75,16 @@ func Identity(kind Kind, host string, names pki.Names, validity time.Duration) p
 	commonName := "etcd-" + string(kind) + "-" + short
 	identity := pki.Identity{
 		CommonName: commonName[:min(len(commonName), maxCommonName)], Validity: validity,
-		Names: pki.Names{noPeerAddress}, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		Names: pki.Names{noPeerAddress}, Usages: kind.Row().Usages,
 	}
 	if kind == MemberCert {
-		identity.Names, identity.Usages = names, append(identity.Usages, x509.ExtKeyUsageServerAuth)
+		identity.Names = names
 	}
 	return identity
 }
 
-// Succeeding is for a host on its own: it keeps the subject of a certificate that chains to the CA, and a member's names.
-func Succeeding(l plan.Leaf, kind Kind, old, cas pki.Certs, signer *x509.Certificate) plan.Leaf {
+// succeeding is for a host on its own: it keeps the subject of a certificate that chains to the CA, and a member's names.
+func succeeding(l plan.Leaf, kind Kind, old, cas pki.Certs, signer *x509.Certificate) plan.Leaf {
 	if kind != MemberCert {
 		l.Identity.Names = ClientPlaceholder(signer)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
 
@@ -47,4 +48,14 @@ func (c Cluster) checkPlugins(phase string, goal Goal) error {
 		}
 	}
 	return nil
+}
+
+// APIServersBesides are the addresses of those that must stand in while this host's restarts.
+func (c Cluster) APIServersBesides(host Host) []string {
+	peers := []string{}
+	for _, other := range c.where(func(h Host) bool { return h.Name != host.Name && h.Report != nil && h.Report.HasAPIServer }) {
+		addresses, _, _ := other.Vars.Stacks(other.Report.Addresses)
+		peers = append(peers, addresses.With(pki.Names{other.Name})[0])
+	}
+	return peers
 }

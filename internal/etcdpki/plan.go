@@ -35,6 +35,18 @@ type Goal struct {
 	rehearsing bool
 }
 
+// After is the goal for the round that follows these phases. It refuses a job that does not end.
+func (g Goal) After(phases []string) (Goal, error) {
+	if len(phases) > 0 {
+		g.Previous = phases[len(phases)-1]
+	}
+	if len(phases) >= MaxRounds {
+		return g, finding.Refuse(finding.RestartFailed, "look for something that rewrites ca.pem, or a clock that was set back",
+			"the phase %s is still not complete after %d rounds", g.Previous, MaxRounds)
+	}
+	return g, nil
+}
+
 // CARequest asks the planner for a CA before there can be a plan: this package has no randomness.
 type CARequest struct {
 	// Renew is the CA to give new dates. When nil, the operator's CA or else a new one is wanted.

@@ -12,6 +12,8 @@ import (
 	"path"
 	"slices"
 
+	"clustercerts/internal/certstore"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -32,6 +34,15 @@ type Source struct {
 
 // Given reports whether the kubeconfig has the field at all.
 func (s Source) Given() bool { return s.Data != nil || s.Path != "" }
+
+// Content is what a kubeconfig in dir embeds or names. A file that cannot be read is empty.
+func (s Source) Content(dir string) []byte {
+	if s.Path == "" {
+		return s.Data
+	}
+	data, _, _ := certstore.Read(s.PathFrom(dir))
+	return data
+}
 
 // PathFrom is Path for a kubeconfig that lies in dir.
 func (s Source) PathFrom(dir string) string {
@@ -130,6 +141,9 @@ func (f *File) resolve(context *yaml.Node) (Context, bool) {
 
 // Server is the API server's URL.
 func (c Context) Server() string { return text(c.cluster, "server") }
+
+// TLSServerName, if set, is the name to expect in the server's certificate, whatever its address.
+func (c Context) TLSServerName() string { return text(c.cluster, "tls-server-name") }
 
 // CA is what the client verifies the server with.
 func (c Context) CA() Source { return source(c.cluster, caField) }

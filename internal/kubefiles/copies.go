@@ -4,33 +4,33 @@ import (
 	"path/filepath"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/host"
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/kubepki"
-	"clustercerts/internal/observe"
-	"clustercerts/internal/state"
 )
 
-func repairRootConfig(host kubepki.Host, change kubepki.Change) error {
-	return editKubeconfig(change.Path, kubeconfig.Parse, func(file *kubeconfig.File) error {
+func (in installer) repairRootConfig() error {
+	change := in.change
+	return in.EditKubeconfig(change.Path, nil, func(file *kubeconfig.File) error {
 		contexts := file.Contexts()
 		for _, repair := range change.Contexts {
 			if repair.Index >= len(contexts) || contexts[repair.Index].UserName != repair.User {
-				return changedMeanwhile(change.Path)
+				return host.ChangedMeanwhile(change.Path)
 			}
 			if repair.SetCA {
-				contexts[repair.Index].SetCA(clusterCA(host))
+				contexts[repair.Index].SetCA(in.clusterCA())
 			}
 			if repair.CopyOf == "" {
 				continue
 			}
-			path := host.Credentials[repair.CopyOf].Path()
+			path := in.seen.Credentials[repair.CopyOf].Path()
 			data, _, _ := certstore.Read(path)
 			original, err := kubeconfig.ParseCurrent(data)
 			if err != nil {
-				return changedMeanwhile(path)
+				return host.ChangedMeanwhile(path)
 			}
 			embed := func(source kubeconfig.Source) kubeconfig.Source {
-				return kubeconfig.Source{Data: observe.Content(source, filepath.Dir(path))}
+				return kubeconfig.Source{Data: source.Content(filepath.Dir(path))}
 			}
 			contexts[repair.Index].SetClient(embed(original.Cert()), embed(original.Key()))
 		}
@@ -38,8 +38,9 @@ func repairRootConfig(host kubepki.Host, change kubepki.Change) error {
 	})
 }
 
-func relink(original state.Pair, dir string) error {
-	return locked(filepath.Join(dir, kubepki.PluginCertFile), func(store *certstore.Store, name string) error {
+func (in installer) relink() error {
+	original := in.seen.Credentials[kubepki.EtcdClientCert]
+	return in.Edit(in.change.Path, func(store *certstore.Store, name string) error {
 		if err := store.HardLink(name, original.Cert.Path); err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 )
 
 var ecdsa = pki.KeySpec{Type: "ecdsa"}
@@ -56,7 +57,7 @@ func (h *host) write(name, content string) {
 	require.NoError(h.t, os.WriteFile(h.path(name), []byte(content), 0o600))
 }
 
-func (h *host) plan() kubefiles.Work {
+func (h *host) plan() kubepki.Work {
 	observed, err := observe.KubeFiles(h.paths)
 	require.NoError(h.t, err)
 	plan := kubepki.Judge([]kubepki.Node{{Observed: &observed, Variables: inventory.Kube{
@@ -64,25 +65,31 @@ func (h *host) plan() kubefiles.Work {
 		Validity: inventory.Duration(365 * inventory.Day), Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18",
 	}}}, time.Now())
 	require.Empty(h.t, plan.BadVariables)
-	return kubefiles.Work{Paths: h.paths, Now: time.Now(), Changes: plan.Hosts["cp1"].Changes}
+	return kubepki.Work{Paths: h.paths, Now: time.Now(), Changes: plan.Hosts["cp1"].Changes}
 }
 
-func (h *host) batch(work kubefiles.Work) kubefiles.Batch {
-	batch := kubefiles.Batch{CertDir: h.paths.CertDir, Now: work.Now}
+func (h *host) batch(work kubepki.Work) kubepki.Batch {
+	batch := kubepki.Batch{CertDir: h.paths.CertDir, Now: work.Now}
 	for _, change := range work.Changes {
 		if change.Issue != nil {
-			batch.Orders = append(batch.Orders, kubefiles.Order{Host: "cp1", NodeName: "cp1", Name: change.Name, Issue: *change.Issue})
+			batch.Orders = append(batch.Orders, kubepki.Order{Host: "cp1", NodeName: "cp1", Name: change.Name, Issue: *change.Issue})
 		}
 	}
 	return batch
 }
 
-func (h *host) sign(work kubefiles.Work) kubefiles.Signed {
-	requests, err := work.Requests()
+func (h *host) sign(work kubepki.Work) kubefiles.Signed {
+	requests, err := kubefiles.Request(work)
 	require.NoError(h.t, err)
-	signed, rejections := h.batch(work).Sign(map[string]kubefiles.Requests{"cp1": requests})
+	signed, rejections := kubefiles.Sign(h.batch(work), map[string]kubefiles.Requests{"cp1": requests})
 	require.Empty(h.t, rejections)
 	return signed["cp1"]
+}
+
+func apply(work kubepki.Work, change kubepki.Change, signed kubefiles.Signed) error {
+	work.Changes = []kubepki.Change{change}
+	_, err := kubefiles.Apply(work, signed)
+	return err
 }
 
 // converge runs once, and requires that nothing is left to do or lying about.
@@ -90,7 +97,7 @@ func (h *host) converge() {
 	work := h.plan()
 	signed := h.sign(work)
 	for _, change := range work.Changes {
-		require.NoError(h.t, work.Apply(change, signed))
+		require.NoError(h.t, apply(work, change, signed))
 	}
 	h.force = false
 	require.Empty(h.t, h.plan().Changes)
@@ -127,7 +134,7 @@ func TestARunThatEndsAfterAnyChangeIsFinishedByTheNext(t *testing.T) {
 		work := h.plan()
 		signed := h.sign(work)
 		for _, change := range work.Changes[:done] {
-			require.NoError(t, work.Apply(change, signed))
+			require.NoError(t, apply(work, change, signed))
 		}
 		h.converge()
 	}
@@ -165,7 +172,7 @@ func TestACertificateIsNeverInstalledBesideAnotherKey(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.Rename(h.path("kubernetes/ssl/front-proxy-client.key"), h.path("kubernetes/ssl/apiserver.key")))
 
-	require.ErrorContains(t, work.Apply(work.Changes[0], signed), "changed during this run")
+	require.ErrorContains(t, apply(work, work.Changes[0], signed), "changed during this run")
 	after, err := os.ReadFile(h.path("kubernetes/ssl/apiserver.crt"))
 	require.NoError(t, err)
 	require.Equal(t, before, after)
@@ -176,11 +183,11 @@ func TestOneBadRequestDoesNotStopTheOthers(t *testing.T) {
 	h.converge()
 	h.force = true
 	work := h.plan()
-	requests, err := work.Requests()
+	requests, err := kubefiles.Request(work)
 	require.NoError(t, err)
-	requests[kubepki.APIServerCert], requests[kubepki.AdminConf] = []byte("damaged"), requests["scheduler.conf"]
+	requests[kubepki.APIServerCert], requests[kubepki.AdminConf] = signer.Request{CSR: []byte("damaged")}, requests["scheduler.conf"]
 
-	signed, rejections := h.batch(work).Sign(map[string]kubefiles.Requests{"cp1": requests})
+	signed, rejections := kubefiles.Sign(h.batch(work), map[string]kubefiles.Requests{"cp1": requests})
 	require.Len(t, rejections, 2)
 	require.Len(t, signed["cp1"], len(requests)-2)
 }
@@ -225,6 +232,6 @@ func TestACertificateForAnotherPurposeIsNotInstalledAlthoughItFitsTheKey(t *test
 	other := h.plan()
 	other.Changes[0].Issue.Identity.Names = pki.Names{"elsewhere"}
 
-	require.ErrorContains(t, work.Apply(work.Changes[0], h.sign(other)), "refusing to install")
+	require.ErrorContains(t, apply(work, work.Changes[0], h.sign(other)), "refusing to install")
 	require.NoFileExists(t, h.path("kubernetes/ssl/apiserver.crt"))
 }

@@ -16,8 +16,11 @@ import (
 // Node is one host's variables, and what was observed there.
 type Node struct {
 	Variables inventory.Kube
-	// Observed is nil when the host did not answer.
+	// Observed is nil when the host did not answer; Problem then says why.
 	Observed *Host
+	Problem  string
+	// OutsideLimit is a control plane that is asked and may sign, but is never changed.
+	OutsideLimit bool
 	// Skew is how far its clock is ahead of the controller's.
 	Skew time.Duration
 	// BeforeUpgrade is Wanted's.
@@ -26,6 +29,14 @@ type Node struct {
 
 // Name is the host's name in the inventory.
 func (n Node) Name() string { return string(n.Variables.Name) }
+
+func (n Node) isControlPlane() bool { return n.Variables.IsControlPlane() }
+
+func (n Node) runsAPIServer() bool {
+	return n.Observed != nil && n.Observed.Components[APIServer].PID != 0
+}
+
+func (n Node) runsKubelet() bool { return n.Observed != nil && n.Observed.Components[Kubelet].PID != 0 }
 
 // Plan is the verdict on a whole cluster.
 type Plan struct {
@@ -47,6 +58,7 @@ type fleet struct {
 	// addresses and names are the control planes'. first is the API server of the first one.
 	addresses, names pki.Names
 	first            string
+	rehearsal        *rehearsal
 }
 
 // Skew is how far the control planes' time is ahead of the controller's.
@@ -84,7 +96,7 @@ func Judge(nodes []Node, now time.Time) Plan {
 }
 
 func newFleet(nodes []Node) fleet {
-	fleet := fleet{nodeNames: map[string]bool{}}
+	fleet := fleet{nodeNames: map[string]bool{}, rehearsal: newRehearsal(nodes)}
 	for _, node := range nodes {
 		fleet.nodeNames[node.NodeName()] = true
 		if !node.Variables.IsControlPlane() {
@@ -123,7 +135,7 @@ func (n Node) wanted(fleet fleet) (Wanted, error) {
 		NodeName: variables.NodeName(), ControlPlane: variables.IsControlPlane(), SharesEtcdClient: variables.SharesEtcdClient(),
 		Validity: time.Duration(variables.Validity), RenewBefore: time.Duration(variables.RenewBefore),
 		Key: variables.KeySpec(), Force: variables.Force, BeforeUpgrade: n.BeforeUpgrade, Server: variables.LocalServer(),
-		OtherNodes: fleet.nodeNames, ControlPlaneNames: fleet.names,
+		OtherNodes: fleet.nodeNames, ControlPlaneNames: fleet.names, rehearsal: fleet.rehearsal,
 	}
 	if !want.ControlPlane {
 		want.Server = variables.WorkerServer(n.Observed.LocalProxy, fleet.first)

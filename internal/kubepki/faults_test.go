@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -247,7 +248,7 @@ func TestKubeADeliveredCertificateIsJudgedInFull(t *testing.T) {
 		edit(&identity, &ca)
 		cert, err := ca.Issue(identity, ca.Key.Public(), day)
 		require.NoError(t, err)
-		return c.cp1.Observed.CheckDelivery(change, pki.Certs{cert}, c.now)
+		return change.Issue.Judge(pki.Certs{cert}, c.cp1.Observed.Roots(*change.Issue, nil), c.now)
 	}
 	asIs := func(*pki.Identity, *pki.CA) {}
 	require.NoError(t, deliver(c.now, asIs))
@@ -270,12 +271,12 @@ func TestKubeAChangeThatTheFilesDoNotShowIsAFailure(t *testing.T) {
 	change, before := c.change(c.cp1, AdminConf), c.cp1.Observed.Credentials[AdminConf]
 	c.issue(c.cp1, AdminConf, c.now, nil)
 	delivered := c.cp1.Observed.Credentials[AdminConf].Cert.Certs
-	require.NoError(t, c.cp1.Observed.CheckApplied(change, delivered))
+	require.True(t, c.cp1.Observed.Shows(change, delivered))
 
 	c.edit(c.cp1, AdminConf, func(login *state.Credential) { login.Key = before.Key })
-	require.Error(t, c.cp1.Observed.CheckApplied(change, delivered))
+	require.False(t, c.cp1.Observed.Shows(change, delivered))
 	c.cp1.Observed.Credentials[AdminConf] = before
-	require.Error(t, c.cp1.Observed.CheckApplied(change, delivered))
+	require.False(t, c.cp1.Observed.Shows(change, delivered))
 }
 
 func TestKubeNoOneClockDatesCertificates(t *testing.T) {
@@ -294,16 +295,24 @@ func TestKubeletsRestartInWavesThatStartSmall(t *testing.T) {
 		worker.Variables.Name = inventory.HostName(fmt.Sprint("w", i))
 		plan.Hosts[worker.Name()], nodes = plan.Hosts["w1"], append(nodes, worker)
 	}
-	waves, controlPlanes, workers := plan.KubeletWaves(nodes)
-	require.Equal(t, []int{2, 22}, []int{controlPlanes, workers})
-	for host, wave := range map[string]int{"cp1": 1, "cp2": 2, "w1": 1, "w2": 2, "w4": 4, "w5": 5, "w6": 5, "w7": 6, "w5000": 22} {
+	waves, count := plan.KubeletWaves(nodes)
+	require.Equal(t, 22, count)
+	for host, wave := range map[string]int{"cp1": 0, "w1": 1, "w2": 2, "w4": 4, "w5": 5, "w6": 5, "w7": 6, "w5000": 22} {
 		require.Equal(t, wave, waves[host], host)
 	}
 }
 
-func TestKubeAControlPlaneWhoseAPIServerIsDownGoesFirst(t *testing.T) {
+func TestKubeletsGoFirstAndThenAControlPlaneWhoseAPIServerIsDown(t *testing.T) {
 	c := newKubeCluster(t, 300*kubeDay)
-	require.Equal(t, []string{"cp1", "cp2"}, c.plan().Turns(c.nodes()))
+	hosts := func() (names []string) {
+		turns := c.plan().Turns(c.nodes())
+		require.Equal(t, []Turn{{"cp1", Kubelet}, {"cp2", Kubelet}}, turns[:2])
+		for _, turn := range turns[2:] {
+			names = append(names, turn.Host)
+		}
+		return slices.Compact(names)
+	}
+	require.Equal(t, []string{"cp1", "cp2"}, hosts())
 	c.cp2.Observed.Components[APIServer] = state.KubeProcess{}
-	require.Equal(t, []string{"cp2", "cp1"}, c.plan().Turns(c.nodes()))
+	require.Equal(t, []string{"cp2", "cp1"}, hosts())
 }

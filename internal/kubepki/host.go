@@ -1,8 +1,6 @@
 package kubepki
 
 import (
-	"cmp"
-	"crypto/x509"
 	"io/fs"
 	"slices"
 	"time"
@@ -32,6 +30,8 @@ type Wanted struct {
 	Force                 bool
 	// BeforeUpgrade has the serials from before an upgrade. Those that are still there get renewed.
 	BeforeUpgrade map[string]bool
+
+	rehearsal *rehearsal
 }
 
 // Verdict is all that is to be done on one host, and all that is to be said about it.
@@ -43,6 +43,8 @@ type Verdict struct {
 	Blocked []Blocked
 	// Warnings are faults that are left alone. Notes are no faults.
 	Warnings, Notes []finding.Finding
+	// Logins names the credentials that must work once the changes are made.
+	Logins []string
 }
 
 // Change is the repair of one credential, or of one copy of a credential.
@@ -67,16 +69,18 @@ type Change struct {
 	Contexts   []ContextRepair        `json:",omitempty"`
 }
 
+// Issues reports whether the change needs a new certificate.
+func (change Change) Issues() bool { return change.Issue != nil }
+
+// IsCopy reports a change to a file that only copies a credential.
+func (change Change) IsCopy() bool {
+	return change.Name == RootConfigName || change.Name == PluginCopyName
+}
+
 // Issue is a certificate to be signed.
 type Issue struct {
-	CA       CA
-	Identity pki.Identity
-	// Keep is the key to sign for. When it is "", the host makes one as NewKey says.
-	Keep   pki.KeyID `json:",omitempty"`
-	NewKey pki.KeySpec
-	// Chain follows the leaf in its file.
-	Chain pki.Certs `json:",omitempty"`
-	Ends  time.Time
+	plan.Issue
+	CA CA
 	// Replaces is the old serial, and Description the new certificate as far as it is known before signing.
 	Replaces, Description string
 }
@@ -130,10 +134,10 @@ func (v Verdict) Findings() []finding.Finding {
 
 func (c *hostCheck) warn(findings ...finding.Finding) { c.Warnings = append(c.Warnings, findings...) }
 
-func (c *hostCheck) issues(name string) bool { return c.change(name).Issue != nil }
+func (v Verdict) issues(name string) bool { return v.change(name).Issue != nil }
 
-func (c *hostCheck) change(name string) Change {
-	for _, change := range c.Changes {
+func (v Verdict) change(name string) Change {
+	for _, change := range v.Changes {
 		if change.Name == name {
 			return change
 		}
@@ -144,11 +148,17 @@ func (c *hostCheck) change(name string) Change {
 func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 	if why := c.foreign(kind, credential); why != "" {
 		c.warn(finding.New(finding.ForeignCertificate, credential.Path(), "it is not renewed, because %s", why))
+		if kind.Name == KubeletConf {
+			c.blockIfEnding(kind, credential, finding.ForeignCertificate)
+		}
 		return
 	}
 	issuers, trusted := c.issuers(kind.CA)
 	if !trusted {
 		c.warn(finding.New(finding.CADiffers, credential.Path(), "it is not renewed, because this host's %s.crt is missing or is not the cluster's CA", kind.CA))
+		if kind.Name != KubeletCert {
+			c.blockIfEnding(kind, credential, finding.CADiffers)
+		}
 		return
 	}
 	change := Change{Name: kind.Name, Path: credential.Path()}
@@ -170,6 +180,21 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 	checkLeftovers(&change, credential)
 	if len(change.Reasons) > 0 {
 		c.Changes = append(c.Changes, change)
+	}
+	if kind.Verifier != "" && !c.staysBroken(func(blocked Kind) bool { return blocked.Name == kind.Name }) {
+		c.Logins = append(c.Logins, kind.Name)
+	}
+}
+
+// blockIfEnding fails the run for a credential that is left alone, once that is about to take its holder down.
+func (c *hostCheck) blockIfEnding(kind Kind, credential state.Credential, cause finding.Code) {
+	leaf := credential.Leaf()
+	if leaf == nil {
+		return
+	}
+	want := plan.Leaf{Identity: pki.Identity{Validity: c.want.Validity}, RenewBefore: c.life(leaf) / 10}
+	for _, fault := range plan.CheckDates(want, leaf, credential.Path(), nil, c.now) {
+		c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: cause, Name: kind.Name})
 	}
 }
 
@@ -196,78 +221,6 @@ func (c *hostCheck) foreign(kind Kind, credential state.Credential) string {
 func (c *hostCheck) issuers(ca CA) (issuers pki.Certs, trusted bool) {
 	authority := c.authorities[ca]
 	return slices.Concat(pki.Certs{authority.Cert}, authority.Trusted), c.host.Authorities[ca].Cert.Certs.HasCA(authority.Cert)
-}
-
-// renew orders a certificate if the pair needs one and the CA can sign it.
-func (c *hostCheck) renew(change *Change, ca CA, want plan.Leaf, pair state.Pair) {
-	c.warnOfEndingChain(ca, pair.Cert)
-	c.order(change, ca, want.Identity, pair, append(c.leafFindings(ca, want, pair), c.requested(pair, c.authorities[ca].Cert)...))
-}
-
-// requested returns the reasons to renew that are no fault of the certificate.
-func (c *hostCheck) requested(pair state.Pair, signer *x509.Certificate) []finding.Finding {
-	switch leaf := pair.Leaf(); {
-	case leaf == nil:
-		return nil
-	case c.want.Force:
-		return []finding.Finding{finding.New(finding.Forced, pair.Cert.Path, "kube_certs_force is set")}
-	case c.want.BeforeUpgrade[pki.Serial(leaf)] && pki.LeafEnd(signer, c.want.Validity, c.now).After(leaf.NotAfter):
-		return []finding.Finding{finding.New(finding.LeftByUpgrade, pair.Cert.Path, "the upgrade left its end at %s", pki.Date(leaf.NotAfter))}
-	default:
-		return nil
-	}
-}
-
-func (c *hostCheck) leafFindings(ca CA, want plan.Leaf, pair state.Pair) []finding.Finding {
-	want.RenewBefore = cmp.Or(c.want.RenewBefore, want.RenewBefore, c.life(pair.Leaf())/3)
-	if ca == ThrowawayCA { // No one can verify such a certificate, so its issuer does not matter.
-		return slices.DeleteFunc(plan.CheckLeaf(want, pair, nil, c.now), func(f finding.Finding) bool { return f.Code == finding.WrongIssuer })
-	}
-	issuers, _ := c.issuers(ca)
-	findings := plan.CheckLeaf(want, pair, issuers, c.now)
-	if pair.Leaf() == nil || finding.Has(findings, finding.WrongIssuer, finding.WeakSignature, finding.MissingUsage, finding.Expired, finding.NotYetValid) {
-		return findings
-	}
-	return append(findings, c.authorities[ca].checkChain(want, pair.Cert, c.now)...)
-}
-
-// life is at most the wanted validity: kubeadm up to 1.30 dates a certificate from the day its CA was made.
-func (c *hostCheck) life(leaf *x509.Certificate) time.Duration {
-	if leaf == nil {
-		return c.want.Validity
-	}
-	return min(leaf.NotAfter.Sub(leaf.NotBefore), c.want.Validity)
-}
-
-func (c *hostCheck) order(change *Change, ca CA, identity pki.Identity, pair state.Pair, reasons []finding.Finding) {
-	authority := c.authorities[ca]
-	if cause := c.obstacle(ca); cause != "" {
-		for _, reason := range reasons {
-			reason.Message += ", and " + string(ca) + ".crt cannot renew it: " + obstacles[cause].why
-			if reason.Code == finding.MissingNames || reason.Code == finding.LeftByUpgrade {
-				c.warn(reason)
-			} else {
-				c.Blocked = append(c.Blocked, Blocked{Finding: reason, Cause: cause, Name: change.Name})
-			}
-		}
-		return
-	}
-	if len(reasons) == 0 {
-		return
-	}
-	change.Reasons = append(change.Reasons, reasons...)
-	change.Issue = &Issue{
-		CA: ca, Identity: identity, Keep: pair.Key.ID, NewKey: c.want.Key, Ends: pki.LeafEnd(authority.Cert, identity.Validity, c.now),
-		Replaces: pki.Serial(pair.Leaf()), Description: plan.DescribeNew(identity, authority.Cert, c.now),
-	}
-	if ca != ThrowawayCA {
-		change.Issue.Chain = authority.chainAfter(pair.Cert.Certs, c.now)
-	}
-	if pair.Interrupted() {
-		change.Issue.Keep = pair.Staged
-	}
-	change.write(pair.Cert.Path)
-	change.Before, change.After = plan.DescribeCert(pair.Leaf()), change.Issue.Description
 }
 
 func (change *Change) write(path string) {

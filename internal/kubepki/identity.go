@@ -27,10 +27,11 @@ func (c *hostCheck) wantedLeaf(kind Kind, credential state.Credential, issuers p
 	}
 	leaf := credential.Leaf()
 	if !c.want.ControlPlane || credential.Cert.Certs.Issuer(issuers) == nil {
-		want.Identity.Names = want.Required.With(c.namesInUse(kind))
+		courtesy := c.namesInUse(kind)
+		want.Identity.Names = want.Required.With(courtesy.Without(courtesy.ForbiddenBy(issuers.Leaf())))
 		return want
 	}
-	want.Identity.CommonName, want.Identity.Organization = leaf.Subject.CommonName, leaf.Subject.Organization
+	want = want.Renewing(pki.Certs{leaf}, nil)
 	want.Identity.Names = pki.NamesOf(leaf).With(want.Required)
 	for _, usage := range leaf.ExtKeyUsage {
 		if !slices.Contains(kind.Usages, usage) {

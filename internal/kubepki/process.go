@@ -143,8 +143,12 @@ func (c *hostCheck) wouldNotStart(component string) bool {
 	if component == KubeadmEtcd && c.authorities[EtcdCA].Disputed {
 		return true
 	}
+	return c.staysBroken(func(kind Kind) bool { return kind.heldBy(component) })
+}
+
+func (c *hostCheck) staysBroken(matches func(Kind) bool) bool {
 	return slices.ContainsFunc(c.Blocked, func(blocked Blocked) bool {
-		return KindNamed(blocked.Name).heldBy(component) && slices.Contains(breakingCodes, blocked.Code)
+		return matches(KindNamed(blocked.Name)) && slices.Contains(breakingCodes, blocked.Code)
 	})
 }
 

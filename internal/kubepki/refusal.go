@@ -22,10 +22,14 @@ var obstacles = map[finding.Code]struct{ why, hint string }{
 		"no control plane that answered can sign with it",
 		"have your CA renew these and run again to restart their users, or bring back a control plane that has the CA's key",
 	},
-	finding.CAExpired:    {"it is outside its dates", "check the clocks; a Kubernetes CA has to be renewed by hand, on every host"},
-	finding.CADisagreed:  {"the control planes disagree on it", "copy the CA that the running cluster trusts, and its key, to the control planes that differ"},
-	finding.CAOutdated:   {"this host's copy of it is outside its dates", "copy the CA's current certificate to that host, then run again"},
-	finding.BadInventory: {hint: "correct the variable, then run again"},
+	finding.CAExpired:          {"it is outside its dates", "check the clocks; a Kubernetes CA has to be renewed by hand, on every host"},
+	finding.CADisagreed:        {"the control planes disagree on it", "copy the CA that the running cluster trusts, and its key, to the control planes that differ"},
+	finding.CAOutdated:         {"this host's copy of it is outside its dates", "copy the CA's current certificate to that host, then run again"},
+	finding.CADiffers:          {hint: "copy the cluster's CA certificate from a control plane to that host, then run again"},
+	finding.ForeignCertificate: {hint: "set that host's kube_override_hostname to its node's name, then run again"},
+	finding.WouldNotServe:      {hint: "use a CA that allows these names and usages, or take the name out of the inventory"},
+	finding.WouldLoseClient:    {hint: "set the clock of the host that would reject it, or copy the cluster's CA certificate there; then run again"},
+	finding.BadInventory:       {hint: "correct the variable, then run again"},
 }
 
 // Refusal says why no part of the plan may be carried out, or is nil.

@@ -1,9 +1,6 @@
 package kubepki
 
-import (
-	"crypto/x509"
-	"slices"
-)
+import "clustercerts/internal/plan"
 
 // The programs that use Kubernetes' credentials.
 const (
@@ -19,7 +16,7 @@ const (
 var Components = []string{Kubelet, KubeadmEtcd, APIServer, ControllerManager, Scheduler, KubeVIP}
 
 // CA names a CA by its files in the certificate directory, without .crt or .key.
-type CA string
+type CA = plan.CA
 
 // kubeadm's CAs. The kubelet signs its serving certificate with a CA whose key it throws away.
 const (
@@ -32,21 +29,17 @@ const (
 // CAs lists the CAs that have files.
 var CAs = []CA{ClusterCA, FrontProxyCA, EtcdCA}
 
-// Purpose says what the CA is for, and who relies on it.
-func (ca CA) Purpose() (purpose, users string) {
-	switch ca {
-	case FrontProxyCA:
-		return "Signs the front proxy's client certificate", "aggregated API servers, such as metrics-server"
-	case EtcdCA:
-		return "Signs the certificates of kubeadm's etcd and of its clients", "etcd and kube-apiserver"
-	default:
-		return "Signs the API server's certificate and those of its clients", "every component and every kubeconfig"
-	}
+// AboutCA says what each CA is for, and who relies on it.
+var AboutCA = map[CA]struct{ Label, Purpose, Users string }{
+	ClusterCA:    {"Kubernetes CA", "Signs the API server's certificate and those of its clients", "every component and every kubeconfig"},
+	FrontProxyCA: {"front proxy CA", "Signs the front proxy's client certificate", "aggregated API servers, such as metrics-server"},
+	EtcdCA:       {"kubeadm's etcd CA", "Signs the certificates of kubeadm's etcd and of its clients", "etcd and kube-apiserver"},
 }
 
 // The credentials that have rules of their own.
 const (
 	APIServerCert     = "apiserver"
+	FrontProxyCert    = "front-proxy-client"
 	KubeletClientCert = "apiserver-kubelet-client"
 	EtcdClientCert    = "apiserver-etcd-client"
 	EtcdServerCert    = "etcd/server"
@@ -57,28 +50,11 @@ const (
 	KubeletCert       = "kubelet"
 )
 
-// Kind is one kind of credential.
-type Kind struct {
-	// Name is a kubeconfig in the configuration directory if it ends in .conf, the kubelet's
-	// serving pair for KubeletCert, and otherwise a .crt and .key in the certificate directory.
-	Name string
-	// Purpose and Users are plain words for a report.
-	Purpose, Users string
-	CA             CA
-	// Component is the program that holds it. Live is set when that picks up a new file by itself.
-	Component string
-	Live      bool
-	// NeededBy is the static pod whose manifest makes a missing file a fault.
-	NeededBy string
-	// What kubeadm gives a new one. An empty CommonName depends on the node's name.
-	CommonName   string
-	Organization []string
-	Usages       []x509.ExtKeyUsage
-}
+// Kind is one kind of credential. Its Name is that of a kubeconfig in the configuration directory, or of a .crt and
+// .key in the certificate directory. Only KubeletCert is elsewhere: where the kubelet's settings say.
+type Kind plan.Credential
 
 var (
-	kubeClient  = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
-	kubeServer  = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	kubeAdmins  = []string{"kubeadm:cluster-admins"}
 	kubeMasters = []string{"system:masters"}
 )
@@ -88,67 +64,67 @@ var Kinds = []Kind{
 	{
 		Name: APIServerCert, Purpose: "Proves the API server to its clients", Users: APIServer,
 		CA: ClusterCA, Component: APIServer, Live: true, NeededBy: APIServer,
-		CommonName: "kube-apiserver", Usages: kubeServer,
+		CommonName: "kube-apiserver", Usages: plan.Server,
 	},
 	{
 		Name: KubeletClientCert, Purpose: "Lets the API server into kubelets, for logs and exec", Users: APIServer,
-		CA: ClusterCA, Component: APIServer, Live: true, NeededBy: APIServer,
-		CommonName: "kube-apiserver-kubelet-client", Organization: kubeAdmins, Usages: kubeClient,
+		CA: ClusterCA, Verifier: Kubelet, Component: APIServer, Live: true, NeededBy: APIServer,
+		CommonName: "kube-apiserver-kubelet-client", Organization: kubeAdmins, Usages: plan.Client,
 	},
 	{
-		Name: "front-proxy-client", Purpose: "Lets the API server pass requests to aggregated APIs", Users: APIServer,
-		CA: FrontProxyCA, Component: APIServer, Live: true, NeededBy: APIServer,
-		CommonName: "front-proxy-client", Usages: kubeClient,
+		Name: FrontProxyCert, Purpose: "Lets the API server pass requests to aggregated APIs", Users: APIServer,
+		CA: FrontProxyCA, Verifier: APIServer, Component: APIServer, Live: true, NeededBy: APIServer,
+		CommonName: "front-proxy-client", Usages: plan.Client,
 	},
 	{
 		Name: EtcdClientCert, Purpose: "Lets its holder into kubeadm's etcd", Users: "kube-apiserver, and a network plugin that uses etcd",
-		CA: EtcdCA, Component: APIServer, Live: true, NeededBy: KubeadmEtcd,
-		CommonName: "kube-apiserver-etcd-client", Usages: kubeClient,
+		CA: EtcdCA, Verifier: KubeadmEtcd, Component: APIServer, Live: true, NeededBy: KubeadmEtcd,
+		CommonName: "kube-apiserver-etcd-client", Usages: plan.Client,
 	},
 	{
 		Name: EtcdServerCert, Purpose: "Proves kubeadm's etcd to its clients", Users: KubeadmEtcd,
-		CA: EtcdCA, Component: KubeadmEtcd, Live: true, NeededBy: KubeadmEtcd,
-		Usages: slices.Concat(kubeServer, kubeClient),
+		CA: EtcdCA, Verifier: KubeadmEtcd, Component: KubeadmEtcd, Live: true, NeededBy: KubeadmEtcd,
+		Usages: plan.Peer,
 	},
 	{
 		Name: EtcdPeerCert, Purpose: "Proves a member of kubeadm's etcd to the others", Users: KubeadmEtcd,
-		CA: EtcdCA, Component: KubeadmEtcd, Live: true, NeededBy: KubeadmEtcd,
-		Usages: slices.Concat(kubeServer, kubeClient),
+		CA: EtcdCA, Verifier: KubeadmEtcd, Component: KubeadmEtcd, Live: true, NeededBy: KubeadmEtcd,
+		Usages: plan.Peer,
 	},
 	{
 		Name: "etcd/healthcheck-client", Purpose: "Lets kubeadm check etcd's health", Users: KubeadmUsers,
-		CA: EtcdCA, NeededBy: KubeadmEtcd,
-		CommonName: "kube-etcd-healthcheck-client", Usages: kubeClient,
+		CA: EtcdCA, Verifier: KubeadmEtcd, NeededBy: KubeadmEtcd,
+		CommonName: "kube-etcd-healthcheck-client", Usages: plan.Client,
 	},
 	{
 		Name: AdminConf, Purpose: "The administrator's login", Users: "kubectl, kubeadm, Kubespray and kube-vip",
-		CA: ClusterCA, NeededBy: APIServer,
-		CommonName: "kubernetes-admin", Organization: kubeAdmins, Usages: kubeClient,
+		Form: plan.InKubeconfig, CA: ClusterCA, Verifier: APIServer, NeededBy: APIServer,
+		CommonName: "kubernetes-admin", Organization: kubeAdmins, Usages: plan.Client,
 	},
 	{
 		Name: SuperAdminConf, Purpose: "The emergency login, which bypasses RBAC", Users: KubeadmUsers,
-		CA:         ClusterCA,
-		CommonName: "kubernetes-super-admin", Organization: kubeMasters, Usages: kubeClient,
+		Form: plan.InKubeconfig, CA: ClusterCA, Verifier: APIServer,
+		CommonName: "kubernetes-super-admin", Organization: kubeMasters, Usages: plan.Client,
 	},
 	{
 		Name: "controller-manager.conf", Purpose: "The controller manager's login", Users: ControllerManager,
-		CA: ClusterCA, Component: ControllerManager, NeededBy: ControllerManager,
-		CommonName: "system:kube-controller-manager", Usages: kubeClient,
+		Form: plan.InKubeconfig, CA: ClusterCA, Verifier: APIServer, Component: ControllerManager, NeededBy: ControllerManager,
+		CommonName: "system:kube-controller-manager", Usages: plan.Client,
 	},
 	{
 		Name: "scheduler.conf", Purpose: "The scheduler's login", Users: Scheduler,
-		CA: ClusterCA, Component: Scheduler, NeededBy: Scheduler,
-		CommonName: "system:kube-scheduler", Usages: kubeClient,
+		Form: plan.InKubeconfig, CA: ClusterCA, Verifier: APIServer, Component: Scheduler, NeededBy: Scheduler,
+		CommonName: "system:kube-scheduler", Usages: plan.Client,
 	},
 	{
 		Name: KubeletConf, Purpose: "The kubelet's login", Users: Kubelet,
-		CA: ClusterCA, Component: Kubelet,
-		Organization: []string{"system:nodes"}, Usages: kubeClient,
+		Form: plan.InKubeconfig, CA: ClusterCA, Verifier: APIServer, Component: Kubelet,
+		Organization: []string{"system:nodes"}, Usages: plan.Client,
 	},
 	{
 		Name: KubeletCert, Purpose: "Proves the kubelet to the API server and to metrics collectors", Users: Kubelet,
 		CA: ClusterCA, Component: Kubelet,
-		Organization: []string{"system:nodes"}, Usages: kubeServer,
+		Organization: []string{"system:nodes"}, Usages: plan.Server,
 	},
 }
 

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"clustercerts/internal/certstore"
@@ -15,6 +14,7 @@ import (
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
 
@@ -115,7 +115,7 @@ func kubeCredential(kind kubepki.Kind, paths inventory.KubePaths, kubelet kube.K
 	var pair state.Pair
 	var err error
 	switch {
-	case strings.HasSuffix(kind.Name, ".conf"):
+	case kind.Form == plan.InKubeconfig:
 		return Kubeconfig(filepath.Join(paths.ConfigDir, kind.Name))
 	case kind.Name != kubepki.KubeletCert:
 		pair, err = kubePair(filepath.Join(paths.CertDir, kind.Name))

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -35,10 +36,10 @@ func Kubeconfig(path string) (state.Credential, error) {
 		credential.Pair, err = Pair(context.Cert().PathFrom(dir), context.Key().PathFrom(dir))
 		return credential, err
 	}
-	if credential.Cert.Certs, unusable = pki.ParseCerts(Content(context.Cert(), dir)); unusable != nil {
+	if credential.Cert.Certs, unusable = pki.ParseCerts(context.Cert().Content(dir)); unusable != nil {
 		credential.Cert.Problem = unusable.Error()
 	}
-	if key, unusable := pki.ParseKey(Content(context.Key(), dir)); unusable != nil {
+	if key, unusable := pki.ParseKey(context.Key().Content(dir)); unusable != nil {
 		credential.Key.Problem = unusable.Error()
 	} else {
 		credential.Key.ID = pki.KeyIDOf(key.Public())
@@ -46,22 +47,13 @@ func Kubeconfig(path string) (state.Credential, error) {
 	return credential, nil
 }
 
-// Content is what a kubeconfig in dir embeds or names. A file that cannot be read is empty.
-func Content(source kubeconfig.Source, dir string) []byte {
-	if source.Path == "" {
-		return source.Data
-	}
-	data, _, _ := certstore.Read(source.PathFrom(dir))
-	return data
-}
-
 func kubeContext(context kubeconfig.Context, dir string) state.KubeContext {
 	ca, cert, key := context.CA(), context.Cert(), context.Key()
-	observed := state.KubeContext{Server: context.Server(), User: context.UserName, NamesCA: ca.Given()}
+	observed := state.KubeContext{Server: context.Server(), TLSServerName: context.TLSServerName(), User: context.UserName, NamesCA: ca.Given()}
 	if server, err := url.Parse(observed.Server); err == nil {
-		observed.ServerName, _ = pki.ParseNames(server.Hostname())
+		observed.ServerName, _ = pki.ParseNames(cmp.Or(observed.TLSServerName, server.Hostname()))
 	}
-	observed.CA, _ = pki.ParseCerts(Content(ca, dir))
+	observed.CA, _ = pki.ParseCerts(ca.Content(dir))
 	observed.Refers = cert.Path != "" && key.Path != ""
 	observed.Embeds = !observed.Refers && (cert.Given() || key.Given())
 	return observed

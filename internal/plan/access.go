@@ -57,12 +57,7 @@ func (a Access) Accepts(judge, other Party, usage x509.ExtKeyUsage) error {
 	if judge.TrustsAll {
 		return nil
 	}
-	err := errUntrusted
-	for _, ca := range judge.Trusts {
-		if err != nil && a.issued(ca, other.Leaf) {
-			err = pki.Vouches(ca, other.Leaf[0], usage, judge.Clock)
-		}
-	}
+	err := a.verify(judge, other.Leaf, usage)
 	if err == nil {
 		err = judge.Options.Admit(other.Leaf[0])
 	}
@@ -70,6 +65,25 @@ func (a Access) Accepts(judge, other Party, usage x509.ExtKeyUsage) error {
 		return &rejection{judge: judge, other: other, cause: err}
 	}
 	return nil
+}
+
+// verify follows the chain up to a CA that the judge trusts. Every CA on the way must vouch for the leaf.
+func (a Access) verify(judge Party, chain pki.Certs, usage x509.ExtKeyUsage) error {
+	err := errUntrusted
+	for i := range chain {
+		for _, ca := range judge.Trusts {
+			if err != nil && a.issued(ca, chain[i:]) {
+				err = pki.Vouches(ca, chain[0], usage, judge.Clock)
+			}
+		}
+		if err == nil || i+1 == len(chain) || !a.issued(chain[i+1], chain[i:]) {
+			break
+		}
+		if broken := pki.Vouches(chain[i+1], chain[0], usage, judge.Clock); broken != nil {
+			return broken
+		}
+	}
+	return err
 }
 
 func (a Access) issued(ca *x509.Certificate, leaf pki.Certs) bool {

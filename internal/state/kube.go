@@ -22,7 +22,8 @@ type Kubeconfig struct {
 
 // KubeContext is a cluster and a user in a kubeconfig.
 type KubeContext struct {
-	Server, User string
+	Server, User  string
+	TLSServerName string `json:",omitempty"`
 	// ServerName is what the API server's certificate must have for it.
 	ServerName pki.Names `json:",omitempty"`
 	// CA is what it trusts. NamesCA is false when it leaves that to the system, or does not verify.

@@ -3,14 +3,14 @@ package etcdcert
 
 import (
 	"fmt"
-	"slices"
+	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/pki"
 )
 
 // Module converges one host's etcd certificates.
@@ -63,59 +63,42 @@ type Result struct {
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
-	job, err := newJob(args, task.Now)
+	job, err := newJob(task, args)
 	if err != nil {
 		return Result{}, err
 	}
-	want := job.want
-	dir, err := etcddir.Observe(want)
-	if err != nil {
-		return Result{}, err
+	done, err := job.Run()
+	switch {
+	case err != nil:
+		return Result{Reasons: etcdpki.Reasons(done.Changes)}, err
+	case done.Request == nil:
+		return report(task, job.Want, done.Changes, done.Before, done.After), nil
 	}
-	changes := etcdpki.Changes(want, dir)
-	if args.Order == nil {
-		for _, finding := range etcdpki.BundleWarnings(dir.CA.Cert, job.signer, want.Now) {
-			task.Warn("%s", finding)
-		}
+	if task.Changed = done.Staged; job.Want.Standalone {
+		task.Message = fmt.Sprintf("%s has no CA key, so nothing is issued yet: give request to etcd_sign", job.Want.Dir)
+		task.Warn("%s", task.Message)
 	}
-	if err := job.checkSigner(changes); err != nil {
-		return Result{}, err
-	}
-	if task.CheckMode || len(changes) == 0 {
-		return report(task, want, changes, dir, nil), nil
-	}
+	unchanged := serials(job.Want, done.Changes, done.Before, &done.Before)
+	return Result{Certificates: unchanged, Reasons: etcdpki.Reasons(done.Changes), Request: ansible.Pack(*done.Request)}, nil
+}
 
-	owner, err := certstore.LookupOwner(want.Owner, want.Group)
-	if err != nil {
-		task.Warn("new files belong to the user who runs this: %v", err)
+func newJob(task *ansible.Task, args Args) (etcddir.Job, error) {
+	job := etcddir.Job{CheckMode: task.CheckMode, Warn: task.Warn}
+	if args.Delivery != nil {
+		job.Delivery = &args.Delivery.Value
 	}
-	session, err := etcddir.Begin(want, owner)
-	if err != nil {
-		return Result{}, err
+	if args.Order != nil {
+		job.Want = args.Order.Value
+		return job, nil
 	}
-	defer session.Close()
-	delivery, request, err := job.obtain(session, args.Delivery)
-	if err != nil {
-		return Result{}, err
+	job.Want = etcdpki.Wanted{
+		Host: string(args.Host), Dir: args.CertDir, Owner: args.Owner, Group: args.Group, Now: task.Now,
+		Key: pki.KeySpec{Type: args.KeyType, Bits: args.KeySize}, Force: args.Force, Prune: args.Prune,
 	}
-	if request != nil {
-		// A request for a key that is already there changes nothing.
-		staged, err := etcddir.Observe(want)
-		task.Changed = !slices.Equal(staged.Leftovers, dir.Leftovers)
-		if args.Order == nil {
-			task.Message = fmt.Sprintf("%s has no CA key, so nothing is issued yet: give request to etcd_sign", want.Dir)
-			task.Warn("%s", task.Message)
-		}
-		return Result{Certificates: serials(want, session.Changes, dir, &dir), Reasons: etcdpki.Reasons(session.Changes), Request: ansible.Pack(*request)}, err
+	asked := etcdpki.Standalone{Kinds: args.Kinds, Validity: time.Duration(args.Days) * inventory.Day, RenewBefore: time.Duration(args.RenewBefore)}
+	var err error
+	if asked.Names, err = inventory.Names("names", args.Names...); err == nil {
+		err = job.Alone(asked, args.EnvFile, args.ConfigDir, args.ManifestDir)
 	}
-	after, err := session.Apply(delivery)
-	if err != nil {
-		return Result{Reasons: etcdpki.Reasons(session.Changes)}, err
-	}
-	if args.Order == nil {
-		for _, finding := range etcdpki.SubjectsLost(session.Before, after) {
-			task.Warn("%s", finding)
-		}
-	}
-	return report(task, want, session.Changes, session.Before, &after), nil
+	return job, err
 }

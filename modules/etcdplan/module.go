@@ -8,7 +8,6 @@ import (
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/handshake"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
 )
@@ -54,29 +53,20 @@ type Args struct {
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
-	const maxRounds = etcdpki.MaxRounds
-	if len(args.Previous) >= maxRounds {
-		return Result{}, finding.Refuse(finding.RestartFailed, "look for something that rewrites ca.pem, or a clock that was set back",
-			"the phase %s is still not complete after %d rounds", args.Previous[maxRounds-1], maxRounds)
-	}
 	cluster := etcddir.Assemble(args.Groups, args.Surveys, args.InPlay)
-	goal := etcdpki.Goal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until, Shake: handshake.InMemory}
+	goal, err := etcdpki.Goal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until}.After(args.Previous)
+	if err != nil {
+		return Result{}, err
+	}
 	if task.ArgsSize > ansible.MaxArgsSize/4 {
 		goal.Room = ansible.MaxArgsSize + 1 - task.ArgsSize
-	}
-	if len(args.Previous) > 0 {
-		goal.Previous = args.Previous[len(args.Previous)-1]
 	}
 	own, err := ownCA(args, cluster.Now())
 	if err != nil {
 		return Result{}, err
 	}
-	goal.Own = own.Cert
-
-	plan, err := etcdpki.Next(cluster, goal)
-	if err == nil && plan.NeedsCA != nil {
-		plan, err = planWithNewCA(task, cluster, goal, *plan.NeedsCA, own)
-	}
+	plan, stored, err := etcddir.Planner{Cluster: cluster, Goal: goal, Own: own, CheckMode: task.CheckMode}.Next()
+	task.Changed = stored
 	for _, warning := range plan.Warnings {
 		task.Warn("%s", warning)
 	}

@@ -1,16 +1,12 @@
 package etcdplan
 
 import (
-	"fmt"
 	"path"
-	"slices"
-	"strings"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/pki"
 )
 
 // Result is what the module returns.
@@ -62,7 +58,7 @@ type APIServer struct {
 func newResult(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) Result {
 	result := Result{
 		// Check mode cannot see the round after one that it has not carried out.
-		Pending: plan.Pending(), Again: plan.Again && !checkMode, Phase: plan.Phase, Signer: plan.Signer, Summary: summarise(plan),
+		Pending: plan.Pending(), Again: plan.Again && !checkMode, Phase: plan.Phase, Signer: plan.Signer, Summary: plan.Summary(),
 		Orders:   map[string]*ansible.Packed[etcdpki.Wanted]{},
 		Restarts: restarts(plan.Restarts), Revivals: restarts(plan.Revivals), APIServers: apiServers(cluster, plan.APIServers),
 	}
@@ -72,17 +68,12 @@ func newResult(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) Resul
 			result.Checks[check.Host] = ansible.Pack(check)
 		}
 	}
-	batch := etcddir.Batch{Grants: map[string]etcddir.Grant{}}
 	for _, order := range plan.Orders {
 		result.Orders[order.Host.Name] = ansible.Pack(order.Wanted)
-		grant := etcddir.GrantFor(order)
-		if batch.Grants[order.Host.Name] = grant; len(grant.Leaves) > 0 {
-			batch.Issuer, batch.Now = order.Wanted.Issuers[:1], order.Wanted.Now
-		}
 	}
 	for _, member := range cluster.Members() {
 		if member.Name == plan.Signer {
-			result.Batch, result.SignerDir = ansible.Pack(batch), member.Vars.CertDir
+			result.Batch, result.SignerDir = ansible.Pack(etcddir.BatchFor(plan.Orders)), member.Vars.CertDir
 		}
 	}
 	return result
@@ -111,47 +102,11 @@ func apiServers(cluster etcdpki.Cluster, hosts []etcdpki.Host) []APIServer {
 	for _, host := range hosts {
 		vars := host.Vars
 		server := APIServer{
-			Host: host.Name, CAFile: path.Join(vars.CertDir, etcdpki.CAFile), Peers: []string{},
+			Host: host.Name, CAFile: path.Join(vars.CertDir, etcdpki.CAFile), Peers: cluster.APIServersBesides(host),
 			Port: vars.APIServerPort, ConfigDir: vars.KubeConfigDir, Outage: vars.AllowOutage,
 			CertDir: vars.KubeCertDir, Manifests: vars.ManifestDir,
-		}
-		for _, other := range cluster.Hosts {
-			if other.Name == host.Name || other.Report == nil || !other.Report.HasAPIServer {
-				continue
-			}
-			addresses, _, _ := other.Vars.Stacks(other.Report.Addresses)
-			server.Peers = append(server.Peers, addresses.With(pki.Names{other.Name})[0])
 		}
 		all = append(all, server)
 	}
 	return all
-}
-
-func summarise(plan etcdpki.Plan) []string {
-	const shown = 40
-	var reasons []string
-	for _, order := range plan.Orders {
-		for _, finding := range etcdpki.Reasons(order.Changes) {
-			reasons = append(reasons, order.Host.Name+": "+finding.String())
-		}
-	}
-	if len(reasons) > shown {
-		reasons = append(reasons[:shown], fmt.Sprintf("... and %d more, on %d hosts in all", len(reasons)-shown, len(plan.Orders)))
-	}
-	for _, restart := range slices.Concat(plan.Revivals, plan.Restarts) {
-		if len(restart.Predicted) > 0 {
-			reasons = append(reasons, fmt.Sprintf("%s: restart %s: %s", restart.Host.Name, restart.Service, restart.Predicted[0]))
-		}
-	}
-	var servers []string
-	for _, host := range plan.APIServers {
-		servers = append(servers, host.Name)
-	}
-	if servers != nil {
-		reasons = append(reasons, strings.Join(servers, ", ")+": restart kube-apiserver, which reads etcd's CA only at start")
-	}
-	if len(plan.Rounds) > 1 {
-		reasons = slices.Concat(reasons, []string{"The whole job, as rehearsed:"}, plan.Rounds)
-	}
-	return slices.Concat([]string{}, plan.Outline, reasons)
 }

@@ -3,17 +3,13 @@ package etcdsign
 
 import (
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
-	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/observe"
-	"clustercerts/internal/pki"
 )
 
 // Module signs a whole batch in one call.
@@ -107,30 +103,16 @@ func batchOf(args Args, now time.Time) (etcddir.Batch, error) {
 	if args.Batch != nil {
 		return args.Batch.Value, nil
 	}
-	ca, err := observe.Pair(filepath.Join(args.CertDir, etcdpki.CAFile), filepath.Join(args.CertDir, etcdpki.CAKeyFile))
+	batch, err := etcddir.NewBatch(args.CertDir, now)
 	if err != nil {
-		return etcddir.Batch{}, err
+		return batch, err
 	}
-	index := slices.IndexFunc(ca.Cert.Certs, ca.Key.ID.Fits)
-	if index < 0 {
-		return etcddir.Batch{}, finding.Refuse(finding.CAKeyLost, "run this on a member that has both", "%s holds no CA together with its key", args.CertDir)
-	}
-	batch := etcddir.Batch{Issuer: ca.Cert.Certs[index : index+1], Now: now, Grants: map[string]etcddir.Grant{}}
 	for _, wanted := range args.Certificates {
 		names, err := inventory.Names("names", wanted.Names...)
 		if err != nil {
 			return batch, err
 		}
-		host := string(wanted.Host)
-		if batch.Grants[host].Leaves == nil {
-			batch.Grants[host] = etcddir.Grant{Leaves: map[etcdpki.Kind]pki.Identity{}}
-		}
-		names = pki.Names{"localhost", "127.0.0.1", "::1"}.With(names)
-		identity := etcdpki.Identity(wanted.Kind, host, names, time.Duration(wanted.Days)*inventory.Day)
-		if wanted.Kind != etcdpki.MemberCert {
-			identity.Names = etcdpki.ClientPlaceholder(batch.Issuer[0])
-		}
-		batch.Grants[host].Leaves[wanted.Kind] = identity
+		batch.Allow(string(wanted.Host), wanted.Kind, names, time.Duration(wanted.Days)*inventory.Day)
 	}
 	return batch, nil
 }

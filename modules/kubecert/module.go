@@ -2,7 +2,6 @@
 package kubecert
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -21,6 +20,7 @@ var Module = ansible.Define(ansible.Doc{
 	Summary: "Install a host's renewed Kubernetes certificates and repair its kubeconfigs",
 	Description: []string{
 		"The fifth step of the kube_certs role. A certificate is installed only if it verifies on this host and says what was asked for.",
+		"A new login is first shown to its server, and is refused if that rejects it and admits the old one.",
 		"Each file is backed up, replaced by a rename, and read again.",
 		"It never writes a CA or the service account key, and restarts nothing.",
 	},
@@ -34,7 +34,7 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Work         *ansible.Packed[kubefiles.Work]    `json:"work" validate:"required" doc:"This host's work, from kube_plan."`
+	Work         *ansible.Packed[kubepki.Work]      `json:"work" validate:"required" doc:"This host's work, from kube_plan."`
 	Certificates []ansible.Packed[kubefiles.Signed] `json:"certificates" doc:"This host's certificates, from each call of kube_sign."`
 }
 
@@ -56,19 +56,11 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	for _, packed := range args.Certificates {
 		maps.Copy(signed, packed.Value)
 	}
-	result := Result{Changes: []Change{}}
-	var failures []error
-	for _, change := range args.Work.Value.Changes {
-		// One credential that fails does not hold up the others. A copy waits, since its original may be that one.
-		if failures != nil && (change.Name == kubepki.RootConfigName || change.Name == kubepki.PluginCopyName) {
-			continue
-		}
-		if !task.CheckMode {
-			if err := args.Work.Value.Apply(change, signed); err != nil {
-				failures = append(failures, err)
-				continue
-			}
-		}
+	result, changes, err := Result{Changes: []Change{}}, args.Work.Value.Changes, error(nil)
+	if !task.CheckMode {
+		changes, err = kubefiles.Apply(args.Work.Value, signed)
+	}
+	for _, change := range changes {
 		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Name].Leaf())}
 		if change.Issue != nil {
 			done.SerialBefore = change.Issue.Replaces
@@ -79,11 +71,11 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		task.Changed, result.Changes = true, append(result.Changes, done)
 		task.Diffs = append(task.Diffs, diff(change, args.Work.Value, signed))
 	}
-	return result, errors.Join(failures...)
+	return result, err
 }
 
 // diff shows the certificates as they were signed, where check mode shows them as planned.
-func diff(change kubepki.Change, work kubefiles.Work, signed kubefiles.Signed) ansible.Diff {
+func diff(change kubepki.Change, work kubepki.Work, signed kubefiles.Signed) ansible.Diff {
 	after := change.After
 	// A copy is described in its original's words. Its own come first, as etcd's two certificates read alike.
 	for _, original := range append([]kubepki.Change{change}, work.Changes...) {

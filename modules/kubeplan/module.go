@@ -2,15 +2,12 @@
 package kubeplan
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
-	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
 )
@@ -31,35 +28,34 @@ var Module = ansible.Define(ansible.Doc{
 `,
 }, run)
 
-type survey = ansible.Survey[inventory.Kube, kubepki.Host]
-
 // Args are the options.
 type Args struct {
-	Surveys       []survey `json:"surveys" validate:"required" doc:"From kube_survey, for the hosts to work on."`
-	Others        []survey `json:"others" doc:"From kube_survey, for control planes outside the limit. They may sign, and are not changed."`
-	BeforeUpgrade []string `json:"before_upgrade" doc:"The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not."`
-	Partial       bool     `json:"partial" default:"false" doc:"If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails."`
+	Surveys       []kubefiles.Survey `json:"surveys" validate:"required" doc:"From kube_survey, for the hosts to work on."`
+	Others        []kubefiles.Survey `json:"others" doc:"From kube_survey, for control planes outside the limit. They may sign, and are not changed."`
+	BeforeUpgrade []string           `json:"before_upgrade" doc:"The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not."`
+	Partial       bool               `json:"partial" default:"false" doc:"If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails."`
 }
 
 // Result is what the module returns.
 type Result struct {
-	Pending           bool            `json:"pending" doc:"Whether there is anything to change, restart or check."`
-	Hosts             map[string]Host `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert and kube_restart."`
-	Batches           []Batch         `json:"batches" doc:"What to sign, and where."`
-	Turns             []string        `json:"turns" doc:"The control planes with a component to restart or to check, in order."`
-	ControlPlaneWaves int             `json:"control_plane_waves" doc:"In how many waves the control planes' kubelets restart. Each host has its kubelet_wave, counted from 1."`
-	WorkerWaves       int             `json:"worker_waves" doc:"The same for the workers' kubelets."`
-	Undone            string          `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
-	Notes             []string        `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
+	Pending     bool            `json:"pending" doc:"Whether there is anything to change, restart or check."`
+	Hosts       map[string]Host `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check."`
+	Batches     []Batch         `json:"batches" doc:"What to sign, and where."`
+	Turns       []string        `json:"turns" doc:"The control planes with a static pod to restart or to check, in order."`
+	Restarts    []kubepki.Turn  `json:"restarts" doc:"Every restart on the control planes, in order."`
+	WorkerWaves int             `json:"worker_waves" doc:"In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1."`
+	Undone      string          `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
+	Notes       []string        `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
 }
 
 // Host is one host's part of the plan.
 type Host struct {
-	Findings    []finding.Finding               `json:"findings"`
-	Work        *ansible.Packed[kubefiles.Work] `json:"work,omitempty"`
-	Issues      bool                            `json:"issues"`
-	Restarts    map[string]Restart              `json:"restarts"`
-	KubeletWave int                             `json:"kubelet_wave"`
+	Findings    []finding.Finding              `json:"findings"`
+	Work        *ansible.Packed[kubepki.Work]  `json:"work,omitempty"`
+	Issues      bool                           `json:"issues"`
+	Restarts    map[string]Restart             `json:"restarts"`
+	KubeletWave int                            `json:"kubelet_wave"`
+	Check       *ansible.Packed[kubepki.Check] `json:"check,omitempty"`
 	// These are options of kube_restart.
 	ConfigDir    string   `json:"kube_config_dir"`
 	CertDir      string   `json:"kube_cert_dir"`
@@ -78,153 +74,64 @@ type Restart struct {
 
 // Batch is one call of kube_sign.
 type Batch struct {
-	Signer string                           `json:"signer" doc:"The control plane to run kube_sign on."`
-	Orders *ansible.Packed[kubefiles.Batch] `json:"orders" doc:"Its orders."`
+	Signer string                         `json:"signer" doc:"The control plane to run kube_sign on."`
+	Orders *ansible.Packed[kubepki.Batch] `json:"orders" doc:"Its orders."`
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
-	surveys := slices.Concat(args.Surveys, args.Others)
-	nodes, controller := assemble(surveys, args.BeforeUpgrade)
-	skew := kubepki.Skew(nodes)
-	now := controller.Add(skew)
-	plan := kubepki.Judge(nodes, now)
-	targets := slices.DeleteFunc(slices.Clone(nodes[:len(args.Surveys)]), func(n kubepki.Node) bool { return n.Observed == nil })
-	controlPlanes := slices.DeleteFunc(slices.Clone(nodes), func(n kubepki.Node) bool { return !n.Variables.IsControlPlane() })
-
-	result := Result{Hosts: map[string]Host{}, Batches: []Batch{}, Turns: []string{}}
-	warnOfHosts(task, surveys, skew)
-	result.Notes = report(task, plan, targets)
-	if err := plan.Refusal(controlPlanes); err != nil {
+	round, err := kubepki.Next(kubefiles.Assemble(args.Surveys, args.Others, args.BeforeUpgrade))
+	for _, warning := range round.Warnings {
+		task.Warn("%s", warning)
+	}
+	result := Result{Hosts: map[string]Host{}, Batches: []Batch{}, Turns: []string{}, Restarts: []kubepki.Turn{}, Notes: round.Remarks}
+	if err != nil {
 		return result, err
 	}
-	waves, controlPlaneWaves, workerWaves := plan.KubeletWaves(targets)
-	result.Turns, result.ControlPlaneWaves, result.WorkerWaves = plan.Turns(targets), controlPlaneWaves, workerWaves
-	changes := 0
-	for _, node := range targets {
-		verdict := plan.Hosts[node.Name()]
-		host := hostPlan(node, verdict, controlPlanes, now)
-		host.KubeletWave = waves[node.Name()]
-		result.Hosts[node.Name()], changes = host, changes+len(verdict.Changes)
-		result.Pending = result.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
-	}
-	if undone := plan.Undone(targets); undone != nil {
-		if !args.Partial || !result.Pending {
-			return Result{Hosts: map[string]Host{}, Batches: []Batch{}, Turns: []string{}, Notes: result.Notes}, undone
+	if round.Undone != nil {
+		if !args.Partial || !round.Pending {
+			return result, round.Undone
 		}
 		// A later failure may end the run before it gets to say so.
-		task.Warn("%s", undone.Message)
-		result.Undone = undone.Error()
+		task.Warn("%s", round.Undone.Message)
+		result.Undone = round.Undone.Error()
 	}
-	result.Batches = batches(plan, targets, controlPlanes, now)
-	task.Message = fmt.Sprintf("%d credentials to change on %d hosts", changes, len(targets))
+	task.Message = result.fill(round, task.CheckMode)
 	return result, nil
 }
 
-// assemble also returns the controller's time. The clock of the host that runs the plan counts no more than another's.
-func assemble(surveys []survey, serials []string) (nodes []kubepki.Node, controller time.Time) {
-	beforeUpgrade := map[string]bool{}
-	for _, serial := range serials {
-		beforeUpgrade[serial] = true
+func (r *Result) fill(round kubepki.Round, checkMode bool) (message string) {
+	r.Pending, r.WorkerWaves, r.Restarts = round.Pending, round.WaveCount, append(r.Restarts, round.Turns...)
+	changes := 0
+	for _, node := range round.Targets {
+		r.Hosts[node.Name()], changes = hostPlan(round, node, checkMode), changes+len(round.Work[node.Name()].Changes)
 	}
-	for _, survey := range surveys {
-		nodes = append(nodes, kubepki.Node{Variables: survey.Variables, Observed: survey.Report, Skew: skewOf(survey), BeforeUpgrade: beforeUpgrade})
-		if survey.Received.After(controller) {
-			controller = survey.Received
+	for _, batch := range round.Batches {
+		r.Batches = append(r.Batches, Batch{Signer: batch.Signer, Orders: ansible.Pack(batch)})
+	}
+	for _, turn := range round.Turns {
+		if turn.Component != kubepki.Kubelet && !slices.Contains(r.Turns, turn.Host) {
+			r.Turns = append(r.Turns, turn.Host)
 		}
 	}
-	return nodes, controller
+	return fmt.Sprintf("%d credentials to change on %d hosts", changes, len(round.Targets))
 }
 
-func skewOf(survey survey) time.Duration {
-	if survey.Report == nil {
-		return 0
-	}
-	return survey.Report.Now.Sub(survey.Received)
-}
-
-func hostPlan(node kubepki.Node, verdict kubepki.Verdict, controlPlanes []kubepki.Node, now time.Time) Host {
-	paths := node.Variables.Paths()
+func hostPlan(round kubepki.Round, node kubepki.Node, checkMode bool) Host {
+	vars, paths, verdict := node.Variables, node.Variables.Paths(), round.Hosts[node.Name()]
 	host := Host{
-		Findings: append([]finding.Finding{}, verdict.Findings()...), Restarts: map[string]Restart{}, Peers: []string{},
-		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, AllowOutage: node.Variables.AllowOutage, BackupPrefix: node.Variables.EtcdBackupPrefix,
-		ManifestDir: paths.ManifestDir,
-		Etcdctl:     path.Join(node.Variables.BinDir, "etcdctl"),
-		Issues:      slices.ContainsFunc(verdict.Changes, func(c kubepki.Change) bool { return c.Issue != nil }),
+		Findings: append([]finding.Finding{}, verdict.Findings()...), Issues: slices.ContainsFunc(verdict.Changes, kubepki.Change.Issues),
+		Restarts: map[string]Restart{}, KubeletWave: round.Waves[node.Name()], Peers: round.Peers(node),
+		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, ManifestDir: paths.ManifestDir,
+		AllowOutage: vars.AllowOutage, BackupPrefix: vars.EtcdBackupPrefix, Etcdctl: path.Join(vars.BinDir, "etcdctl"),
 	}
-	if len(verdict.Changes) > 0 {
-		host.Work = ansible.Pack(kubefiles.Work{Paths: paths, Changes: verdict.Changes, Now: now})
+	if work, has := round.Work[node.Name()]; has {
+		host.Work = ansible.Pack(work)
+	}
+	if check, has := round.Checks[node.Name()]; has && !checkMode {
+		host.Check = ansible.Pack(check)
 	}
 	for _, restart := range verdict.Restarts {
 		host.Restarts[restart.Component] = Restart{Files: append([]string{}, restart.Files...), Recover: restart.Recover}
 	}
-	for _, other := range controlPlanes {
-		if node.Variables.IsControlPlane() && other.Name() != node.Name() {
-			host.Peers = append(host.Peers, other.APIServer())
-		}
-	}
 	return host
-}
-
-// batches gives each order to the holder of its CA. What needs no CA goes along with the cluster CA's orders.
-func batches(plan kubepki.Plan, targets, controlPlanes []kubepki.Node, now time.Time) []Batch {
-	anyone := plan.Authorities[kubepki.ClusterCA].Holder
-	all := []Batch{}
-	for _, signer := range controlPlanes {
-		if signer.Observed == nil {
-			continue
-		}
-		anyone = cmp.Or(anyone, signer.Name())
-		batch := kubefiles.Batch{CertDir: signer.Variables.Paths().CertDir, Now: now}
-		for _, node := range targets {
-			for _, change := range plan.Hosts[node.Name()].Changes {
-				if change.Issue != nil && cmp.Or(plan.Authorities[change.Issue.CA].Holder, anyone) == signer.Name() {
-					batch.Orders = append(batch.Orders, kubefiles.Order{
-						Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, Issue: *change.Issue,
-					})
-				}
-			}
-		}
-		if len(batch.Orders) > 0 {
-			all = append(all, Batch{Signer: signer.Name(), Orders: ansible.Pack(batch)})
-		}
-	}
-	return all
-}
-
-func warnOfHosts(task *ansible.Task, surveys []survey, skew time.Duration) {
-	const toleratedSkew = 5 * time.Minute
-	var warnings grouped
-	for _, survey := range surveys {
-		if survey.Report == nil {
-			warnings.add(survey.Host, fmt.Sprintf("it did not answer, so its certificates are not renewed (%s): %s", finding.HostAbsent, survey.Problem))
-		} else if (skewOf(survey) - skew).Abs() > toleratedSkew {
-			warnings.add(survey.Host, fmt.Sprintf("its clock is more than five minutes from the cluster's, so new certificates may not be valid there (%s)", finding.ClockSkew))
-		}
-	}
-	for _, line := range warnings.lines() {
-		task.Warn("%s", line)
-	}
-}
-
-// report warns of each fault once, with the hosts that have it, and returns the notes.
-func report(task *ansible.Task, plan kubepki.Plan, targets []kubepki.Node) []string {
-	var warnings, notes grouped
-	for _, finding := range plan.Findings {
-		task.Warn("%s", finding)
-	}
-	for _, finding := range plan.Notes {
-		notes.add("control planes", finding.String())
-	}
-	for _, node := range targets {
-		for _, finding := range plan.Hosts[node.Name()].Warnings {
-			warnings.add(node.Name(), finding.String())
-		}
-		for _, finding := range plan.Hosts[node.Name()].Notes {
-			notes.add(node.Name(), finding.String())
-		}
-	}
-	for _, line := range warnings.lines() {
-		task.Warn("%s", line)
-	}
-	return notes.lines()
 }

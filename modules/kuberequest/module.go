@@ -4,6 +4,7 @@ package kuberequest
 import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/kubepki"
 )
 
 // Module makes a host's signing requests.
@@ -23,7 +24,7 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Work *ansible.Packed[kubefiles.Work] `json:"work" validate:"required" doc:"This host's work, from kube_plan."`
+	Work *ansible.Packed[kubepki.Work] `json:"work" validate:"required" doc:"This host's work, from kube_plan."`
 }
 
 // Result is what the module returns.
@@ -35,6 +36,6 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if task.CheckMode {
 		return Result{}, nil
 	}
-	requests, err := args.Work.Value.Requests()
+	requests, err := kubefiles.Request(args.Work.Value)
 	return Result{Requests: ansible.Pack(requests)}, err
 }

@@ -2,13 +2,13 @@
 package kuberestart
 
 import (
+	"fmt"
 	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kube"
-	"clustercerts/internal/kubepki"
+	"clustercerts/internal/kuberoll"
 )
 
 // Module restarts one Kubernetes component if it has not loaded its files.
@@ -56,29 +56,16 @@ type Result struct {
 	PID       int               `json:"pid,omitempty" doc:"The process that is running now."`
 }
 
-const (
-	current    = "current"
-	restarted  = "restarted"
-	notRunning = "not_running"
-	pending    = "pending"
-)
-
 func run(task *ansible.Task, args Args) (Result, error) {
 	paths := inventory.NewKubePaths(args.ConfigDir, args.CertDir)
 	paths.ManifestDir = args.ManifestDir
-	r := restart{
-		Args: args, task: task, deadline: time.Duration(args.Timeout),
-		component: kube.Component{Name: args.Component, Paths: paths},
-		kubelet:   kube.Component{Name: kubepki.Kubelet, Paths: paths},
+	done, err := kuberoll.Restart{
+		Component: args.Component, Paths: paths, Files: args.Files, Peers: args.Peers, Port: args.Port,
+		WillChange: args.WillChange, Recover: args.Recover, AllowOutage: args.AllowOutage, BackupPrefix: args.BackupPrefix,
+		Etcdctl: args.Etcdctl, Timeout: time.Duration(args.Timeout), CheckMode: task.CheckMode, Warn: task.Warn,
+	}.Run()
+	if task.Changed = done.Changed; done.Changed && len(done.Reasons) > 0 {
+		task.Message = fmt.Sprintf("restart %s: %s", args.Component, done.Reasons[0])
 	}
-	run := r.run
-	if args.Component == kubepki.KubeadmEtcd {
-		run = r.rollEtcd
-	}
-	result, err := run()
-	result.Component = args.Component
-	if process, running := r.component.Find(); running {
-		result.PID = process.PID
-	}
-	return result, err
+	return Result{Component: args.Component, State: done.State, Reasons: done.Reasons, PID: done.PID}, err
 }

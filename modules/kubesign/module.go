@@ -7,6 +7,7 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/kubepki"
 )
 
 // Module signs a batch.
@@ -30,7 +31,7 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Orders   *ansible.Packed[kubefiles.Batch]              `json:"orders" validate:"required" doc:"One batch from kube_plan."`
+	Orders   *ansible.Packed[kubepki.Batch]                `json:"orders" validate:"required" doc:"One batch from kube_plan."`
 	Requests map[string]ansible.Packed[kubefiles.Requests] `json:"requests" doc:"What kube_request returned, by host."`
 }
 
@@ -54,7 +55,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	for host, packed := range args.Requests {
 		requests[host] = packed.Value
 	}
-	signed, rejections := args.Orders.Value.Sign(requests)
+	signed, rejections := kubefiles.Sign(args.Orders.Value, requests)
 	for _, rejection := range rejections {
 		task.Warn("%s", rejection)
 	}

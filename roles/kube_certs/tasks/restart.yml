@@ -12,4 +12,5 @@
     kube_config_dir: "{{ kube_certs_host.kube_config_dir }}"
     kube_cert_dir: "{{ kube_certs_host.kube_cert_dir }}"
     kube_manifest_dir: "{{ kube_certs_host.kube_manifest_dir }}"
-  when: kube_certs_component in kube_certs_host.restarts
+  when: kube_certs_is_due | bool
+  any_errors_fatal: true

@@ -1,4 +1,4 @@
-package kuberestart
+package kuberoll
 
 import (
 	"context"
@@ -18,15 +18,15 @@ const peerTime = 30 * time.Second
 
 // runInTurn holds the API servers' lock from before the gate until the new process is ready.
 func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Result, error) {
-	refused := Result{State: pending, Reasons: reasons}
+	refused := Result{State: Pending, Reasons: reasons}
 	// Neither the gate nor the wait for the new process could see anything.
 	if _, err := kube.ProbeCA(r.component.Paths); err != nil {
 		return refused, err
 	}
 	ctx, peers := context.Background(), kube.OtherHosts(r.Peers, r.Port)
 	lock := func() error { return nil }
-	if len(peers) > 0 && old.PID != 0 && !r.task.CheckMode {
-		turn, err := etcdOf(old).TakeAPIServerTurn(ctx, r.deadline*time.Duration(1+len(peers)))
+	if len(peers) > 0 && old.PID != 0 && !r.CheckMode {
+		turn, err := etcdOf(old).TakeAPIServerTurn(ctx, r.Timeout*time.Duration(1+len(peers)))
 		if _, taken := errors.AsType[*finding.Refusal](err); taken {
 			return refused, err
 		}
@@ -43,7 +43,7 @@ func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Resu
 	if now, _ := r.component.Find(); now.PID != old.PID {
 		var err error
 		if reasons, err = r.reasons(); err != nil || len(reasons) == 0 {
-			return Result{State: current}, err
+			return Result{State: Current}, err
 		}
 		old, _ = r.component.Find()
 	}
@@ -66,7 +66,7 @@ func (r restart) checkGate(peers []string, lock func() error) error {
 			Own: r.component.Ready(), Peers: kube.AnyAPIServerReady(peers, r.component.Paths), Lock: lock(),
 		}.Decide()
 		if warning != "" {
-			r.task.Warn("%s", warning)
+			r.Warn("%s", warning)
 		}
 		return err
 	})

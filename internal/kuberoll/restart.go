@@ -1,4 +1,5 @@
-package kuberestart
+// Package kuberoll restarts the kubelet and the static pods of this host, behind their gates and locks.
+package kuberoll
 
 import (
 	"errors"
@@ -6,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
@@ -24,29 +25,75 @@ const (
 	backOffTime = 15 * time.Second
 )
 
+// Restart restarts one component if it has not loaded its files. The fields are kube_restart's options.
+type Restart struct {
+	Component             string
+	Paths                 inventory.KubePaths
+	Files, Peers          []string
+	Port                  int
+	WillChange, Recover   bool
+	AllowOutage           bool
+	BackupPrefix, Etcdctl string
+	Timeout               time.Duration
+	CheckMode             bool
+	Warn                  func(format string, args ...any)
+}
+
+// The states in which a restart leaves a component. Pending is stale, with nothing that would start it again.
+const (
+	Current    = "current"
+	Restarted  = "restarted"
+	NotRunning = "not_running"
+	Pending    = "pending"
+)
+
+// Result is what became of the component.
+type Result struct {
+	State   string
+	Reasons []finding.Finding
+	// Changed is set once the process was ended, even if no other came.
+	Changed bool
+	PID     int
+}
+
 type restart struct {
-	Args
-	task               *ansible.Task
-	deadline           time.Duration
+	Restart
 	component, kubelet kube.Component
+}
+
+// Run waits until the new process is ready.
+func (options Restart) Run() (Result, error) {
+	r := restart{
+		Restart:   options,
+		component: kube.Component{Name: options.Component, Paths: options.Paths},
+		kubelet:   kube.Component{Name: kubepki.Kubelet, Paths: options.Paths},
+	}
+	run := r.run
+	if r.Component == kubepki.KubeadmEtcd {
+		run = r.rollEtcd
+	}
+	result, err := run()
+	process, _ := r.component.Find()
+	result.PID = process.PID
+	return result, err
 }
 
 func (r restart) run() (Result, error) {
 	name := r.component.Name
 	reasons, err := r.reasons()
-	result := Result{State: current, Reasons: reasons}
+	result := Result{State: Current, Reasons: reasons}
 	old, running := r.component.Find()
 	switch {
 	case err != nil:
 		return result, err
 	case !running && (len(reasons) == 0 || !r.startable()):
-		r.task.Warn("%s is not running; it will load its files when it starts", name)
-		return Result{State: notRunning}, nil
+		r.Warn("%s is not running; it will load its files when it starts", name)
+		return Result{State: NotRunning}, nil
 	case len(reasons) == 0:
 		return result, nil
 	case !r.startable():
 		r.warnUnstartable()
-		result.State = pending
+		result.State = Pending
 		return result, nil
 	case name == kubepki.APIServer:
 		return r.runInTurn(old, reasons)
@@ -55,12 +102,12 @@ func (r restart) run() (Result, error) {
 }
 
 func (r restart) replace(old service.Process, reasons []finding.Finding) (Result, error) {
-	result := Result{State: pending, Reasons: reasons}
+	result := Result{State: Pending, Reasons: reasons}
 	if err := r.checkKubelet(); err != nil {
 		return result, err
 	}
-	r.task.Changed, r.task.Message = true, fmt.Sprintf("restart %s: %s", r.component.Name, reasons[0])
-	if !r.task.CheckMode {
+	result.Changed = true
+	if !r.CheckMode {
 		if err := r.component.Stop(old); err != nil {
 			return result, err
 		}
@@ -68,7 +115,7 @@ func (r restart) replace(old service.Process, reasons []finding.Finding) (Result
 			return result, err
 		}
 	}
-	result.State = restarted
+	result.State = Restarted
 	return result, nil
 }
 
@@ -80,8 +127,8 @@ func (r restart) reasons() ([]finding.Finding, error) {
 		if err != nil {
 			return nil, err
 		}
-		if r.task.CheckMode && r.WillChange {
-			file.Modified = r.task.Now
+		if r.CheckMode && r.WillChange {
+			file.Modified = time.Now()
 		} else if !file.Exists {
 			return nil, fmt.Errorf("refusing to restart %s: %s does not exist\nhint: put it back first", r.component.Name, path)
 		}
@@ -103,7 +150,7 @@ func (r restart) reasons() ([]finding.Finding, error) {
 	}
 	if len(stale) == 0 {
 		for _, doubt := range doubts {
-			r.task.Warn("%s", doubt)
+			r.Warn("%s", doubt)
 		}
 	}
 	return stale, nil
@@ -129,10 +176,10 @@ func (r restart) faults(process state.KubeProcess) []finding.Finding {
 
 // patience is none in check mode, where nothing has changed that is worth waiting for.
 func (r restart) patience(wait time.Duration) time.Duration {
-	if r.task.CheckMode {
+	if r.CheckMode {
 		return 0
 	}
-	return min(wait, r.deadline)
+	return min(wait, r.Timeout)
 }
 
 // startable reports whether the component would come back. A kubelet that someone stopped stays stopped.
@@ -148,7 +195,7 @@ func (r restart) startable() bool {
 }
 
 func (r restart) warnUnstartable() {
-	r.task.Warn("%s needs a restart, but nothing would start it again: that takes %s and a running kubelet", r.component.Name, r.component.Definition())
+	r.Warn("%s needs a restart, but nothing would start it again: that takes %s and a running kubelet", r.component.Name, r.component.Definition())
 }
 
 func (r restart) kubeletCanStart() bool {
@@ -157,7 +204,7 @@ func (r restart) kubeletCanStart() bool {
 }
 
 func (r restart) checkKubelet() error {
-	if r.component.Name != kubepki.Kubelet || r.task.CheckMode || r.kubeletCanStart() {
+	if r.component.Name != kubepki.Kubelet || r.CheckMode || r.kubeletCanStart() {
 		return nil
 	}
 	return finding.Refuse(finding.KubeletWouldFail, "run kube_certs.yml",
@@ -168,7 +215,7 @@ func (r restart) checkKubelet() error {
 func (r restart) awaitSuccessor(oldPID int) error {
 	if err := r.awaitProcess(oldPID, r.component.Ready); err != nil {
 		return fmt.Errorf("%s was not ready %s after its restart: %w\n%s\nhint: read its log in /var/log/pods, or the kubelet's journal, then run again",
-			r.component.Name, r.deadline, err, kube.KubeletJournal())
+			r.component.Name, r.Timeout, err, kube.KubeletJournal())
 	}
 	if stale, _ := kubepki.CheckProcess(r.component.Name, observe.KubeProcess(r.component), nil, time.Now()); len(stale) > 0 {
 		return fmt.Errorf("after its restart: %s\nhint: another file is probably mounted over that path; see %s", stale[0], r.component.Definition())
@@ -181,7 +228,7 @@ func (r restart) awaitProcess(oldPID int, ready func() error) error {
 	if oldPID == 0 {
 		lastSeen = time.Time{}
 	}
-	return kube.Await(r.deadline, func() error {
+	return kube.Await(r.Timeout, func() error {
 		process, running := r.component.Find()
 		if running && process.PID != oldPID {
 			lastSeen = time.Now()
@@ -203,6 +250,6 @@ func (r restart) endBackOff() bool {
 	if r.kubelet.Stop(process) != nil {
 		return false
 	}
-	r.task.Warn("the kubelet was restarted too, because it was holding %s back", r.component.Name)
+	r.Warn("the kubelet was restarted too, because it was holding %s back", r.component.Name)
 	return true
 }

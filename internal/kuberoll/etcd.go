@@ -1,4 +1,4 @@
-package kuberestart
+package kuberoll
 
 import (
 	"context"
@@ -15,16 +15,16 @@ import (
 func (r restart) rollEtcd() (Result, error) {
 	process, running := r.component.Find()
 	if !running {
-		r.task.Warn("etcd is not running; it will load its files when it starts")
-		return Result{State: notRunning}, nil
+		r.Warn("etcd is not running; it will load its files when it starts")
+		return Result{State: NotRunning}, nil
 	}
 	config, err := etcd.NewConfig(kubepki.KubeadmEtcd, etcd.ParseFlags(process.Args))
 	if err != nil {
 		return Result{}, err
 	}
 	roll := etcd.Roll{
-		Config: config, Policy: "drift", Serial: true, AllowOutage: r.AllowOutage, CheckMode: r.task.CheckMode,
-		BackupPrefix: r.BackupPrefix, Etcdctl: r.Etcdctl, Timeout: r.deadline, Log: kube.KubeletJournal,
+		Config: config, Policy: "drift", Serial: true, AllowOutage: r.AllowOutage, CheckMode: r.CheckMode,
+		BackupPrefix: r.BackupPrefix, Etcdctl: r.Etcdctl, Timeout: r.Timeout, Log: kube.KubeletJournal,
 		Restart: func(context.Context) error {
 			if err := r.component.Stop(process); err != nil {
 				return err
@@ -36,23 +36,25 @@ func (r restart) rollEtcd() (Result, error) {
 		roll.Policy = "never"
 	}
 	outcome, err := roll.Run(context.Background())
-	r.task.Changed, r.task.Warnings = outcome.Restarted, outcome.Warnings
-	result := Result{State: current, Reasons: outcome.Drift}
+	for _, warning := range outcome.Warnings {
+		r.Warn("%s", warning)
+	}
+	result := Result{State: Current, Reasons: outcome.Drift, Changed: outcome.Restarted}
 	switch {
 	case outcome.Restarted:
-		result.State = restarted
+		result.State = Restarted
 	case len(outcome.Drift) > 0:
-		result.State = pending
+		result.State = Pending
 	}
 	refusal, refused := errors.AsType[*finding.Refusal](err)
 	switch {
 	case refused && refusal.Code == finding.DriftUnknown:
 		// A member that waits for quorum cannot tell, and the turn of the member that it waits for is yet to come.
-		r.task.Warn("%s", refusal.Message)
+		r.Warn("%s", refusal.Message)
 		return result, nil
 	case refused:
 		refusal.Hint = inOurWords.Replace(refusal.Hint)
-	case err == nil && result.State == pending:
+	case err == nil && result.State == Pending:
 		r.warnUnstartable()
 	}
 	return result, err

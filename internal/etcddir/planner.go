@@ -1,0 +1,98 @@
+package etcddir
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/handshake"
+	"clustercerts/internal/pki"
+)
+
+// Planner decides a round on a member, and stores the CA that the round calls for.
+type Planner struct {
+	Cluster etcdpki.Cluster
+	Goal    etcdpki.Goal
+	// Own is the operator's CA, if there is one.
+	Own       pki.CA
+	CheckMode bool
+}
+
+// Next also reports whether it stored a CA, or would have.
+func (p Planner) Next() (_ etcdpki.Plan, stored bool, err error) {
+	p.Goal.Own, p.Goal.Shake = p.Own.Cert, handshake.InMemory
+	plan, err := etcdpki.Next(p.Cluster, p.Goal)
+	if err != nil || plan.NeedsCA == nil {
+		return plan, false, err
+	}
+	request := *plan.NeedsCA
+	plan, err = p.withNewCA(request)
+	return plan, err == nil && request.Renew == nil, err
+}
+
+// withNewCA makes the CA in memory and plans as if it were stored, so that check mode and a refusal leave none behind.
+func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
+	cluster, goal, own := p.Cluster, p.Goal, p.Own
+	members := cluster.Members()
+	index := slices.IndexFunc(members, func(h etcdpki.Host) bool { return h.Name == goal.Planner })
+	if index < 0 {
+		return etcdpki.Plan{}, errors.New("etcd_plan must run on a member that has answered")
+	}
+	planner := members[index]
+	vars, seen := planner.Vars, planner.Report.Dir
+
+	ca, err := own, error(nil)
+	switch {
+	case request.Renew != nil:
+		if ca, err = LoadCA(vars.CertDir, request.Renew); err == nil {
+			ca, err = ca.Renew(vars.CAValidity(), cluster.Now())
+		}
+	case own.Cert == nil:
+		ca, err = pki.NewCA(etcdpki.CAName, vars.Key(), vars.CAValidity(), cluster.Now())
+	}
+	if err != nil {
+		return etcdpki.Plan{}, err
+	}
+	plan, err := etcdpki.Next(cluster, request.Fulfil(ca.Cert, planner.Report, goal))
+	if err == nil && plan.NeedsCA != nil {
+		err = errors.New("the new CA did not settle the plan\nhint: run again; if that does not help, report a bug")
+	}
+	// A renewed CA has no new key, and reaches the hosts with their orders.
+	if err != nil || request.Renew != nil {
+		return plan, err
+	}
+	plan.Outline = append(plan.Outline, planner.Name+": store the key of a CA that no member had")
+	if p.CheckMode {
+		return plan, nil
+	}
+	owner, _ := certstore.LookupOwner(vars.Owner, vars.Group) // etcd_cert warns about an owner that does not exist.
+	return plan, storeCA(etcdpki.Places(vars, planner.Report.Referenced), owner, seen, ca, request)
+}
+
+// storeCA puts a new CA in the directory, unless another run has changed it since it was seen.
+func storeCA(want etcdpki.Wanted, owner certstore.Owner, seen etcdpki.Dir, ca pki.CA, request etcdpki.CARequest) error {
+	s, err := Begin(want, owner)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	certName, keyName, now, then := etcdpki.CAFile, etcdpki.CAKeyFile, s.Before.CA, seen.CA
+	if request.AsNext {
+		certName, keyName, now, then = etcdpki.NextCAFile, etcdpki.NextCAKeyFile, s.Before.Next, seen.Next
+	}
+	if string(now.Cert.Certs.PEM()) != string(then.Cert.Certs.PEM()) {
+		return fmt.Errorf("another run has just written %s\nhint: run again", now.Cert.Path)
+	}
+	if err := s.writeLedger(request.Ledger); err != nil {
+		return err
+	}
+	if err := s.executor.StageKey(s.store.Path(keyName), ca.Key); err != nil {
+		return err
+	}
+	if request.KeyOnly {
+		return s.store.CommitKey(keyName)
+	}
+	return s.store.WriteWithStagedKey(certName, pki.Certs{ca.Cert}.PEM(), fileMode, keyName)
+}

@@ -1,0 +1,55 @@
+// Package kubefiles carries out the changes that kubepki orders for Kubernetes' files.
+// It finds every file again by its credential's name.
+package kubefiles
+
+import (
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/host"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
+	"clustercerts/internal/state"
+)
+
+// Requests holds a host's signing requests, by the name of their credential.
+type Requests map[string]signer.Request
+
+// Signed holds a host's new certificates, by the name of their credential.
+type Signed map[string]pki.Certs
+
+// newExecutor gives new files the modes that kubeadm does.
+func newExecutor() *host.Executor {
+	return &host.Executor{Owner: certstore.Self, PublicMode: 0o644, SecretMode: 0o600}
+}
+
+// Request makes a signing request for each certificate to be issued, staging a new key where one is needed.
+func Request(work kubepki.Work) (Requests, error) {
+	seen, err := observe.KubeFiles(work.Paths)
+	if err != nil {
+		return nil, err
+	}
+	requests, executor := Requests{}, newExecutor()
+	for _, change := range work.Changes {
+		if change.Issue == nil {
+			continue
+		}
+		requests[change.Name], err = executor.Request(homeOf(seen, change.Name), change.Issue.Issue)
+		if executor.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return requests, nil
+}
+
+// homeOf is where a new certificate for the credential goes. The kubelet's has a file of ours, behind the kubelet's own link.
+func homeOf(seen kubepki.Host, name string) host.Home {
+	if name == kubepki.KubeletConf {
+		return host.Home{Cert: seen.Kubelet.IssuedPath(), Key: seen.Kubelet.IssuedPath()}
+	}
+	return inUse(seen.Credentials[name])
+}
+
+func inUse(credential state.Credential) host.Home {
+	return host.Home{Cert: credential.Cert.Path, Key: credential.Key.Path, Embedded: credential.Config != nil && !credential.Config.Refers}
+}

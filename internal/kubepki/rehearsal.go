@@ -1,0 +1,90 @@
+package kubepki
+
+import (
+	"slices"
+	"time"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
+)
+
+// rehearsal shows each new certificate, before it is signed, to everyone who will have to accept it.
+type rehearsal struct {
+	nodes  []Node
+	access plan.Access
+	// judges is filled on first use, so a converged run pays nothing.
+	judges map[audience][]plan.Party
+}
+
+// audience is a Kind's Verifier and CA.
+type audience struct {
+	verifier string
+	ca       CA
+}
+
+func newRehearsal(nodes []Node) *rehearsal {
+	return &rehearsal{nodes: nodes, access: plan.NewAccess(), judges: map[audience][]plan.Party{}}
+}
+
+func (r *rehearsal) judgesOf(kind Kind, now time.Time) []plan.Party {
+	if kind.Name == KubeletCert {
+		return nil // Nothing in a Kubespray cluster verifies it.
+	}
+	who := audience{kind.Verifier, kind.CA}
+	if _, known := r.judges[who]; !known {
+		skew, parties := Skew(r.nodes), []plan.Party{}
+		for _, node := range plan.Filter(r.nodes, func(n Node) bool { return n.Observed != nil }) {
+			parties = append(parties, node.judges(who, now.Add(node.Skew-skew))...)
+		}
+		r.judges[who] = parties
+	}
+	return r.judges[who]
+}
+
+// judges are this host's programs that verify the audience's logins or, for a serving certificate, its kubeconfigs.
+// A kubeconfig counts as it is now: the API server's certificate is live before any of them is rewritten and loaded.
+func (n Node) judges(who audience, clock time.Time) []plan.Party {
+	if who.verifier != "" {
+		if _, runs := n.Observed.Components[who.verifier]; !runs {
+			return nil
+		}
+		return []plan.Party{{Host: n.Name(), What: who.verifier, Clock: clock, Trusts: n.Observed.Authorities[who.ca].Cert.Certs}}
+	}
+	var parties []plan.Party
+	for _, kind := range Kinds {
+		if config := n.Observed.Credentials[kind.Name].Config; config != nil && config.NamesCA {
+			parties = append(parties, plan.Party{Host: n.Name(), What: config.Path, Clock: clock, Trusts: config.CA})
+		}
+	}
+	return parties
+}
+
+// rehearse says why the pair must not be replaced by the issue: its CA does not allow it, or someone who accepts the old
+// certificate would reject the new one.
+func (c *hostCheck) rehearse(kind Kind, issue Issue, pair state.Pair) (cause finding.Code, why error) {
+	if issue.CA == ThrowawayCA {
+		return "", nil
+	}
+	authority := c.authorities[issue.CA]
+	next := plan.Party{Host: c.want.NodeName, What: "the new certificate", Leaf: issue.Imagine(authority.Cert, pair.Cert.Path, c.now)}
+	for _, usage := range issue.Identity.Usages {
+		for _, ca := range slices.Concat(pki.Certs{authority.Cert}, issue.Chain) {
+			if err := pki.Vouches(ca, next.Leaf[0], usage, c.now); err != nil {
+				return finding.WouldNotServe, err
+			}
+		}
+	}
+	stage := c.want.rehearsal
+	if stage == nil || !pair.HasKey() {
+		return "", nil
+	}
+	old, usage := plan.Party{Leaf: pair.Cert.Certs}, kind.Usages[0]
+	for _, judge := range stage.judgesOf(kind, c.now) {
+		if err := stage.access.Accepts(judge, next, usage); err != nil && stage.access.Accepts(judge, old, usage) == nil {
+			return finding.WouldLoseClient, err
+		}
+	}
+	return "", nil
+}

@@ -1,0 +1,97 @@
+package kubepki
+
+import (
+	"cmp"
+	"crypto/x509"
+	"slices"
+	"time"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
+)
+
+// renew orders a certificate if the pair needs one and the CA can sign it.
+func (c *hostCheck) renew(change *Change, ca CA, want plan.Leaf, pair state.Pair) {
+	c.warnOfEndingChain(ca, pair.Cert)
+	c.order(change, ca, want.Identity, pair, append(c.leafFindings(ca, want, pair), c.requested(pair, c.authorities[ca].Cert)...))
+}
+
+// requested returns the reasons to renew that are no fault of the certificate.
+func (c *hostCheck) requested(pair state.Pair, signer *x509.Certificate) []finding.Finding {
+	switch leaf := pair.Leaf(); {
+	case leaf == nil:
+		return nil
+	case c.want.Force:
+		return []finding.Finding{finding.New(finding.Forced, pair.Cert.Path, "kube_certs_force is set")}
+	case c.want.BeforeUpgrade[pki.Serial(leaf)] && pki.LeafEnd(signer, c.want.Validity, c.now).After(leaf.NotAfter):
+		return []finding.Finding{finding.New(finding.LeftByUpgrade, pair.Cert.Path, "the upgrade left its end at %s", pki.Date(leaf.NotAfter))}
+	default:
+		return nil
+	}
+}
+
+func (c *hostCheck) leafFindings(ca CA, want plan.Leaf, pair state.Pair) []finding.Finding {
+	want.RenewBefore = cmp.Or(c.want.RenewBefore, want.RenewBefore, c.life(pair.Leaf())/3)
+	if ca == ThrowawayCA { // No one can verify such a certificate, so its issuer does not matter.
+		return slices.DeleteFunc(plan.CheckLeaf(want, pair, nil, c.now), func(f finding.Finding) bool { return f.Code == finding.WrongIssuer })
+	}
+	issuers, _ := c.issuers(ca)
+	findings := plan.CheckLeaf(want, pair, issuers, c.now)
+	if pair.Leaf() == nil || finding.Has(findings, finding.WrongIssuer, finding.WeakSignature, finding.MissingUsage, finding.Expired, finding.NotYetValid) {
+		return findings
+	}
+	return append(findings, c.authorities[ca].checkChain(want, pair.Cert, c.now)...)
+}
+
+// life is at most the wanted validity: kubeadm up to 1.30 dates a certificate from the day its CA was made.
+func (c *hostCheck) life(leaf *x509.Certificate) time.Duration {
+	if leaf == nil {
+		return c.want.Validity
+	}
+	return min(leaf.NotAfter.Sub(leaf.NotBefore), c.want.Validity)
+}
+
+func (c *hostCheck) order(change *Change, ca CA, identity pki.Identity, pair state.Pair, reasons []finding.Finding) {
+	if len(reasons) == 0 {
+		return
+	}
+	if cause := c.obstacle(ca); cause != "" {
+		c.block(change.Name, reasons, cause, string(ca)+".crt cannot renew it: "+obstacles[cause].why)
+		return
+	}
+	issue := c.issue(ca, identity, pair)
+	if cause, why := c.rehearse(KindNamed(change.Name), issue, pair); why != nil {
+		c.block(change.Name, reasons, cause, "it is not renewed: "+why.Error())
+		return
+	}
+	change.Reasons, change.Issue = append(change.Reasons, reasons...), &issue
+	change.write(pair.Cert.Path)
+	change.Before, change.After = plan.DescribeCert(pair.Leaf()), issue.Description
+}
+
+func (c *hostCheck) issue(ca CA, identity pki.Identity, pair state.Pair) Issue {
+	authority := c.authorities[ca]
+	issue := Issue{CA: ca, Replaces: pki.Serial(pair.Leaf()), Description: plan.DescribeNew(identity, authority.Cert, c.now)}
+	issue.Identity, issue.Ends = identity, pki.LeafEnd(authority.Cert, identity.Validity, c.now)
+	if issue.Keep, issue.NewKey = pair.Key.ID, c.want.Key; pair.Interrupted() {
+		issue.Keep = pair.Staged
+	}
+	if ca != ThrowawayCA {
+		issue.Chain = authority.chainAfter(pair.Cert.Certs, c.now)
+	}
+	return issue
+}
+
+// block only warns of a wish that someone else's CA has not met.
+func (c *hostCheck) block(name string, reasons []finding.Finding, cause finding.Code, why string) {
+	for _, reason := range reasons {
+		reason.Message += ", and " + why
+		if obstacles[cause].why != "" && (reason.Code == finding.MissingNames || reason.Code == finding.LeftByUpgrade) {
+			c.warn(reason)
+		} else {
+			c.Blocked = append(c.Blocked, Blocked{Finding: reason, Cause: cause, Name: name})
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package kubepki
+
+import (
+	"slices"
+
+	"clustercerts/internal/plan"
+)
+
+// Turn is one restart on one control plane.
+type Turn struct {
+	Host      string `json:"host" doc:"The control plane."`
+	Component string `json:"component" doc:"What to restart there, if it still has to be."`
+}
+
+// Turns puts the control planes' restarts in order. The kubelets come first, because they start the rest again.
+// Then each host has its turn, beginning with those whose API server is down, since the others' restarts need it back.
+func (p Plan) Turns(targets []Node) []Turn {
+	var kubelets, down, up []Turn
+	for _, node := range plan.Filter(targets, Node.isControlPlane) {
+		for _, restart := range p.Hosts[node.Name()].Restarts {
+			switch turn := (Turn{Host: node.Name(), Component: restart.Component}); {
+			case restart.Component == Kubelet:
+				kubelets = append(kubelets, turn)
+			case node.Observed.Components[APIServer].PID == 0:
+				down = append(down, turn)
+			default:
+				up = append(up, turn)
+			}
+		}
+	}
+	return slices.Concat(kubelets, down, up)
+}
+
+// KubeletWaves numbers, from 1, the groups of workers whose kubelets restart together. A failure stops the later ones.
+// A wave is at most half of those that have gone before, so a fault that they all share costs one, and 5,000 take 22 waves.
+func (p Plan) KubeletWaves(targets []Node) (waves map[string]int, count int) {
+	waves = map[string]int{}
+	room := 0
+	for _, node := range targets {
+		restarts := slices.ContainsFunc(p.Hosts[node.Name()].Restarts, func(r Restart) bool { return r.Component == Kubelet })
+		if !restarts || node.isControlPlane() {
+			continue
+		}
+		if room == 0 {
+			count, room = count+1, max(1, len(waves)/2)
+		}
+		waves[node.Name()], room = count, room-1
+	}
+	return waves, count
+}

@@ -1,0 +1,140 @@
+package kubepki
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/plan"
+)
+
+// Cluster is everything that a round rests on.
+type Cluster struct {
+	// Nodes has the hosts of the play, and the control planes outside it.
+	Nodes []Node
+	// Controller is the controller's clock.
+	Controller time.Time
+}
+
+// Now is the cluster's time.
+func (c Cluster) Now() time.Time { return c.Controller.Add(Skew(c.Nodes)) }
+
+// Round is the work of one run, in the order request, sign, install, restart, check.
+type Round struct {
+	Plan
+	// Targets are the hosts that answered and may be changed.
+	Targets, ControlPlanes []Node
+	Work                   map[string]Work
+	Batches                []Batch
+	Turns                  []Turn
+	Waves                  map[string]int
+	WaveCount              int
+	Checks                 map[string]Check
+	// Pending is set when there is anything to change or to restart.
+	Pending bool
+	// Undone is what stays wrong after the round. The rest can go ahead, but the run must then fail.
+	Undone *finding.Refusal
+	// Warnings and Remarks say each sentence once, with the hosts that it applies to. Remarks are no faults.
+	Warnings, Remarks []string
+}
+
+// Work is one host's changes. A credential comes before its copies, and they must be made in that order.
+type Work struct {
+	Paths   inventory.KubePaths
+	Changes []Change
+	// Now is the cluster's time, by which a new certificate is judged.
+	Now time.Time
+	// Running is set when an API server runs somewhere, so that a new login can be tried before it is installed.
+	Running bool `json:",omitempty"`
+}
+
+// Batch is all that one control plane is to sign.
+type Batch struct {
+	Signer, CertDir string
+	Orders          []Order
+	// Now is the cluster's time. The signer's own clock may be the one that is wrong.
+	Now time.Time
+}
+
+// Order is one certificate of one host.
+type Order struct {
+	Host, NodeName, Name string
+	Issue
+}
+
+// Check has a host connect with its own logins, once the round is over.
+type Check struct {
+	Paths  inventory.KubePaths
+	Logins []string
+}
+
+// Next decides the round. With an error nothing may be done, but Warnings and Remarks still hold.
+func Next(cluster Cluster) (Round, error) {
+	now := cluster.Now()
+	round := Round{
+		Plan: Judge(cluster.Nodes, now), Work: map[string]Work{}, ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
+		Targets: plan.Filter(cluster.Nodes, func(n Node) bool { return n.Observed != nil && !n.OutsideLimit }),
+	}
+	round.report(cluster)
+	if err := round.Refusal(round.ControlPlanes); err != nil {
+		return round, err
+	}
+	running := slices.ContainsFunc(round.ControlPlanes, Node.runsAPIServer)
+	for _, node := range round.Targets {
+		verdict := round.Hosts[node.Name()]
+		if len(verdict.Changes) > 0 {
+			round.Work[node.Name()] = Work{Paths: node.Variables.Paths(), Changes: verdict.Changes, Now: now, Running: running}
+		}
+		round.Pending = round.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
+	}
+	round.Batches, round.Turns, round.Undone = round.batches(now), round.Plan.Turns(round.Targets), round.Plan.Undone(round.Targets)
+	round.Waves, round.WaveCount = round.KubeletWaves(round.Targets)
+	if running || slices.ContainsFunc(round.ControlPlanes, Node.runsKubelet) {
+		round.Checks = round.checks()
+	}
+	return round, nil
+}
+
+// Peers are the API servers that must stand in while this control plane's restarts.
+func (r Round) Peers(node Node) []string {
+	peers := []string{}
+	for _, other := range r.ControlPlanes {
+		if node.isControlPlane() && other.Name() != node.Name() {
+			peers = append(peers, other.APIServer())
+		}
+	}
+	return peers
+}
+
+// batches gives each order to the holder of its CA. What needs no CA goes along with the cluster CA's orders.
+func (r Round) batches(now time.Time) []Batch {
+	signers := plan.Filter(r.ControlPlanes, func(n Node) bool { return n.Observed != nil })
+	anyone, orders := cmp.Or(r.Authorities[ClusterCA].Holder, signers[0].Name()), map[string][]Order{}
+	for _, node := range r.Targets {
+		for _, change := range plan.Filter(r.Work[node.Name()].Changes, Change.Issues) {
+			signer := cmp.Or(r.Authorities[change.Issue.CA].Holder, anyone)
+			orders[signer] = append(orders[signer], Order{Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, Issue: *change.Issue})
+		}
+	}
+	var batches []Batch
+	for _, signer := range plan.Filter(signers, func(n Node) bool { return len(orders[n.Name()]) > 0 }) {
+		batches = append(batches, Batch{Signer: signer.Name(), CertDir: signer.Variables.Paths().CertDir, Orders: orders[signer.Name()], Now: now})
+	}
+	return batches
+}
+
+// checks covers each host that changes or restarts, and every host when an API server gets a new certificate.
+// A login that is left as it was found, with a warning or a failure of its own, is not tried.
+func (r Round) checks() map[string]Check {
+	everyone := slices.ContainsFunc(r.ControlPlanes, func(n Node) bool { return r.Hosts[n.Name()].issues(APIServerCert) })
+	checks := map[string]Check{}
+	for _, node := range r.Targets {
+		verdict := r.Hosts[node.Name()]
+		if len(verdict.Logins) > 0 && (everyone || len(verdict.Changes)+len(verdict.Restarts) > 0) {
+			checks[node.Name()] = Check{Paths: node.Variables.Paths(), Logins: verdict.Logins}
+		}
+	}
+	return checks
+}

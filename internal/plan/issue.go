@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"clustercerts/internal/pki"
+)
+
+// Issue is a certificate to be made: what it must say, and for which key.
+type Issue struct {
+	Identity pki.Identity
+	// Keep is the key to sign for. When it is "", the host makes one as NewKey says.
+	Keep   pki.KeyID `json:",omitempty"`
+	NewKey pki.KeySpec
+	// Holder, if set, is the old key, which must endorse the request: Identity rests on that key's certificate.
+	Holder pki.KeyID `json:",omitempty"`
+	// Chain follows the leaf in its file.
+	Chain pki.Certs `json:",omitempty"`
+	Ends  time.Time
+	// AsSigned leaves the subject, names and end to whoever signs, as in a task that calls etcd_sign by hand.
+	AsSigned bool `json:",omitempty"`
+}
+
+// Judge says why the certificates that came back must not be installed, or is nil.
+func (issue Issue) Judge(certs, roots pki.Certs, now time.Time) error {
+	if err := issue.compare(certs); err != nil && !issue.AsSigned {
+		return err
+	}
+	if certs.Leaf().IsCA {
+		return errors.New("it is a CA")
+	}
+	return VerifyUsages(certs, roots, issue.Identity.Usages, now)
+}
+
+func (issue Issue) compare(certs pki.Certs) error {
+	leaf, want := certs.Leaf(), issue.Identity
+	switch names := pki.NamesOf(leaf); {
+	case leaf.Subject.CommonName != want.CommonName || !sameSet(leaf.Subject.Organization, want.Organization):
+		return fmt.Errorf("it is for %q, not for %s in the groups %q", leaf.Subject, want.CommonName, want.Organization)
+	case !sameSet(names, want.Names):
+		return fmt.Errorf("it has the names %q, not %q", names, want.Names)
+	case !sameSet(leaf.ExtKeyUsage, want.Usages):
+		return fmt.Errorf("it has the usages %v, not %v", leaf.ExtKeyUsage, want.Usages)
+	case leaf.NotAfter.Before(issue.Ends.Add(-pki.Backdate)):
+		return fmt.Errorf("it ends on %s, not on %s", pki.Date(leaf.NotAfter), pki.Date(issue.Ends))
+	case slices.ContainsFunc(issue.Chain, func(ca *x509.Certificate) bool { return !certs.Has(ca) }):
+		return errors.New("it lacks a part of its chain")
+	default:
+		return nil
+	}
+}
+
+func sameSet[T cmp.Ordered](a, b []T) bool {
+	return slices.Equal(slices.Compact(slices.Sorted(slices.Values(a))), slices.Compact(slices.Sorted(slices.Values(b))))
+}
+
+// Imagine is what the CA would return, for a rehearsal. The label stands for the key.
+func (issue Issue) Imagine(ca *x509.Certificate, label string, now time.Time) pki.Certs {
+	return slices.Concat(pki.Certs{pki.ImagineLeaf(ca, issue.Identity, pki.ImagineKey(label), now)}, issue.Chain)
+}
