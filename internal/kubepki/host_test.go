@@ -62,6 +62,8 @@ func TestKubeRenewalKeepsAControlPlanesIdentityAndKey(t *testing.T) {
 	c.cp1.Variables.Validity = inventory.Duration(2 * kubeYear)
 
 	issue := c.change(c.cp1, AdminConf).Issue
+	require.Equal(t, c.cp1.Observed.Credentials[AdminConf].Leaf().RawSubject, issue.Identity.RawSubject)
+	issue.Identity.RawSubject = nil
 	require.Equal(t, pki.Identity{CommonName: "kubernetes-admin", Organization: []string{"system:masters"}, Usages: kubeClientOnly, Validity: 2 * kubeYear}, issue.Identity)
 	require.Equal(t, c.cp1.Observed.Credentials[AdminConf].Key.ID, issue.Keep)
 }
