@@ -16,6 +16,7 @@ func Changes(want Wanted, dir Dir) []Change {
 	aliases := aliasChanges(want, dir)
 	changes := slices.Concat(modeChanges(dir), ledgerChanges(want, dir), bundleChanges(want, dir), caKeyChanges(want, dir), leafChanges(want, dir))
 	changes = slices.Concat(changes, linkedLeafChanges(want, dir, slices.Concat(changes, aliases)), aliases)
+	changes = slices.Concat(linkedCAChanges(want, dir, changes), changes)
 	changes = slices.Concat(changes, copyChanges(want, dir, changes), unstageChanges(want, dir))
 	return slices.Concat(changes, pluginChanges(want, dir, changes), leftoverChanges(want, dir, changes))
 }
@@ -119,7 +120,8 @@ func (w Wanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
 // needsNewKey keeps the key where it can: then a renewal is one rename, and no handshake fails.
 func (w Wanted) needsNewKey(pair state.Pair) bool {
 	changesIssuer := pair.Cert.Certs.Issuer(w.Issuers[:min(1, len(w.Issuers))]) == nil
-	return w.Force || w.Rekey && changesIssuer || !pair.Interrupted() && (pair.Key.ID == "" || pair.Key.Link != "")
+	unfit := pair.Key.ID == "" || pair.Key.Link != "" || slices.ContainsFunc(w.Issuers, pair.Key.ID.Fits)
+	return w.Force || w.Rekey && changesIssuer || unfit && !pair.Interrupted()
 }
 
 // Replaces reports whether the changes give the name a new file.

@@ -1,9 +1,12 @@
 package etcdpki
 
 import (
+	"crypto/x509"
 	"slices"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
 )
 
 // behind lists the names in the directory that a link leads through.
@@ -33,6 +36,29 @@ func linkedLeafChanges(want Wanted, dir Dir, others []Change) []Change {
 		}
 	}
 	return nil
+}
+
+// linkedCAChanges does the same for the CA's files. They must come first, while the link still leads to their content.
+func linkedCAChanges(want Wanted, dir Dir, others []Change) []Change {
+	var changes []Change
+	detach := func(action Action, name string, certs pki.Certs) {
+		i := slices.IndexFunc(dir.behind(name), func(target string) bool { return want.Replaces(others, target) })
+		if i < 0 || len(certs) == 0 || want.Replaces(others, name) {
+			return
+		}
+		why := finding.One(finding.LinkChanges, want.path(name), "it is a link to %s, which changes", dir.behind(name)[i])
+		changes = append(changes, Change{Action: action, Name: name, Certs: certs, Findings: why})
+	}
+	detach(WriteCerts, CAFile, dir.CA.Cert.Certs)
+	detach(WriteCerts, NextCAFile, dir.Next.Cert.Certs)
+	detach(WriteCerts, RetiringCAFile, dir.Retiring.Certs)
+	detach(PlaceCAKey, CAKeyFile, ownersOfKey(dir.CA))
+	detach(PlaceCAKey, NextCAKeyFile, ownersOfKey(dir.Next))
+	return changes
+}
+
+func ownersOfKey(ca state.Pair) pki.Certs {
+	return slices.DeleteFunc(slices.Clone(ca.Cert.Certs), func(cert *x509.Certificate) bool { return !ca.Key.ID.Fits(cert) })
 }
 
 // copyChanges also runs when a CA is retired, or Kubespray could hand its certificates out again.

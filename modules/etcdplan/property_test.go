@@ -46,6 +46,24 @@ var damages = map[string]func(f *fleet, path, other string){
 	},
 }
 
+func TestACAFileThatIsALinkToALeafsNameSurvivesThatLeafsRepair(t *testing.T) {
+	for _, test := range []struct{ host, file, keptAs string }{
+		{"b", "ca.pem", "node-b.pem"}, {"b", "ca.pem", "node-b-key.pem"}, {"b", "ca.pem", "node-a.pem"},
+		{"a", "ca.pem", "member-a.pem"}, {"a", "ca-key.pem", "member-a.pem"}, {"a", "ca-key.pem", "member-a-key.pem"},
+	} {
+		t.Run(test.file+" as "+test.keptAs, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, groups{"etcd": {"a"}, "kube_control_plane": {"a", "b"}})
+			f.play(mt.Run, nil).OK(t)
+			dir, ca := f.dir(test.host), mt.Load(t, f.dir("a"), "ca")
+			damages["moved behind a link"](f, filepath.Join(dir, test.file), filepath.Join(dir, test.keptAs))
+			f.converge()
+			f.requireCA(ca)
+			require.NotEqual(t, ca.KeyPEM(), f.read("a", "member-a-key.pem"), "no leaf has the CA's key")
+		})
+	}
+}
+
 // converge holds the properties: check mode predicts the run, the run succeeds, and a second changes nothing.
 func TestFromAnyDamageOneRunConvergesAsCheckModePredicts(t *testing.T) {
 	t.Parallel()
@@ -60,7 +78,7 @@ func TestFromAnyDamageOneRunConvergesAsCheckModePredicts(t *testing.T) {
 
 		for range rapid.IntRange(0, 6).Draw(t, "damages") {
 			host := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "host")
-			names := []string{"node-a.pem", "node-a-key.pem", "node-b.pem", "node-b-key.pem", "node-gone.pem", "node-gone-key.pem"}
+			names := []string{"node-a.pem", "node-a-key.pem", "node-b.pem", "node-b-key.pem", "node-gone.pem", "node-gone-key.pem", "spare.pem"}
 			if host == "a" {
 				names = append(names, "member-a.pem", "member-a-key.pem", "admin-a.pem", "admin-a-key.pem", "ca-key.pem")
 			} else {
@@ -68,10 +86,6 @@ func TestFromAnyDamageOneRunConvergesAsCheckModePredicts(t *testing.T) {
 				names = append(names, "ca.pem")
 			}
 			file, other := rapid.SampledFrom(names).Draw(t, "file"), rapid.SampledFrom(names).Draw(t, "other")
-			// A CA that is kept under a leaf's name takes a second run.
-			if strings.HasPrefix(file, "ca") {
-				other = "spare.pem"
-			}
 			damage := rapid.SampledFrom(slices.Sorted(maps.Keys(damages))).Draw(t, "damage")
 			damages[damage](f, filepath.Join(f.dir(host), file), filepath.Join(f.dir(host), other))
 		}
