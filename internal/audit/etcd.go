@@ -76,15 +76,14 @@ func (h *hostAudit) checkEtcdClients(host etcdpki.Host) {
 		if h.etcd.Rotating() || h.etcd.Refusal != nil {
 			fix = h.etcdRemedy(finding.RotationOpen)
 		}
-		stale := finding.Finding{Code: finding.FilesNewer, Path: host.Report.Dir.CA.Cert.Path, Message: kubepki.APIServer + " started before it changed"}
+		stale := finding.New(finding.FilesNewer, host.Report.Dir.CA.Cert.Path, "%s started before it changed", kubepki.APIServer)
 		h.process(kubepki.APIServer, true, []finding.Finding{stale}, nil)
 		h.add(Warning, stale, fix)
 	}
 	for _, plugin := range host.Plugins() {
 		if slices.Contains(host.Report.StalePlugins, plugin.Name) {
-			stale := finding.Finding{
-				Code: finding.PluginRestartNeeded, Path: path.Join(plugin.CertDir, kubepki.PluginCertFile), Message: plugin.Name + " started before its files changed",
-			}
+			stale := finding.New(finding.PluginRestartNeeded, path.Join(plugin.CertDir, kubepki.PluginCertFile),
+				"%s started before its files changed", plugin.Name)
 			h.process(strings.ToLower(plugin.Name), true, []finding.Finding{stale}, nil)
 			h.add(Warning, stale, remedy{fix: "kubectl -n kube-system rollout restart " + plugin.Workloads})
 		}
@@ -107,12 +106,23 @@ func (h *hostAudit) checkForeignKeys(host etcdpki.Host) {
 		severity = Info
 	}
 	slices.Sort(owners)
-	h.add(severity, finding.Finding{Code: finding.ForeignKeys, Path: host.Vars.CertDir, Message: "it holds " + keys + " that it does not need, of " + some(slices.Compact(owners))},
-		h.etcdRemedy(finding.ForeignKeys))
+	held := finding.New(finding.ForeignKeys, host.Vars.CertDir,
+		"it holds %s that it does not need, of %s", keys, some(slices.Compact(owners)))
+	h.add(severity, held, h.etcdRemedy(finding.ForeignKeys))
 }
 
-func (h *hostAudit) etcdRemedy(code finding.Code) remedy {
+// needsRecovery believes a host that is audited alone only about the CA's dates.
+func (h *hostAudit) needsRecovery() bool {
 	refusal := h.etcd.Refusal
+	if refusal == nil || refusal.Code == finding.BadInventory {
+		return false
+	}
+	return !h.Alone || refusal.Code == finding.CAExpired
+}
+
+func (h *hostAudit) cannotRenewCA() bool { return !h.Alone && h.etcd.CA() != nil && !h.etcd.CanRenew() }
+
+func (h *hostAudit) etcdRemedy(code finding.Code) remedy {
 	switch {
 	case h.survey.ByHand:
 		return remedy{h.playbook("audit.yml"), "cert_management is none, so repair it with your own tools, then audit again"}
@@ -128,9 +138,9 @@ func (h *hostAudit) etcdRemedy(code finding.Code) remedy {
 		return remedy{fix: h.playbook("etcd_certs.yml -e etcd_certs_prune=true")}
 	case code == finding.CAExtra:
 		return remedy{h.playbook("etcd_certs.yml"), "if it is not meant to be there, remove it from ca.pem first"}
-	case refusal != nil && refusal.Code != finding.BadInventory && (!h.Alone || refusal.Code == finding.CAExpired):
+	case h.needsRecovery():
 		return remedy{h.playbook("recover_etcd.yml"), "an ordinary run would refuse; with --check this says what it would do"}
-	case code == finding.CAExpiring && !h.Alone && h.etcd.CA() != nil && !h.etcd.CanRenew():
+	case code == finding.CAExpiring && h.cannotRenewCA():
 		return remedy{fix: h.playbook("rotate_etcd_ca.yml")}
 	case code == finding.CAExpiring:
 		return remedy{fix: h.playbook("renew_etcd_ca.yml")}

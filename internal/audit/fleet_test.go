@@ -116,7 +116,8 @@ func (f *fleet) kubeHost(name string, controlPlane bool, left time.Duration) *ku
 	ca := pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", f.kubeCA.Cert, f.kubeCA.Key.Public())
 	running := state.KubeProcess{PID: 1, Started: now.Add(-day)}
 	host := &kubepki.Host{
-		Now: now, Components: map[string]state.KubeProcess{kubepki.Kubelet: running}, Kubelet: kubepki.KubeletState{NodeName: name, Rotates: true},
+		Now: now, Components: map[string]state.KubeProcess{kubepki.Kubelet: running},
+		Kubelet:     kubepki.KubeletState{NodeName: name, Rotates: true},
 		Credentials: map[string]state.Credential{kubepki.KubeletCert: f.selfSigned(name, left)},
 	}
 	login, current := f.credential(kubepki.KubeletConf, name, left), pkiDir+"/"+kubepki.KubeletCurrentLink

@@ -125,7 +125,8 @@ func (j *judge) host(survey Survey) (h *hostAudit) {
 	if observed.Kube != nil {
 		h.checkKube()
 	}
-	if len(observed.Problems) == 0 && (observed.Etcd == nil && survey.Etcd.Managed() || observed.Kube == nil && survey.Kube.InCluster()) {
+	lacksEtcd, lacksKube := observed.Etcd == nil && survey.Etcd.Managed(), observed.Kube == nil && survey.Kube.InCluster()
+	if len(observed.Problems) == 0 && (lacksEtcd || lacksKube) {
 		h.notInspected(finding.NotInspected, "its report is incomplete")
 	}
 	h.checkCertificates()
@@ -155,11 +156,14 @@ func (h *hostAudit) badInventory(err error) {
 
 func (h *hostAudit) add(severity Severity, f finding.Finding, r remedy) {
 	const maxFindings = 200
-	if h.Alone && slices.Contains(needInventory, f.Code) || len(h.findings) >= maxFindings && severity.rank() <= h.Severity.rank() {
+	guess := h.Alone && slices.Contains(needInventory, f.Code)
+	surplus := len(h.findings) >= maxFindings && severity.rank() <= h.Severity.rank()
+	if guess || surplus {
 		return
 	}
 	finding := Finding{
-		Severity: severity, Code: f.Code, Host: h.Name, Path: plain(f.Path), Message: sentence(f.Message), Fix: plain(r.fix), Hint: sentence(r.hint),
+		Severity: severity, Code: f.Code, Host: h.Name, Path: plain(f.Path), Message: sentence(f.Message),
+		Fix: plain(r.fix), Hint: sentence(r.hint),
 	}
 	if !slices.Contains(h.findings, finding) {
 		h.findings, h.Severity = append(h.findings, finding), worse(h.Severity, severity)

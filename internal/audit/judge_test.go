@@ -111,7 +111,8 @@ func TestFaults(t *testing.T) {
 			func(f *fleet) {
 				f.dir("w1").CA, f.seen["w1"].Kube.Authorities = f.dir("e1").CA, f.seen["cp1"].Kube.Authorities
 			},
-			[]string{"warning foreign_keys w1:" + etcdDir + "/ca-key.pem", "warning foreign_keys w1:" + kubeDir + "/ca.key"}, "rm " + etcdDir + "/ca-key.pem",
+			[]string{"warning foreign_keys w1:" + etcdDir + "/ca-key.pem", "warning foreign_keys w1:" + kubeDir + "/ca.key"},
+			"rm " + etcdDir + "/ca-key.pem",
 		},
 		"kubeadm's etcd is older than its CA file": {
 			func(f *fleet) {
@@ -192,7 +193,8 @@ func TestFaults(t *testing.T) {
 				f.seen["cp2"].Etcd.Referenced = []string{"node-cp1.pem"}
 				alias := f.etcdLeaf(etcdpki.NodeCert, "cp1", year)
 				alias.Cert.Exists, alias.Cert.Certs, alias.Key.Link = false, nil, "node-cp2-key.pem"
-				f.dir("cp2").Aliases, f.dir("cp2").Links = map[string]state.Pair{"cp1": alias}, map[string]string{"node-cp1-key.pem": alias.Key.Link}
+				f.dir("cp2").Aliases = map[string]state.Pair{"cp1": alias}
+				f.dir("cp2").Links = map[string]string{"node-cp1-key.pem": alias.Key.Link}
 			},
 			[]string{"critical missing cp2:" + etcdDir + "/node-cp1.pem", "warning alias_broken cp2:" + etcdDir + "/node-cp1.pem"}, "etcd_certs.yml",
 		},
@@ -209,9 +211,12 @@ func TestFaults(t *testing.T) {
 				f.seen = map[string]*Observation{"w1": f.seen["w1"], "w2": f.seen["w2"]}
 				f.dir("w2").Leaves[etcdpki.NodeCert] = f.etcdLeaf(etcdpki.NodeCert, "w2", -day)
 			},
-			append(onMembers("critical host_absent", ""), "critical host_absent cp1:", "critical host_absent cp2:", "critical expired w2:"+etcdDir+"/node-w2.pem"), ".yml",
+			append(onMembers("critical host_absent", ""), "critical host_absent cp1:", "critical host_absent cp2:",
+				"critical expired w2:"+etcdDir+"/node-w2.pem"), ".yml",
 		},
-		"a worker's variable is junk": {func(f *fleet) { f.variables["w1"]["ip"] = "10.0.0.256" }, []string{"critical bad_inventory w1:"}, "audit.yml"},
+		"a worker's variable is junk": {
+			func(f *fleet) { f.variables["w1"]["ip"] = "10.0.0.256" }, []string{"critical bad_inventory w1:"}, "audit.yml",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t, 2)

@@ -30,7 +30,9 @@ func Local(ctx context.Context, places Places, renewBefore string) (Report, erro
 	if err := new(inventory.Duration).UnmarshalText([]byte(cmp.Or(renewBefore, "0"))); err != nil {
 		return Report{}, fmt.Errorf("--renew-before: %w", err)
 	}
-	for _, dir := range []*string{&places.EtcdEnvDir, &places.EtcdCertDir, &places.KubeConfigDir, &places.KubeCertDir, &places.CalicoCertDir, &places.CiliumCertDir} {
+	for _, dir := range []*string{
+		&places.EtcdEnvDir, &places.EtcdCertDir, &places.KubeConfigDir, &places.KubeCertDir, &places.CalicoCertDir, &places.CiliumCertDir,
+	} {
 		if absolute, err := filepath.Abs(*dir); *dir != "" && err == nil {
 			*dir = absolute
 		}
@@ -109,7 +111,8 @@ func (p Places) variables() (Variables, error) {
 		"kube_config_dir": p.KubeConfigDir, "kube_cert_dir": paths.CertDir, "kube_manifest_dir": filepath.Join(p.KubeConfigDir, "manifests"),
 		"calico_cert_dir": p.CalicoCertDir, "cilium_cert_dir": p.CiliumCertDir,
 	}
-	kubeadmEtcd := installed(kubepki.KubeadmEtcd) || !isMember && !hasNodeCert && !installed(kubepki.APIServer)
+	plainWorker := !isMember && !hasNodeCert && !installed(kubepki.APIServer)
+	kubeadmEtcd := installed(kubepki.KubeadmEtcd) || plainWorker
 	if kubeadmEtcd {
 		variables["etcd_deployment_type"] = "kubeadm"
 	}

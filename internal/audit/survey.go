@@ -95,7 +95,9 @@ func ReadSurvey(name, text string, groups inventory.Groups) Survey {
 // identity is all that is known of a host whose variables are not.
 func identity(name string, groups inventory.Groups) Settings {
 	host := inventory.Host{Name: inventory.HostName(name)}
-	host.Groups = slices.DeleteFunc(slices.Collect(maps.Keys(groups)), func(group string) bool { return !slices.Contains(groups[group], name) })
+	host.Groups = slices.DeleteFunc(slices.Collect(maps.Keys(groups)), func(group string) bool {
+		return !slices.Contains(groups[group], name)
+	})
 	return Settings{Etcd: inventory.Etcd{Host: host}, Kube: inventory.Kube{Host: host}}
 }
 

@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -86,11 +87,11 @@ func (f Finding) remedy() []string {
 
 func (r Report) nextToEnd() []string {
 	var line []string
-	soonest := int64(-1)
+	soonest := int64(math.MaxInt64)
 	for _, host := range r.Hosts {
 		for _, file := range host.Files {
 			for _, cert := range file.Certificates {
-				if file.InUse && cert.DaysLeft >= 0 && (soonest < 0 || cert.DaysLeft < soonest) {
+				if file.InUse && cert.DaysLeft >= 0 && cert.DaysLeft < soonest {
 					soonest = cert.DaysLeft
 					line = []string{fmt.Sprintf("Next to end: %s %s, in %s", host.Name, file.Path, counted(int(soonest), "day"))}
 				}

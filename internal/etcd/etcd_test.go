@@ -15,7 +15,8 @@ import (
 )
 
 func TestEnvFilesAsPeopleSaveThem(t *testing.T) {
-	text := "\ufeffETCD_NAME=e1\r\n# ETCD_NAME=old\n; ETCD_NAME=older\nexport ETCD_DATA_DIR = \"/var/lib/etcd\" \nOTHER=1\nETCD_INITIAL_CLUSTER=a=1,\\\nb=2"
+	text := "\ufeffETCD_NAME=e1\r\n# ETCD_NAME=old\n; ETCD_NAME=older\n" +
+		"export ETCD_DATA_DIR = \"/var/lib/etcd\" \nOTHER=1\nETCD_INITIAL_CLUSTER=a=1,\\\nb=2"
 	assert.Equal(t, Settings{"ETCD_NAME": "e1", "ETCD_DATA_DIR": "/var/lib/etcd", "ETCD_INITIAL_CLUSTER": "a=1,b=2"}, ParseEnv(text))
 	assert.Equal(t, Settings{"ETCD_CERT_FILE": "/a=b"}, ParseFlags([]string{"etcd", "--cert-file=/a=b"}))
 }

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,11 +63,7 @@ func (l leases) send(ctx context.Context, method string, payload []byte) (reply 
 func isFinal(err error) bool {
 	const notFound, denied, exhausted, precondition, unauthenticated = "5", "7", "8", "9", "16"
 	status, ok := errors.AsType[*statusError](err)
-	if !ok {
-		return false
-	}
-	return status.code == notFound || status.code == denied || status.code == exhausted ||
-		status.code == precondition || status.code == unauthenticated
+	return ok && slices.Contains([]string{notFound, denied, exhausted, precondition, unauthenticated}, status.code)
 }
 
 func (l leases) grant(ctx context.Context, id uint64) error {

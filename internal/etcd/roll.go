@@ -158,11 +158,13 @@ func (r Roll) restart(ctx context.Context, outcome *Outcome) error {
 		outcome.After, err = r.Config.AwaitHealthy(ctx, outcome.Before.PID)
 	}
 	if err != nil {
-		return finding.Refuse(finding.RestartFailed, "repair this member first, or correct the setting that stopped it and run again; no other member is restarted",
+		return finding.Refuse(finding.RestartFailed,
+			"repair this member first, or correct the setting that stopped it and run again; no other member is restarted",
 			"%s did not come back: %v\n%s", r.Config.Service, err, r.Log())
 	}
 	if left, _ := etcdpki.Drift(outcome.After, false, time.Now()); len(left) > 0 {
-		return finding.Refuse(left[0].Code, "etcd reads another file: look for a bind mount of a single file, or a flag or drop-in that overrides its settings",
+		return finding.Refuse(left[0].Code,
+			"etcd reads another file: look for a bind mount of a single file, or a flag or drop-in that overrides its settings",
 			"%s still differs from its files after a restart: %s", r.Config.Service, left[0])
 	}
 	if ignored := outcome.After.Startup.Settings(); len(ignored) > 0 && outcome.Before.Startup.Edited {

@@ -74,8 +74,8 @@ func (c Config) launcher(etcd service.Process) (service.Process, bool) {
 		return service.Process{}, false
 	}
 	for _, script := range service.Named(c.Service) {
-		if len(script.Args) > 1 && filepath.Base(script.Args[1]) == c.Service && c.runsUnder(script) &&
-			environment(script)[identity] == environment(etcd)[identity] {
+		isScript := len(script.Args) > 1 && filepath.Base(script.Args[1]) == c.Service
+		if isScript && c.runsUnder(script) && environment(script)[identity] == environment(etcd)[identity] {
 			return script, true
 		}
 	}

@@ -94,6 +94,7 @@ type Plugin struct {
 
 // Plugins describes Calico and Cilium as this host's variables configure them.
 func (v Etcd) Plugins() []Plugin {
+	hasCilium := v.NetworkPlugin == "cilium" || v.CiliumAdditionally
 	return []Plugin{
 		{
 			Name: "Calico", CertDir: v.CalicoCertDir,
@@ -102,7 +103,7 @@ func (v Etcd) Plugins() []Plugin {
 		},
 		{
 			Name: "Cilium", CertDir: v.CiliumCertDir,
-			UsesEtcd: v.InCluster() && (v.NetworkPlugin == "cilium" || v.CiliumAdditionally) && v.CiliumIdentities == "kvstore",
+			UsesEtcd: v.InCluster() && hasCilium && v.CiliumIdentities == "kvstore",
 			Programs: []string{"cilium-agent", "cilium-operator"}, Workloads: "daemonset/cilium deployment/cilium-operator",
 		},
 	}

@@ -12,7 +12,9 @@ import (
 )
 
 func TestLengthsOfTime(t *testing.T) {
-	for text, want := range map[string]time.Duration{"30d": 720, "720h": 720, "1d12h": 36, "1.5D": 36, "30 days": 720, "1 day": 24, "1H60M": 2, "60m": 1} {
+	for text, want := range map[string]time.Duration{
+		"30d": 720, "720h": 720, "1d12h": 36, "1.5D": 36, "30 days": 720, "1 day": 24, "1H60M": 2, "60m": 1,
+	} {
 		var got inventory.Duration
 		require.NoError(t, got.UnmarshalText([]byte(text)))
 		assert.Equal(t, want*time.Hour, time.Duration(got), text)

@@ -17,7 +17,8 @@ func TestTheSettingsOfAStoppedKubeletComeFromKubespraysFiles(t *testing.T) {
 	write := func(name, content string) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
-	write("kubelet.env", "KUBELET_HOSTNAME=\"--hostname-override=Node1\"\nKUBELET_ARGS=\"--config="+dir+"/kubelet-config.yaml \\\n--port 10999 \\\n \"\n")
+	write("kubelet.env", "KUBELET_HOSTNAME=\"--hostname-override=Node1\"\n"+
+		"KUBELET_ARGS=\"--config="+dir+"/kubelet-config.yaml \\\n--port 10999 \\\n \"\n")
 
 	write("kubelet-config.yaml", "address: \"2001:db8::1\"\nport: 10250\nrotateCertificates: true\n")
 	require.Equal(t, kube.KubeletSettings{

@@ -24,14 +24,16 @@ func TestReadinessLogsInWhereAnonymousRequestsAreOffAndTrustsOnlyTheClustersCA(t
 	require.NoError(t, err)
 	key, err := pki.NewKey(spec)
 	require.NoError(t, err)
-	cert, err := ca.Issue(pki.Identity{Names: pki.Names{"kubernetes"}, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}, Validity: time.Hour}, key.Public(), time.Now())
+	identity := pki.Identity{Names: pki.Names{"kubernetes"}, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}, Validity: time.Hour}
+	cert, err := ca.Issue(identity, key.Public(), time.Now())
 	require.NoError(t, err)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if len(r.TLS.PeerCertificates) == 0 {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	}))
-	server.TLS = &tls.Config{ClientAuth: tls.RequestClientCert, Certificates: []tls.Certificate{{Certificate: [][]byte{cert.Raw}, PrivateKey: key}}}
+	pair := tls.Certificate{Certificate: [][]byte{cert.Raw}, PrivateKey: key}
+	server.TLS = &tls.Config{ClientAuth: tls.RequestClientCert, Certificates: []tls.Certificate{pair}}
 	server.StartTLS()
 	defer server.Close()
 	address := server.Listener.Addr().String()

@@ -22,7 +22,9 @@ func TestAKeyIsFoundHoweverAReplyPacksIt(t *testing.T) {
 		return parse(must(json.Marshal(map[string]any{"payload": ansible.Pack(ansible.Pack(value))})))
 	}
 
-	for name, value := range map[string]any{"PEM": string(ca.KeyPEM()), "DER": must(x509.MarshalPKCS8PrivateKey(ca.Key)), "gzip": zipped.Bytes()} {
+	for name, value := range map[string]any{
+		"PEM": string(ca.KeyPEM()), "DER": must(x509.MarshalPKCS8PrivateKey(ca.Key)), "gzip": zipped.Bytes(),
+	} {
 		require.Equal(t, "the reply shows a private key", reply(value).Msg, name)
 	}
 	reply([][]byte{ca.PEM(), ca.Cert.Raw}).OK(t)

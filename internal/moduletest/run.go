@@ -148,7 +148,8 @@ var binaryDir string
 // Binary builds the product on first use, with the flags of scripts/build.sh. The package's TestMain must be Main.
 var Binary = sync.OnceValue(func() string {
 	path := filepath.Join(binaryDir, "clustercerts")
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=validator_novalidatefn", "-ldflags=-s -w", "-o", path, "clustercerts/modules")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=validator_novalidatefn", "-ldflags=-s -w",
+		"-o", path, "clustercerts/modules")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v: %s", err, output))

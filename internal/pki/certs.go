@@ -161,7 +161,10 @@ func SignedBy(cert, ca *x509.Certificate) bool {
 
 // SameCA reports whether two certificates vouch for the same leaves: one name, one key.
 func SameCA(a, b *x509.Certificate) bool {
-	return a != nil && b != nil && bytes.Equal(a.RawSubject, b.RawSubject) && bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo)
+	if a == nil || b == nil {
+		return false
+	}
+	return bytes.Equal(a.RawSubject, b.RawSubject) && bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo)
 }
 
 // CAID names a CA in all its editions.
@@ -175,7 +178,8 @@ func CAIDOf(ca *x509.Certificate) CAID {
 
 // CanSign reports whether TLS clients accept cert as an issuer. Version 1 has no extension to say so.
 func CanSign(cert *x509.Certificate) bool {
-	return (cert.IsCA || cert.Version < 3) && (cert.KeyUsage == 0 || cert.KeyUsage&x509.KeyUsageCertSign != 0)
+	isCA := cert.IsCA || cert.Version < 3
+	return isCA && (cert.KeyUsage == 0 || cert.KeyUsage&x509.KeyUsageCertSign != 0)
 }
 
 // WeaklySigned reports a signature that current TLS stacks reject.

@@ -38,7 +38,8 @@ func Vouches(ca, leaf *x509.Certificate, usage x509.ExtKeyUsage, now time.Time) 
 		case !Allows(cert, usage):
 			return fmt.Errorf("%q does not allow %s", cert.Subject, usage)
 		case len(cert.UnhandledCriticalExtensions) > 0:
-			return fmt.Errorf("%q has the critical extension %s, which etcd and Kubernetes reject", cert.Subject, cert.UnhandledCriticalExtensions[0])
+			return fmt.Errorf("%q has the critical extension %s, which etcd and Kubernetes reject",
+				cert.Subject, cert.UnhandledCriticalExtensions[0])
 		}
 	}
 	if forbidden := NamesOf(leaf).ForbiddenBy(ca); len(forbidden) > 0 {
@@ -61,5 +62,6 @@ type DateError struct {
 }
 
 func (e *DateError) Error() string {
-	return fmt.Sprintf("%q is valid from %s to %s, and the clock says %s", e.Cert.Subject, Date(e.Cert.NotBefore), Date(e.Cert.NotAfter), Date(e.Clock))
+	return fmt.Sprintf("%q is valid from %s to %s, and the clock says %s",
+		e.Cert.Subject, Date(e.Cert.NotBefore), Date(e.Cert.NotAfter), Date(e.Clock))
 }

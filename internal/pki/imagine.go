@@ -27,7 +27,8 @@ func ImagineLeaf(ca *x509.Certificate, identity Identity, public crypto.PublicKe
 	const keyAndFraming = 700
 	leaf := leafTemplate(ca, identity, now)
 	leaf.PublicKey, leaf.RawIssuer, leaf.Signature = public, ca.RawSubject, ca.RawSubjectPublicKeyInfo
-	leaf.Raw = slices.Concat(fmt.Append(nil, identity.CommonName, identity.Names, public, now.UnixNano()), leaf.Signature, make([]byte, keyAndFraming))
+	fields := fmt.Append(nil, identity.CommonName, identity.Names, public, now.UnixNano())
+	leaf.Raw = slices.Concat(fields, leaf.Signature, make([]byte, keyAndFraming))
 	return leaf
 }
 

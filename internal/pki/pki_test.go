@@ -165,7 +165,8 @@ func FuzzParseKey(f *testing.F) {
 	block, _ := pem.Decode([]byte(mt.Shell(f, dir, "openssl ec -in ca-key.pem -aes128 -passout pass:secret")))
 	f.Add(block.Bytes, block.Headers["DEK-Info"])
 	f.Fuzz(func(t *testing.T, der []byte, cipher string) {
-		key, err := pki.ParseEncryptedKey(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der, Headers: map[string]string{"DEK-Info": cipher}}), "secret")
+		block := &pem.Block{Type: "PRIVATE KEY", Bytes: der, Headers: map[string]string{"DEK-Info": cipher}}
+		key, err := pki.ParseEncryptedKey(pem.EncodeToMemory(block), "secret")
 		if err != nil {
 			return
 		}
@@ -192,7 +193,9 @@ func FuzzRequestedKey(f *testing.F) {
 // A name that does not come back from its certificate would cause a reissue on every run.
 func FuzzParseNames(f *testing.F) {
 	ca := pki.CA(mt.NewCA())
-	for _, seed := range []string{"Node_1.Example.", "[2001:DB8::1]", "::ffff:192.0.2.1", "fe80::1%eth0", "::%eth0", "*.a", "0.0.0.0", "192.0.2.1."} {
+	for _, seed := range []string{
+		"Node_1.Example.", "[2001:DB8::1]", "::ffff:192.0.2.1", "fe80::1%eth0", "::%eth0", "*.a", "0.0.0.0", "192.0.2.1.",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

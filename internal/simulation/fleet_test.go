@@ -89,7 +89,8 @@ func newFleet(members int) *fleet {
 	for i := range members {
 		f.hosts = append(f.hosts, &host{name: fmt.Sprint("e", i+1), group: "etcd", disk: newDisk()})
 	}
-	f.hosts = append(f.hosts, &host{name: "cp", group: "kube_control_plane", disk: newDisk()}, &host{name: "w", group: "kube_node", disk: newDisk()})
+	f.hosts = append(f.hosts, &host{name: "cp", group: "kube_control_plane", disk: newDisk()},
+		&host{name: "w", group: "kube_node", disk: newDisk()})
 	return f
 }
 

@@ -145,9 +145,12 @@ func (h *history) play(j job) error {
 	h.note("RUN %+v", j)
 	h.now = h.now.Add(time.Minute)
 	// A client that only a retired CA lets in is meant to be shut out.
-	served := slices.DeleteFunc(slices.Clone(h.hosts[len(h.hosts)-2:]), func(client *host) bool { return !h.serves(client) || h.restsOnRetired(client) })
+	served := slices.DeleteFunc(slices.Clone(h.hosts[len(h.hosts)-2:]), func(client *host) bool {
+		return !h.serves(client) || h.restsOnRetired(client)
+	})
 	before := h.signers()
-	r := &run{fleet: h.fleet, job: j, blind: slices.ContainsFunc(h.members(), func(m *host) bool { return m.process.running && m.leaf() == nil })}
+	blind := slices.ContainsFunc(h.members(), func(m *host) bool { return m.process.running && m.leaf() == nil })
+	r := &run{fleet: h.fleet, job: j, blind: blind}
 	r.afterStep = func(what string) {
 		h.log[len(h.log)-1] += " | " + what
 		for _, client := range served {
@@ -196,7 +199,8 @@ func (h *history) restsOnRetired(client *host) bool {
 func (h *history) signers() pki.Certs {
 	var signers pki.Certs
 	for _, member := range h.members() {
-		if ca := member.disk.certs[etcdpki.MemberCert.CertName(member.name)].Issuer(member.disk.certs[etcdpki.CAFile]); ca != nil && !signers.HasCA(ca) {
+		leaf := member.disk.certs[etcdpki.MemberCert.CertName(member.name)]
+		if ca := leaf.Issuer(member.disk.certs[etcdpki.CAFile]); ca != nil && !signers.HasCA(ca) {
 			signers = append(signers, ca)
 		}
 	}

@@ -99,7 +99,8 @@ func TestEtcdOnOurLeaves(t *testing.T) {
 
 		t.Run("a renewal is served at once, with no failed handshake and no restart", func(t *testing.T) {
 			admin := mt.Load(t, m.CertDir, "member-e1")
-			config := &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{{Certificate: [][]byte{admin.Cert.Raw}, PrivateKey: admin.Key}}}
+			pair := tls.Certificate{Certificate: [][]byte{admin.Cert.Raw}, PrivateKey: admin.Key}
+			config := &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{pair}}
 			served := func(url string) string {
 				conn, err := tls.Dial("tcp", strings.TrimPrefix(url, "https://"), config)
 				if err != nil {

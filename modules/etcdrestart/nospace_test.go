@@ -1,6 +1,7 @@
 package etcdrestart_test
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -43,7 +44,7 @@ func TestUnderANoSpaceAlarmRestartsAreExclusiveOrRefused(t *testing.T) {
 		var runs sync.WaitGroup
 		for _, m := range c.followers() {
 			// Without a lock, both would pass the gate before either stops. mkdir fails while the other has its turn.
-			command := "mkdir '" + c.Dir + "/turn' && sleep 3 && { " + c.args(m)["restart_command"].(string) + "; } && rmdir '" + c.Dir + "/turn'"
+			command := fmt.Sprintf("mkdir %[1]q && sleep 3 && { %[2]s; } && rmdir %[1]q", c.Dir+"/turn", c.args(m)["restart_command"])
 			runs.Go(func() {
 				reply := c.run(m, serial, mt.Args{"restart_command": command})
 				assert.False(t, reply.Failed, reply.Msg)

@@ -170,7 +170,8 @@ func TestALockThatIsLostDuringTheSnapshotStopsTheRestart(t *testing.T) {
 	c.addCA()
 	m := c.followers()[0]
 	revoker := filepath.Join(t.TempDir(), "etcdctl")
-	mt.Write(t, revoker, fmt.Appendf(nil, "#!/bin/sh\nexec %q \"$1\" \"$2\" \"$3\" \"$4\" lease revoke %s\n", filepath.Join(m.BinDir, "etcdctl"), rollLock))
+	mt.Write(t, revoker, fmt.Appendf(nil, "#!/bin/sh\nexec %q \"$1\" \"$2\" \"$3\" \"$4\" lease revoke %s\n",
+		filepath.Join(m.BinDir, "etcdctl"), rollLock))
 	mt.Shell(t, filepath.Dir(revoker), "cp etcdctl run; chmod +x run")
 	c.run(m, mt.Args{"etcdctl": filepath.Join(filepath.Dir(revoker), "run")}).Refused(t, "lock_unavailable")
 	assert.Empty(t, c.restarts())
@@ -194,7 +195,8 @@ func TestSnapshots(t *testing.T) {
 		mt.Shell(t, dir, "rm *; touch etcd@2001.db etcd@2002.db etcd@2003.db etcd@2004.db.part etcd-events@2001.db mine.db")
 		c.addCA()
 		reply := c.run(m, outage).OK(t)
-		assert.ElementsMatch(t, []string{"etcd-events@2001.db", "etcd@2002.db", "etcd@2003.db", filepath.Base(reply.Snapshot), "mine.db"}, mt.Files(t, dir))
+		assert.ElementsMatch(t, []string{"etcd-events@2001.db", "etcd@2002.db", "etcd@2003.db", filepath.Base(reply.Snapshot), "mine.db"},
+			mt.Files(t, dir))
 	})
 	t.Run("a proxy and etcdctl's variables in the environment are ignored", func(t *testing.T) {
 		proxy, err := net.Listen("tcp", "127.0.0.1:0")
@@ -207,7 +209,8 @@ func TestSnapshots(t *testing.T) {
 		}()
 		// Go never sends loopback through a proxy, so what etcdctl inherits is checked too.
 		bin := t.TempDir()
-		mt.Shell(t, bin, fmt.Sprintf(`printf '#!/bin/sh\nexport -p >"$0.env"; exec %q "$@"\n' >etcdctl; chmod +x etcdctl`, filepath.Join(m.BinDir, "etcdctl")))
+		mt.Shell(t, bin, fmt.Sprintf(`printf '#!/bin/sh\nexport -p >"$0.env"; exec %q "$@"\n' >etcdctl; chmod +x etcdctl`,
+			filepath.Join(m.BinDir, "etcdctl")))
 		c.addCA()
 		url := "http://" + proxy.Addr().String()
 		reply := mt.Exec(etcdrestart.Module, c.args(m).With(outage, mt.Args{"etcdctl": filepath.Join(bin, "etcdctl")}),
