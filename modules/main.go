@@ -26,6 +26,7 @@ import (
 	"clustercerts/modules/kuberestart"
 	"clustercerts/modules/kubesign"
 	"clustercerts/modules/kubesurvey"
+	"clustercerts/modules/renewsurvey"
 )
 
 var version = "devel"
@@ -41,6 +42,7 @@ var modules = []ansible.Module{
 	etcdwait.Module,
 	etcdpending.Module,
 	etcdupgrade.Module,
+	renewsurvey.Module,
 	kubesurvey.Module,
 	kubeplan.Module,
 	kuberequest.Module,

@@ -2,23 +2,31 @@
 - name: Read the inventory
   ansible.builtin.import_playbook: inventory.yml
 
-- name: Check that there is a control plane
-  hosts: "{{ 'all:!all' if groups.kube_control_plane | default([]) else 'all' }}"
+- name: Renew Kubernetes' certificates, and restart what still uses the old ones
+  hosts: "{{ 'k8s_cluster' if groups.kube_control_plane | default([]) else 'all' }}"
   gather_facts: false
+  strategy: linear
   tags: kube-certs
   tasks:
     - name: Refuse to renew nothing
       ansible.builtin.fail:
         msg: "the group kube_control_plane has no hosts. hint: check its spelling in the inventory"
+      when: not groups.kube_control_plane | default([])
       run_once: true # noqa: run-once[task]
+      tags: ["{{ ['never'] if groups.kube_control_plane | default([]) else [] }}"]
 
-- name: Renew Kubernetes' certificates, and restart what still uses the old ones
-  hosts: k8s_cluster
-  gather_facts: false
-  strategy: linear
-  tags: kube-certs
-  tasks:
-    - name: Run clustercerts
+    - name: Look at every host, and decide
       ansible.builtin.import_role:
         name: kube_certs
-        rolespec_validate: false
+        tasks_from: plan.yml
+
+    # Even a skipped task costs a fork for each host. This costs none, but it would hide a host's failure.
+    - name: End here if all is well
+      ansible.builtin.meta: end_play
+      when: not kube_certs_plan.pending and ansible_play_hosts | length == ansible_play_hosts_all | length
+
+    - name: Renew what is due
+      ansible.builtin.include_role:
+        name: kube_certs
+        tasks_from: apply.yml
+      when: kube_certs_plan.pending

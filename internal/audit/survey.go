@@ -41,9 +41,8 @@ func (o Observation) Pack() (string, error) {
 	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
 }
 
-func unpack(report any, limit int64) (*Observation, error) {
-	text, _ := report.(string)
-	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewBufferString(text)))
+func unpack(report []byte, limit int64) (*Observation, error) {
+	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(report)))
 	if err != nil {
 		return nil, err
 	}
@@ -58,15 +57,8 @@ func unpack(report any, limit int64) (*Observation, error) {
 // ReadSurvey reads what the action plugin made of a host's cert_audit. Unlike ansible.Survey
 // it cannot fail: whatever is wrong with the text becomes that host's Problem.
 func ReadSurvey(name, text string, groups inventory.Groups) Survey {
-	var envelope ansible.Packed[struct {
-		Inventory Variables
-		Report    any
-		Problem   string
-		Received  int64
-	}]
-	damaged := envelope.UnmarshalText([]byte(text))
-	sent := envelope.Value
-	settings, unusable := sent.Inventory.Settings()
+	sent, damaged := ansible.OpenEnvelope([]byte(text))
+	settings, unusable := Variables(sent.Inventory).Settings()
 	if unusable != nil {
 		settings = identity(name, groups)
 	}
@@ -83,7 +75,7 @@ func ReadSurvey(name, text string, groups inventory.Groups) Survey {
 	case unusable != nil:
 		survey.Problem = unusable.Error()
 	default:
-		if observed, err := unpack(sent.Report, limit); err != nil {
+		if observed, err := unpack(sent.ReportText(), limit); err != nil {
 			survey.Problem = "its report is damaged: " + err.Error()
 		} else {
 			survey.Observed = observed

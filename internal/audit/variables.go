@@ -8,7 +8,7 @@ import (
 )
 
 // Variables are a host's inventory variables for both halves of the audit.
-type Variables map[string]any
+type Variables ansible.Variables
 
 // Parts are the structs that Variables fills. The action plugin reads the options of each.
 func (Variables) Parts() []reflect.Type {
@@ -26,21 +26,11 @@ type Settings struct {
 // Settings drops the variables that ask for a change: a forced renewal is no fault.
 func (v Variables) Settings() (Settings, error) {
 	var s Settings
-	if err := v.decode(&s.Etcd); err != nil {
+	if err := ansible.Variables(v).Fill(&s.Etcd); err != nil {
 		return s, err
 	}
-	err := v.decode(&s.Kube)
+	err := ansible.Variables(v).Fill(&s.Kube)
 	s.ByHand, s.Etcd.CertManagement = s.Etcd.CertManagement == "none", "script"
 	s.Etcd.Force, s.Kube.Force = false, false
 	return s, err
-}
-
-func (v Variables) decode(target any) error {
-	own := map[string]any{}
-	for _, option := range ansible.Options(reflect.TypeOf(target).Elem()) {
-		if value, given := v[ansible.OptionName(option)]; given {
-			own[ansible.OptionName(option)] = value
-		}
-	}
-	return ansible.Decode(own, target)
 }

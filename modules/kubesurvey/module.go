@@ -20,7 +20,7 @@ var Module = ansible.Define(ansible.Doc{
   clustercerts.kubespray.kube_survey:
   register: looked
 `,
-}, run)
+}, Run)
 
 // Args are the options.
 type Args struct {
@@ -33,7 +33,8 @@ type Result struct {
 	Serials []string                      `json:"serials,omitempty" doc:"The serial of each certificate."`
 }
 
-func run(_ *ansible.Task, args Args) (Result, error) {
+// Run is the module.
+func Run(_ *ansible.Task, args Args) (Result, error) {
 	host, err := observe.Kube(args.Inventory.Paths())
 	if err != nil {
 		return Result{}, err

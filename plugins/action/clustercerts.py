@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
+from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
 # Through the shim this file is loaded outside any collection, where no package import can reach its helpers.
@@ -36,17 +36,7 @@ class ActionModule(ActionBase):
             return transport.run(module, self._args_for_target(module, task_vars))
 
         transport.give_up_early()
-        inventory: dict[str, Any] = {}
-        try:
-            inventory = variables.survey(SURVEYED[module])
-            result = transport.run(module, {**self._task.args, "inventory": inventory})
-        except AnsibleConnectionFailure as error:
-            result = {"unreachable": True, "msg": str(error)}
-        except AnsibleActionFail as error:
-            result = {"failed": True, "msg": str(error)}
-        if result.get("failed") or result.get("unreachable"):
-            inventory = {**variables.identity(), **inventory, **variables.read(survey.ADDRESS_FACTS)}
-        result = survey.attach(result, inventory)
+        result = survey.take(module, self._task.args, variables, transport)
         # A host outside the play is only consulted. What its silence means is for the plan to say.
         return {**result, "failed": False, "unreachable": False} if transport.outside_limit else result
 

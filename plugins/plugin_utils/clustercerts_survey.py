@@ -19,7 +19,8 @@ import clustercerts_groups as groups
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from clustercerts_defaults import DEFAULTS
-from clustercerts_names import refuse_near_misses
+from clustercerts_names import SURVEYED, refuse_near_misses
+from clustercerts_transport import Transport
 
 # A cached fact may be stale, or another cluster's. It counts only for a host that does not answer.
 ADDRESS_FACTS = ("ansible_default_ipv4", "ansible_default_ipv6")
@@ -72,8 +73,10 @@ class HostVariables:
                     values[name] = self._value(name)
         return values
 
-    def survey(self, names: list[str]) -> dict[str, Any]:
+    def refuse_near_misses(self) -> None:
         refuse_near_misses(self._own, self._host)
+
+    def survey(self, names: list[str]) -> dict[str, Any]:
         values = self.read([name for name in names if name not in ADDRESS_FACTS])
         if "cilium_identity_allocation_mode" in names and not values.get("cilium_identity_allocation_mode"):
             values["cilium_identity_allocation_mode"] = defaults.cilium_identities(self._own)
@@ -136,16 +139,38 @@ class HostVariables:
         self._variables.update(facts, ansible_facts={key.removeprefix("ansible_"): facts[key] for key in facts})
 
 
-def attach(result: dict[str, Any], inventory: dict[str, Any]) -> dict[str, Any]:
-    """Join the host's report to its variables. A host that failed still gets a survey, which says why."""
-    broken = result.get("failed") or result.get("unreachable")
-    report = result.pop("report", None)
-    envelope = {
-        "Inventory": inventory,
-        "Report": None if broken else report,
-        "Problem": str(result.get("msg", "")) if broken else "",
-        "Received": int(time.time()),
-    }
-    result["answered"] = not broken
-    result["survey"] = base64.b64encode(json.dumps(envelope, default=str).encode()).decode()
+def take(module: str, args: dict[str, Any], variables: HostVariables, transport: Transport) -> dict[str, Any]:
+    """Run a survey, and join the host's report to its variables. A host that failed still gets one, which says why."""
+    inventory: dict[str, Any] = {}
+    kube_half: dict[str, Any] = {}
+    wants_kube_half = module == "renew_survey" and "k8s_cluster" in variables.identity()["group_names"]
+    try:
+        variables.refuse_near_misses()
+        inventory = variables.survey(SURVEYED[module])
+        if wants_kube_half:
+            # kube_survey, which renew.yml then runs, says what is wrong.
+            with contextlib.suppress(AnsibleActionFail):
+                kube_half = {"kube_inventory": variables.survey(SURVEYED["kube_survey"])}
+        result = transport.run(module, {**args, **kube_half, "inventory": inventory})
+    except AnsibleConnectionFailure as error:
+        result = {"unreachable": True, "msg": str(error)}
+    except AnsibleActionFail as error:
+        result = {"failed": True, "msg": str(error)}
+
+    report, kube_report = result.pop("report", None), result.pop("kube_report", None)
+    result.pop("kube_survey", None)  # A host must not write its own.
+    if result.get("failed") or result.get("unreachable"):
+        inventory = {**variables.identity(), **inventory, **variables.read(ADDRESS_FACTS)}
+        return {**result, "answered": False, "survey": _envelope(inventory, None, str(result.get("msg", "")))}
+    result |= {"answered": True, "survey": _envelope(inventory, report)}
+    if kube_half and kube_report:
+        result["kube_survey"] = _envelope(kube_half["kube_inventory"], kube_report)
+    elif wants_kube_half:
+        result["kube_failed"] = True
     return result
+
+
+def _envelope(inventory: dict[str, Any], report: Any, problem: str = "") -> str:
+    """internal/ansible/survey.go opens it."""
+    envelope = {"Inventory": inventory, "Report": report, "Problem": problem, "Received": int(time.time())}
+    return base64.b64encode(json.dumps(envelope, default=str).encode()).decode()

@@ -36,7 +36,7 @@ class Transport:
         self._connection = action._connection
         self._task_vars = task_vars
         delegate = action._task.delegate_to
-        self.outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts_all"]
+        self.outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts"]
         self._cache = f"{bin_dir}/etcd-scripts"
         if not self._cache.startswith("/"):
             raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")

@@ -85,3 +85,20 @@ def append_ca(hosts: Iterable[AnyHost], ca: Path) -> None:
     for host in hosts:
         with (host.cert_dir / "ca.pem").open("a") as bundle:
             bundle.write(ca.read_text())
+
+
+def install_kubernetes_certs(control_plane: Path, days: int = 365) -> Path:
+    """Give a kube_config_dir a CA and one of kubeadm's leaves: the least on which kube_certs.yml has work. Return it."""
+    ssl = control_plane / "ssl"
+    ssl.mkdir(parents=True, exist_ok=True)
+    request = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    ca, leaf = ssl / "ca.crt", ssl / "apiserver-kubelet-client.crt"
+    sh(*request, "-subj", "/CN=kubernetes", "-days", "3650", "-keyout", ca.with_suffix(".key"), "-out", ca)
+    shutil.copy(ca.with_suffix(".key"), ssl / "sa.key")
+    sh(
+        *(*request, "-CA", ca, "-CAkey", ca.with_suffix(".key"), "-days", str(days)),
+        *("-subj", "/O=kubeadm:cluster-admins/CN=kube-apiserver-kubelet-client"),
+        *("-addext", "basicConstraints=CA:FALSE", "-addext", "extendedKeyUsage=clientAuth"),
+        *("-keyout", leaf.with_suffix(".key"), "-out", leaf),
+    )
+    return leaf

@@ -3,30 +3,5 @@
   etcd_survey:
   register: etcd_certs_survey
 
-- name: Look at the members outside this play
-  etcd_survey:
-  delegate_to: "{{ item }}"
-  loop: "{{ groups.etcd | default([]) | reject('in', ansible_play_hosts_all) | list }}"
-  run_once: true # noqa: run-once[task]
-  register: etcd_certs_others
-  # Unlike a condition, this leaves the task out with no fork and no output.
-  tags: ["{{ [] if groups.etcd | default([]) | difference(ansible_play_hosts_all) else ['never'] }}"]
-
-- name: Find the CA and decide what is wrong
-  etcd_plan:
-    goal: "{{ etcd_certs_goal }}"
-    host: "{{ etcd_certs_planner }}"
-    groups: "{{ groups }}"
-    in_play: "{{ ansible_play_batch }}"
-    surveys:
-      - "{{ ansible_play_hosts_all | map('extract', hostvars, 'etcd_certs_survey') | map(attribute='survey', default='') | list }}"
-      - "{{ etcd_certs_outside | map(attribute='survey') | list }}"
-    previous: "{{ etcd_certs_rounds }}"
-    ca_cert: "{{ etcd_certs_ca_cert }}"
-    ca_key: "{{ etcd_certs_ca_key }}"
-    ca_passphrase: "{{ etcd_certs_ca_passphrase }}"
-    rotate_from: "{{ etcd_certs_rotate_from }}"
-    rotate_until: "{{ etcd_certs_rotate_until }}"
-  delegate_to: "{{ etcd_certs_planner }}"
-  run_once: true # noqa: run-once[task]
-  register: etcd_certs_plan
+- name: Decide
+  ansible.builtin.import_tasks: decide.yml

@@ -1,0 +1,20 @@
+---
+- name: Look at the control planes outside this play
+  kube_survey:
+  delegate_to: "{{ item }}"
+  loop: "{{ kube_certs_control_planes | reject('in', kube_certs_seen) | list }}"
+  run_once: true # noqa: run-once[task]
+  register: kube_certs_others
+  # Unlike a condition, this leaves the task out with no fork and no output.
+  tags:
+    - "{{ [] if (groups.kube_control_plane | default([]) + groups['kube-master'] | default([])) | difference(ansible_play_hosts) else ['never'] }}"
+
+- name: Decide what to renew and what to restart
+  kube_plan:
+    surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, kube_certs_surveyed) | select('defined') }}"
+    others: "{{ kube_certs_outside | map(attribute='survey') }}"
+    before_upgrade: "{{ ansible_play_hosts | map('extract', hostvars, ['kube_certs_before_upgrade', 'serials']) | select('defined') }}"
+    partial: true
+  delegate_to: "{{ kube_certs_planner }}"
+  run_once: true # noqa: run-once[task]
+  register: kube_certs_plan
