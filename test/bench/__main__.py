@@ -1,18 +1,28 @@
-"""python -m bench [--ssh SIZE...] [--local SIZE...]"""
+"""python -m bench [--ssh SIZE...] [--local SIZE...] [--idle SIZE...] [--only first|converged]"""
 
 import argparse
 
-from bench import fleet, growth
+from bench import fleet, growth, idle
 from lab.shell import LabError
 
-parser = argparse.ArgumentParser(prog="bench")
-parser.add_argument("--ssh", type=int, nargs="*", default=[6, 60], help="fleet sizes on real hosts; needs root")
-parser.add_argument("--local", type=int, nargs="*", default=[125, 250, 500], help="fleet sizes on local connections")
-sizes = parser.parse_args()
+MODES = {
+    "ssh": (fleet, [6, 60], "real hosts, against the floor and stock; needs root"),
+    "local": (growth, [125, 250, 500], "etcd_certs.yml on local connections"),
+    "idle": (idle, [250, 1000], "the controller's cost for workers on which kube_certs.yml has nothing to do"),
+}
+
+parser = argparse.ArgumentParser(prog="bench", description="With no mode named, all run at their default sizes.")
+for name, (_, sizes, what) in MODES.items():
+    parser.add_argument(f"--{name}", type=int, nargs="*", metavar="SIZE", help=f"{what} (default: {sizes})")
+parser.add_argument("--only", choices=["first", "converged"], help="over ssh, time only this kind of run")
+options = vars(parser.parse_args())
+chosen = {name: options[name] for name in MODES if options[name]} or {name: mode[1] for name, mode in MODES.items()}
 try:
-    for size in sizes.ssh:
-        fleet.measure(size)
-    for size in sizes.local:
+    for size in chosen.get("ssh", []):
+        fleet.measure(size, options["only"])
+    for size in chosen.get("local", []):
         growth.measure(size)
+    for size in chosen.get("idle", []):
+        idle.measure(size)
 except LabError as error:
     parser.exit(1, f"the benchmark failed: {error}\n")

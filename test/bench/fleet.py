@@ -1,12 +1,14 @@
 """Ours, the floor and stock on real hosts over ssh, with etcd live."""
 
-import collections
 import os
 import re
 import shutil
 import statistics
 import tempfile
+from collections.abc import Callable
+from functools import partial
 
+from bench.kubernetes import install_credentials
 from bench.stock import Stock
 from bench.timing import FLOOR, seconds, show
 from lab import Cluster, Lab, Run, install_etcd
@@ -17,7 +19,7 @@ from lab.systemd import add_etcd_user
 SSH = {"ANSIBLE_PIPELINING": "1", "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=30m"}
 
 
-def measure(size: int) -> None:
+def measure(size: int, only: str | None) -> None:
     print(f"{size} hosts over ssh: 3 members, 1 control plane, {size - 4} workers with cilium", flush=True)
     with Lab(size) as lab:
         lab.env |= SSH
@@ -27,18 +29,32 @@ def measure(size: int) -> None:
         for host in hosts:
             add_etcd_user(host)
         connect(lab)
-        floor = seconds(lambda: lab.playbook(FLOOR), 5)
-        show("floor", floor)
         stock = measure_stock(lab, etcd) if os.environ.get("KUBESPRAY_DIR") else None
 
-        first = statistics.median(first_issue(lab) for _ in range(3))
+        first = statistics.median(first_issue(lab) for _ in range(1 if only == "converged" else 3))
         show("ours, first issue with the upload", first, f"{stock[0] / first:.1f} x stock" if stock else "")
+        if only == "first":
+            return
         etcd.start()
-        second = seconds(lambda: converged(lab), 5)
-        versus = f"{stock[1] / second:.1f} x stock, " if stock else ""
-        show("ours, converged with the drift check", second, f"{versus}{second / floor:.1f} x the floor")
-        executions = collections.Counter(re.findall(r"^<(\S+)> SSH: EXEC", converged(lab, "-vvv").output, re.MULTILINE))
-        print(f"  ssh executions: {executions.total()} in all, {executions[hosts[-1].ip]} on a worker", flush=True)
+        second = measure_converged(lab, ["etcd_certs.yml"])["etcd_certs.yml"]
+        if stock:
+            print(f"  converged, etcd_certs.yml is {stock[1] / second:.1f} x stock", flush=True)
+        install_credentials(hosts[3], hosts[4:])
+        measure_converged(lab, ["kube_certs.yml", "renew.yml", "audit.yml"])
+
+
+def measure_converged(lab: Lab, playbooks: list[str]) -> dict[str, float]:
+    """The floor and the playbooks take turns, so that a slow minute of the machine bears on them all."""
+    runs: dict[str, Callable[[], object]] = {"floor": partial(lab.playbook, FLOOR)}
+    runs |= {name: partial(converged, lab, name) for name in playbooks}
+    rounds = [{name: seconds(run) for name, run in runs.items()} for _ in range(5)]
+    medians = {name: statistics.median(taken[name] for taken in rounds) for name in runs}
+    show("floor", medians["floor"])
+    for name in playbooks:
+        executions = re.findall(r"^<(\S+)> SSH: EXEC", converged(lab, name, "-vvv").output, re.MULTILINE)
+        counts = f"{len(executions)} ssh executions, {executions.count(lab.hosts[-1].ip)} on a worker"
+        show(f"{name}, converged", medians[name], f"{medians[name] / medians['floor']:.2f} x the floor, {counts}")
+    return medians
 
 
 def connect(lab: Lab) -> None:
@@ -55,10 +71,12 @@ def first_issue(lab: Lab) -> float:
     return seconds(lambda: lab.playbook("etcd_certs.yml"))
 
 
-def converged(lab: Lab, *args: str) -> Run:
-    run = lab.playbook("etcd_certs.yml", *args)
-    if run.changed:
-        raise LabError(f"a converged run changed something: {run!r}")
+def converged(lab: Lab, playbook: str, *args: str) -> Run:
+    # No kubelet runs on these hosts, which the audit takes for a fault.
+    run = lab.playbook(playbook, *args, may_fail=playbook == "audit.yml")
+    plans = [*run.results("etcd_plan").values(), *run.results("kube_plan").values()]
+    if run.changed or any(plan["pending"] for plan in plans) or not (plans or run.results("cert_report")):
+        raise LabError(f"{playbook} was not converged: {run!r}")
     return run
 
 

@@ -43,7 +43,9 @@ def test_a_converged_worker_is_looked_at_once_for_both_plans(lab):
     run = lab.playbook("renew.yml")
 
     assert steps(run, "w1") == ["renew_survey"]
-    assert [plan["pending"] for half in ("etcd", "kube") for plan in run.results(f"{half}_plan").values()] == [False] * 2
+    assert [plan["pending"] for half in ("etcd", "kube") for plan in run.results(f"{half}_plan").values()] == [
+        False
+    ] * 2
     assert not run.changed
 
 
