@@ -33,7 +33,7 @@ func Named(program string) []Process {
 	entries, _ := os.ReadDir("/proc")
 	var processes []Process
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && isCalled(entry.Name(), comm) {
 			if process, name := inspect(pid); name == comm {
 				cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 				process.Args = strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
@@ -45,6 +45,18 @@ func Named(program string) []Process {
 		}
 	}
 	return processes
+}
+
+// isCalled is asked of every process, so it makes three system calls where os.ReadFile makes ten.
+func isCalled(pid, comm string) bool {
+	file, err := unix.Open("/proc/"+pid+"/comm", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(file) }()
+	var name [64]byte
+	size, err := unix.Read(file, name[:])
+	return err == nil && string(name[:size]) == comm+"\n"
 }
 
 // inspect returns no name for a process that has ended.
