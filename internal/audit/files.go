@@ -63,7 +63,8 @@ func (h *hostAudit) listFiles() {
 
 func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.CertFile) {
 	dir := report.Dir
-	h.list(dir.CA, about{etcdCA, "etcd CA", "Signs the certificates of etcd and of its clients", "etcd, kube-apiserver, etcdctl and a network plugin that uses etcd"})
+	h.list(dir.CA, about{etcdCA, "etcd CA", "Signs the certificates of etcd and of its clients",
+		"etcd, kube-apiserver, etcdctl and a network plugin that uses etcd"})
 	h.list(dir.Next, about{etcdCA, "etcd next CA", "The CA that a rotation is moving to", "rotate_etcd_ca.yml"})
 	h.list(state.Pair{Cert: dir.Retiring}, about{etcdCA, "etcd retiring CA", "The CA that a rotation is leaving", "rotate_etcd_ca.yml"})
 	for _, kind := range etcdpki.Kinds {
@@ -73,7 +74,8 @@ func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.Cer
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(dir.Aliases)) {
-		h.list(dir.Aliases[host], about{etcdAlias, "etcd client alias", "Lets this host into etcd where kubeadm's configuration names the files of " + host, kubepki.APIServer})
+		h.list(dir.Aliases[host], about{etcdAlias, "etcd client alias",
+			"Lets this host into etcd where kubeadm's configuration names the files of " + host, kubepki.APIServer})
 	}
 	// A member may be set up with files from anywhere.
 	member := etcdpki.MemberCert.Row()
@@ -84,7 +86,7 @@ func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.Cer
 		}
 	}
 	for _, link := range dir.PluginLinks {
-		is := about{pluginLink, "network plugin", "A hard link to " + link.Source + " that the plugin's pods can mount", "Calico or Cilium"}
+		is := aboutPluginLink(link.Source)
 		if link.Source == etcdpki.CAFile {
 			is.class, is.kind = etcdCA, "etcd CA"
 		}
@@ -92,8 +94,13 @@ func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.Cer
 			h.list(pairOf(link.Path, entries), is)
 		}
 	}
-	trusted := h.list(state.Pair{Cert: dir.TrustStore}, about{otherFile, "trust store", "Kubespray's copy of etcd's CA among the system's CAs", "any program that trusts the system's CAs"})
+	trusted := h.list(state.Pair{Cert: dir.TrustStore}, about{otherFile, "trust store",
+		"Kubespray's copy of etcd's CA among the system's CAs", "any program that trusts the system's CAs"})
 	trusted.InUse = false
+}
+
+func aboutPluginLink(source string) about {
+	return about{pluginLink, "network plugin", "A hard link to " + source + " that the plugin's pods can mount", "Calico or Cilium"}
 }
 
 func (h *hostAudit) listKube(host kubepki.Host) {
@@ -106,12 +113,15 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 			h.listCredential(kind, credential)
 		}
 	}
-	h.list(host.Kubelet.Current, about{otherFile, "kubelet login", "The kubelet's login, which it renews by itself", kubepki.Kubelet}).InUse = false
+	login := about{otherFile, "kubelet login", "The kubelet's login, which it renews by itself", kubepki.Kubelet}
+	h.list(host.Kubelet.Current, login).InUse = false
 	if serving := host.Kubelet.RotatingServing; serving != nil {
-		h.list(state.Pair{Cert: *serving}, about{rotatingServing, "kubelet serving", kubepki.KindNamed(kubepki.KubeletCert).Purpose, kubepki.Kubelet})
+		purpose := kubepki.KindNamed(kubepki.KubeletCert).Purpose
+		h.list(state.Pair{Cert: *serving}, about{rotatingServing, "kubelet serving", purpose, kubepki.Kubelet})
 	}
 	if root := host.RootConfig; root != nil {
-		file := h.list(state.Pair{Cert: state.CertFile{File: root.File}}, about{rootConfig, "root's kubeconfig", "Root's copy of the administrator's login", "kubectl"})
+		is := about{rootConfig, "root's kubeconfig", "Root's copy of the administrator's login", "kubectl"}
+		file := h.list(state.Pair{Cert: state.CertFile{File: root.File}}, is)
 		for _, context := range root.Contexts {
 			// Other clusters' logins are not this audit's business.
 			if context.Client.Issuer(host.Authorities[kubepki.ClusterCA].Cert.Certs) != nil {
@@ -120,7 +130,7 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 		}
 	}
 	for _, copied := range host.PluginCopies {
-		h.list(copied, about{pluginLink, "network plugin", "A hard link to " + kubepki.EtcdClientCert + ".crt that the plugin's pods can mount", "Calico or Cilium"})
+		h.list(copied, aboutPluginLink(kubepki.EtcdClientCert+".crt"))
 	}
 }
 
@@ -167,15 +177,16 @@ func (h *hostAudit) listOthers(entries map[string]state.CertFile) {
 }
 
 func (h *hostAudit) other(at string) (is about, inUse bool) {
-	name := path.Base(at)
+	name, inEtcdDir := path.Base(at), path.Dir(at) == path.Clean(h.survey.Etcd.CertDir)
 	for _, kind := range etcdpki.Kinds {
-		if host, isLeaf := hostIn(strings.Replace(name, "-key.pem", ".pem", 1), kind); isLeaf && path.Dir(at) == path.Clean(h.survey.Etcd.CertDir) {
+		if host, isLeaf := hostIn(strings.Replace(name, "-key.pem", ".pem", 1), kind); isLeaf && inEtcdDir {
 			return about{otherFile, "copy", "Kubespray's copy of the " + aboutEtcd(kind).kind + " pair of " + host, "nothing"}, false
 		}
 	}
 	switch {
 	case name == "sa.pub" || name == "sa.key":
-		return about{otherFile, "service accounts", "Signs and verifies service account tokens; it has no end", "kube-apiserver and kube-controller-manager"}, true
+		return about{otherFile, "service accounts", "Signs and verifies service account tokens; it has no end",
+			"kube-apiserver and kube-controller-manager"}, true
 	case name == "secrets_encryption.yaml":
 		return about{otherFile, "encryption", "The keys that encrypt Secrets in etcd; they have no end", kubepki.APIServer}, true
 	case name == "ca_cert.crt":

@@ -21,11 +21,12 @@ func (j *judge) playbook(name string) string { return j.Playbooks + name }
 func (h *hostAudit) severity(f finding.Finding) Severity {
 	file := h.file(f.Path)
 	ending := f.Code == finding.RenewalDue || f.Code == finding.CAExpiring
+	outdated := ending || f.Code == finding.Expired || f.Code == finding.SerialDiffers
 	switch {
 	case f.Code.Severity() == finding.Info:
 		return Info
 	// Kubespray never renews the first, and nothing can verify it. No program of the cluster reads the second.
-	case file.class == selfSigned && (ending || f.Code == finding.Expired || f.Code == finding.SerialDiffers), file.class == rootConfig:
+	case file.class == selfSigned && outdated, file.class == rootConfig:
 		return Warning
 	case f.Code.Severity() == finding.Critical, ending && len(file.Certificates) > 0 && file.Certificates[0].DaysLeft < urgentDays:
 		return Critical
@@ -37,14 +38,15 @@ func (h *hostAudit) severity(f finding.Finding) Severity {
 // checkCertificates covers what no playbook acts on: short keys, and the end of copies and of certificates that others renew.
 func (h *hostAudit) checkCertificates() {
 	for _, file := range h.Files {
-		if !file.InUse || len(file.Certificates) == 0 || file.Link != "" && file.class == etcdAlias {
+		linkedAlias := file.Link != "" && file.class == etcdAlias
+		if !file.InUse || len(file.Certificates) == 0 || linkedAlias {
 			continue
 		}
 		first := file.Certificates[0]
 		cert, end := first.source.cert, finding.Finding{Code: finding.Expired, Path: file.Path}
 		isCA := file.class == etcdCA || file.class == kubeCA || first.Embedded == "cluster"
 		if key, isRSA := cert.PublicKey.(*rsa.PublicKey); isRSA && key.N.BitLen() < 2048 && first.Embedded != "cluster" {
-			h.add(Warning, finding.Finding{Code: finding.WeakKey, Path: file.Path, Message: "its key is only " + first.KeyType}, h.newKey(file, isCA))
+			h.add(Warning, finding.New(finding.WeakKey, file.Path, "its key is only %s", first.KeyType), h.newKey(file, isCA))
 		}
 		switch {
 		case first.DaysLeft < 0:
@@ -55,7 +57,8 @@ func (h *hostAudit) checkCertificates() {
 			continue
 		}
 		// The planners speak for the cluster's CAs. A finding for each copy would only repeat it.
-		if !slices.ContainsFunc(file.Certificates, h.isClusterCA) && !h.has(file.Path, finding.Expired, finding.RenewalDue, finding.CAExpired, finding.CAExpiring, finding.ForeignCertificate) {
+		reported := h.has(file.Path, finding.Expired, finding.RenewalDue, finding.CAExpired, finding.CAExpiring, finding.ForeignCertificate)
+		if !reported && !slices.ContainsFunc(file.Certificates, h.isClusterCA) {
 			h.add(h.severity(end), end, h.renewal(file, isCA))
 		}
 	}

@@ -35,9 +35,9 @@ func (c Config) ObservePorts(ctx context.Context) (state.EtcdProcess, error) {
 	defer cancel()
 	process := state.EtcdProcess{
 		Service: c.Service, HasData: HasData(c.settings["ETCD_DATA_DIR"]),
-		Advertised: state.URLHosts(slices.Concat(c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"))),
+		ClientURLs: c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), PeerURLs: c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"),
 	}
-	process.ClientURLs, process.PeerURLs = c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS")
+	process.Advertised = state.URLHosts(slices.Concat(process.ClientURLs, process.PeerURLs))
 	for _, peer := range c.configuredPeers() {
 		process.Founders = append(process.Founders, peer.PeerURLs...)
 	}

@@ -57,7 +57,7 @@ var (
 	SharedKey = copies.code("shared_key", Warning,
 		"A control plane has [another one's etcd client pair](etcd.md#each-control-plane-has-its-own-key)", repaired)
 	LinkChanges = copies.code("link_target_changes", Warning,
-		"The pair is a link to a file that is about to change", repaired)
+		"The pair, or a file of the CA, is a link to one that is about to change", repaired)
 	PluginStale = copies.code("plugin_link_stale", Warning,
 		"Calico's or Cilium's hard link leads to an old file", repaired+". Restart the plugin's pods afterwards")
 	EmbeddedCert = copies.code("embedded_certificate", Warning,
