@@ -2,10 +2,16 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/plan"
 )
 
 const reasonsIntro = `<!-- Generated from internal/finding by "make generate". -->
@@ -25,4 +31,46 @@ func TestGeneratedReasonsAreCurrent(t *testing.T) {
 		}
 	}
 	expectFile(t, "docs/reasons.md", page.String())
+}
+
+func TestGeneratedFileTablesAreCurrent(t *testing.T) {
+	text, err := os.ReadFile("../docs/files.md")
+	require.NoError(t, err)
+	page := string(text)
+	for name, table := range map[string]string{"etcdpki": etcdTable(), "kubepki": kubeTable()} {
+		marker := "<!-- Generated from internal/" + name + "/table.go -->\n"
+		before, rest, found := strings.Cut(page, marker)
+		require.True(t, found, marker)
+		_, after, _ := strings.Cut(rest, "\n\n")
+		page = before + marker + table + "\n" + after
+	}
+	expectFile(t, "docs/files.md", page)
+}
+
+func etcdTable() string {
+	table := "| File | On | Purpose | Users | Needs a restart |\n|---|---|---|---|---|\n"
+	for _, row := range etcdpki.Credentials {
+		table += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n",
+			etcdpki.Kind(row.Name).CertName("H"), row.On, row.Purpose, row.Users, restartOf(row.Credential))
+	}
+	return table
+}
+
+func kubeTable() string {
+	table := "| File | CA | Purpose | Users | Needs a restart |\n|---|---|---|---|---|\n"
+	for _, row := range kubepki.Kinds {
+		file := row.Name
+		if row.Form == plan.PairOfFiles {
+			file += ".crt"
+		}
+		table += fmt.Sprintf("| `%s` | `%s.crt` | %s | %s | %s |\n", file, row.CA, row.Purpose, row.Users, restartOf(plan.Credential(row)))
+	}
+	return table
+}
+
+func restartOf(credential plan.Credential) string {
+	if credential.Component == "" || credential.Live {
+		return "No"
+	}
+	return "Yes"
 }

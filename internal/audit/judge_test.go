@@ -2,7 +2,6 @@ package audit
 
 import (
 	"crypto/x509"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -270,16 +269,5 @@ func TestDaysLeftAreRoundedDownOverAnySpan(t *testing.T) {
 	} {
 		cert.NotAfter = end
 		assert.Equal(t, days, h.describe([]*x509.Certificate{&cert}, "", "")[0].DaysLeft, end)
-	}
-}
-
-func TestTheDocsExplainEveryFile(t *testing.T) {
-	read := func(name string) string {
-		text, err := os.ReadFile("../../docs/" + name)
-		require.NoError(t, err)
-		return string(text)
-	}
-	for _, kind := range kubepki.Kinds {
-		assert.Regexp(t, "`"+kind.Name+"(.crt)?`", read("files.md"))
 	}
 }
