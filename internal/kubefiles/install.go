@@ -8,7 +8,6 @@ import (
 	"clustercerts/internal/host"
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/kubepki"
-	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
 )
 
@@ -30,7 +29,7 @@ func Apply(work kubepki.Work, signed Signed) (done []kubepki.Change, err error) 
 
 // apply makes one change, and then sees that the files show it.
 func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs) error {
-	seen, err := observe.KubeFiles(work.Paths)
+	seen, err := look(work.Paths)
 	if err != nil {
 		return err
 	}
@@ -39,7 +38,7 @@ func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs) error {
 	if err := in.write(); err != nil {
 		return err
 	}
-	if seen, err = observe.KubeFiles(work.Paths); err == nil && !seen.Shows(change, certs) {
+	if seen, err = look(work.Paths); err == nil && !seen.Shows(change, certs) {
 		return host.Overwritten(change.Path)
 	}
 	return err

@@ -9,14 +9,16 @@ import (
 	"clustercerts/internal/handshake"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
-	"clustercerts/internal/observe"
 )
 
 // tryFirst shows a new login to its server before it is installed, and refuses one that is rejected where the old one gets in.
 func (in installer) tryFirst(pair tls.Certificate) error {
+	if !in.work.Running {
+		return nil
+	}
 	kind, credential := kubepki.KindNamed(in.change.Name), in.seen.Credentials[in.change.Name]
 	door, found := kube.DoorFor(kind, credential, in.seen, in.work.Paths)
-	if !found || !in.work.Running {
+	if !found {
 		return nil
 	}
 	answer := door.Try(pair)
@@ -32,7 +34,7 @@ func (in installer) tryFirst(pair tls.Certificate) error {
 
 // Check connects with each of the named logins, as its files are now. A server that does not answer is no fault of theirs.
 func Check(check kubepki.Check) (connected int, silent []string, err error) {
-	seen, err := observe.KubeFiles(check.Paths)
+	seen, err := look(check.Paths)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -5,6 +5,7 @@ package kubefiles
 import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/host"
+	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
@@ -23,9 +24,14 @@ func newExecutor() *host.Executor {
 	return &host.Executor{Owner: certstore.Self, PublicMode: 0o644, SecretMode: 0o600}
 }
 
+// look finds every credential that a plan can name, whether or not its program runs now.
+func look(paths inventory.KubePaths) (kubepki.Host, error) {
+	return observe.KubeFiles(paths, kubepki.Components...)
+}
+
 // Request makes a signing request for each certificate to be issued, staging a new key where one is needed.
 func Request(work kubepki.Work) (Requests, error) {
-	seen, err := observe.KubeFiles(work.Paths)
+	seen, err := look(work.Paths)
 	if err != nil {
 		return nil, err
 	}

@@ -186,14 +186,17 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 	}
 }
 
-// blockIfEnding fails the run for a credential that is left alone, once that is about to take its holder down.
+// blockIfEnding fails the run for a credential that is left alone, once it is broken or about to end.
 func (c *hostCheck) blockIfEnding(kind Kind, credential state.Credential, cause finding.Code) {
-	leaf := credential.Leaf()
-	if leaf == nil {
+	if credential.WithoutCertificate() {
 		return
 	}
-	want := plan.Leaf{Identity: pki.Identity{Validity: c.want.Validity}, RenewBefore: c.life(leaf) / 10}
-	for _, fault := range plan.CheckDates(want, leaf, credential.Path(), nil, c.now) {
+	faults := plan.CheckFiles(credential.Pair)
+	if leaf := credential.Leaf(); leaf != nil {
+		want := plan.Leaf{Identity: pki.Identity{Validity: c.want.Validity}, RenewBefore: c.life(leaf) / 10}
+		faults = append(faults, plan.CheckDates(want, leaf, credential.Path(), nil, c.now)...)
+	}
+	for _, fault := range faults {
 		c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: cause, Name: kind.Name})
 	}
 }

@@ -25,7 +25,7 @@ var obstacles = map[finding.Code]struct{ why, hint string }{
 	finding.CAExpired:          {"it is outside its dates", "check the clocks; a Kubernetes CA has to be renewed by hand, on every host"},
 	finding.CADisagreed:        {"the control planes disagree on it", "copy the CA that the running cluster trusts, and its key, to the control planes that differ"},
 	finding.CAOutdated:         {"this host's copy of it is outside its dates", "copy the CA's current certificate to that host, then run again"},
-	finding.CADiffers:          {hint: "copy the cluster's CA certificate from a control plane to that host, then run again"},
+	finding.CADiffers:          {hint: "copy that CA from a control plane, or from a backup, to that host, then run again"},
 	finding.ForeignCertificate: {hint: "set that host's kube_override_hostname to its node's name, then run again"},
 	finding.WouldNotServe:      {hint: "use a CA that allows these names and usages, or take the name out of the inventory"},
 	finding.WouldLoseClient:    {hint: "set the clock of the host that would reject it, or copy the cluster's CA certificate there; then run again"},

@@ -20,20 +20,24 @@ import (
 
 // Kube observes everything that Kubernetes' certificates depend on: the files, and the processes that hold them.
 func Kube(paths inventory.KubePaths) (kubepki.Host, error) {
-	host, err := KubeFiles(paths)
+	processes := map[string]state.KubeProcess{}
+	for _, name := range kubepki.Components {
+		if process := KubeProcess(kube.Component{Name: name, Paths: paths}); process.PID != 0 {
+			processes[name] = process
+		}
+	}
+	host, err := KubeFiles(paths, slices.Collect(maps.Keys(processes))...)
 	if err != nil {
 		return host, err
 	}
 	host.Now, host.Addresses = time.Now(), DefaultAddresses()
 	host.Hostname, _ = os.Hostname()
-	for name := range host.Components {
-		host.Components[name] = KubeProcess(kube.Component{Name: name, Paths: paths})
-	}
+	maps.Copy(host.Components, processes)
 	return host, nil
 }
 
-// KubeFiles is Kube without the processes and addresses.
-func KubeFiles(paths inventory.KubePaths) (kubepki.Host, error) {
+// KubeFiles is Kube without the processes and addresses. It expects the files of the components that are installed or named.
+func KubeFiles(paths inventory.KubePaths, running ...string) (kubepki.Host, error) {
 	host := kubepki.Host{
 		Authorities: map[kubepki.CA]state.Pair{},
 		Credentials: map[string]state.Credential{},
@@ -42,7 +46,7 @@ func KubeFiles(paths inventory.KubePaths) (kubepki.Host, error) {
 	}
 	for _, name := range kubepki.Components {
 		component := kube.Component{Name: name, Paths: paths}
-		if _, running := component.Find(); running || component.Installed() {
+		if slices.Contains(running, name) || component.Installed() {
 			host.Components[name] = state.KubeProcess{}
 		}
 	}

@@ -11,6 +11,7 @@ from lab import ROOT, Lab, tool
 from lab.certs import SERVICE_NAMES, sans, serial, x509
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, KUBEADM_CONFIG
 from lab.shell import sh, wait_for
+from lab.stories import run_killed_after_each_change
 
 RELEASES = {"1.30": "kubeadm/1.30", "1.34": "kubernetes"}
 VARIABLES = {"etcd_deployment_type": "kubeadm", "calico_datastore": "etcd"}
@@ -227,6 +228,55 @@ def test_an_external_ca_is_no_error_until_something_is_due_and_does_not_block_th
     assert left["apiserver"] <= story.YEAR < 2 * story.YEAR < min(left["front-proxy-client"], left["etcd-peer"])
     assert refused.results("kube_plan")["cp1"]["refusal"] == "external_ca"
     assert story.files(lab) == files
+
+
+def test_a_lost_ca_is_not_made_anew(lab):
+    for host in (lab["cp1"], lab["cp2"]):
+        host.run(f"rm {CERT_DIR}/front-proxy-ca.* {CERT_DIR}/front-proxy-client.crt")
+    files = story.files(lab)
+
+    run = lab.playbook("kube_certs.yml", may_fail=True)
+
+    assert run.code != 0
+    assert story.files(lab) == files
+
+
+def test_a_renewal_that_would_shut_a_worker_out_is_refused_until_it_has_the_ca(lab):
+    cp1, cp2, w1 = lab
+    cp1.run(f"""set -e; cd {CERT_DIR}
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=next -days 4000 \\
+            -keyout ca.key -out next.pem
+        cat ca.crt >>next.pem; mv next.pem ca.crt""")
+    copy(cp1, cp2, "ca.crt", "ca.key")
+    served = cp1.path(f"{CERT_DIR}/apiserver.crt")
+    before, forced = serial(served), {"kube_certs_force": True}
+
+    refused = lab.playbook("kube_certs.yml", extra_vars=forced, may_fail=True)
+    assert refused.code != 0
+    assert "would_lose_client" in refused.output
+    assert serial(served) == before
+
+    copy(cp1, w1, "ca.crt")
+    lab.playbook("kube_certs.yml")
+    lab.playbook("kube_certs.yml", extra_vars=forced)
+    assert x509(served, "-issuer") == "issuer=CN = next"
+    w1.write("/root/trusted.pem", story.embedded(w1, f"{CONFIG_DIR}/kubelet.conf", "certificate-authority"))
+    w1.run("openssl", "verify", "-CAfile", "/root/trusted.pem", stdin=served.read_text())
+
+
+@pytest.mark.slow
+def test_killed_after_each_change_the_next_run_finishes(lab):
+    due = {"kube_certs_renew_before": "400d", "kube_cert_validity_period": "800d"}
+    lab["cp2"].run(f"rm {CERT_DIR}/apiserver.key")
+    before = identities(lab["cp1"])
+
+    kills = run_killed_after_each_change(lab, "kube_certs.yml", lambda: None, extra_vars=due)
+
+    assert kills >= 1
+    assert identities(lab["cp1"]) == before
+    assert min(story.expirations(lab["cp2"]).values()) > 2 * story.YEAR
+    lab["cp2"].run(f"kubeadm init phase certs all --config {KUBEADM_CONFIG}")
+    assert not [name for name in story.files(lab) if ".clustercerts-" in name and "backup" not in name]
 
 
 @pytest.fixture

@@ -187,6 +187,24 @@ def test_two_runs_at_once_restart_one_api_server_at_a_time(lab, cluster):
     assert {("cp1", "kube-apiserver"), ("cp2", "kube-apiserver")} <= story.differences(pids, cluster.pids())
 
 
+def test_a_login_that_does_not_work_fails_the_run(lab, cluster):
+    cluster.wait_until_ready()
+    cp2, path = lab["cp2"], f"{CONFIG_DIR}/admin.conf"
+    sound = cp2.path(path).read_text()
+    # The open mode gives the run something to repair, so that it ends with a check.
+    cp2.write(path, sound.replace("    server:", "    tls-server-name: elsewhere.test\n    server:"), 0o644)
+    try:
+        broken = lab.playbook("kube_certs.yml", limit="cp2", may_fail=True)
+    finally:
+        cp2.write(path, sound, 0o644)
+    mended = lab.playbook("kube_certs.yml", limit="cp2")
+
+    assert broken.code != 0
+    assert broken.results("kube_check")["cp2"]["refusal"] == "not_working"
+    # Three kubeconfigs of the control plane, the kubelet's, and the API server's logins as a proxy and to the kubelet.
+    assert mended.results("kube_check")["cp2"]["connected"] >= 6
+
+
 def test_the_last_ready_api_server_is_not_restarted(lab, cluster):
     cluster.wait_until_ready()
     lab["cp1"].write("/etc/changed.pem", "")
