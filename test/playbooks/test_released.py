@@ -53,7 +53,7 @@ def test_a_rotation_that_the_release_began_is_finished(stock, released, tmp_path
     assert [fingerprints(host.cert_dir / "ca.pem") for host in stock] == [staged] * 5
     assert not accepted_on(stock.etcd, old_client)
     assert not public_keys(stock) & old_keys
-    assert not [name for name in cert_states(stock) if "/ca-next" in name or "/ca-retiring" in name]
+    assert not [name for name in cert_states(stock) if name.split("/")[1].startswith(("ca-next", "ca-retiring"))]
     worker = stock["w1"].cert_dir / "node-w1.pem", stock["w1"].cert_dir / "node-w1-key.pem"
     assert stock.etcd.etcdctl("get", "kept", pair=worker).stdout.split() == ["kept", "value"]
     assert not stock.playbook("etcd_certs.yml").changed
