@@ -11,6 +11,9 @@ from lab.shell import Arg, Completed, LabError, wait_for
 from lab.tools import etcd_bin
 from lab.writer import Writer
 
+# Kubespray's. With etcd's own, a busy machine causes elections.
+TIMINGS = {"ETCD_HEARTBEAT_INTERVAL": 250, "ETCD_ELECTION_TIMEOUT": 5000}
+
 
 @dataclass
 class Member(ABC):

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from lab.etcd import Cluster, Member
+from lab.etcd import TIMINGS, Cluster, Member
 from lab.host import CERT_DIR, Host
 from lab.hosts import Lab
 from lab.tools import etcd_bin
@@ -64,7 +64,7 @@ def install_etcd(lab: Lab, hosts: Iterable[object], service: str = "etcd", versi
             if not (target := host.path(f"/usr/local/bin/{program.name}")).exists():
                 shutil.copy(program, target)
         member.configure(members, CERT_DIR, f"/var/lib/{service}")
-        member.set_env({"ETCD_HEARTBEAT_INTERVAL": 250, "ETCD_ELECTION_TIMEOUT": 5000})  # Kubespray's
+        member.set_env(TIMINGS)
         host.write(f"/etc/systemd/system/{service}.service", UNIT.format(service=service))
         add_etcd_user(host)
         host.run("systemctl", "enable", service)

@@ -4,6 +4,7 @@ import pytest
 
 from lab import Loopback
 from lab.certs import install_stock_certs
+from lab.etcd import TIMINGS
 
 # ECDSA where the key's type is not the point: it takes no time to make.
 SETTINGS = {"kube_network_plugin": "cilium", "etcd_certs_key_type": "ecdsa"}
@@ -14,6 +15,8 @@ def new():
     """Three members, a control plane and a worker, with nothing on them."""
     with Loopback(control_plane=["cp"], workers=["w1"]) as lab:
         lab.inventory(*lab.groups, variables=SETTINGS)
+        for member in lab.etcd:
+            member.set_env(TIMINGS)
         yield lab
 
 
