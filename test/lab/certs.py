@@ -88,7 +88,7 @@ def append_ca(hosts: Iterable[AnyHost], ca: Path) -> None:
 
 
 def install_kubernetes_certs(control_plane: Path, days: int = 365) -> Path:
-    """Give a kube_config_dir a CA and one of kubeadm's leaves: the least on which kube_certs.yml has work. Return it."""
+    """Give a kube_config_dir a CA and one of kubeadm's leaves: the least that kube_certs.yml works on. Return it."""
     ssl = control_plane / "ssl"
     ssl.mkdir(parents=True, exist_ok=True)
     request = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]

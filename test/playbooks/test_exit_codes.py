@@ -11,7 +11,7 @@ from lab.stories import other_ca, refusal
 
 # A new playbook is covered as soon as it exists.
 PLAYBOOKS = sorted({path.name for path in ROOT.glob("playbooks/*.yml")} - {"install.yml", "inventory.yml"})
-EVERYDAY = {"renew.yml", "audit.yml", "etcd_certs.yml", "kube_certs.yml", "renew.yml"}
+EVERYDAY = {"audit.yml", "etcd_certs.yml", "kube_certs.yml", "renew.yml"}
 
 
 def slow_unless_everyday(playbooks):
