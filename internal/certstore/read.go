@@ -70,6 +70,18 @@ func List(dir string) ([]string, error) {
 	return names, explain(err)
 }
 
+// Temporary returns the paths of the temporary files in dir. They are those of a killed run, unless one is at work now.
+func Temporary(dir string) []string {
+	names, _ := List(dir)
+	var paths []string
+	for _, name := range names {
+		if strings.HasPrefix(name, tempPrefix) {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
+}
+
 // IsLeftover reports whether name is a temporary file or a staged key.
 func IsLeftover(name string) bool {
 	return strings.HasPrefix(name, tempPrefix) || strings.HasPrefix(name, stagedPrefix)

@@ -19,7 +19,7 @@ var Credentials = []Credential{
 	{
 		Credential: plan.Credential{
 			Name: string(MemberCert), Purpose: "Proves this member to its clients and to the other members", Users: "etcd and etcd-events",
-			Component: "etcd", Live: true, Usages: plan.Peer,
+			Component: "etcd", Live: true, Usages: slices.Concat(plan.Client, plan.Server),
 		},
 		Label: "etcd member", On: "Members", neededBy: Host.isMember,
 	},

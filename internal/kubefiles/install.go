@@ -3,6 +3,7 @@ package kubefiles
 import (
 	"errors"
 	"os"
+	"path/filepath"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/host"
@@ -56,6 +57,9 @@ func (in installer) write() error {
 	switch in.change.Name {
 	case kubepki.RootConfigName:
 		return in.repairRootConfig()
+	case kubepki.TemporaryName:
+		_, err := in.Lock(filepath.Dir(in.change.Path)) // Taking the lock removes them.
+		return err
 	case kubepki.PluginCopyName:
 		return in.relink()
 	}

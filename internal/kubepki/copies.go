@@ -15,6 +15,9 @@ const (
 	PluginCopyName = "network plugin's copy"
 )
 
+// TemporaryName is that of a change which removes a temporary file.
+const TemporaryName = "temporary file"
+
 // The names of a network plugin's links.
 const (
 	PluginCertFile = "cert.crt"

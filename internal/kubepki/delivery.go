@@ -20,6 +20,8 @@ func (h Host) Roots(issue Issue, certs pki.Certs) pki.Certs {
 // Shows reports whether a host that was observed again has the change. certs is what was delivered for it.
 func (h Host) Shows(change Change, certs pki.Certs) bool {
 	switch credential := h.Credentials[change.Name]; {
+	case change.Name == TemporaryName:
+		return !slices.Contains(h.Temporary, change.Path)
 	case change.Name == RootConfigName:
 		return !slices.ContainsFunc(change.Contexts, h.lacksRepair)
 	case change.Name == PluginCopyName:

@@ -113,6 +113,9 @@ func CheckHost(want Wanted, host Host, authorities map[CA]Authority, now time.Ti
 	}
 	c.checkRootConfig()
 	c.checkPluginCopies()
+	for _, path := range host.Temporary {
+		c.Changes = append(c.Changes, Change{Name: TemporaryName, Path: path, Reasons: finding.One(finding.Leftover, path, "an interrupted run left it")})
+	}
 	c.checkProcesses()
 	return c.Verdict
 }

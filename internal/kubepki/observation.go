@@ -26,6 +26,8 @@ type Host struct {
 	LocalProxy bool `json:",omitempty"`
 	// RootConfig is root's kubeconfig, unless it is absent or a link to one of Credentials.
 	RootConfig *state.RootKubeconfig `json:",omitempty"`
+	// Temporary are the files that a killed run left half written. One may hold a key.
+	Temporary []string `json:",omitempty"`
 	// PluginCopies are a network plugin's hard links to EtcdClientCert.
 	PluginCopies []state.Pair `json:",omitempty"`
 }

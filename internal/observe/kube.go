@@ -85,7 +85,17 @@ func KubeFiles(paths inventory.KubePaths, running ...string) (kubepki.Host, erro
 	if _, holds := host.Credentials[kubepki.EtcdClientCert]; holds {
 		host.PluginCopies, copiesErr = pluginCopies(paths.PluginDirs)
 	}
+	host.Temporary = temporaryFiles(paths, settings)
 	return host, cmp.Or(append(errs, kubeletErr, rootErr, copiesErr)...)
+}
+
+func temporaryFiles(paths inventory.KubePaths, kubelet kube.KubeletSettings) []string {
+	var files []string
+	dirs := []string{paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), kubelet.CertDir, filepath.Dir(paths.RootKubeconfig)}
+	for _, dir := range slices.Concat(dirs, paths.PluginDirs) {
+		files = append(files, certstore.Temporary(dir)...)
+	}
+	return files
 }
 
 // KubeProcess observes a component's process, and the certificate that it serves.

@@ -43,5 +43,5 @@ type Credential struct {
 var (
 	Client = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 	Server = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
-	Peer   = slices.Concat(Client, Server)
+	Peer   = slices.Concat(Server, Client)
 )
