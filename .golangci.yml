@@ -3,8 +3,12 @@ version: "2"
 
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, testifylint, unconvert, unparam]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, gocognit, gocritic, lll, misspell, nilerr, testifylint, unconvert, unparam]
   settings:
+    gocognit:
+      min-complexity: 25
+    lll:
+      line-length: 140
     depguard:
       rules:
         pure:
@@ -43,6 +47,14 @@ linters:
             - { pkg: clustercerts/modules, desc: imports point from modules to internal }
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A struct tag cannot be broken, and ours hold the modules' documentation.
+      - { linters: [lll], source: '`\w+:"' }
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+  uniq-by-line: false
 
 formatters:
   enable: [gofmt]
