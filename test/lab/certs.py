@@ -96,7 +96,8 @@ def install_kubernetes_certs(control_plane: Path, days: int = 365) -> Path:
     sh(*request, "-subj", "/CN=kubernetes", "-days", "3650", "-keyout", ca.with_suffix(".key"), "-out", ca)
     shutil.copy(ca.with_suffix(".key"), ssl / "sa.key")
     sh(
-        *(*request, "-CA", ca, "-CAkey", ca.with_suffix(".key"), "-days", str(days)),
+        *request,
+        *("-CA", ca, "-CAkey", ca.with_suffix(".key"), "-days", str(days)),
         *("-subj", "/O=kubeadm:cluster-admins/CN=kube-apiserver-kubelet-client"),
         *("-addext", "basicConstraints=CA:FALSE", "-addext", "extendedKeyUsage=clientAuth"),
         *("-keyout", leaf.with_suffix(".key"), "-out", leaf),
