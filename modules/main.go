@@ -56,6 +56,7 @@ var modules = []ansible.Module{
 
 const usage = `Usage:
   clustercerts audit       check this node's certificates; see audit --help
+  clustercerts history     print what was changed and restarted on this host
   clustercerts modules     list the Ansible modules in this binary
   clustercerts ARGS_FILE   run a module, as Ansible does; - reads standard input
   clustercerts --version
@@ -66,6 +67,9 @@ func main() { os.Exit(run(os.Args[1:])) }
 func run(args []string) int {
 	if len(args) > 0 && args[0] == "audit" {
 		return runAudit(args[1:], os.Stdout, os.Stderr)
+	}
+	if len(args) > 0 && commands[args[0]] != nil {
+		return runCommand(args[0], args[1:])
 	}
 	if len(args) != 1 {
 		fmt.Fprint(os.Stderr, usage)

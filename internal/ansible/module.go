@@ -66,6 +66,7 @@ type Task struct {
 	Now       time.Time
 	// ArgsSize is how much of MaxArgsSize the arguments take.
 	ArgsSize int
+	Caller   Caller
 
 	Changed  bool
 	Message  string
@@ -126,8 +127,14 @@ func dispatch(modules []Module, in io.Reader, task *Task, reply map[string]any) 
 	}
 	task.CheckMode = raw["_ansible_check_mode"] == true
 	wantsDiff := raw["_ansible_diff"] == true
+	if caller, given := raw[pluginCallerKey].(map[string]any); given {
+		if err := Decode(caller, &task.Caller); err != nil {
+			return err
+		}
+	}
+	defer task.record(name)()
 	for key := range raw {
-		if strings.HasPrefix(key, "_ansible_") || key == pluginModuleKey {
+		if strings.HasPrefix(key, "_ansible_") || key == pluginModuleKey || key == pluginCallerKey {
 			delete(raw, key)
 		}
 	}

@@ -118,6 +118,7 @@ func (s *Store) WriteWithStagedKey(certName string, data []byte, mode fs.FileMod
 	if err := errors.Join(s.backUp(certName), s.backUp(keyName)); err != nil {
 		return explain(err)
 	}
+	defer watch(s.Path(certName))()
 	if err := os.Rename(temp, s.Path(certName)); err != nil {
 		return explain(err)
 	}
@@ -160,6 +161,7 @@ func (s *Store) HardLink(name, source string) error {
 
 // Chmod sets a file's permissions; the name "." is the directory.
 func (s *Store) Chmod(name string, mode fs.FileMode) error {
+	defer watch(s.Path(name))()
 	return explain(os.Chmod(s.Path(name), mode))
 }
 
@@ -173,6 +175,7 @@ func (s *Store) Remove(name string) error {
 
 // Discard deletes a file with no backup, for keys that should not be here at all.
 func (s *Store) Discard(name string) error {
+	defer watch(s.Path(name))()
 	if err := os.Remove(s.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return explain(err)
 	}
@@ -192,6 +195,7 @@ func (s *Store) replace(name string, create func(temp string) error) error {
 }
 
 func (s *Store) rename(from, to string) error {
+	defer watch(to)()
 	if err := os.Rename(from, to); err != nil {
 		return explain(err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/history"
 	"clustercerts/internal/state"
 )
 
@@ -153,6 +154,7 @@ func (r Roll) restart(ctx context.Context, outcome *Outcome) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	outcome.Restarted = true
+	history.Restart(r.Config.Service, outcome.Drift)
 	err := r.Restart(ctx)
 	if err == nil {
 		outcome.After, err = r.Config.AwaitHealthy(ctx, outcome.Before.PID)

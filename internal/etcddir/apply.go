@@ -10,6 +10,7 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/history"
 	"clustercerts/internal/host"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/signer"
@@ -142,6 +143,7 @@ func (s *Session) Apply(delivery Delivery) (etcdpki.Dir, error) {
 }
 
 func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
+	defer history.Because(change.Findings)()
 	switch change.Action {
 	case etcdpki.WriteCerts:
 		return s.store.Write(change.Name, change.Certs.PEM(), fileMode)

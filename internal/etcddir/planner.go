@@ -7,7 +7,9 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
+	"clustercerts/internal/history"
 	"clustercerts/internal/pki"
 )
 
@@ -78,6 +80,7 @@ func storeCA(want etcdpki.Wanted, owner certstore.Owner, seen etcdpki.Dir, ca pk
 		return err
 	}
 	defer s.Close()
+	defer history.Because(finding.One(finding.CAMissing, want.Dir, "the job needs a CA that no member had"))()
 	certName, keyName, now, then := etcdpki.CAFile, etcdpki.CAKeyFile, s.Before.CA, seen.CA
 	if request.AsNext {
 		certName, keyName, now, then = etcdpki.NextCAFile, etcdpki.NextCAKeyFile, s.Before.Next, seen.Next

@@ -2,10 +2,10 @@ package kubefiles
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/history"
 	"clustercerts/internal/host"
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/kubepki"
@@ -36,6 +36,7 @@ func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs) error {
 	}
 	in := installer{Executor: newExecutor(), work: work, seen: seen, change: change, certs: certs}
 	defer in.Close()
+	defer history.Because(change.Reasons)()
 	if err := in.write(); err != nil {
 		return err
 	}
@@ -64,7 +65,8 @@ func (in installer) write() error {
 		return in.relink()
 	}
 	for path, mode := range in.change.Modes {
-		if err := os.Chmod(path, mode); err != nil {
+		chmod := func(store *certstore.Store, name string) error { return store.Chmod(name, mode) }
+		if err := in.Edit(path, chmod); err != nil {
 			return err
 		}
 	}

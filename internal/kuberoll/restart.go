@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/history"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
@@ -108,6 +109,7 @@ func (r restart) replace(old service.Process, reasons []finding.Finding) (Result
 	}
 	result.Changed = true
 	if !r.CheckMode {
+		history.Restart(r.component.Name, reasons)
 		if err := r.component.Stop(old); err != nil {
 			return result, err
 		}
@@ -250,6 +252,7 @@ func (r restart) endBackOff() bool {
 	if r.kubelet.Stop(process) != nil {
 		return false
 	}
+	history.Restart(kubepki.Kubelet, finding.One(finding.NotRunning, r.component.Name, "it was holding %s back", r.component.Name))
 	r.Warn("the kubelet was restarted too, because it was holding %s back", r.component.Name)
 	return true
 }

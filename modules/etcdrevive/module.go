@@ -9,6 +9,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcd"
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/history"
 )
 
 // Module restarts a member of a cluster that has no quorum to protect.
@@ -55,5 +56,6 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		return Result{}, err
 	}
 	task.Changed = true
+	history.Restart(args.Service, nil)
 	return Result{PIDBefore: process.PID}, args.Unit().Restart(ctx)
 }

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 from pathlib import Path
 from typing import Any
 
 import clustercerts_binaries as binaries
-from ansible import constants
+from ansible import constants, context
 from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.release import __version__ as core_version
@@ -37,6 +38,7 @@ class Transport:
         self._task_vars = task_vars
         delegate = action._task.delegate_to
         self.outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts"]
+        self._bin_dir = bin_dir
         self._cache = f"{bin_dir}/etcd-scripts"
         if not self._cache.startswith("/"):
             raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")
@@ -51,8 +53,10 @@ class Transport:
             self._connection.set_option("ssh_args", f"{bounds} {fresh} {given}")
 
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
-        args = {**args, "_clustercerts_module": module}
-        result = self._over_stdin(args, self.outside_limit or module in READ_ONLY) if self._can_use_stdin() else None
+        read_only = self.outside_limit or module in READ_ONLY
+        caller = {"bin_dir": self._bin_dir, "who": _who(), "read_only": read_only}
+        args = {**args, "_clustercerts_module": module, "_clustercerts_caller": caller}
+        result = self._over_stdin(args, read_only) if self._can_use_stdin() else None
         return self._ordinary(args) if result is None else result
 
     def _can_use_stdin(self) -> bool:
@@ -124,6 +128,15 @@ class Transport:
                 "hint: set ansible_remote_tmp to a directory that is not mounted noexec"
             )
         return {key: result[key] for key in result if in_background or not key.startswith(COMMANDING)}
+
+
+def _who() -> str:
+    """For the host's history, as in "alice@laptop (renew.yml)"."""
+    user = os.environ.get("SUDO_USER") or os.environ.get("USER") or os.environ.get("LOGNAME") or f"uid {os.getuid()}"
+    playbooks = ", ".join(
+        Path(name).name for name in context.CLIARGS.get("args", ()) if name.endswith((".yml", ".yaml"))
+    )
+    return f"{user}@{os.uname().nodename} ({playbooks or 'ansible'})"
 
 
 def _binary_for(machine: str) -> binaries.Binary:

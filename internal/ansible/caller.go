@@ -1,0 +1,27 @@
+package ansible
+
+import "clustercerts/internal/history"
+
+const pluginCallerKey = "_clustercerts_caller"
+
+// Caller is what the action plugin says of the run. It is empty for a module that runs without the plugin.
+type Caller struct {
+	BinDir string `json:"bin_dir"`
+	// Who is the person and the playbook, for the host's history.
+	Who string `json:"who"`
+	// ReadOnly is set where nothing may be left on the host, as outside --limit.
+	ReadOnly bool `json:"read_only"`
+}
+
+// record has the task's changes go into the host's history, until stop is called.
+func (t *Task) record(module string) (stop func()) {
+	if t.Caller.BinDir == "" || t.CheckMode {
+		return func() {}
+	}
+	end := history.Recorder{Path: history.Path(t.Caller.BinDir), By: t.Caller.Who, Why: "a task ran " + module}.Start()
+	return func() {
+		if err := end(); err != nil {
+			t.Warn("%v", err)
+		}
+	}
+}
