@@ -1,5 +1,5 @@
 ---
-# Example Prometheus rules for report.prom and `clustercerts audit --format prom`. See audit.md.
+# Example Prometheus rules for report.prom, `clustercerts audit --format prom` and the timer's metrics. See audit.md and timer.md.
 groups:
   - name: clustercerts
     rules:
@@ -48,3 +48,12 @@ groups:
           severity: warning
         annotations:
           summary: No certificate audit has run for two days
+
+      # The timer runs daily. A host on which it has never succeeded reports 0.
+      - alert: CertificateRenewalHasNotSucceeded
+        expr: time() - clustercerts_renewal_last_success_timestamp_seconds > 2 * 86400
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "Renewal has not succeeded on {{ $labels.host }} for two days; see journalctl -u clustercerts-renew"

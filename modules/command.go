@@ -9,7 +9,7 @@ import (
 )
 
 // commands exit with 1 on a failure, and with 2 when they were called wrongly.
-var commands = map[string]func(args []string, stdout io.Writer) error{"history": runHistory}
+var commands = map[string]func(args []string, stdout io.Writer) error{"history": runHistory, "renew": runRenew}
 
 type usageError struct{ error }
 

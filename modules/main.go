@@ -27,6 +27,7 @@ import (
 	"clustercerts/modules/kubesign"
 	"clustercerts/modules/kubesurvey"
 	"clustercerts/modules/renewsurvey"
+	"clustercerts/modules/renewtimer"
 )
 
 var version = "devel"
@@ -52,11 +53,13 @@ var modules = []ansible.Module{
 	kubecheck.Module,
 	certaudit.Module,
 	certreport.Module,
+	renewtimer.Module,
 }
 
 const usage = `Usage:
   clustercerts audit       check this node's certificates; see audit --help
   clustercerts history     print what was changed and restarted on this host
+  clustercerts renew       do now what the renewal timer does
   clustercerts modules     list the Ansible modules in this binary
   clustercerts ARGS_FILE   run a module, as Ansible does; - reads standard input
   clustercerts --version

@@ -9,6 +9,7 @@ import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/history"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
@@ -25,6 +26,8 @@ type Observation struct {
 	Problems []string `json:",omitempty"`
 	// Entries is every file in the certificate directories, whether policy knows it or not.
 	Entries []state.CertFile `json:",omitempty"`
+	// History is the end of the host's record.
+	History []history.Entry `json:",omitempty"`
 }
 
 // Gather observes this host, and changes nothing. A half that fails leaves the other.
@@ -55,6 +58,10 @@ func Gather(ctx context.Context, s Settings) Observation {
 	}
 	for _, dir := range dirs {
 		o.Entries = append(o.Entries, entries(dir)...)
+	}
+	if s.Etcd.BinDir != "" {
+		all, _ := history.Read(history.Path(s.Etcd.BinDir))
+		o.History = newest(all)
 	}
 	o.Clock = time.Now()
 	return o

@@ -119,6 +119,7 @@ func (j *judge) host(survey Survey) (h *hostAudit) {
 		h.notInspected(finding.NotInspected, problem)
 	}
 	h.listFiles()
+	h.listHistory()
 	if observed.Etcd != nil {
 		h.checkEtcd()
 	}

@@ -50,18 +50,22 @@ func Local(ctx context.Context, places Places, renewBefore string) (Report, erro
 		return Report{}, err
 	}
 	observed := Gather(ctx, settings)
-	name := string(settings.Etcd.Name)
 	if observed.Kube != nil {
 		settings.Kube.OverrideHostname = observed.Kube.Kubelet.NodeName
 	}
-	groups := inventory.Groups{}
+	return Alone(settings, observed), nil
+}
+
+// Alone judges one node by itself.
+func Alone(settings Settings, observed Observation) Report {
+	name, groups := string(settings.Etcd.Name), inventory.Groups{}
 	for _, group := range settings.Etcd.Groups {
 		groups[group] = []string{name}
 	}
 	return Cluster{
 		Groups: groups, Now: observed.Clock, Alone: true,
 		Surveys: []Survey{{Name: name, Settings: settings, Observed: &observed, Received: observed.Clock}},
-	}.Judge(), nil
+	}.Judge()
 }
 
 func (p Places) variables() (Variables, error) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/history"
 )
 
 // Version changes when a field of the JSON is removed or changes its meaning.
@@ -64,6 +65,8 @@ type Host struct {
 	Severity  Severity  `json:"severity"`
 	Processes []Process `json:"processes"`
 	Files     []File    `json:"files"`
+	// History has the latest changes and restarts, oldest first.
+	History []history.Entry `json:"history,omitempty"`
 }
 
 // Process is a program that loads certificates.

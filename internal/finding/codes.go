@@ -209,6 +209,10 @@ var (
 	NotWorking = refusals.code("not_working", Warning,
 		"A server rejected a host's new files, or the host rejected the server",
 		"Read that server's log. The message says whether the old pair is back")
+	OtherTimer = refusals.code("other_timer", Warning,
+		"Kubespray's own renewal timer is on", "[Move over](timer.md#move-over-from-auto_renew_certificates)")
+	TimerFailed = refusals.code("timer_failed", Warning,
+		"The timer is installed, but its run failed", "Mend what its message names, and run `timer.yml` again")
 	RestartFailed = refusals.code("restart_failed", Warning,
 		"A process did not come back", "Read the journal in the message, repair it, and run again")
 )

@@ -9,6 +9,7 @@ import (
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/timer"
 )
 
 // Module observes one host for etcd_plan.
@@ -16,7 +17,7 @@ var Module = ansible.Define(ansible.Doc{
 	Name:    "etcd_survey",
 	Summary: "Observe a host's etcd certificates and what its etcd serves and trusts",
 	Description: []string{
-		"The first step of the etcd_certs role. It changes nothing and returns no private key.",
+		"The first step of the etcd_certs role. It returns no private key, and changes nothing but the program and thresholds of an installed timer.",
 		"The action plugin joins the report to the host's inventory variables and returns both as survey, for etcd_plan.",
 	},
 	Examples: `- name: Look at the host
@@ -37,7 +38,8 @@ type Result struct {
 }
 
 // Run is the module.
-func Run(_ *ansible.Task, args Args) (Result, error) {
+func Run(task *ansible.Task, args Args) (Result, error) {
+	timer.KeepCurrent(task, func(s *timer.Settings) { s.FollowEtcd(args.Inventory) })
 	report, err := etcddir.Survey(context.Background(), args.Inventory)
 	if err != nil {
 		return Result{}, err

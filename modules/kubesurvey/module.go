@@ -6,6 +6,7 @@ import (
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
+	"clustercerts/internal/timer"
 )
 
 // Module observes one host for kube_plan.
@@ -13,7 +14,8 @@ var Module = ansible.Define(ansible.Doc{
 	Name:    "kube_survey",
 	Summary: "Observe a host's Kubernetes certificates and the processes that use them",
 	Description: []string{
-		"The first step of the kube_certs role. It changes nothing, needs no working API and returns no private key.",
+		"The first step of the kube_certs role. It needs no working API and returns no private key.",
+		"It changes nothing but the program and thresholds of an installed timer.",
 		"The action plugin joins the report to the host's inventory variables and returns both as survey, for kube_plan.",
 	},
 	Examples: `- name: Look at the host
@@ -34,7 +36,8 @@ type Result struct {
 }
 
 // Run is the module.
-func Run(_ *ansible.Task, args Args) (Result, error) {
+func Run(task *ansible.Task, args Args) (Result, error) {
+	timer.KeepCurrent(task, func(s *timer.Settings) { s.FollowKube(args.Inventory) })
 	host, err := observe.Kube(args.Inventory.Paths())
 	if err != nil {
 		return Result{}, err

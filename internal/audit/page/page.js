@@ -2,7 +2,7 @@
 const byId = (id) => document.getElementById(id);
 const { report, groups, totals } = JSON.parse(byId("data").textContent);
 const SEVERITIES = ["ok", "info", "warning", "critical"];
-const PAGE = 100, GROUPS_SHOWN = 5, NAMED_HOSTS = 30;
+const PAGE = 100, GROUPS_SHOWN = 5, NAMED_HOSTS = 30, EVENTS_SHOWN = 15;
 const form = byId("filters");
 
 // Every node is made here. A string child becomes a text node, so no data is ever parsed as markup.
@@ -53,6 +53,8 @@ function makeRows() {
 }
 
 const rows = makeRows();
+const events = report.hosts.flatMap((host) => (host.history ?? []).map((event) => ({ ...event, host: host.name })))
+  .reverse().sort((a, b) => b.time.localeCompare(a.time));
 const dated = rows.filter((row) => row.in_use && row.first && row.kind !== "kubeconfig");
 
 function dateSeverity(row) {
@@ -194,21 +196,41 @@ function showRows(limit = PAGE) {
   more("more-rows", matching.length - limit, `Show more (${number(matching.length - limit)} left)`, () => showRows(limit * 4));
 }
 
+// It follows the filters for host and text.
+function showHistory(limit = EVENTS_SHOWN) {
+  const { host, text } = Object.fromEntries(new FormData(form));
+  const words = text.toLowerCase().split(/\s+/);
+  const has = (event) => words.every((word) => Object.values(event).join(" ").toLowerCase().includes(word));
+  const matching = events.filter((event) => (!host || event.host === host) && has(event));
+  const serials = (event) => [...new Set([event.old_serial, event.new_serial])].filter((serial) => serial).join(" → ");
+  byId("history").hidden = !matching.length;
+  byId("events").replaceChildren(...matching.slice(0, limit).map((event) => el("tr", "event",
+    el("td", "nowrap soft", event.time.replace("T", " ").slice(0, 19)),
+    el("td", "nowrap", event.host),
+    el("td", {}, el("p", {}, `${event.action} `, el("code", {}, event.what)), serials(event) && el("p", "soft", el("code", {}, serials(event)))),
+    el("td", {}, event.why),
+    el("td", {}, event.by))));
+  more("more-events", matching.length - limit, `Show more (${number(matching.length - limit)} left)`, () => showHistory(limit * 4));
+}
+
 function filter(values) {
   form.reset();
   for (const [name, value] of Object.entries(values)) form.elements[name].value = value;
-  showRows();
+  form.oninput();
   byId("files").scrollIntoView();
 }
 
 const options = (values) => values.map((value) => el("option", { value }, value));
 form.elements.host.append(...options(report.hosts.map((host) => host.name)));
 form.elements.kind.append(...options([...new Set(rows.map((row) => row.kind))].filter((kind) => kind).sort()));
-form.oninput = () => showRows();
+form.oninput = () => {
+  showRows();
+  showHistory();
+};
 form.onsubmit = (event) => event.preventDefault();
 showVerdict();
 showGroups(GROUPS_SHOWN);
 showTimeline();
 showHosts();
-showRows();
+form.oninput();
 document.querySelector("main").hidden = false;

@@ -1,0 +1,63 @@
+package timer
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// file is one of the timer's own. Unlike a certificate it gets no backup, and is not history.
+type file struct {
+	path    string
+	content []byte
+	mode    fs.FileMode
+}
+
+func (f file) isCurrent() bool {
+	info, err := os.Stat(f.path)
+	if err != nil || info.Mode().Perm() != f.mode || info.Size() != int64(len(f.content)) {
+		return false
+	}
+	content, err := os.ReadFile(f.path)
+	return err == nil && bytes.Equal(content, f.content)
+}
+
+// write renames, since the old program may be running and a collector may be reading.
+func (f file) write() error {
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil { //nolint:gosec // node_exporter is not root.
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(f.path), ".clustercerts-tmp-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(temp.Name()) }()
+	_, err = temp.Write(f.content)
+	if err := errors.Join(err, temp.Chmod(f.mode), temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), f.path)
+}
+
+// update writes the files that differ, and returns their paths.
+func update(files []file, checkMode bool) (changed []string, err error) {
+	for _, f := range files {
+		if f.isCurrent() {
+			continue
+		}
+		if changed = append(changed, f.path); !checkMode {
+			if err := f.write(); err != nil {
+				return changed, err
+			}
+		}
+	}
+	return changed, nil
+}
+
+// programAndSettings has the program first: a newer one reads older settings, but not the other way round.
+func (h Home) programAndSettings(settings Settings) ([]file, error) {
+	self, err := os.ReadFile("/proc/self/exe")
+	return []file{{h.path(programFile), self, 0o700}, {h.path(settingsFile), settings.encode(), 0o600}}, err
+}

@@ -1,0 +1,222 @@
+package timer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"clustercerts/internal/audit"
+	"clustercerts/internal/finding"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/service"
+)
+
+// Install is what timer.yml asks of one host.
+type Install struct {
+	Variables Variables
+	// ControlPlanes are all of them, with their surveys.
+	ControlPlanes []kubepki.Node
+	CheckMode     bool
+
+	// Host is taken from the variables.
+	Host
+}
+
+// Outcome is what an Install did.
+type Outcome struct {
+	Present bool
+	// Changed are the paths that were written or removed, and the units that were enabled.
+	Changed  []string
+	Schedule string
+}
+
+// Run installs or removes the timer. A host that is no longer a member or a control plane loses it.
+func (in Install) Run() (Outcome, error) {
+	options, err := in.Variables.Options()
+	if err != nil {
+		return Outcome{}, err
+	}
+	vars, err := audit.Variables(in.Variables).Settings()
+	if err != nil {
+		return Outcome{}, err
+	}
+	in.Host = On(vars.Etcd.BinDir)
+	settings := in.settings(vars, options)
+	for _, path := range []string{in.BinDir, settings.MetricsFile} {
+		if !plainPath.MatchString(path) {
+			return Outcome{}, finding.Refuse(finding.BadInventory, "use only letters, digits and / . _ - in bin_dir and renew_timer_metrics_dir",
+				"%q cannot stand in a systemd unit", path)
+		}
+	}
+	if renews := vars.Etcd.IsMember() || vars.Etcd.IsControlPlane(); options.State == "absent" || !renews {
+		return in.remove(settings.MetricsFile)
+	}
+	schedule := cmp.Or(options.Schedule, settings.ownHour(string(vars.Etcd.Name)))
+	if err := cmp.Or(options.checkAlone(), in.checkAlone(), checkSchedule(schedule)); err != nil {
+		return Outcome{}, err
+	}
+	changed, err := in.install(settings, schedule)
+	if err == nil && !in.CheckMode {
+		err = prove(len(changed) > 0)
+	}
+	return Outcome{Present: true, Changed: changed, Schedule: schedule}, err
+}
+
+var plainPath = regexp.MustCompile(`^/[\w/.-]*$`)
+
+func (in Install) settings(vars audit.Settings, options Options) Settings {
+	settings := Settings{
+		Variables: in.Variables.lasting(), APIServers: map[string]string{},
+		MetricsFile: filepath.Join(cmp.Or(options.MetricsDir, ownMetricsDir), metricsName),
+	}
+	settings.FollowEtcd(vars.Etcd)
+	settings.FollowKube(vars.Kube)
+	earlier, _, _ := in.home().settings()
+	for _, node := range in.ControlPlanes {
+		switch name := node.Name(); {
+		case name == string(vars.Kube.Name):
+			settings.Variables["kube_override_hostname"] = node.NodeName()
+		case node.Observed == nil && earlier.APIServers[name] != "":
+			settings.APIServers[name] = earlier.APIServers[name]
+		default:
+			settings.APIServers[name] = node.APIServer()
+		}
+	}
+	return settings
+}
+
+// ownHour gives each host ten minutes of the night to itself, so that the leaders' standbys do not restart together.
+func (s Settings) ownHour(name string) string {
+	turn := max(0, slices.Index(slices.Concat(s.ControlPlanes, s.Members), name))
+	return time.Date(0, 1, 1, 3, 10*turn, 0, 0, time.UTC).Format("15:04")
+}
+
+const moveOver = "set auto_renew_certificates: false, and run `systemctl disable --now " + kubespraysUnit + "` on the control planes"
+
+func (o Options) checkAlone() error {
+	if o.KubespraysTimer {
+		return finding.Refuse(finding.OtherTimer, moveOver, "refusing to install the timer: auto_renew_certificates is set, "+
+			"and Kubespray's timer restarts the control plane with no lock and no gate")
+	}
+	return nil
+}
+
+func (h Host) checkAlone() error {
+	if h.isEnabled(kubespraysUnit) {
+		return finding.Refuse(finding.OtherTimer, moveOver,
+			"refusing to run beside %s, which restarts the control plane with no lock and no gate", kubespraysUnit)
+	}
+	return nil
+}
+
+func (h Host) isEnabled(unit string) bool {
+	links, _ := filepath.Glob(filepath.Join(h.UnitDir, "*.wants", unit))
+	// A reset leaves Kubespray's link behind, leading nowhere.
+	return slices.ContainsFunc(links, func(link string) bool {
+		_, err := os.Stat(link)
+		return err == nil
+	})
+}
+
+func checkSchedule(schedule string) error {
+	if _, err := command("systemd-analyze", "calendar", "--", schedule); err != nil || strings.Contains(schedule, "\n") {
+		return finding.Refuse(finding.BadInventory, "write it as systemd's OnCalendar, such as 03:00 or Mon..Fri 10:00",
+			"cannot use %q as renew_timer_schedule: %v", schedule, err)
+	}
+	return nil
+}
+
+func (in Install) install(settings Settings, schedule string) ([]string, error) {
+	home := in.home()
+	files, err := home.programAndSettings(settings)
+	if err == nil && !in.CheckMode {
+		err = os.MkdirAll(string(home), 0o700)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// The collector would go on serving the file in the old place.
+	if earlier, installed, _ := home.settings(); installed && earlier.MetricsFile != settings.MetricsFile && !in.CheckMode {
+		_ = os.Remove(earlier.MetricsFile)
+	}
+	files = slices.Concat([]file{{path: home.path(markFile), mode: 0o600}}, files, in.unitFiles(schedule, settings.MetricsFile))
+	changed, err := update(files, in.CheckMode)
+	if err != nil {
+		return changed, err
+	}
+	if _, err := os.Lstat(in.command()); err != nil {
+		if changed = append(changed, in.command()); !in.CheckMode {
+			if err := os.Symlink(home.path(programFile), in.command()); err != nil {
+				return changed, err
+			}
+		}
+	}
+	return in.enable(changed)
+}
+
+func (in Install) enable(changed []string) ([]string, error) {
+	for _, unit := range []string{watchUnit, timerUnit} {
+		// systemd still has the old unit if a run was killed after writing the new one.
+		shown, _ := command("systemctl", "show", "--property=ActiveState,NeedDaemonReload", unit)
+		if !in.isEnabled(unit) || !strings.Contains(shown, "ActiveState=active") || strings.Contains(shown, "NeedDaemonReload=yes") {
+			changed = append(changed, unit)
+		}
+	}
+	if len(changed) == 0 || in.CheckMode {
+		return changed, nil
+	}
+	for _, args := range [][]string{{"daemon-reload"}, {"enable", watchUnit, timerUnit}, {"restart", watchUnit, timerUnit}} {
+		if _, err := command("systemctl", args...); err != nil {
+			return changed, err
+		}
+	}
+	return changed, nil
+}
+
+// prove runs the service, unless it is as it was when it last succeeded.
+func prove(changed bool) error {
+	if _, working := command("systemctl", "is-failed", serviceUnit); working != nil && !changed {
+		return nil
+	}
+	began := time.Now()
+	if _, err := command("systemctl", "start", serviceUnit); err != nil {
+		_, _ = command("journalctl", "--sync")
+		log, _ := command("journalctl", "--no-pager", "--output=cat", "--lines=30", fmt.Sprint("--since=@", began.Unix()-1),
+			"_SYSTEMD_UNIT="+serviceUnit)
+		return finding.Refuse(finding.TimerFailed, "mend that, then run timer.yml again", "the timer is installed, but its run failed:\n%s",
+			cmp.Or(log, err.Error()))
+	}
+	return nil
+}
+
+func (in Install) remove(metricsFile string) (Outcome, error) {
+	if earlier, installed, err := in.home().settings(); installed && err == nil && plainPath.MatchString(earlier.MetricsFile) {
+		metricsFile = earlier.MetricsFile
+	}
+	present := func() []string {
+		return slices.DeleteFunc(append(in.unitPaths(), string(in.home())), func(path string) bool {
+			_, err := os.Lstat(path)
+			return err != nil
+		})
+	}
+	outcome := Outcome{Changed: present()}
+	if len(outcome.Changed) == 0 || in.CheckMode {
+		return outcome, nil
+	}
+	output, err := command("sh", "-c", in.cleanup(metricsFile))
+	if left := present(); len(left) > 0 {
+		err = fmt.Errorf("cannot remove %s: %s\nhint: run with --become", left[0], output)
+	}
+	return outcome, err
+}
+
+// command is bounded by systemd's own limits.
+func command(program string, args ...string) (string, error) {
+	return service.Run(context.Background(), nil, program, args...)
+}

@@ -1,0 +1,125 @@
+package timer
+
+import (
+	"errors"
+	"path/filepath"
+	"time"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/finding"
+	"clustercerts/internal/host"
+	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/kuberoll"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+)
+
+// renewKube plans as a playbook does for a cluster of this one control plane. The restarts know of the others.
+func (r *run) renewKube(seen *kubepki.Host) (kubepki.Round, error) {
+	node := kubepki.Node{Variables: r.vars.Kube, Observed: seen}
+	round, err := kubepki.Next(kubepki.Cluster{Nodes: []kubepki.Node{node}, Controller: time.Now()})
+	if err != nil {
+		return round, err
+	}
+	work := round.Work[node.Name()]
+	work.Paths, work.Changes = r.paths, r.narrowKube(work.Changes, *seen, round.Authorities)
+	if len(work.Changes) > 0 {
+		err = renew(work, node)
+	}
+	if round.Undone != nil {
+		err = errors.Join(err, round.Undone)
+	}
+	return round, err
+}
+
+// narrowKube keeps the renewals and the copies that follow them, each without the other repairs to its file.
+func (r *run) narrowKube(changes []kubepki.Change, seen kubepki.Host, authorities map[kubepki.CA]kubepki.Authority) []kubepki.Change {
+	var kept []kubepki.Change
+	for _, change := range changes {
+		if change.IsCopy() {
+			if change, follows := r.narrowCopy(change); follows {
+				kept = append(kept, change)
+			}
+			continue
+		}
+		pair, possible := seen.Credentials[change.Name].Pair, change.UseCurrent && change.Server == ""
+		if issue := change.Issue; issue != nil {
+			selfSigned := issue.CA == kubepki.ThrowawayCA && pair.Key.ID.Fits(pair.Leaf())
+			possible = change.Server == "" && (selfSigned || renewable(pair, issue.Identity, authorities[issue.CA].Cert))
+		}
+		if change.Reasons = r.renewFor(change.Reasons, possible); len(change.Reasons) == 0 {
+			continue
+		}
+		if change.SetCA, change.Modes = false, nil; change.Issue != nil {
+			change.Issue.Identity.Names, change.Issue.Keep = pki.NamesOf(pair.Leaf()), pair.Key.ID
+		}
+		kept = append(kept, change)
+	}
+	return kept
+}
+
+func (r *run) narrowCopy(change kubepki.Change) (_ kubepki.Change, follows bool) {
+	change.Contexts = plan.Filter(change.Contexts, func(repair kubepki.ContextRepair) bool { return repair.CopyOf != "" })
+	for i := range change.Contexts {
+		change.Contexts[i].SetCA = false
+	}
+	if change.Name == kubepki.PluginCopyName {
+		r.warn("restart the network plugin's pods, so that they load the new %s", change.Path)
+	}
+	return change, change.Name == kubepki.PluginCopyName || len(change.Contexts) > 0
+}
+
+func renew(work kubepki.Work, node kubepki.Node) error {
+	batch := kubepki.Batch{CertDir: work.Paths.CertDir, Now: work.Now}
+	for _, change := range plan.Filter(work.Changes, kubepki.Change.Issues) {
+		batch.Orders = append(batch.Orders, kubepki.Order{Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, Issue: *change.Issue})
+		if change.Name == kubepki.KubeletConf {
+			if err := stageKubeletKey(*node.Observed); err != nil {
+				return err
+			}
+		}
+	}
+	requests, err := kubefiles.Request(work)
+	if err != nil {
+		return err
+	}
+	signed, rejections := kubefiles.Sign(batch, map[string]kubefiles.Requests{node.Name(): requests})
+	_, err = kubefiles.Apply(work, signed[node.Name()])
+	return errors.Join(append(rejections, err)...)
+}
+
+// stageKubeletKey puts the kubelet's present key where the executor looks for it: its new certificate goes into a file of ours.
+func stageKubeletKey(seen kubepki.Host) error {
+	login := seen.Credentials[kubepki.KubeletConf]
+	key := host.Home{Cert: login.Cert.Path, Key: login.Key.Path, Embedded: !login.Config.Refers}.CurrentKey()
+	if key == nil {
+		return host.ChangedMeanwhile(login.Key.Path)
+	}
+	executor := host.Executor{Owner: certstore.Self, SecretMode: 0o600}
+	defer executor.Close()
+	return executor.StageKey(seen.Kubelet.IssuedPath(), key)
+}
+
+// restartKube goes on to the next program only if the last came back. It also makes up for a run that was refused its turn.
+func (r *run) restartKube(round kubepki.Round) error {
+	const timeout = 5 * time.Minute
+	vars := r.vars.Kube
+	for _, restart := range round.Hosts[string(vars.Name)].Restarts {
+		done, err := kuberoll.Restart{
+			Component: restart.Component, Paths: r.paths, Files: restart.Files, Recover: restart.Recover, Peers: r.peers, Port: vars.Port,
+			BackupPrefix: vars.EtcdBackupPrefix, Etcdctl: filepath.Join(vars.BinDir, "etcdctl"), Timeout: timeout, Warn: r.warn,
+		}.Run()
+		if err != nil {
+			return err
+		}
+		if done.State == kuberoll.Pending {
+			return finding.Refuse(finding.NotRunning, "start the kubelet", "%s has not loaded its new files", restart.Component)
+		}
+	}
+	if check, needed := round.Checks[string(vars.Name)]; needed {
+		_, _, err := kubefiles.Check(kubepki.Check{Paths: r.paths, Logins: check.Logins})
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+"""timer.yml on hosts with systemd. The tests share one cluster, in order."""
+
+import json
+import re
+
+import pytest
+
+from lab import Lab, install_etcd
+from lab.certs import cert_states, sans, serial
+from lab.shell import sh, wait_for
+from lab.stories import public_keys, redate, refusal, verifies
+from lab.tools import tool
+
+MEMBERS = ["e1", "e2", "e3"]
+SETTINGS = {"etcd_certs_key_type": "ecdsa", "certificates_duration": 365, "etcd_certs_restart": "change"}
+HOME = "/usr/local/bin/etcd-scripts/timer"
+METRICS = "/var/lib/clustercerts/clustercerts.prom"
+SUCCESS = "clustercerts_renewal_last_success_timestamp_seconds"
+DAY = 86400
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with Lab(MEMBERS) as lab:
+        lab.etcd = install_etcd(lab, MEMBERS)
+        lab.inventory(MEMBERS, variables=SETTINGS)
+        lab.playbook("etcd_certs.yml")
+        lab.etcd.start()
+        yield lab
+
+
+def traces(host):
+    """The files and the loaded units that only the timer has."""
+    find = "find /etc /usr/local /var/lib -name 'clustercerts-renew*' -o -name clustercerts -o -name clustercerts.prom"
+    units = "systemctl list-units --all --plain --no-legend 'clustercerts*'"
+    return host.run(f"{find}; {units}").stdout.splitlines()
+
+
+def metric(host, name):
+    return int(re.search(rf"^{name}\S* (\d+)$", host.path(METRICS).read_text(), re.MULTILINE)[1])
+
+
+def history(host):
+    return json.loads(host.run("clustercerts history --format json").stdout)
+
+
+def state(host):
+    return host.run("systemctl show --value --property=ActiveState clustercerts-renew.service").stdout.strip()
+
+
+def wait_for_runs(lab):
+    wait_for("the timers' runs to end", lambda: all(state(host) != "activating" for host in lab), 600)
+    logs = [host.run("journalctl --unit clustercerts-renew").stdout for host in lab]
+    assert [state(host) for host in lab] == ["inactive"] * len(MEMBERS), logs
+
+
+def test_check_mode_and_refusals_leave_nothing(lab):
+    lab["e2"].write("/etc/systemd/system/k8s-certs-renew.timer", "[Timer]\nOnCalendar=2099-01-01\n[Install]\nWantedBy=multi-user.target\n")
+    lab["e2"].run("systemctl enable k8s-certs-renew.timer")
+    lab.inventory(MEMBERS, variables=SETTINGS, host_vars={"e3": {"renew_timer_schedule": "whenever"}})
+
+    results = lab.playbook("timer.yml", check=True, may_fail=True).results("renew_timer")
+
+    lab.inventory(MEMBERS, variables=SETTINGS)
+    lab["e2"].run("systemctl disable --now k8s-certs-renew.timer")
+    assert results["e1"]["changed"]
+    assert (results["e2"]["refusal"], results["e3"]["refusal"]) == ("other_timer", "bad_inventory")
+    assert [traces(host) for host in lab] == [[], [], []]
+
+
+def test_it_is_installed_once_and_reports(lab):
+    certs = cert_states(lab)
+    assert lab.playbook("timer.yml").changed
+    assert not lab.playbook("timer.yml").changed
+    assert cert_states(lab) == certs
+    for host, minute in zip(lab, ("00", "10", "20"), strict=True):
+        assert f"03:{minute}:00" in host.run("systemctl show --property=TimersCalendar clustercerts-renew.timer").stdout
+        assert metric(host, SUCCESS) > 0
+        sh(tool("promtool") / "promtool", "check", "metrics", stdin=host.path(METRICS).read_text())
+    assert not lab["e1"].run("systemd-analyze verify /etc/systemd/system/clustercerts-renew*").stderr
+    first = next(entry for entry in history(lab["e1"]) if entry["what"].endswith("/member-e1.pem"))
+    assert (first["action"], first["new_serial"]) == ("created", serial(lab["e1"].cert_dir / "member-e1.pem"))
+    assert first["why"].startswith("missing") and first["by"].endswith("(etcd_certs.yml)")
+
+
+def test_any_run_keeps_its_program_and_thresholds_current(lab):
+    program = lab["e1"].path(f"{HOME}/clustercerts")
+    current = program.read_bytes()
+    program.unlink()
+    program.write_text("an older release")
+    lab.inventory(MEMBERS, variables=SETTINGS | {"certificates_duration": 200})
+
+    assert lab.playbook("etcd_certs.yml", limit="e2").changed
+    assert program.read_text() == "an older release"
+    run = lab.playbook("etcd_certs.yml", "-vvv")
+
+    assert list(run.changed.values()) == [["e1", "e3"]]
+    assert program.read_bytes() == current
+    assert run.output.count(f"<{lab['e3'].ip}> SSH: EXEC") == 1
+
+
+def test_three_timers_at_once_renew_and_take_turns(lab):
+    redate(lab, 10 * DAY, ca=False, leaves=True)
+    keys, names, pids = public_keys(lab), sans(lab["e1"].cert_dir / "member-e1.pem"), lab.etcd.pids()
+    with lab.etcd.writer() as writes:
+        for host in lab:
+            host.run("systemctl start --no-block clustercerts-renew.service")
+        wait_for("a renewal", lambda: all(history(host)[-1]["by"] == "the timer" for host in lab), 300)
+        wait_for_runs(lab)
+
+    assert writes.safe
+    assert all(pid != pids[name] for name, pid in lab.etcd.pids().items())
+    assert (public_keys(lab), sans(lab["e1"].cert_dir / "member-e1.pem")) == (keys, names)
+    for host in lab:
+        lasts = [host.run(f"openssl x509 -checkend {days * DAY} -in /etc/ssl/etcd/ssl/admin-{host}.pem", check=False) for days in (199, 201)]
+        assert [result.returncode for result in lasts] == [0, 1]
+        assert [(e["action"], e["by"]) for e in history(host)[-3:]] == [(action, "the timer") for action in ("replaced", "replaced", "restarted")]
+
+
+@pytest.mark.slow
+def test_members_that_expired_while_off_come_back_at_boot(lab):
+    lab.etcd.etcdctl("put", "kept", "yes")
+    for host in lab:
+        host.stop()
+    redate(lab, -DAY, ca=False, leaves=True)
+    for host in lab:
+        host.start()
+    wait_for("a renewal", lambda: all(verifies(host.cert_dir / f"admin-{host}.pem", host.cert_dir / "ca.pem") for host in lab), 300)
+    lab.etcd.wait_healthy()
+    assert "yes" in lab.etcd.etcdctl("get", "kept").stdout
+    wait_for_runs(lab)
+
+
+def test_a_host_that_cannot_sign_fails_in_good_time(lab):
+    e1 = lab["e1"]
+    redate([e1], 30 * DAY, ca=False, leaves=True)
+    (e1.cert_dir / "ca-key.pem").unlink()
+    succeeded = metric(e1, SUCCESS)
+
+    assert e1.run("systemctl start clustercerts-renew.service", check=False).returncode
+    run = lab.playbook("timer.yml", limit="e1", may_fail=True)
+
+    assert refusal(run) == "timer_failed"
+    assert "member-e1.pem: it ends on" in run.results("renew_timer")["e1"]["msg"]
+    assert (metric(e1, SUCCESS), metric(e1, "clustercerts_renewal_failed")) == (succeeded, 1)
+
+
+def test_a_reset_or_absent_leaves_nothing(lab):
+    assert traces(lab["e1"])
+    lab["e1"].run("rm -rf /usr/local/bin/etcd-scripts")  # all that reset.yml does about it
+    wait_for("the units to remove themselves", lambda: not traces(lab["e1"]), 120)
+
+    run = lab.playbook("timer.yml", extra_vars={"renew_timer_state": "absent"})
+
+    assert list(run.changed.values()) == [["e2", "e3"]]
+    assert [traces(host) for host in lab] == [[], [], []]
