@@ -91,8 +91,9 @@ class Host:
 
     def boot(self) -> None:
         self.reconnect()
+        # The console is copied to a file. One that nobody reads fills up, and PID 1 then blocks on it.
         nspawn = [
-            *("systemd-nspawn", "--boot", "--quiet", "--register=no", "--keep-unit", "--console=passive"),
+            *("systemd-nspawn", "--boot", "--quiet", "--register=no", "--keep-unit", "--console=read-only"),
             *("--resolv-conf=off", "--timezone=off", "--link-journal=no"),
             f"--directory={self.root}",
             f"--machine={self.namespace}",
