@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/history"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
 )
@@ -27,6 +28,7 @@ func hostileFleet(t *testing.T) *fleet {
 	f.dir("w1").Leaves[etcdpki.NodeCert] = f.issue(f.newCA(hostile, year), identity, -day, etcdDir+"/"+hostile, etcdDir+"/key")
 	f.seen["w1"].Problems = []string{hostile + "\nhint: " + hostile}
 	f.seen["e1"].Etcd.Processes[0].Service = hostile
+	f.seen["e2"].History = []history.Entry{{Action: hostile, What: hostile, OldSerial: hostile, NewSerial: hostile, Why: hostile, By: hostile}}
 	return f
 }
 

@@ -6,8 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"clustercerts/internal/history"
 )
 
 var screenshots = flag.String("screenshots", "", "a directory in which to save pictures of the page")
@@ -47,6 +50,12 @@ func TestThePageInChromium(t *testing.T) {
 		b.click(".dot.critical")
 		assert.Equal(t, []string{"cp1", "cp2"}, column("2"))
 	})
+	page("history", withHistory(newFleet(t, 1)).report(), func(t *testing.T) {
+		assert.Equal(t, []string{"cp2", "cp1"}, b.texts(".event td:nth-child(2)"))
+		b.set("host", "cp1")
+		assert.Equal(t, []string{"/etc/kubernetes/admin.conf", "0A → 0B"}, b.texts(".event code"))
+		assert.Equal(t, []string{"the timer"}, b.texts(".event td:nth-child(5)"))
+	})
 	page("500-hosts", troubled(t, 495).report(), func(t *testing.T) {
 		assert.Len(t, b.texts("#hosts button"), 500)
 		assert.Len(t, b.texts(".row"), 100)
@@ -64,4 +73,17 @@ func TestThePageInChromium(t *testing.T) {
 		assert.Contains(t, strings.Join(b.texts(".details dd"), ""), "onerror=alert(1)")
 		assert.Equal(t, 2, b.count("img, script"))
 	})
+}
+
+func withHistory(f *fleet) *fleet {
+	at := time.Date(2030, 4, 1, 3, 0, 0, 0, time.UTC)
+	f.seen["cp1"].History = []history.Entry{{
+		Time: at, Action: history.Replaced, What: "/etc/kubernetes/admin.conf", OldSerial: "0A", NewSerial: "0B",
+		Why: "renewal_due: it ends on 2030-07-30 03:00:00 UTC", By: "the timer",
+	}}
+	f.seen["cp2"].History = []history.Entry{{
+		Time: at.Add(time.Hour), Action: history.Restarted, What: "kube-scheduler",
+		Why: "files_newer: kube-scheduler started before this change", By: "alice@laptop (renew.yml)",
+	}}
+	return f
 }

@@ -58,7 +58,7 @@ func (in Install) Run() (Outcome, error) {
 		return in.remove(settings.MetricsFile)
 	}
 	schedule := cmp.Or(options.Schedule, settings.ownHour(string(vars.Etcd.Name)))
-	if err := cmp.Or(options.checkAlone(), in.checkAlone(), checkSchedule(schedule)); err != nil {
+	if err := cmp.Or(options.checkAlone(), in.checkAlone(), checkSchedule(options.Schedule)); err != nil {
 		return Outcome{}, err
 	}
 	changed, err := in.install(settings, schedule)
@@ -125,6 +125,9 @@ func (h Host) isEnabled(unit string) bool {
 }
 
 func checkSchedule(schedule string) error {
+	if schedule == "" {
+		return nil
+	}
 	if _, err := command("systemd-analyze", "calendar", "--", schedule); err != nil || strings.Contains(schedule, "\n") {
 		return finding.Refuse(finding.BadInventory, "write it as systemd's OnCalendar, such as 03:00 or Mon..Fri 10:00",
 			"cannot use %q as renew_timer_schedule: %v", schedule, err)
@@ -162,9 +165,7 @@ func (in Install) install(settings Settings, schedule string) ([]string, error) 
 
 func (in Install) enable(changed []string) ([]string, error) {
 	for _, unit := range []string{watchUnit, timerUnit} {
-		// systemd still has the old unit if a run was killed after writing the new one.
-		shown, _ := command("systemctl", "show", "--property=ActiveState,NeedDaemonReload", unit)
-		if !in.isEnabled(unit) || !strings.Contains(shown, "ActiveState=active") || strings.Contains(shown, "NeedDaemonReload=yes") {
+		if !in.isEnabled(unit) || !runsAsWritten(unit) {
 			changed = append(changed, unit)
 		}
 	}
@@ -177,6 +178,12 @@ func (in Install) enable(changed []string) ([]string, error) {
 		}
 	}
 	return changed, nil
+}
+
+// runsAsWritten is false too where a run was killed between writing the unit and telling systemd.
+func runsAsWritten(unit string) bool {
+	shown, _ := command("systemctl", "show", "--property=ActiveState,NeedDaemonReload", unit)
+	return strings.Contains(shown, "ActiveState=active") && !strings.Contains(shown, "NeedDaemonReload=yes")
 }
 
 // prove runs the service, unless it is as it was when it last succeeded.

@@ -13,6 +13,7 @@ import (
 	"clustercerts/internal/kuberoll"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
 )
 
 // renewKube plans as a playbook does for a cluster of this one control plane. The restarts know of the others.
@@ -36,38 +37,44 @@ func (r *run) renewKube(seen *kubepki.Host) (kubepki.Round, error) {
 // narrowKube keeps the renewals and the copies that follow them, each without the other repairs to its file.
 func (r *run) narrowKube(changes []kubepki.Change, seen kubepki.Host, authorities map[kubepki.CA]kubepki.Authority) []kubepki.Change {
 	var kept []kubepki.Change
+	dropped := map[string]bool{}
 	for _, change := range changes {
+		var keep bool
 		if change.IsCopy() {
-			if change, follows := r.narrowCopy(change); follows {
-				kept = append(kept, change)
-			}
-			continue
+			keep = r.narrowCopy(&change, dropped)
+		} else {
+			keep = r.narrowCredential(&change, seen.Credentials[change.Name].Pair, authorities)
 		}
-		pair, possible := seen.Credentials[change.Name].Pair, change.UseCurrent && change.Server == ""
-		if issue := change.Issue; issue != nil {
-			selfSigned := issue.CA == kubepki.ThrowawayCA && pair.Key.ID.Fits(pair.Leaf())
-			possible = change.Server == "" && (selfSigned || renewable(pair, issue.Identity, authorities[issue.CA].Cert))
+		if dropped[change.Name] = !keep; keep {
+			kept = append(kept, change)
 		}
-		if change.Reasons = r.renewFor(change.Reasons, possible); len(change.Reasons) == 0 {
-			continue
-		}
-		if change.SetCA, change.Modes = false, nil; change.Issue != nil {
-			change.Issue.Identity.Names, change.Issue.Keep = pki.NamesOf(pair.Leaf()), pair.Key.ID
-		}
-		kept = append(kept, change)
 	}
 	return kept
 }
 
-func (r *run) narrowCopy(change kubepki.Change) (_ kubepki.Change, follows bool) {
-	change.Contexts = plan.Filter(change.Contexts, func(repair kubepki.ContextRepair) bool { return repair.CopyOf != "" })
+func (r *run) narrowCredential(change *kubepki.Change, pair state.Pair, authorities map[kubepki.CA]kubepki.Authority) (keep bool) {
+	// A kubelet.conf that is due may only have to point at the certificate that the kubelet has renewed.
+	possible := change.UseCurrent
+	if issue := change.Issue; issue != nil {
+		selfSigned := issue.CA == kubepki.ThrowawayCA && pair.Key.ID.Fits(pair.Leaf())
+		possible = selfSigned || renewable(pair, issue.Identity, authorities[issue.CA].Cert)
+		issue.Identity.Names, issue.Keep = pki.NamesOf(pair.Leaf()), pair.Key.ID
+	}
+	change.SetCA, change.Modes = false, nil
+	change.Reasons = r.renewFor(change.Reasons, possible && change.Server == "")
+	return len(change.Reasons) > 0
+}
+
+func (r *run) narrowCopy(change *kubepki.Change, dropped map[string]bool) (keep bool) {
+	if change.Name == kubepki.PluginCopyName && !dropped[kubepki.EtcdClientCert] {
+		r.warn("restart the network plugin's pods, so that they load the new %s", change.Path)
+		return true
+	}
+	change.Contexts = plan.Filter(change.Contexts, func(c kubepki.ContextRepair) bool { return c.CopyOf != "" && !dropped[c.CopyOf] })
 	for i := range change.Contexts {
 		change.Contexts[i].SetCA = false
 	}
-	if change.Name == kubepki.PluginCopyName {
-		r.warn("restart the network plugin's pods, so that they load the new %s", change.Path)
-	}
-	return change, change.Name == kubepki.PluginCopyName || len(change.Contexts) > 0
+	return len(change.Contexts) > 0
 }
 
 func renew(work kubepki.Work, node kubepki.Node) error {

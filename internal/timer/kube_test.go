@@ -1,0 +1,121 @@
+package timer
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"clustercerts/internal/audit"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/kubepki"
+	. "clustercerts/internal/moduletest"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/pki"
+)
+
+// controlPlane has files that a playbook made some time ago, and no process.
+type controlPlane struct {
+	*run
+	t    *testing.T
+	root string
+}
+
+func newControlPlane(t *testing.T, age time.Duration) controlPlane {
+	root := t.TempDir()
+	c := controlPlane{t: t, root: root, run: &run{out: t.Output(), vars: audit.Settings{Kube: inventory.Kube{
+		Host: inventory.Host{Name: "cp1", Groups: []string{"kube_control_plane"}}, KeyAlgorithm: "ECDSA-P256",
+		Validity: inventory.Duration(365 * Day), Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18",
+	}}}}
+	c.paths = inventory.KubePaths{ConfigDir: root, CertDir: root + "/ssl", KubeletDir: root + "/kubelet", RootKubeconfig: root + "/config"}
+	for _, name := range []string{"ca", "front-proxy-ca"} {
+		ca := NewCA(Valid(-1000*Day, 3650*Day))
+		Write(t, root+"/ssl/"+name+".crt", ca.PEM())
+		Write(t, root+"/ssl/"+name+".key", ca.KeyPEM())
+	}
+	Write(t, root+"/manifests/kube-apiserver.yaml")
+	Write(t, root+"/manifests/kube-scheduler.yaml")
+	Write(t, root+"/kubelet.env", []byte(`KUBELET_HOSTNAME="--hostname-override=cp1"`))
+	Write(t, root+"/kubelet.conf", []byte(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+		"clusters": [{"name": "c", "cluster": {"server": "https://lb.example.test"}}],
+		"users": [{"name": "u", "user": {"client-certificate": "gone.pem", "client-key": "gone.pem"}}]}`))
+	c.issueAll(time.Now().Add(-age))
+	// The kubelet names its own files by date.
+	Shell(t, root, `cp admin.conf config; cd kubelet/pki
+		mv kubelet-client-clustercerts.pem kubelet-client-2020.pem; ln -sf "$PWD/kubelet-client-2020.pem" kubelet-client-current.pem`)
+	return c
+}
+
+func (c controlPlane) issueAll(then time.Time) {
+	round, err := kubepki.Next(kubepki.Cluster{Nodes: []kubepki.Node{{Variables: c.vars.Kube, Observed: c.observe()}}, Controller: then})
+	require.NoError(c.t, err)
+	work, batch := round.Work["cp1"], round.Batches[0]
+	work.Paths, batch.CertDir = c.paths, c.paths.CertDir
+	requests, err := kubefiles.Request(work)
+	require.NoError(c.t, err)
+	signed, _ := kubefiles.Sign(batch, map[string]kubefiles.Requests{"cp1": requests})
+	_, err = kubefiles.Apply(work, signed["cp1"])
+	require.NoError(c.t, err)
+}
+
+func (c controlPlane) observe() *kubepki.Host {
+	seen, err := observe.KubeFiles(c.paths)
+	require.NoError(c.t, err)
+	return &seen
+}
+
+func TestEveryExpiredCredentialKeepsItsKeyAndNames(t *testing.T) {
+	c := newControlPlane(t, 400*Day)
+	c.vars.Kube.SupplementaryNames = []string{"new.test"}
+	before, files := c.observe(), Tree(t, c.root)
+
+	_, err := c.renewKube(c.observe())
+
+	require.NoError(t, err)
+	assert.Empty(t, c.left)
+	after := c.observe()
+	require.Len(t, before.Credentials, 6)
+	for name, old := range before.Credentials {
+		now := after.Credentials[name]
+		assert.True(t, now.Usable(time.Now()), name)
+		assert.Equal(t, old.Key.ID, now.Key.ID, name)
+		assert.Equal(t, old.Leaf().RawSubject, now.Leaf().RawSubject, name)
+		assert.ElementsMatch(t, pki.NamesOf(old.Leaf()), pki.NamesOf(now.Leaf()), name)
+	}
+	Shell(t, c.root, "openssl verify -no-CApath -CAfile ssl/ca.crt ssl/apiserver.crt kubelet/pki/kubelet-client-current.pem")
+	assert.Equal(t, Read(t, c.root+"/admin.conf"), Read(t, c.root+"/config"))
+	renewed := Tree(t, c.root)
+	for _, name := range []string{"/ssl/ca.crt", "/ssl/ca.key", "/ssl/apiserver.key"} {
+		assert.Equal(t, files[name], renewed[name], name)
+	}
+
+	_, err = c.renewKube(c.observe())
+	require.NoError(t, err)
+	assert.Equal(t, renewed, Tree(t, c.root))
+}
+
+func TestALostKubeconfigIsNotMadeAnew(t *testing.T) {
+	c := newControlPlane(t, Day)
+	require.NoError(t, os.Remove(c.root+"/admin.conf"))
+	before := Tree(t, c.root)
+
+	_, err := c.renewKube(c.observe())
+
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(c.left, "\n"), "admin.conf: it does not exist (missing)")
+	assert.Equal(t, before, Tree(t, c.root))
+}
+
+func TestWithoutOneCAsKeyTheRestIsRenewedAndTheRunFails(t *testing.T) {
+	c := newControlPlane(t, 260*Day)
+	require.NoError(t, os.Remove(c.root+"/ssl/ca.key"))
+
+	_, err := c.renewKube(c.observe())
+
+	require.ErrorContains(t, err, "apiserver.crt: it ends on")
+	Shell(t, c.root, "openssl x509 -checkend 30000000 -in ssl/front-proxy-client.crt")
+}
