@@ -160,6 +160,16 @@ func TestOneBadPairDoesNotHoldUpAnother(t *testing.T) {
 	assert.NoFileExists(t, m.dir+"/admin-e1-key.pem")
 }
 
+func TestNothingEndsBetweenTwoDailyRuns(t *testing.T) {
+	m := newMember(t, Valid(-364*Day, 20*time.Hour))
+	m.variables["etcd_certs_renew_before"] = "1h"
+	require.NoError(t, m.fire())
+	Shell(t, m.dir, "openssl x509 -checkend 864000 -in member-e1.pem")
+
+	m.variables["kube_cert_validity_period"] = "24h"
+	m.refuses("the timer runs once a day")
+}
+
 func TestItStandsAside(t *testing.T) {
 	for words, prepare := range map[string]func(*member){
 		"rotation of etcd's CA": func(m *member) { NewCA().Save(m.t, m.dir, "ca-next") },

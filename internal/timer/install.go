@@ -72,7 +72,7 @@ var plainPath = regexp.MustCompile(`^/[\w/.-]*$`)
 
 func (in Install) settings(vars audit.Settings, options Options) Settings {
 	settings := Settings{
-		Variables: in.Variables.lasting(), APIServers: map[string]string{},
+		Variables: in.Variables.lasting(), APIServers: map[string]string{}, Daily: options.Schedule == "",
 		MetricsFile: filepath.Join(cmp.Or(options.MetricsDir, ownMetricsDir), metricsName),
 	}
 	settings.FollowEtcd(vars.Etcd)

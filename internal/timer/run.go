@@ -80,7 +80,7 @@ func (h Host) Run(out io.Writer) error {
 		seen = audit.Gather(context.Background(), vars)
 	}
 	report := audit.Alone(vars, seen)
-	failure = errors.Join(failure, r.undone(report))
+	failure = errors.Join(failure, r.undone(report), settings.checkOftenEnough())
 	fmt.Fprintf(out, "changed %d files, restarted %d programs\n", counts[false], counts[true])
 	return errors.Join(failure, h.home().writeMetrics(settings.MetricsFile, report, failure == nil))
 }

@@ -5,6 +5,7 @@
 package timer
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -17,6 +18,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/audit"
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 )
 
@@ -57,10 +59,11 @@ func (v Variables) lasting() Variables {
 
 // Settings are all that the timer knows of the inventory.
 type Settings struct {
-	// Variables, APIServers and MetricsFile are from timer.yml. APIServers has the other control planes, by name.
+	// These are from timer.yml. APIServers has the other control planes, by name. Daily is the default schedule.
 	Variables   Variables
 	APIServers  map[string]string
 	MetricsFile string
+	Daily       bool
 	// The rest is from the last playbook run of any kind.
 	Etcd, Kube             Thresholds
 	Members, ControlPlanes []string
@@ -68,6 +71,25 @@ type Settings struct {
 
 // Thresholds say when a certificate is renewed, and for how long.
 type Thresholds struct{ Validity, RenewBefore time.Duration }
+
+// dailyMargin lets a daily timer miss two runs.
+const dailyMargin = 3 * inventory.Day
+
+// margin is RenewBefore, unless that would let a certificate end between two daily runs.
+func (s Settings) margin(t Thresholds) inventory.Duration {
+	if s.Daily && cmp.Or(t.RenewBefore, t.Validity/3) < dailyMargin {
+		return inventory.Duration(dailyMargin)
+	}
+	return inventory.Duration(t.RenewBefore)
+}
+
+func (s Settings) checkOftenEnough() error {
+	if shortest := min(s.Etcd.Validity, s.Kube.Validity); s.Daily && shortest < dailyMargin {
+		return finding.Refuse(finding.BadInventory, "set renew_timer_schedule, such as hourly, and run timer.yml",
+			"new certificates last only %s, and the timer runs once a day", shortest)
+	}
+	return nil
+}
 
 // FollowEtcd takes over what a survey of etcd was told.
 func (s *Settings) FollowEtcd(vars inventory.Etcd) {
@@ -83,8 +105,8 @@ func (s *Settings) FollowKube(vars inventory.Kube) {
 // decode gives the variables as the planners take them.
 func (s Settings) decode() (audit.Settings, error) {
 	vars, err := audit.Variables(s.Variables).Settings()
-	vars.Etcd.Days, vars.Etcd.RenewBefore = int(s.Etcd.Validity/inventory.Day), inventory.Duration(s.Etcd.RenewBefore)
-	vars.Kube.Validity, vars.Kube.RenewBefore = inventory.Duration(s.Kube.Validity), inventory.Duration(s.Kube.RenewBefore)
+	vars.Etcd.Days, vars.Etcd.RenewBefore = int(s.Etcd.Validity/inventory.Day), s.margin(s.Etcd)
+	vars.Kube.Validity, vars.Kube.RenewBefore = inventory.Duration(s.Kube.Validity), s.margin(s.Kube)
 	vars.Etcd.Cluster = inventory.Groups{"etcd": s.Members, "kube_control_plane": s.ControlPlanes}
 	return vars, err
 }

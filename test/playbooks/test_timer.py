@@ -9,7 +9,7 @@ from lab import Lab, install_etcd
 from lab.certs import cert_states, sans, serial
 from lab.shell import sh, wait_for
 from lab.stories import public_keys, redate, refusal, verifies
-from lab.tools import tool
+from lab.tools import ROOT, tool
 
 MEMBERS = ["e1", "e2", "e3"]
 SETTINGS = {"etcd_certs_key_type": "ecdsa", "certificates_duration": 365, "etcd_certs_restart": "change"}
@@ -115,6 +115,21 @@ def test_three_timers_at_once_renew_and_take_turns(lab):
         lasts = [host.run(f"openssl x509 -checkend {days * DAY} -in /etc/ssl/etcd/ssl/admin-{host}.pem", check=False) for days in (199, 201)]
         assert [result.returncode for result in lasts] == [0, 1]
         assert [(e["action"], e["by"]) for e in history(host)[-3:]] == [(action, "the timer") for action in ("replaced", "replaced", "restarted")]
+
+
+def test_the_manuals_way_to_put_a_backup_back_works(lab):
+    e2, name = lab["e2"], "member-e2.pem"
+    entry = [entry for entry in history(e2) if entry["what"].endswith(name)][-1]
+    page = (ROOT / "docs/history.md").read_text().replace("node1", "e2")
+    find, restore = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    owner = (e2.cert_dir / name).stat().st_uid
+
+    old = re.search(rf"(\S+)\nserial={entry['old_serial']}", e2.run(find).stdout)[1]
+    e2.run(find + re.sub(r"old=\S+", f"old={old}", restore))
+
+    assert (serial(e2.cert_dir / name), (e2.cert_dir / name).stat().st_uid) == (entry["old_serial"], owner)
+    lab.etcd.wait_healthy()
+    e2.run("systemctl start clustercerts-renew.timer clustercerts-renew.service")
 
 
 @pytest.mark.slow
