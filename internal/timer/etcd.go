@@ -85,7 +85,8 @@ func (r *run) leaveEndingAliases(want etcdpki.Wanted, dir etcdpki.Dir) {
 func (r *run) carryOut(order etcdpki.Order) error {
 	for _, change := range order.Changes {
 		if change.NewKey || change.Action == etcdpki.PlaceCAKey {
-			return finding.Refuse(change.Findings[0].Code, "run etcd_certs.yml", "refusing to renew, since that takes a new key: %s", change.Findings[0])
+			fault := change.Findings[0]
+			return finding.Refuse(fault.Code, "run etcd_certs.yml", "refusing to renew, since that takes a new key: %s", fault)
 		}
 	}
 	job, name := etcddir.Job{Want: order.Wanted, Warn: r.warn}, order.Host.Name
@@ -130,7 +131,8 @@ func (r *run) rollEtcd(own etcdpki.Host, process state.EtcdProcess, renewed bool
 	unit := target.Unit()
 	unit.Wait = true
 	outcome, err := etcd.Roll{
-		Config: config, Restart: unit.Restart, Log: unit.Journal, Policy: vars.Restart, Timeout: time.Duration(vars.RestartTimeout) * time.Second,
+		Config: config, Restart: unit.Restart, Log: unit.Journal, Policy: vars.Restart,
+		Timeout:      time.Duration(vars.RestartTimeout) * time.Second,
 		BackupPrefix: vars.BackupPrefix, Etcdctl: filepath.Join(vars.BinDir, "etcdctl"),
 	}.Run(context.Background())
 	for _, warning := range outcome.Warnings {

@@ -50,8 +50,8 @@ func (in Install) Run() (Outcome, error) {
 	settings := in.settings(vars, options)
 	for _, path := range []string{in.BinDir, settings.MetricsFile} {
 		if !plainPath.MatchString(path) {
-			return Outcome{}, finding.Refuse(finding.BadInventory, "use only letters, digits and / . _ - in bin_dir and renew_timer_metrics_dir",
-				"%q cannot stand in a systemd unit", path)
+			const hint = "use only letters, digits and / . _ - in bin_dir and renew_timer_metrics_dir"
+			return Outcome{}, finding.Refuse(finding.BadInventory, hint, "%q cannot stand in a systemd unit", path)
 		}
 	}
 	if renews := vars.Etcd.IsMember() || vars.Etcd.IsControlPlane(); options.State == "absent" || !renews {

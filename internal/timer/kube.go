@@ -80,7 +80,8 @@ func (r *run) narrowCopy(change *kubepki.Change, dropped map[string]bool) (keep 
 func renew(work kubepki.Work, node kubepki.Node) error {
 	batch := kubepki.Batch{CertDir: work.Paths.CertDir, Now: work.Now}
 	for _, change := range plan.Filter(work.Changes, kubepki.Change.Issues) {
-		batch.Orders = append(batch.Orders, kubepki.Order{Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, Issue: *change.Issue})
+		order := kubepki.Order{Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, Issue: *change.Issue}
+		batch.Orders = append(batch.Orders, order)
 		if change.Name == kubepki.KubeletConf {
 			if err := stageKubeletKey(*node.Observed); err != nil {
 				return err

@@ -128,7 +128,8 @@ func (r *run) renew(seen audit.Observation) error {
 
 func checkNoRotation(seen audit.Observation) error {
 	if seen.Etcd != nil && seen.Etcd.Dir.Next.Cert.Exists {
-		return finding.Refuse(finding.RotationOpen, "finish it with rotate_etcd_ca.yml", "standing aside: a rotation of etcd's CA is under way")
+		return finding.Refuse(finding.RotationOpen, "finish it with rotate_etcd_ca.yml",
+			"standing aside: a rotation of etcd's CA is under way")
 	}
 	return nil
 }
@@ -136,10 +137,10 @@ func checkNoRotation(seen audit.Observation) error {
 // undone includes a CA near its end, since no certificate is ever due that a renewal could not extend.
 func (r *run) undone(report audit.Report) error {
 	const noticeDays = 90
-	hint := "run renew.yml"
+	hint, isLate := "run renew.yml", func(c audit.Certificate) bool { return c.DaysLeft < noticeDays }
 	for _, fault := range plan.Filter(report.Findings, func(f audit.Finding) bool { return f.Code == finding.CAExpiring }) {
 		endsSoon := func(file audit.File) bool {
-			return file.Path == fault.Path && slices.ContainsFunc(file.Certificates, func(c audit.Certificate) bool { return c.DaysLeft < noticeDays })
+			return file.Path == fault.Path && slices.ContainsFunc(file.Certificates, isLate)
 		}
 		if line := finding.New(fault.Code, fault.Path, "%s", fault.Message).String(); slices.ContainsFunc(report.Hosts[0].Files, endsSoon) {
 			r.left, hint = append(r.left, line), "run audit.yml, which names the playbook for each"

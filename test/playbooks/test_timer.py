@@ -55,7 +55,10 @@ def wait_for_runs(lab):
 
 
 def test_check_mode_and_refusals_leave_nothing(lab):
-    lab["e2"].write("/etc/systemd/system/k8s-certs-renew.timer", "[Timer]\nOnCalendar=2099-01-01\n[Install]\nWantedBy=multi-user.target\n")
+    lab["e2"].write(
+        "/etc/systemd/system/k8s-certs-renew.timer",
+        "[Timer]\nOnCalendar=2099-01-01\n[Install]\nWantedBy=multi-user.target\n",
+    )
     lab["e2"].run("systemctl enable k8s-certs-renew.timer")
     lab.inventory(MEMBERS, variables=SETTINGS, host_vars={"e3": {"renew_timer_schedule": "whenever"}})
 
@@ -112,9 +115,14 @@ def test_three_timers_at_once_renew_and_take_turns(lab):
     assert all(pid != pids[name] for name, pid in lab.etcd.pids().items())
     assert (public_keys(lab), sans(lab["e1"].cert_dir / "member-e1.pem")) == (keys, names)
     for host in lab:
-        lasts = [host.run(f"openssl x509 -checkend {days * DAY} -in /etc/ssl/etcd/ssl/admin-{host}.pem", check=False) for days in (199, 201)]
+        lasts = [
+            host.run(f"openssl x509 -checkend {days * DAY} -in /etc/ssl/etcd/ssl/admin-{host}.pem", check=False)
+            for days in (199, 201)
+        ]
         assert [result.returncode for result in lasts] == [0, 1]
-        assert [(e["action"], e["by"]) for e in history(host)[-3:]] == [(action, "the timer") for action in ("replaced", "replaced", "restarted")]
+        assert [(e["action"], e["by"]) for e in history(host)[-3:]] == [
+            (action, "the timer") for action in ("replaced", "replaced", "restarted")
+        ]
 
 
 def test_the_manuals_way_to_put_a_backup_back_works(lab):
@@ -140,7 +148,11 @@ def test_members_that_expired_while_off_come_back_at_boot(lab):
     redate(lab, -DAY, ca=False, leaves=True)
     for host in lab:
         host.start()
-    wait_for("a renewal", lambda: all(verifies(host.cert_dir / f"admin-{host}.pem", host.cert_dir / "ca.pem") for host in lab), 300)
+    wait_for(
+        "a renewal",
+        lambda: all(verifies(host.cert_dir / f"admin-{host}.pem", host.cert_dir / "ca.pem") for host in lab),
+        300,
+    )
     lab.etcd.wait_healthy()
     assert "yes" in lab.etcd.etcdctl("get", "kept").stdout
     wait_for_runs(lab)
