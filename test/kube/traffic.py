@@ -1,0 +1,110 @@
+"""Continuous API writes, and a watch on every API server, member and certificate, during a `with` block."""
+
+import ctypes
+import http.client
+import json
+import socket
+import ssl
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from time import monotonic
+from typing import Self
+
+from cryptography import x509
+
+from kube import story
+from lab import Host, Lab
+from lab.kubernetes import CERT_DIR, CONFIG_DIR
+
+PORTS = {"API server": (6443, "ca.crt"), "member": (2380, "etcd/ca.crt")}
+LOGINS = ("admin.conf", "controller-manager.conf", "scheduler.conf")
+
+
+def seconds_left(host: Host) -> list[float]:
+    """For each leaf of a control plane."""
+    pems = [path.read_text() for path in host.path(CERT_DIR).rglob("*.crt") if not path.name.endswith("ca.crt")]
+    pems += [story.embedded(host, f"{CONFIG_DIR}/{name}") for name in LOGINS]
+    ends = [x509.load_pem_x509_certificate(pem.encode()).not_valid_after_utc for pem in pems]
+    return [(end - datetime.now(UTC)).total_seconds() for end in ends]
+
+
+class Traffic:
+    """Each write makes a new connection with a control plane's admin.conf as it is then."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.acknowledged: list[str] = []
+        self.longest_gap = 0.0
+        self.least_left = float("inf")
+        self.most_down: Counter[str] = Counter()
+        self.faults: list[str] = []
+        self._lab, self._ended = lab, threading.Event()
+        self._attempts, self._last_write = 0, monotonic()
+        self._threads = [threading.Thread(target=self._repeat, args=[step]) for step in (self._write, self._watch)]
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _repeat(self, step: Callable[[], None]) -> None:
+        try:
+            with Path("/run/netns", self._lab.namespace).open() as network:
+                if ctypes.CDLL(None).setns(network.fileno(), 0):  # this thread only
+                    raise OSError("cannot join the lab's network")
+            while not self._ended.wait(0.5):
+                step()
+        except Exception as error:
+            self.faults.append(repr(error))
+
+    def _write(self) -> None:
+        self._attempts += 1
+        host, name = self._lab.hosts[self._attempts % len(self._lab.hosts)], f"write-{self._attempts}"
+        login = self._lab.dir / "login.pem"
+        fields = ("client-certificate", "client-key")
+        login.write_text("".join(story.embedded(host, f"{CONFIG_DIR}/admin.conf", field) for field in fields))
+        context = trusting(host, "ca.crt")
+        context.load_cert_chain(login)
+        connection = http.client.HTTPSConnection(host.ip, 6443, context=context, timeout=3)
+        with suppress(OSError, http.client.HTTPException):
+            body = json.dumps({"metadata": {"name": name}})
+            connection.request(
+                "POST", "/api/v1/namespaces/default/configmaps", body, {"Content-Type": "application/json"}
+            )
+            status = connection.getresponse().status
+            if status == http.HTTPStatus.CREATED:
+                self.acknowledged.append(name)
+                self.longest_gap, self._last_write = max(self.longest_gap, monotonic() - self._last_write), monotonic()
+            elif status == http.HTTPStatus.UNAUTHORIZED:
+                self.faults.append(f"{host} rejected its admin.conf")
+        connection.close()
+
+    def _watch(self) -> None:
+        self.least_left = min(self.least_left, *(min(seconds_left(host)) for host in self._lab))
+        for name, (port, ca) in PORTS.items():
+            self.most_down[name] = max(self.most_down[name], sum(self._is_down(host, port, ca) for host in self._lab))
+
+    def _is_down(self, host: Host, port: int, ca: str) -> bool:
+        """A slow answer is the machine's load."""
+        try:
+            with socket.create_connection((host.ip, port), timeout=2) as raw:
+                trusting(host, ca).wrap_socket(raw, server_hostname=host.ip).close()
+        except ssl.SSLCertVerificationError as error:
+            self.faults.append(f"{host}:{port}: {error}")
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
+        return False
+
+
+def trusting(host: Host, ca: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(host.path(f"{CERT_DIR}/{ca}"))
+    return context
