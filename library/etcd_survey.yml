@@ -10,7 +10,8 @@ DOCUMENTATION:
       support: none
   author: The clustercerts authors
   description:
-    - The first step of the etcd_certs role. It returns no private key, and changes nothing but the program and thresholds of an installed timer.
+    - The first step of the etcd_certs role. It returns no private key.
+    - It changes nothing but the program and thresholds of an installed timer.
     - The action plugin joins the report to the host's inventory variables and returns both as survey, for etcd_plan.
   module: etcd_survey
   options:

@@ -95,7 +95,8 @@ func (m *member) peersAt(first, second time.Duration) {
 	env := "ETCD_NAME=e1\nETCD_LISTEN_CLIENT_URLS=https://127.0.0.1:1\nETCD_LISTEN_PEER_URLS=https://127.0.0.1:2\n" +
 		"ETCD_INITIAL_ADVERTISE_PEER_URLS=https://127.0.0.1:2\nETCD_INITIAL_CLUSTER=" + cluster + "\n"
 	for _, port := range []string{"ETCD_", "ETCD_PEER_"} {
-		env += fmt.Sprintf("%[1]sTRUSTED_CA_FILE=%[2]s/ca.pem\n%[1]sCERT_FILE=%[2]s/member-e1.pem\n%[1]sKEY_FILE=%[2]s/member-e1-key.pem\n", port, m.dir)
+		env += fmt.Sprintf("%sTRUSTED_CA_FILE=%s/ca.pem\n", port, m.dir)
+		env += fmt.Sprintf("%[1]sCERT_FILE=%[2]s/member-e1.pem\n%[1]sKEY_FILE=%[2]s/member-e1-key.pem\n", port, m.dir)
 	}
 	Write(m.t, m.root+"/etcd.env", []byte(env))
 }

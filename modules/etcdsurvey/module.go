@@ -17,7 +17,8 @@ var Module = ansible.Define(ansible.Doc{
 	Name:    "etcd_survey",
 	Summary: "Observe a host's etcd certificates and what its etcd serves and trusts",
 	Description: []string{
-		"The first step of the etcd_certs role. It returns no private key, and changes nothing but the program and thresholds of an installed timer.",
+		"The first step of the etcd_certs role. It returns no private key.",
+		"It changes nothing but the program and thresholds of an installed timer.",
 		"The action plugin joins the report to the host's inventory variables and returns both as survey, for etcd_plan.",
 	},
 	Examples: `- name: Look at the host
