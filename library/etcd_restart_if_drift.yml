@@ -62,6 +62,10 @@ DOCUMENTATION:
     restart_command:
       description: A shell command to use in place of systemctl. It finds the service's name in $ETCD_SERVICE.
       type: str
+    saved:
+      description: The services that have had their snapshot from an earlier member, and need no other.
+      elements: str
+      type: list
     serial:
       default: false
       description: Your word that this runs on one member at a time. Where etcd grants no lease, an empty role then serves as the lock.
@@ -122,6 +126,11 @@ RETURN:
     description: Whether it was restarted or, in check mode, would be.
     returned: always
     type: bool
+  saved:
+    description: The value of saved for the next member.
+    elements: str
+    returned: always
+    type: list
   served_serial:
     description: The serial that the client port serves now.
     returned: always

@@ -9,6 +9,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/modules/certaudit"
 	"clustercerts/modules/certreport"
+	"clustercerts/modules/certsummary"
 	"clustercerts/modules/etcdcert"
 	"clustercerts/modules/etcdcheck"
 	"clustercerts/modules/etcdpending"
@@ -54,6 +55,7 @@ var modules = []ansible.Module{
 	certaudit.Module,
 	certreport.Module,
 	renewtimer.Module,
+	certsummary.Module,
 }
 
 const usage = `Usage:

@@ -24,7 +24,7 @@
       hint: name the file, as in -i inventory/mycluster/inventory.ini, since Ansible may skip inventory.ini in a directory;
       and see the warnings above
   tasks:
-    - name: Make Kubespray's groups, and end here unless a variable needs facts
+    - name: Add Kubespray's groups
       ansible.builtin.meta: end_batch
       when: cluster_has_hosts and lookup('prepare_inventory') == 'ready'
 

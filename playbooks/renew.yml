@@ -35,22 +35,19 @@
         - renew_nodes | map('extract', hostvars, 'etcd_certs_survey') | selectattr('kube_failed', 'defined') | list == []
       tags: kube-certs
 
-    # Even a skipped task costs a fork for each host. This costs none, but it would hide a host's failure.
-    - name: End here if all is well
+    # Even a skipped task costs a fork for each host, and this costs none.
+    - name: End here if nothing is due
       ansible.builtin.meta: end_play
       when:
         - not etcd_certs_plan.pending | default(false)
         - not kube_certs_plan.pending | default(renew_nodes | length > 0)
-        - ansible_play_hosts | length == ansible_play_hosts_all | length
+        - lookup('summary_if_idle') == 'told'
 
     - name: Renew etcd's certificates
+      ansible.builtin.import_role:
+        name: etcd_certs
+        tasks_from: apply.yml
       tags: [etcd, etcd-secrets]
-      block:
-        - name: Carry etcd's plan out
-          ansible.builtin.include_role:
-            name: etcd_certs
-            tasks_from: round.yml
-          when: etcd_certs_plan.pending
 
     - name: Renew Kubernetes' certificates
       tags: kube-certs
@@ -60,3 +57,9 @@
             name: kube_certs
             rolespec_validate: false
           when: "'k8s_cluster' in group_names and kube_certs_plan.pending | default(true)"
+
+    - name: Summary
+      ansible.builtin.import_role:
+        name: cert_summary
+        rolespec_validate: false
+      tags: [etcd, etcd-secrets, kube-certs]

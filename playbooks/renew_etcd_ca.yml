@@ -8,15 +8,14 @@
   strategy: linear
   tags: [etcd, etcd-secrets]
   tasks:
-    - name: Work in rounds until nothing is left
+    - name: Go through every phase
       ansible.builtin.import_role:
         name: etcd_certs
         rolespec_validate: false
       vars:
         etcd_certs_goal: renew
 
-    - name: Show where things stand
-      ansible.builtin.debug:
-        msg: "{{ etcd_certs_plan.summary }}"
-      when: not etcd_certs_plan.pending
-      run_once: true # noqa: run-once[task]
+    - name: Summary
+      ansible.builtin.import_role:
+        name: cert_summary
+        rolespec_validate: false

@@ -23,6 +23,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"clustercerts/internal/outcome"
 )
 
 // MaxArgsSize bounds the JSON that a module accepts.
@@ -72,6 +74,8 @@ type Task struct {
 	Message  string
 	Warnings []string
 	Diffs    []Diff
+	// Outcome is this task's part of the run's summary.
+	Outcome outcome.Event
 }
 
 // Diff is one file's entry under --diff. It must describe a key, never show it.
@@ -99,6 +103,9 @@ func Serve(modules []Module, in io.Reader, out io.Writer) bool {
 	}
 	if len(task.Warnings) > 0 {
 		reply["warnings"] = task.Warnings
+	}
+	if !reflect.ValueOf(task.Outcome).IsZero() {
+		reply["outcome"] = Pack(task.Outcome)
 	}
 	if err != nil {
 		reply["failed"], reply["msg"] = true, err.Error()

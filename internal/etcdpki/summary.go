@@ -1,9 +1,11 @@
 package etcdpki
 
 import (
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Summary is the round in sentences, cut short for a large fleet.
@@ -34,4 +36,30 @@ func (p Plan) Summary() []string {
 		reasons = slices.Concat(reasons, []string{"The whole job, as rehearsed:"}, p.Rounds)
 	}
 	return slices.Concat([]string{}, p.Outline, reasons)
+}
+
+// EachCertificate visits the leaves and the CAs that issued them, with their ends once the round is carried out.
+// old is nil for one that is yet to be issued.
+func (p Plan) EachCertificate(cluster Cluster, visit func(host, path string, old *x509.Certificate, ends time.Time)) {
+	orders := map[string]Order{}
+	for _, order := range p.Orders {
+		orders[order.Host.Name] = order
+	}
+	for _, host := range cluster.answered() {
+		dir, order := host.Report.Dir, orders[host.Name]
+		bundle := dir.CA.Cert.Certs
+		if i := slices.IndexFunc(order.Changes, func(c Change) bool { return c.Action == WriteCerts && c.Name == CAFile }); i >= 0 {
+			bundle = order.Changes[i].Certs
+		}
+		for _, kind := range host.kinds() {
+			pair := dir.Leaves[kind]
+			if slices.ContainsFunc(order.Changes, func(c Change) bool { return c.Action == IssueLeaf && c.Kind == kind }) {
+				ends := []time.Time{order.Wanted.Now.Add(order.Wanted.Leaves[kind].Identity.Validity), order.Wanted.Issuers.Leaf().NotAfter}
+				visit(host.Name, pair.Cert.Path, pair.Leaf(), slices.MinFunc(ends, time.Time.Compare))
+			} else if issuer := pair.Cert.Certs.Issuer(bundle); issuer != nil {
+				visit(host.Name, dir.CA.Cert.Path, pair.Cert.Certs.Issuer(dir.CA.Cert.Certs), issuer.NotAfter)
+				visit(host.Name, pair.Cert.Path, pair.Leaf(), pair.Leaf().NotAfter)
+			}
+		}
+	}
 }

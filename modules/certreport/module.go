@@ -9,6 +9,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/audit"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/outcome"
 )
 
 // Module judges the whole cluster.
@@ -33,11 +34,14 @@ type Args struct {
 	Groups    inventory.Groups  `json:"groups" doc:"Ansible's groups variable."`
 	Surveys   map[string]string `json:"surveys" validate:"required" doc:"The survey from cert_audit, by host. Give those of all members and control planes."`
 	Playbooks string            `json:"playbooks" doc:"The command up to a playbook's file name, with which the fixes start."`
+	FailOn    string            `json:"fail_on" default:"critical" off:"never" validate:"oneof=critical warning never" doc:"The verdict from which fails is true."`
+	OutputDir string            `json:"output_dir" doc:"A directory on the controller, in which the action plugin writes the reports."`
 }
 
 // Result is what the module returns.
 type Result struct {
 	Verdict audit.Severity    `json:"verdict" doc:"ok, warning or critical."`
+	Fails   bool              `json:"fails" doc:"Whether the verdict has reached fail_on. The task itself does not fail for it."`
 	Summary []string          `json:"summary" doc:"The worst findings, in lines for a terminal."`
 	Files   map[string]string `json:"files" doc:"The content of report.json, report.html and report.prom, by name."`
 }
@@ -58,8 +62,10 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		cluster.Now = task.Now
 	}
 	report := cluster.Judge()
+	fails := report.Verdict == audit.Critical && args.FailOn != "never" || string(report.Verdict) == args.FailOn
+	task.Outcome.Audit = &outcome.Audit{Verdict: string(report.Verdict), Fails: fails, Lines: report.Summary()}
 	return Result{
-		Verdict: report.Verdict, Summary: report.Summary(),
+		Verdict: report.Verdict, Fails: fails, Summary: task.Outcome.Audit.Lines,
 		Files: map[string]string{"report.json": report.JSON(), "report.html": report.HTML(), "report.prom": report.Metrics()},
 	}, nil
 }

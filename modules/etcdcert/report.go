@@ -8,6 +8,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -24,7 +25,13 @@ type Certificate struct {
 func report(task *ansible.Task, want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) Result {
 	task.Changed = len(changes) > 0
 	for _, change := range changes {
-		task.Diffs = append(task.Diffs, diff(want, change, before, after))
+		described := diff(want, change, before, after)
+		task.Diffs = append(task.Diffs, described)
+		if leaf := before.Leaves[change.Kind]; change.Action == etcdpki.IssueLeaf {
+			task.Outcome.Add(outcome.Issuing(leaf.Leaf() != nil), described.Path, change.Findings)
+		} else {
+			task.Outcome.Add(outcome.Changed, described.Path, change.Findings)
+		}
 	}
 	return Result{Certificates: serials(want, changes, before, after), Reasons: etcdpki.Reasons(changes)}
 }

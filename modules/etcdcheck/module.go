@@ -41,5 +41,6 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	for _, port := range silent {
 		task.Warn("%s could not try its certificates on %s", args.Check.Value.Host, port)
 	}
+	task.Outcome.Connections = connected
 	return Result{Connected: connected}, err
 }

@@ -2,6 +2,7 @@
 package etcdplan
 
 import (
+	"cmp"
 	"time"
 
 	"clustercerts/internal/ansible"
@@ -9,6 +10,7 @@ import (
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 )
 
@@ -44,6 +46,7 @@ type Args struct {
 	InPlay     []string         `json:"in_play" doc:"The hosts that may be changed."`
 	Surveys    []Survey         `json:"surveys" doc:"The result of etcd_survey for those hosts and for every member. For a host named twice, the later one counts."`
 	Previous   []string         `json:"previous" doc:"The phases of this run's earlier rounds."`
+	Rounds     int              `json:"rounds" doc:"How many rounds the first of them foresaw. It is only shown."`
 	CACert     string           `json:"ca_cert" validate:"required_with=CAKey" doc:"Your own CA as PEM text, with or without its chain."`
 	CAKey      string           `json:"ca_key" validate:"required_with=CACert" doc:"Its key as PEM text. It is never returned or logged."`
 	Passphrase ansible.Verbatim `json:"ca_passphrase" doc:"The key's passphrase."`
@@ -66,14 +69,19 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		return Result{}, err
 	}
 	plan, stored, err := etcddir.Planner{Cluster: cluster, Goal: goal, Own: own, CheckMode: task.CheckMode}.Next()
-	task.Changed = stored
+	if task.Changed = stored; stored {
+		task.Outcome.Add(outcome.Issued, "etcd's CA", nil)
+	}
 	for _, warning := range plan.Warnings {
 		task.Warn("%s", warning)
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	return newResult(cluster, plan, task.CheckMode), nil
+	task.Outcome.Plan = outlook(cluster, plan, task.CheckMode)
+	result := newResult(cluster, plan, task.CheckMode)
+	result.Progress = result.progress(args.Previous, cmp.Or(args.Rounds, len(plan.Rounds)), task.CheckMode)
+	return result, nil
 }
 
 func ownCA(args Args, now time.Time) (pki.CA, error) {

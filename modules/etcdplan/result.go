@@ -11,6 +11,7 @@ import (
 
 // Result is what the module returns.
 type Result struct {
+	Progress
 	Pending    bool                                       `json:"pending" doc:"Whether there is anything to do."`
 	Again      bool                                       `json:"again" doc:"Whether another round must follow this one."`
 	Phase      string                                     `json:"phase" doc:"What this round is for."`

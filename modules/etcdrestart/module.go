@@ -4,6 +4,7 @@ package etcdrestart
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,7 @@ type Args struct {
 	AllowOutage  bool                              `json:"allow_outage" default:"false" doc:"Restart even if that costs quorum, as it must with one or two members."`
 	Serial       bool                              `json:"serial" default:"false" doc:"Your word that this runs on one member at a time. Where etcd grants no lease, an empty role then serves as the lock."`
 	Snapshot     bool                              `json:"snapshot" default:"true" doc:"Take a snapshot first. Members that run in parallel take one between them."`
+	Saved        []string                          `json:"saved" doc:"The services that have had their snapshot from an earlier member, and need no other."`
 	BackupPrefix string                            `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Snapshots go to clustercerts-snapshots in this directory. The last three are kept."`
 	Etcdctl      string                            `json:"etcdctl" default:"/usr/local/bin/etcdctl" doc:"The program that takes the snapshot. Failing that, the PATH is searched."`
 	Planned      ansible.Packed[[]finding.Finding] `json:"planned" doc:"From etcd_plan. In check mode, the drift that the unwritten files would cause."`
@@ -58,10 +60,20 @@ type Result struct {
 	PIDBefore    int               `json:"pid_before" doc:"The process before, or 0."`
 	PIDAfter     int               `json:"pid_after" doc:"The process afterwards, or 0."`
 	Snapshot     string            `json:"snapshot,omitempty" doc:"The snapshot's path."`
+	Saved        []string          `json:"saved" doc:"The value of saved for the next member."`
 }
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
+	args.Snapshot = args.Snapshot && !slices.Contains(args.Saved, args.Service)
+	result, err := restart(task, args)
+	if result.Saved = append([]string{}, args.Saved...); result.Snapshot != "" {
+		result.Saved = append(result.Saved, args.Service)
+	}
+	return result, err
+}
+
+func restart(task *ansible.Task, args Args) (Result, error) {
 	config, installed, err := args.Load()
 	if err != nil || !installed {
 		task.Message = fmt.Sprintf("%s is not installed: there is no %s", args.Service, args.Path())
@@ -78,7 +90,9 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		roll.BackupPrefix = args.BackupPrefix
 	}
 	outcome, err := roll.Run(context.Background())
-	task.Changed, task.Warnings = outcome.Restarted, outcome.Warnings
+	if task.Changed, task.Warnings = outcome.Restarted, outcome.Warnings; outcome.Restarted {
+		task.Outcome.Restarted(args.Service, outcome.Drift)
+	}
 	return Result{
 		State: describe(task, args.Service, outcome, err), Restarted: outcome.Restarted, Snapshot: outcome.Snapshot,
 		Reasons: append([]finding.Finding{}, outcome.Drift...), PIDBefore: outcome.Before.PID, PIDAfter: outcome.After.PID,

@@ -44,6 +44,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	}
 	if task.CheckMode {
 		task.Changed = true
+		task.Outcome.Restarted(args.Service, nil)
 		return Result{}, nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(args.Timeout)*time.Second)
@@ -57,5 +58,6 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	}
 	task.Changed = true
 	history.Restart(args.Service, nil)
+	task.Outcome.Restarted(args.Service, nil)
 	return Result{PIDBefore: process.PID}, args.Unit().Restart(ctx)
 }

@@ -10,6 +10,7 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -62,9 +63,11 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	}
 	for _, change := range changes {
 		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Name].Leaf())}
+		action := outcome.Changed
 		if change.Issue != nil {
-			done.SerialBefore = change.Issue.Replaces
+			done.SerialBefore, action = change.Issue.Replaces, outcome.Issuing(change.Issue.Replaces != "")
 		}
+		task.Outcome.Add(action, change.Path, change.Reasons)
 		if change.Name == kubepki.PluginCopyName {
 			task.Warn("restart the network plugin's pods, so that they load the new %s", change.Path)
 		}

@@ -40,5 +40,6 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	for _, login := range silent {
 		task.Warn("could not try %s", login)
 	}
+	task.Outcome.Connections = connected
 	return Result{Connected: connected}, err
 }

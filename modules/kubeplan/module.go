@@ -10,6 +10,7 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
+	"clustercerts/internal/outcome"
 )
 
 // Module decides for the whole cluster.
@@ -79,7 +80,8 @@ type Batch struct {
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
-	round, err := kubepki.Next(kubefiles.Assemble(args.Surveys, args.Others, args.BeforeUpgrade))
+	cluster := kubefiles.Assemble(args.Surveys, args.Others, args.BeforeUpgrade)
+	round, err := kubepki.Next(cluster)
 	for _, warning := range round.Warnings {
 		task.Warn("%s", warning)
 	}
@@ -95,6 +97,8 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		task.Warn("%s", round.Undone.Message)
 		result.Undone = round.Undone.Error()
 	}
+	task.Outcome.Plan = &outcome.Plan{Domain: "Kubernetes", Now: cluster.Now(), Undone: result.Undone}
+	round.EachCertificate(task.Outcome.Plan.Count)
 	task.Message = result.fill(round, task.CheckMode)
 	return result, nil
 }

@@ -67,5 +67,8 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if task.Changed = done.Changed; done.Changed && len(done.Reasons) > 0 {
 		task.Message = fmt.Sprintf("restart %s: %s", args.Component, done.Reasons[0])
 	}
+	if done.Changed {
+		task.Outcome.Restarted(args.Component, done.Reasons)
+	}
 	return Result{Component: args.Component, State: done.State, Reasons: done.Reasons, PID: done.PID}, err
 }

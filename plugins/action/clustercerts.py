@@ -9,15 +9,20 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleActionFail
+from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.plugins.action import ActionBase
 
 # Through the shim this file is loaded outside any collection, where no package import can reach its helpers.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
+import clustercerts_journal as journal
 import clustercerts_survey as survey
 from clustercerts_names import ROLES, SURVEYED
-from clustercerts_transport import Transport
+from clustercerts_summary import Summary, write_audit_reports
+from clustercerts_transport import Transport, untrusted
+
+# As in roles/cert_audit/vars/main.yml.
+AUDIT_ROOM = 48_000_000
 
 
 class ActionModule(ActionBase):
@@ -30,22 +35,58 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         module = self._task.action.rpartition(".")[2]
         self._refuse_hosts_out_of_step()
+        if module == "cert_summary":
+            return self._summarise(task_vars)
+
+        host = str(self._task.delegate_to or task_vars["inventory_hostname"])
+        excused = self._task.failed_when or self._task.ignore_errors or self._task.ignore_unreachable
+        try:
+            result = self._run_module(module, host, task_vars)
+        except AnsibleError as error:
+            journal.note(host, module, {"failed": True, "msg": str(error)}, failure_counts=not excused)
+            raise
+        journal.note(host, module, result, failure_counts=not excused)
+        return self._for_printing(module, result, task_vars) if self._in_our_role() else result
+
+    def _run_module(self, module: str, host: str, task_vars: dict[str, Any]) -> dict[str, Any]:
         variables = survey.HostVariables(self, task_vars)
         transport = Transport(self, task_vars, variables.read(["bin_dir"])["bin_dir"])
-        if module not in SURVEYED:
-            return transport.run(module, self._args_for_target(module, task_vars))
+        args = journal.restore_payloads(self._task.args)
+        if module in SURVEYED:
+            transport.give_up_early()
+            result = survey.take(module, args, variables, transport)
+            # A host outside the play is only consulted. What its silence means is for the plan to say.
+            return {**result, "failed": False, "unreachable": False} if transport.outside_limit else result
 
-        transport.give_up_early()
-        result = survey.take(module, self._task.args, variables, transport)
-        # A host outside the play is only consulted. What its silence means is for the plan to say.
-        return {**result, "failed": False, "unreachable": False} if transport.outside_limit else result
+        # When no member answers, another host runs etcd's plan in order to say so. It must get no secret.
+        if module == "etcd_plan" and self._in_our_role() and host not in task_vars["groups"].get("etcd", []):
+            args = {name: value for name, value in args.items() if not name.startswith("ca_")}
+        result = transport.run(module, args)
+        if module == "cert_report" and args.get("output_dir") and not result.get("failed"):
+            write_audit_reports(args["output_dir"], result["files"])
+        return result
 
-    def _args_for_target(self, module: str, task_vars: dict[str, Any]) -> dict[str, Any]:
-        """When no member answers, another host runs etcd's plan in order to say so. It must get no secret."""
-        target = self._task.delegate_to or task_vars["inventory_hostname"]
-        if module == "etcd_plan" and self._in_our_role() and target not in task_vars["groups"].get("etcd", []):
-            return {name: value for name, value in self._task.args.items() if not name.startswith("ca_")}
-        return dict(self._task.args)
+    def _summarise(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        summary = Summary(task_vars, self._templar)
+        result = summary.make_here()
+        if result is None:
+            bin_dir = survey.HostVariables(self, task_vars).read(["bin_dir"])["bin_dir"]
+            result = Transport(self, task_vars, bin_dir).run("cert_summary", summary.args())
+        summary.tell(result)
+        if result.get("failed"):
+            result.pop("lines", None)  # Ansible would print them again.
+        return untrusted(result)
+
+    def _for_printing(self, module: str, result: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        """Ansible prints a result that failed, and under -v every one. Payloads show only from -vvv on."""
+        verbosity = self._display.verbosity
+        if verbosity >= 3 or not (verbosity or result.get("failed") or result.get("unreachable")):
+            return result
+        result.pop("files", None)
+        # The audit's role cuts a survey that is over its host's share, so it has to see that one.
+        longest = AUDIT_ROOM // len(task_vars["ansible_play_hosts_all"]) if module == "cert_audit" else sys.maxsize
+        hidden: dict[str, Any] = journal.hide_payloads(result, longest)
+        return hidden
 
     def _in_our_role(self) -> bool:
         return bool(self._task._role) and Path(self._task._role._role_path).resolve().parent == ROLES

@@ -21,6 +21,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 import clustercerts_groups as groups
 from clustercerts_defaults import DERIVED
 from clustercerts_names import READ
+from clustercerts_summary import Summary
 
 DOCUMENTATION = """
 name: prepare_inventory
@@ -43,6 +44,8 @@ class LookupModule(LookupBase):
         # Other hosts stay as they are: a Kubespray that runs next would demand cached facts for them.
         hosts = list(dict.fromkeys([*variables["ansible_play_hosts_all"], *consulted]))
         groups.join(hostvars, hosts)
+
+        Summary(variables, self._templar).watch()
 
         everyone = hostvars._inventory.groups["all"]
         if "bastion" in hostvars._inventory.hosts and "ansible_ssh_common_args" not in everyone.vars:

@@ -14,9 +14,20 @@ description:
   - It succeeds whatever it finds. A host whose survey is missing or damaged is a finding.
 module: cert_report
 options:
+  fail_on:
+    choices:
+      - critical
+      - warning
+      - never
+    default: critical
+    description: The verdict from which fails is true.
+    type: str
   groups:
     description: Ansible's groups variable.
     type: dict
+  output_dir:
+    description: A directory on the controller, in which the action plugin writes the reports.
+    type: str
   playbooks:
     description: The command up to a playbook's file name, with which the fixes start.
     type: str
@@ -37,6 +48,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+fails:
+  description: Whether the verdict has reached fail_on. The task itself does not fail for it.
+  returned: always
+  type: bool
 files:
   description: The content of report.json, report.html and report.prom, by name.
   returned: always

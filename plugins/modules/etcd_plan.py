@@ -60,6 +60,9 @@ options:
     default: retire
     description: The phase after which a rotation stops.
     type: str
+  rounds:
+    description: How many rounds the first of them foresaw. It is only shown.
+    type: int
   surveys:
     description: The result of etcd_survey for those hosts and for every member. For a host named twice, the later one counts.
     elements: str
@@ -147,6 +150,11 @@ phase:
   description: What this round is for.
   returned: always
   type: str
+phases:
+  description: The value of previous for the next round, if there is one.
+  elements: str
+  returned: always
+  type: list
 restarts:
   contains:
     allow_outage:
@@ -263,6 +271,10 @@ revivals:
   elements: dict
   returned: always
   type: list
+rounds:
+  description: The value of rounds for it.
+  returned: always
+  type: int
 signer:
   description: The member on which to run etcd_sign, if any.
   returned: always
@@ -271,9 +283,18 @@ signer_dir:
   description: Its certificate directory.
   returned: always
   type: str
+steps:
+  description: The files of the role's tasks/steps to run, in order.
+  elements: str
+  returned: always
+  type: list
 summary:
   description: The plan in sentences, cut short for a large fleet.
   elements: str
   returned: always
   type: list
+title:
+  description: What the round is called in the output.
+  returned: always
+  type: str
 """

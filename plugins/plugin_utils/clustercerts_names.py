@@ -17,7 +17,7 @@ ROLES = HERE.parents[1] / "roles"
 # By module, the variables that a survey reads.
 SURVEYED: dict[str, list[str]] = json.loads((HERE / "surveyed_variables.json").read_text())
 
-_OURS = r"(?:etcd_certs|kube_certs|cert_audit)_\w+"
+_OURS = r"(?:etcd_certs|kube_certs|cert_audit|certs)_\w+"
 
 
 def _found_in_roles(files: str, pattern: str) -> set[str]:
@@ -32,7 +32,7 @@ SETTINGS |= _found_in_roles("*/meta/argument_specs.yml", rf"^ +({_OURS}):")
 
 READ = _IN_STRUCTS | SETTINGS
 _KNOWN = READ | _found_in_roles("*/*/*.yml", _OURS)
-_ENDINGS = tuple(name.split("_", 2)[2] for name in SETTINGS)
+_ENDINGS = tuple(name.split("_", 1 if name.startswith("certs_") else 2)[-1] for name in SETTINGS)
 
 # Likely guesses that are spelt too differently from the right name, or too like another.
 _GUESSES = {

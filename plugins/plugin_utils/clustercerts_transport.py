@@ -25,7 +25,7 @@ def _on_one_line(script: str) -> str:
 SCRIPT = _on_one_line(Path(__file__).with_name("clustercerts_run.sh").read_text())
 
 # Like check mode, these must leave nothing on a host.
-READ_ONLY = {"cert_audit", "cert_report"}
+READ_ONLY = {"cert_audit", "cert_report", "cert_summary"}
 
 # A reply is data. These keys would let a host change the inventory or the facts.
 COMMANDING = ("ansible_", "_ansible_", "add_host", "add_group")
@@ -157,10 +157,10 @@ def _parse(reply: dict[str, Any]) -> dict[str, Any]:
     except (IndexError, ValueError):
         output = (reply["stderr"] or reply["stdout"]).strip()[-2000:]
         result = {"failed": True, "msg": f"clustercerts ended with status {reply['rc']} and no result: {output}"}
-    return _untrusted({key: value for key, value in result.items() if not key.startswith(COMMANDING)})
+    return untrusted({key: value for key, value in result.items() if not key.startswith(COMMANDING)})
 
 
-def _untrusted(result: dict[str, Any]) -> dict[str, Any]:
+def untrusted(result: dict[str, Any]) -> dict[str, Any]:
     """Before ansible-core 2.19, text is templated unless it is marked."""
     if tuple(map(int, core_version.split(".")[:2])) >= (2, 19):
         return result

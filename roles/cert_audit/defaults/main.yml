@@ -1,2 +1,3 @@
 ---
 cert_audit_output_dir: cert-audit
+cert_audit_fail_on: critical

@@ -9,3 +9,6 @@ argument_specs:
       cert_audit_output_dir:
         description: The controller's directory for the three reports. By default, C(cert-audit) in the working directory.
         type: str
+      cert_audit_fail_on:
+        description: The verdict from which the run fails, C(critical) or C(warning), or C(never). By default, C(critical).
+        type: raw

@@ -5,10 +5,12 @@ cert_audit_playbooks: >-
   {{ (role_path ~ '/../../playbooks') | realpath | quote }}/
 
 cert_audit_trusted: "{{ (groups.get('etcd', []) + groups.get('kube_control_plane', []) + groups.get('kube-master', [])) | unique | list }}"
+# What an earlier play registered may be about hosts that are in this one.
+cert_audit_outside: "{{ cert_audit_others.results | default([]) | rejectattr('item', 'in', ansible_play_hosts_all) | list }}"
 cert_audit_trusted_in_play: "{{ cert_audit_trusted | select('in', ansible_play_hosts_all) | list }}"
 cert_audit_trusted_results: >-
-  {{ cert_audit_trusted_in_play | map('extract', hostvars, 'cert_audit_survey') | map('default', {}) | list + cert_audit_others.results }}
-cert_audit_trusted_names: "{{ cert_audit_trusted_in_play + cert_audit_others.results | map(attribute='item') | list }}"
+  {{ cert_audit_trusted_in_play | map('extract', hostvars, 'cert_audit_survey') | map('default', {}) | list + cert_audit_outside }}
+cert_audit_trusted_names: "{{ cert_audit_trusted_in_play + cert_audit_outside | map(attribute='item') | list }}"
 cert_audit_trusted_surveys: "{{ cert_audit_trusted_names | zip(cert_audit_trusted_results | map(attribute='survey', default='none')) | map('list') | list }}"
 
 # Each worker gets a share of what a module accepts, so that none can crowd the others out.

@@ -10,6 +10,5 @@ etcd_certs_ca_passphrase: ""
 etcd_certs_rotate_from: ""
 etcd_certs_rotate_until: retire
 
-# Set by the playbooks and by the role itself.
+# Set by the playbooks.
 etcd_certs_goal: converge
-etcd_certs_rounds: []

@@ -12,3 +12,5 @@
     allow_outage: "{{ etcd_certs_api_server.allow_outage }}"
     recover: "{{ etcd_certs_goal == 'recover' }}"
   delegate_to: "{{ etcd_certs_api_server.host }}"
+  # One host runs this for all, so its failure must stop the others too.
+  any_errors_fatal: true

@@ -17,7 +17,8 @@
     surveys:
       - "{{ ansible_play_hosts_all | map('extract', hostvars, 'etcd_certs_survey') | map(attribute='survey', default='') | list }}"
       - "{{ etcd_certs_outside | map(attribute='survey') | list }}"
-    previous: "{{ etcd_certs_rounds }}"
+    previous: "{{ etcd_certs_plan.phases | default([]) }}"
+    rounds: "{{ etcd_certs_plan.rounds | default(0) }}"
     ca_cert: "{{ etcd_certs_ca_cert }}"
     ca_key: "{{ etcd_certs_ca_key }}"
     ca_passphrase: "{{ etcd_certs_ca_passphrase }}"

@@ -12,13 +12,9 @@
     backup_prefix: "{{ etcd_restart_member.backup_prefix | default(omit) }}"
     etcdctl: "{{ etcd_restart_member.etcdctl | default(omit) }}"
     planned: "{{ etcd_restart_member.planned | default(omit) }}"
-    snapshot: "{{ etcd_restart_service not in etcd_restart_rolling }}"
+    snapshot: true
+    saved: "{{ etcd_restart_result.saved if etcd_restart_index | int else [] }}"
     serial: true
   delegate_to: "{{ etcd_restart_member.host }}"
   any_errors_fatal: true
   register: etcd_restart_result
-
-- name: Note that this cluster has its snapshot
-  ansible.builtin.set_fact:
-    etcd_restart_rolling: "{{ etcd_restart_rolling + [etcd_restart_service] }}"
-  when: etcd_restart_result.snapshot is defined

@@ -1,9 +1,10 @@
 ---
 # One host runs these for all, so its failure must stop the others too.
-- name: Restart etcd and its API servers
+- name: Restart the members all at once
   any_errors_fatal: true
+  run_once: true # noqa: run-once[task]
   block:
-    - name: Restart the members that cannot be rolled
+    - name: Restart the members that cannot take turns
       etcd_revive:
         service: "{{ item.service }}"
         env_file: "{{ item.env_file }}"
@@ -28,17 +29,3 @@
       loop: "{{ etcd_certs_plan.revivals }}"
       loop_control:
         label: "{{ item.service }}"
-
-    - name: Roll the members that have drifted
-      ansible.builtin.include_role:
-        name: etcd_restart
-      vars:
-        etcd_restart_members: "{{ etcd_certs_plan.restarts }}"
-      when: etcd_certs_plan.restarts | length > 0
-
-    - name: Take the API servers in turn
-      ansible.builtin.include_tasks: api_server.yml
-      loop: "{{ etcd_certs_plan.api_servers }}"
-      loop_control:
-        loop_var: etcd_certs_api_server
-        label: "{{ etcd_certs_api_server.host }}"

@@ -1,0 +1,56 @@
+package etcdplan
+
+import (
+	"slices"
+
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/outcome"
+)
+
+// Progress tells the role which of its steps this round needs, so that it skips none.
+type Progress struct {
+	Title  string   `json:"title" doc:"What the round is called in the output."`
+	Steps  []string `json:"steps" doc:"The files of the role's tasks/steps to run, in order."`
+	Phases []string `json:"phases" doc:"The value of previous for the next round, if there is one."`
+	Rounds int      `json:"rounds" doc:"The value of rounds for it."`
+}
+
+func (r Result) progress(previous []string, total int, checkMode bool) Progress {
+	progress := Progress{Title: outcome.Title(r.Phase, len(previous)+1, total), Steps: []string{}, Phases: []string{}}
+	signs := r.Batch != nil && !checkMode
+	for _, step := range []struct {
+		name   string
+		needed bool
+	}{
+		{"show", r.Pending && len(previous) == 0},
+		{"prepare", len(r.Orders) > 0},
+		{"sign", signs},
+		{"try_one_member", r.First != "" && !checkMode},
+		{"install", signs},
+		{"revive", len(r.Revivals) > 0},
+		{"restart_members", len(r.Restarts) > 0},
+		{"restart_api_servers", len(r.APIServers) > 0},
+		{"check", len(r.Checks) > 0},
+		{"next_phase", r.Again},
+	} {
+		if step.needed {
+			progress.Steps = append(progress.Steps, step.name)
+		}
+	}
+	if r.Again {
+		progress.Phases, progress.Rounds = slices.Concat(previous, []string{r.Phase}), total
+	}
+	return progress
+}
+
+func outlook(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) *outcome.Plan {
+	seen := &outcome.Plan{Domain: "etcd", Now: cluster.Now()}
+	plan.EachCertificate(cluster, seen.Count)
+	switch {
+	case !plan.Pending():
+		seen.Notes = plan.Outline
+	case checkMode && len(plan.Rounds) > 1:
+		seen.Notes = slices.Concat([]string{"The whole job, as rehearsed:"}, plan.Rounds, []string{"Its first phase:"})
+	}
+	return seen
+}

@@ -1,0 +1,105 @@
+"""Prints a run's closing lines and writes its files on the controller. The words are cert_summary's."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import clustercerts_binaries as binaries
+import clustercerts_journal as journal
+from ansible import constants
+from ansible.errors import AnsibleActionFail
+from ansible.utils.display import Display
+
+# It holds the size that the journal had at the last summary.
+TOLD = journal.DIRECTORY / "clustercerts-told"
+
+AUDIT_REPORTS = ("report.json", "report.html", "report.prom")
+
+
+class Summary:
+    """The summary of the run so far, with the settings of one host."""
+
+    _watching = False
+
+    def __init__(self, variables: Mapping[str, Any], templar: Any) -> None:
+        file = templar.template(variables.get("certs_result_file"))
+        self._file = Path(str(file)).expanduser().absolute() if file else None
+        self._check_mode = bool(variables.get("ansible_check_mode"))
+        playing = set(variables["ansible_play_hosts"])
+        self._args = {
+            "lost": [host for host in variables["ansible_play_hosts_all"] if host not in playing],
+            "certs_fail_if_pending": templar.template(variables.get("certs_fail_if_pending")),
+        }
+
+    def args(self) -> dict[str, Any]:
+        return {**self._args, "journal": journal.packed()}
+
+    def make_here(self, **more: Any) -> dict[str, Any] | None:
+        """Run the module on the controller. None if no binary can run there, as on a Mac."""
+        binary = binaries.by_machine().get(platform.machine()) if sys.platform == "linux" else None
+        if not binary or not os.access(binary.path, os.X_OK):
+            return None
+        args = {**self.args(), **more, "_ansible_module_name": "cert_summary", "_ansible_check_mode": self._check_mode}
+        done = subprocess.run([binary.path, "-"], input=json.dumps(args).encode(), capture_output=True, check=False)
+        result: dict[str, Any] = json.loads(done.stdout)
+        return result
+
+    def tell(self, result: dict[str, Any], *, aloud: bool = True) -> None:
+        # A line among the output of a JSON callback would break it.
+        if aloud and result.get("lines") and "json" not in constants.DEFAULT_STDOUT_CALLBACK:
+            Display().display("\n".join(result["lines"]))
+        text = result.pop("file", None)
+        TOLD.write_text(str(journal.size()))
+        if self._file and text:
+            write(self._file, str(text))
+
+    def watch(self) -> None:
+        """A run in which every host fails reaches no summary. It must not leave an earlier run's result either."""
+        if Summary._watching:
+            return
+        Summary._watching = True
+        if self._file:
+            self._claim(self._file)
+        atexit.register(self._tell_what_is_untold)
+
+    @staticmethod
+    def _claim(file: Path) -> None:
+        if file.exists() and not file.is_file():
+            raise AnsibleActionFail(f"certs_result_file is {file}, which is not a file\nhint: name a file of its own")
+        write(file, "")
+        file.unlink()
+
+    def _tell_what_is_untold(self) -> None:
+        if TOLD.exists() and TOLD.read_text() == str(journal.size()):
+            return
+        if (journal.size() or self._file) and (result := self.make_here(cut_short=True)):
+            self.tell(result, aloud=result.get("status") == "failed")
+
+
+def write_audit_reports(directory: str, files: Mapping[str, Any]) -> None:
+    for name in AUDIT_REPORTS:
+        write(Path(directory, name), str(files[name]))
+
+
+def write(path: Path, text: str) -> None:
+    """Whoever reads the file, such as node_exporter, never sees half of it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".clustercerts") as scratch:
+            new = Path(scratch, "new")
+            new.write_text(text, encoding="utf-8")
+            new.chmod(0o644)
+            new.replace(path)
+    except OSError as error:
+        raise AnsibleActionFail(
+            f"cannot write {path} on the controller: {error.strerror}\nhint: choose a place that you may write to"
+        ) from None

@@ -1,0 +1,123 @@
+"""What a run prints, and its result file. modules/certsummary tests the words."""
+
+import json
+import re
+
+import pytest
+
+from lab import Loopback
+from lab.certs import install_kubernetes_certs, x509
+
+PAYLOAD = re.compile(r"[A-Za-z0-9+/]{100}")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Three members, which are also a control plane and two workers."""
+    with Loopback(3, ["e1"], ["e2", "e3"]) as lab:
+        install_kubernetes_certs(lab["e1"].dir / "kubernetes", days=90)
+        inventory(lab)
+        lab.playbook("etcd_certs.yml")
+        lab.etcd.start()
+        yield lab
+
+
+@pytest.fixture
+def lab(cluster):
+    inventory(cluster)
+    return cluster
+
+
+def inventory(lab, **of_e3):
+    host_vars = {host.name: {"kube_config_dir": host.dir / "kubernetes"} for host in lab}
+    host_vars["e3"] |= of_e3
+    settings = {"etcd_certs_key_type": "ecdsa", "certs_result_file": "results/{{ cluster }}.json", "cluster": "lab"}
+    lab.inventory(*lab.groups, variables=settings, host_vars=host_vars)
+
+
+def result(lab):
+    return json.loads((lab.dir / "results/lab.json").read_text())
+
+
+def headline(run):
+    lines = run.output.partition("PLAY RECAP")[0].splitlines()
+    return [line for line in lines if line and not line.startswith(("ok: ", "fatal: "))][-1]
+
+
+@pytest.mark.core
+def test_a_converged_run_is_short_and_ends_on_the_next_expiry(lab):
+    quiet, verbose = lab.playbook("etcd_certs.yml"), lab.playbook("renew.yml", "-v")
+
+    assert len(quiet.output.splitlines()) <= 25, quiet
+    assert headline(quiet).startswith("Nothing to do. Next expiry in 36499 days")
+    assert headline(verbose).startswith("Nothing to do. Next expiry in 89 days")
+    assert len(verbose.output) < len(quiet.output) + 5000
+    assert not PAYLOAD.search(verbose.output)
+    assert (result(lab)["version"], result(lab)["status"], result(lab)["lines"]) == (1, "unchanged", [headline(verbose)])
+
+
+@pytest.mark.core
+def test_check_mode_can_fail_for_pending_work_and_the_real_run_names_the_file(lab):
+    lost = lab["e2"].cert_dir / "admin-e2.pem"
+    lost.unlink()
+    step = {"host": "e2", "action": "issued", "subject": str(lost), "reason": "missing"}
+
+    predicted = lab.playbook("etcd_certs.yml", "-e", "certs_fail_if_pending=true", check=True, may_fail=True)
+    assert predicted.code == 2
+    assert headline(predicted).startswith("Would issue 1 certificate.")
+    assert (result(lab)["status"], result(lab)["steps"]) == ("pending", [step])
+
+    # Under -v the payloads take another way from task to task.
+    run = lab.playbook("etcd_certs.yml", "-v", "-e", "certs_fail_if_pending=true")
+    assert "issued 1 (missing): admin-e2.pem on e2" in run.output
+    assert not PAYLOAD.search(run.output)
+    assert (result(lab)["status"], result(lab)["steps"]) == ("changed", [step])
+    assert "etcd-admin-e2" in x509(lost, "-subject")
+
+
+def test_a_failure_shows_no_payload_and_replaces_the_last_result(lab):
+    inventory(lab, etcd_certs_key_type="quantum")
+    one = lab.playbook("etcd_certs.yml", may_fail=True)
+    assert one.code == 2
+    assert headline(one).startswith("FAILED on e3")
+    assert not PAYLOAD.search(one.output)
+
+    every = lab.playbook("etcd_certs.yml", extra_vars={"etcd_certs_key_type": "quantum"}, may_fail=True)
+    assert every.output.splitlines()[-1].startswith("FAILED on e1, e2, e3")
+    assert (result(lab)["status"], len(result(lab)["failures"])) == ("failed", 3)
+
+
+def test_a_result_file_that_cannot_be_written_stops_the_run_at_its_start(lab):
+    run = lab.playbook("etcd_certs.yml", extra_vars={"certs_result_file": lab.inventory_file / "r"}, may_fail=True)
+    assert run.code != 0
+    assert "cannot write" in run.output
+    assert not run.results("etcd_survey")
+
+
+def test_the_audit_fails_from_the_severity_asked_for(lab):
+    for severity, code, status in (("critical", 0, "unchanged"), ("warning", 2, "failed")):
+        run = lab.playbook("audit.yml", "-v", extra_vars={"cert_audit_fail_on": severity}, may_fail=True)
+        assert (run.code, result(lab)["status"], result(lab)["audit_verdict"]) == (code, status, "warning")
+        assert not PAYLOAD.search(run.output)
+        assert "<html" not in run.output
+
+
+@pytest.mark.slow
+def test_a_rotation_shows_its_phases_in_250_lines(lab):
+    run = lab.playbook("rotate_etcd_ca.yml")
+
+    assert len(run.output.splitlines()) <= 250
+    phases = re.findall(r"Phase (\w+), step \d of 5", run.output)
+    assert phases == ["stage", "trust", "reissue", "retire", "finish"]
+    assert "renewed 7 certificates" in headline(run)
+    assert "restarted 6 processes" in headline(run)
+
+
+@pytest.mark.slow
+def test_a_controller_without_a_binary_has_a_host_make_the_summary(lab, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import platform\nplatform.machine = lambda: 'unheard-of'\n")
+    run = lab.playbook("etcd_certs.yml", env={"PYTHONPATH": str(tmp_path)})
+
+    assert run.results("cert_summary")
+    assert headline(run).startswith("Nothing to do")
+    assert result(lab)["status"] == "unchanged"
