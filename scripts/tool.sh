@@ -9,6 +9,7 @@
 #   kubernetes                    kubeadm, kubelet, kubectl and the control plane
 #   kubeadm/1.30                  an older kubeadm, for the files that it makes
 #   promtool                      Prometheus' checker, for the audit's metrics and rules
+#   vault                         HashiCorp Vault, as an outside signer
 #   host-image                    the root file system of the test hosts (needs root)
 #   cluster/host-image            the same for a whole cluster: Kubespray's packages, and no container runtime
 #   cluster/pod-image             the root file system of its pods (needs root)
@@ -147,6 +148,7 @@ case $name in
   kubernetes) recipe="fetch_kubernetes kubernetes-client==1.34.3 kubernetes-node==1.34.3 kubernetes-server==1.34.3" ;;
   kubeadm/1.30) recipe="fetch_kubernetes kubernetes-node==1.30.3" ;;
   promtool) recipe="unpack_promtool prometheus=2.42.*" ;;
+  vault) recipe="fetch_kubernetes vault==2.0.1" ;;
   host-image) recipe="build_image bookworm ca-certificates containerd dbus iproute2 openssh-server openssl procps
     python3 python3-apt runc sudo systemd systemd-sysv" ;;
   cluster/host-image) recipe="build_cluster_image bookworm apparmor apt-transport-https bash-completion ca-certificates
