@@ -193,4 +193,4 @@ func (h *hostAudit) process(name string, running bool, drift, doubts []finding.F
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // needInventory are the findings that a node cannot make on its own.
-var needInventory = []finding.Code{finding.MissingNames, finding.CAUntrusted, finding.MemberUnknown}
+var needInventory = []finding.Code{finding.MissingNames, finding.CAUntrusted, finding.MemberUnknown, finding.PolicyDiffers}

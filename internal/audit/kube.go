@@ -20,7 +20,7 @@ func (h *hostAudit) checkKube() {
 		h.badInventory(err)
 		return
 	}
-	findings := slices.Concat(verdict.Warnings, verdict.Notes, h.kubeCAFindings(node))
+	findings := slices.Concat(verdict.Warnings, verdict.Notes, verdict.Unenforced, h.kubeCAFindings(node))
 	for _, change := range verdict.Changes {
 		findings = append(findings, slices.DeleteFunc(slices.Clone(change.Reasons), node.Observed.Predicts)...)
 	}
@@ -101,6 +101,8 @@ func (h *hostAudit) kubeRemedy(code finding.Code) remedy {
 		fix.hint = "its issuer renews it; this then restarts its users"
 	case finding.ForeignCertificate, finding.CAOutdated, finding.NamesDropped:
 		fix.hint = "first do what the message says"
+	case finding.PolicyDiffers:
+		fix = remedy{fix.fix + " -e kube_certs_enforce=true", "only if the inventory's key type and lifetime are to be the rule"}
 	case finding.NotJoined:
 		fix = remedy{h.playbook("audit.yml"), "join the host with Kubespray or take it out of the inventory, then audit again"}
 	case finding.NotRunning:

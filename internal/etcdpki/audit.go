@@ -82,6 +82,11 @@ func (a Audit) Check(host Host) ([]finding.Finding, error) {
 			findings = append(findings, change.Findings...)
 		}
 	}
+	for _, kind := range dir.kinds() {
+		if _, wanted := want.Leaves[kind]; wanted && !want.Enforce {
+			findings = append(findings, want.policy(kind).Note(dir.Leaves[kind].Cert)...)
+		}
+	}
 	return slices.Concat(findings, checkAliasesInUse(want, dir, findings), a.checkMember(host), a.checkCensus(host)), nil
 }
 

@@ -70,6 +70,9 @@ func leafChanges(want Wanted, dir Dir) []Change {
 		default:
 			findings = append(findings, checkLoginKey(want, kind, pair, len(findings) > 0)...)
 		}
+		if want.Enforce {
+			findings = append(findings, want.policy(kind).Check(pair.Cert)...)
+		}
 		if want.Force && pair.Cert.Exists {
 			findings = append(findings, finding.New(finding.Forced, pair.Cert.Path, "a refresh was asked for"))
 		}
@@ -102,6 +105,9 @@ func (w Wanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
 	file := state.File{Path: w.path(kind.CertName(w.Host)), Exists: true}
 	pair := state.Pair{Cert: state.CertFile{File: file, Certs: leaf}, Key: state.KeyFile{File: file, ID: pki.KeyIDOf(leaf[0].PublicKey)}}
 	findings := plan.CheckLeaf(w.Leaves[kind], pair, w.Issuers, w.Now)
+	if w.Enforce {
+		findings = append(findings, w.policy(kind).Check(pair.Cert)...)
+	}
 	for _, usage := range w.Leaves[kind].Identity.Usages {
 		if err := plan.Verify(leaf, w.Issuers, usage, w.Now); err != nil && len(findings) == 0 {
 			return finding.Refuse(finding.WouldNotServe, "use a CA that allows this certificate", "refusing to install the certificate delivered for %s: %v", file.Path, err)
@@ -117,10 +123,17 @@ func (w Wanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
 	return finding.Refuse(findings[0].Code, hint, "refusing to install the certificate delivered for %s: %s", file.Path, findings[0].Message)
 }
 
+func (w Wanted) policy(kind Kind) plan.Policy {
+	return plan.Policy{Key: w.Key, Life: w.Leaves[kind].Identity.Validity}
+}
+
 // needsNewKey keeps the key where it can: then a renewal is one rename, and no handshake fails.
 func (w Wanted) needsNewKey(pair state.Pair) bool {
 	changesIssuer := pair.Cert.Certs.Issuer(w.Issuers[:min(1, len(w.Issuers))]) == nil
 	unfit := pair.Key.ID == "" || pair.Key.Link != "" || slices.ContainsFunc(w.Issuers, pair.Key.ID.Fits)
+	if w.Enforce && !(plan.Policy{Key: w.Key}).Keeps(pair) {
+		return true
+	}
 	return w.Force || w.Rekey && changesIssuer || unfit && !pair.Interrupted()
 }
 

@@ -85,6 +85,8 @@ type Wanted struct {
 	Issuers pki.Certs `json:",omitempty"`
 	// Force reissues every leaf with a new key. Rekey gives one to each leaf that changes issuer.
 	Force, Rekey bool `json:",omitempty"`
+	// Enforce reissues a leaf with another kind of key than Key, or a longer life than a new one gets.
+	Enforce bool `json:",omitempty"`
 
 	// Trust must be in ca.pem and Distrust must not. Other CAs there are the operator's.
 	Trust, Distrust pki.Certs `json:",omitempty"`

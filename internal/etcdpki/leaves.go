@@ -18,7 +18,7 @@ var loopback = pki.Names{"localhost", "127.0.0.1", "::1"}
 // withLeaves wants every leaf of the host, from the issuers.
 func (w wanter) withLeaves(host Host, issuers pki.Certs, exact bool) (Wanted, error) {
 	want := w.base(host)
-	want.Issuers, want.Leaves = issuers, map[Kind]plan.Leaf{}
+	want.Issuers, want.Leaves, want.Enforce = issuers, map[Kind]plan.Leaf{}, host.Vars.Enforce
 	for _, kind := range host.kinds() {
 		leaf := host.anyLeaf()
 		leaf.Identity, leaf.Exact = Identity(kind.Role(), host.Name, nil, host.Vars.Validity()), exact

@@ -42,6 +42,12 @@ var (
 		"Two hosts get the same subject, so they are one user to etcd", "Give them names that differ before the first dot")
 	WeakKey = files.code("weak_key", Warning,
 		"Its RSA key has fewer than 2048 bits", "Replace the key as the audit says")
+	KeyTypeDiffers = files.code("key_type_differs", Warning,
+		"Its key has another type or size than the inventory asks, and [that is enforced](company.md#key-types-and-lifetimes)", repaired)
+	LifeTooLong   = files.code("life_too_long", Warning, "Its life is longer than the inventory asks, and that is enforced", repaired)
+	SelfSigned    = files.code("self_signed", Warning, "A kubelet signed it itself, and `kube_certs_sign_kubelets` is set", repaired)
+	PolicyDiffers = files.code("policy_differs", Info,
+		"Its key or its life is not what the inventory asks of a new one", "Nothing, or set `etcd_certs_enforce` or `kube_certs_enforce`")
 	UnsafeMode  = files.code("unsafe_mode", Warning, "Others can write the file, or read the key", repaired)
 	Interrupted = files.code("interrupted", Warning, "A killed run left a new key staged", repaired)
 	Leftover    = files.code("leftover", Info, "A killed run left a temporary file", repaired)

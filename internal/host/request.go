@@ -28,12 +28,12 @@ func (e *Executor) Request(home Home, issue plan.Issue) (request signer.Request,
 	return request, err
 }
 
-// newKey keeps a key that is staged already: another run may be about to install its certificate.
+// newKey keeps a key of that kind that is staged already: another run may be about to install its certificate.
 func (e *Executor) newKey(home Home, spec pki.KeySpec) (crypto.Signer, error) {
 	if _, err := e.Lock(filepath.Dir(home.Key)); err != nil {
 		return nil, err
 	}
-	if key := home.stagedKey(); key != nil {
+	if key := home.stagedKey(); key != nil && spec.Describes(key.Public()) {
 		return key, nil
 	}
 	key, err := pki.NewKey(spec)

@@ -27,6 +27,9 @@ type Kube struct {
 	KeyAlgorithm string   `json:"kube_asymmetric_encryption_algorithm" default:"RSA-2048" validate:"oneof=RSA-2048 RSA-3072 RSA-4096 ECDSA-P256 ECDSA-P384"`
 	RenewBefore  Duration `json:"kube_certs_renew_before"`
 	Force        bool     `json:"kube_certs_force"`
+	Enforce      bool     `json:"kube_certs_enforce"`
+	Prune        bool     `json:"kube_certs_prune"`
+	SignKubelets bool     `json:"kube_certs_sign_kubelets"`
 	AllowOutage  bool     `json:"kube_certs_allow_outage"`
 
 	OverrideHostname   string         `json:"kube_override_hostname" off:"" blank:"(its own)"`

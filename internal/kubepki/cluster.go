@@ -58,6 +58,7 @@ type fleet struct {
 	// addresses and names are the control planes'. first is the API server of the first one.
 	addresses, names pki.Names
 	first            string
+	spared           pki.Names
 	rehearsal        *rehearsal
 }
 
@@ -96,7 +97,7 @@ func Judge(nodes []Node, now time.Time) Plan {
 }
 
 func newFleet(nodes []Node) fleet {
-	fleet := fleet{nodeNames: map[string]bool{}, rehearsal: newRehearsal(nodes)}
+	fleet := fleet{nodeNames: map[string]bool{}, rehearsal: newRehearsal(nodes), spared: spared(nodes)}
 	for _, node := range nodes {
 		fleet.nodeNames[node.NodeName()] = true
 		if !node.Variables.IsControlPlane() {
@@ -136,6 +137,7 @@ func (n Node) wanted(fleet fleet) (Wanted, error) {
 		Validity: time.Duration(variables.Validity), RenewBefore: time.Duration(variables.RenewBefore),
 		Key: variables.KeySpec(), Force: variables.Force, BeforeUpgrade: n.BeforeUpgrade, Server: variables.LocalServer(),
 		OtherNodes: fleet.nodeNames, ControlPlaneNames: fleet.names, rehearsal: fleet.rehearsal,
+		Enforce: variables.Enforce, Prune: variables.Prune, Spared: fleet.spared, SignKubelet: variables.SignKubelets,
 	}
 	if !want.ControlPlane {
 		want.Server = variables.WorkerServer(n.Observed.LocalProxy, fleet.first)
@@ -150,6 +152,9 @@ func (n Node) wanted(fleet fleet) (Wanted, error) {
 		return want, err
 	}
 	want.APIServerNames = want.APIServerNames.With(fleet.addresses)
+	if addresses, _ := n.addresses(); want.SignKubelet {
+		want.KubeletNames = want.KubeletNames.With(addresses)
+	}
 	if _, local := n.Observed.Components[KubeadmEtcd]; local {
 		want.EtcdNames, err = variables.EtcdNames(n.Observed.Addresses)
 	}

@@ -27,7 +27,11 @@ type Wanted struct {
 
 	Validity, RenewBefore time.Duration
 	Key                   pki.KeySpec
-	Force                 bool
+	Force, Enforce, Prune bool
+	// SignKubelet has the cluster's CA sign the kubelet's serving certificate.
+	SignKubelet bool
+	// Spared are the names that Prune leaves besides those above, or nil where they cannot be known.
+	Spared pki.Names
 	// BeforeUpgrade has the serials from before an upgrade. Those that are still there get renewed.
 	BeforeUpgrade map[string]bool
 
@@ -43,6 +47,8 @@ type Verdict struct {
 	Blocked []Blocked
 	// Warnings are faults that are left alone. Notes are no faults.
 	Warnings, Notes []finding.Finding
+	// Unenforced are the differences from a policy that is not enforced. Only the audit shows them.
+	Unenforced []finding.Finding
 	// Logins names the credentials that must work once the changes are made.
 	Logins []string
 }

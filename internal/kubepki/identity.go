@@ -38,6 +38,9 @@ func (c *hostCheck) wantedLeaf(kind Kind, credential state.Credential, issuers p
 			want.Identity.Usages = append(slices.Clone(want.Identity.Usages), usage)
 		}
 	}
+	if kind.Name == APIServerCert && c.want.Prune {
+		return c.pruned(want, credential.Path())
+	}
 	return want
 }
 

@@ -77,13 +77,16 @@ func checkNodeSubject(want pki.Identity, pair state.Pair) []finding.Finding {
 	return []finding.Finding{finding.New(finding.WrongIdentity, pair.Cert.Path, "it is for %q, not for %s", leaf.Subject, want.CommonName)}
 }
 
-// checkKubeletServing renews a self-signed certificate as self-signed: the cluster's CA
+// checkKubeletServing renews a self-signed certificate as self-signed, unless asked: the cluster's CA
 // would make it a credential that it was not. One from any other CA is the operator's.
 func (c *hostCheck) checkKubeletServing(change *Change, kind Kind, serving state.Credential, issuers pki.Certs) {
 	want := plan.Leaf{Identity: c.nodeIdentity(kind)}
 	want.Identity.Names = c.want.KubeletNames
-	chain := serving.Cert.Certs
-	switch leaf := serving.Leaf(); {
+	if c.want.SignKubelet {
+		want.Required = c.want.KubeletNames
+	}
+	chain, leaf := serving.Cert.Certs, serving.Leaf()
+	switch isOwn := leaf == nil || strings.Contains(leaf.Issuer.CommonName, ThrowawayMark); {
 	case chain.Issuer(issuers) != nil:
 		want.Identity.Names = c.servingNames(serving).With(want.Identity.Names)
 		c.renew(change, kind.CA, want, serving.Pair)
@@ -91,7 +94,9 @@ func (c *hostCheck) checkKubeletServing(change *Change, kind Kind, serving state
 			c.warn(finding.New(finding.NamesDropped, serving.Path(), "its renewal drops %s, which neither the inventory nor this host has; "+
 				"set access_ip for an address that leads here", lost))
 		}
-	case leaf == nil || strings.Contains(leaf.Issuer.CommonName, ThrowawayMark):
+	case isOwn && c.want.SignKubelet:
+		c.signKubelet(change, kind, want, serving)
+	case isOwn:
 		want.Identity.CommonName, want.Identity.Organization = fmt.Sprintf("%s@%d", c.want.NodeName, c.now.Unix()), nil
 		want.Identity.Names = pki.NamesOf(leaf).With(want.Identity.Names)
 		reasons := append(c.leafFindings(ThrowawayCA, want, serving.Pair), c.requested(serving.Pair, nil)...)

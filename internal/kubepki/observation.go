@@ -14,6 +14,8 @@ type Host struct {
 	Now       time.Time
 	Hostname  string `json:",omitempty"`
 	Addresses inventory.DefaultAddresses
+	// FullNames are what the resolver calls this host. They are looked up only for pruning.
+	FullNames pki.Names `json:",omitempty"`
 	// Authorities has the CAs whose certificate file exists.
 	Authorities map[CA]state.Pair
 	// Credentials has, by Kind.Name, those that exist or that a static pod needs.

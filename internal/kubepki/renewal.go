@@ -28,7 +28,7 @@ func (c *hostCheck) requested(pair state.Pair, signer *x509.Certificate) []findi
 	case c.want.BeforeUpgrade[pki.Serial(leaf)] && pki.LeafEnd(signer, c.want.Validity, c.now).After(leaf.NotAfter):
 		return []finding.Finding{finding.New(finding.LeftByUpgrade, pair.Cert.Path, "the upgrade left its end at %s", pki.Date(leaf.NotAfter))}
 	default:
-		return nil
+		return c.enforced(pair)
 	}
 }
 
@@ -77,6 +77,9 @@ func (c *hostCheck) issue(ca CA, identity pki.Identity, pair state.Pair) Issue {
 	issue.Identity, issue.Ends = identity, pki.LeafEnd(authority.Cert, identity.Validity, c.now)
 	if issue.Keep, issue.NewKey = pair.Key.ID, c.want.Key; pair.Interrupted() {
 		issue.Keep = pair.Staged
+	}
+	if c.want.Enforce && !c.want.policy().Keeps(pair) {
+		issue.Keep = ""
 	}
 	if ca != ThrowawayCA {
 		issue.Chain = authority.chainAfter(pair.Cert.Certs, c.now)

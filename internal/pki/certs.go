@@ -152,7 +152,7 @@ func (c *Certs) UnmarshalJSON(data []byte) error {
 
 // SignedBy reports whether ca signed cert. It accepts SHA-1; see WeaklySigned.
 func SignedBy(cert, ca *x509.Certificate) bool {
-	if isImagined(cert) {
+	if IsImagined(cert) {
 		return bytes.Equal(cert.RawIssuer, ca.RawSubject) && bytes.Equal(cert.Signature, ca.RawSubjectPublicKeyInfo)
 	}
 	return bytes.Equal(cert.RawIssuer, ca.RawSubject) &&

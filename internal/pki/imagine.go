@@ -14,7 +14,8 @@ import (
 // An imagined certificate lets a job be rehearsed with no key at hand. It has no signed
 // part, which no parsed certificate lacks, so nothing from a host can pass for one.
 
-func isImagined(cert *x509.Certificate) bool { return cert.RawTBSCertificate == nil }
+// IsImagined tells such a certificate. Its key has no type.
+func IsImagined(cert *x509.Certificate) bool { return cert.RawTBSCertificate == nil }
 
 // ImagineKey is a public key that depends on the label alone.
 func ImagineKey(label string) crypto.PublicKey {

@@ -44,6 +44,23 @@ type KeySpec struct {
 	Bits int
 }
 
+// String is what KeyType says of such a key.
+func (s KeySpec) String() string {
+	switch {
+	case s.Type != "ecdsa":
+		return fmt.Sprintf("RSA-%d", s.Bits)
+	case s.Bits == 384:
+		return "ECDSA-P384"
+	default:
+		return "ECDSA-P256"
+	}
+}
+
+// Describes reports whether NewKey would make a key of this one's type and size.
+func (s KeySpec) Describes(public crypto.PublicKey) bool {
+	return KeyType(public) == s.String()
+}
+
 // NewKey makes a key.
 func NewKey(spec KeySpec) (crypto.Signer, error) {
 	switch {

@@ -42,5 +42,8 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if args.Inventory.Prune && args.Inventory.IsControlPlane() {
+		host.FullNames = observe.FullNames(host.Hostname)
+	}
 	return Result{Report: ansible.Pack(host), Serials: host.Serials()}, nil
 }

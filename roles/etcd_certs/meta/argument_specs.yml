@@ -53,3 +53,6 @@ argument_specs:
         description: The phase after which a rotation stops, or C(rollback).
         type: str
         choices: [trust, reissue, retire, rollback]
+      etcd_certs_enforce:
+        description: Reissue what has another key type or size, or a longer life, than the inventory asks. False by default.
+        type: bool

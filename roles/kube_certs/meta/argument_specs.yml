@@ -15,3 +15,12 @@ argument_specs:
       kube_certs_allow_outage:
         description: Restart an API server although no other is ready, and kubeadm's etcd although that costs quorum. False by default.
         type: bool
+      kube_certs_enforce:
+        description: Reissue what has another key type or size, or a longer life, than the inventory asks. False by default.
+        type: bool
+      kube_certs_prune:
+        description: Drop the API server's names that nothing asks for. False by default.
+        type: bool
+      kube_certs_sign_kubelets:
+        description: Replace the kubelets' self-signed serving certificates by ones from the cluster's CA. False by default.
+        type: bool
