@@ -68,7 +68,7 @@ fetch_collections() {
   ln -s "$found" "$dir/ansible_collections"
 }
 
-fetch_kubernetes() {
+fetch_conda() {
   have micromamba || die "it comes from conda-forge, and micromamba is not installed" "install micromamba"
   conda "$@"
 }
@@ -145,10 +145,10 @@ case $name in
   etcd/3.4) recipe="unpack_etcd etcd-server=3.4.* etcd-client=3.4.*" ;;
   etcd/3.[567]) recipe="build_etcd $(cat "$root/test/$name"/go.{mod,sum} | sha256sum)" ;;
   writer) recipe="build_writer $(cat "$root"/test/writer/{go.mod,*.go} | sha256sum)" ;;
-  kubernetes) recipe="fetch_kubernetes kubernetes-client==1.34.3 kubernetes-node==1.34.3 kubernetes-server==1.34.3" ;;
-  kubeadm/1.30) recipe="fetch_kubernetes kubernetes-node==1.30.3" ;;
+  kubernetes) recipe="fetch_conda kubernetes-client==1.34.3 kubernetes-node==1.34.3 kubernetes-server==1.34.3" ;;
+  kubeadm/1.30) recipe="fetch_conda kubernetes-node==1.30.3" ;;
   promtool) recipe="unpack_promtool prometheus=2.42.*" ;;
-  vault) recipe="fetch_kubernetes vault==2.0.1" ;;
+  vault) recipe="fetch_conda vault==2.0.1" ;;
   host-image) recipe="build_image bookworm ca-certificates containerd dbus iproute2 openssh-server openssl procps
     python3 python3-apt runc sudo systemd systemd-sysv" ;;
   cluster/host-image) recipe="build_cluster_image bookworm apparmor apt-transport-https bash-completion ca-certificates
@@ -158,8 +158,8 @@ case $name in
   cluster/pod-image) recipe="build_pod_image bookworm base-passwd conntrack coreutils curl dash iptables libnginx-mod-stream nginx" ;;
   cluster/runtime) recipe="unpack_runtime containerd=1.6.20* containernetworking-plugins=1.1.1* runc=1.1.5*" ;;
   cluster/crictl) recipe="build_program sigs.k8s.io/cri-tools/cmd/crictl@v1.34.0" ;;
-  cluster/coredns) recipe="fetch_kubernetes --no-deps coredns==1.8.4" ;;
-  cluster/kubernetes-1.33) recipe="fetch_kubernetes kubernetes-client==1.33.4 kubernetes-node==1.33.4 kubernetes-server==1.33.4" ;;
+  cluster/coredns) recipe="fetch_conda --no-deps coredns==1.8.4" ;;
+  cluster/kubernetes-1.33) recipe="fetch_conda kubernetes-client==1.33.4 kubernetes-node==1.33.4 kubernetes-server==1.33.4" ;;
   *) die "no such tool" "the names are at the top of scripts/tool.sh" ;;
 esac
 

@@ -73,6 +73,10 @@ func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.Cer
 			file.InUse, file.Users = false, "nothing"
 		}
 	}
+	if client := h.survey.client; client != nil {
+		kind := etcdpki.ClientKind(client.EtcdClient)
+		h.list(dir.Leaves[kind], aboutEtcd(kind))
+	}
 	for _, host := range slices.Sorted(maps.Keys(dir.Aliases)) {
 		h.list(dir.Aliases[host], about{etcdAlias, "etcd client alias",
 			"Lets this host into etcd where kubeadm's configuration names the files of " + host, kubepki.APIServer})
@@ -184,6 +188,8 @@ func (h *hostAudit) other(at string) (is about, inUse bool) {
 		}
 	}
 	switch {
+	case h.isDeclared(name):
+		return aboutEtcd(etcdpki.ClientCert), false // It is judged under its own name.
 	case name == "sa.pub" || name == "sa.key":
 		return about{otherFile, "service accounts", "Signs and verifies service account tokens; it has no end",
 			"kube-apiserver and kube-controller-manager"}, true

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
@@ -24,6 +26,9 @@ type Cluster struct {
 	Playbooks string
 	// Alone is set for one node with no inventory. It can know neither the names that are wanted nor the other members.
 	Alone bool
+	// EtcdClients are the declared clients, and ClientSurveys what etcd_survey saw of those within --limit.
+	EtcdClients   []inventory.EtcdClient
+	ClientSurveys []ansible.Survey[inventory.Etcd, etcdpki.Report]
 }
 
 // judge holds what the members and control planes say about the cluster.
@@ -39,7 +44,7 @@ func (c Cluster) Judge() Report {
 	c.Playbooks = cmp.Or(c.Playbooks, "ansible-playbook -b -i INVENTORY playbooks/")
 	j := newJudge(c)
 	report := Report{Version: Version, Time: timestamp(j.now), Verdict: OK, Findings: []Finding{}, Hosts: []Host{}}
-	for _, survey := range c.Surveys {
+	for _, survey := range j.Surveys {
 		h := j.host(survey)
 		report.Hosts, report.Findings = append(report.Hosts, h.Host), append(report.Findings, h.findings...)
 		if h.Severity != Info {
@@ -63,13 +68,15 @@ func newJudge(c Cluster) *judge {
 		}
 		nodes = append(nodes, node)
 	}
+	etcd, err := etcddir.AddClients(etcd, c.EtcdClients, c.ClientSurveys)
+	c.Surveys = slices.Concat(c.Surveys, clientSurveys(etcd, err))
 	j := &judge{Cluster: c, now: etcd.Now(), etcd: etcd.Audit()}
 	j.kube = kubepki.Judge(nodes, j.now)
 	return j
 }
 
 func (s Survey) etcdHost() etcdpki.Host {
-	host := etcdpki.Host{Name: s.Name, Vars: s.Etcd, InPlay: true}
+	host := etcdpki.Host{Name: s.Name, Vars: s.Etcd, InPlay: true, Client: s.client}
 	if s.Observed != nil {
 		host.Report, host.Skew = s.Observed.Etcd, s.Observed.Clock.Sub(s.Received)
 	}
@@ -131,11 +138,21 @@ func (j *judge) host(survey Survey) (h *hostAudit) {
 		h.notInspected(finding.NotInspected, "its report is incomplete")
 	}
 	h.checkCertificates()
+	h.dropRedundantNotes()
 	for _, skewed := range j.etcd.CheckClock(survey.etcdHost()) {
 		skewed.Path, skewed.Message = "", strings.TrimPrefix(skewed.Path, survey.Name+" ")+" "+skewed.Message
 		h.add(Warning, skewed, remedy{h.playbook("audit.yml"), "set the host's clock, then audit again"})
 	}
 	return h
+}
+
+// dropRedundantNotes leaves the policy out for a file that has a real fault.
+func (h *hostAudit) dropRedundantNotes() {
+	faulty := map[string]bool{}
+	for _, f := range h.findings {
+		faulty[f.Path] = faulty[f.Path] || f.Severity != Info
+	}
+	h.findings = slices.DeleteFunc(h.findings, func(f Finding) bool { return f.Code == finding.PolicyDiffers && faulty[f.Path] })
 }
 
 func (h *hostAudit) notInspected(code finding.Code, problem string) {
@@ -193,4 +210,6 @@ func (h *hostAudit) process(name string, running bool, drift, doubts []finding.F
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // needInventory are the findings that a node cannot make on its own.
-var needInventory = []finding.Code{finding.MissingNames, finding.CAUntrusted, finding.MemberUnknown, finding.PolicyDiffers}
+var needInventory = []finding.Code{
+	finding.MissingNames, finding.CAUntrusted, finding.MemberUnknown, finding.PolicyDiffers, finding.UndeclaredPair,
+}

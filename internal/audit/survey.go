@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
 )
 
@@ -31,6 +32,8 @@ type Survey struct {
 	Problem  string
 	// Received is the controller's clock when the observation arrived.
 	Received time.Time
+	// client is set where this stands for a declared client of etcd.
+	client *etcdpki.Client
 }
 
 // Pack compresses an observation, since one task takes those of all hosts.
@@ -98,6 +101,9 @@ func (s Survey) trusted() bool { return s.Etcd.IsMember() || s.Etcd.IsControlPla
 
 func (s Survey) roles() []string {
 	roles := []string{}
+	if s.client != nil {
+		roles = append(roles, "etcd client")
+	}
 	if s.Etcd.IsMember() {
 		roles = append(roles, "etcd")
 	}

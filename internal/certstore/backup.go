@@ -76,3 +76,18 @@ func (s *Store) backupDir() (string, error) {
 	// Older Kubespray changes the owner of everything below the certificate directory.
 	return dir, errors.Join(os.Lchown(dir, os.Geteuid(), os.Getegid()), os.Chmod(dir, 0o700)) //nolint:gosec // A directory.
 }
+
+// DiscardBackups deletes every kept version of a file.
+func (s *Store) DiscardBackups(name string) error {
+	dir, err := s.backupDir()
+	if err != nil {
+		return err
+	}
+	versions, err := List(dir)
+	for _, version := range versions {
+		if strings.HasPrefix(version, name+"@") {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, version)))
+		}
+	}
+	return errors.Join(err, syncDir(dir))
+}

@@ -165,6 +165,9 @@ func (s *Store) Chmod(name string, mode fs.FileMode) error {
 	return explain(os.Chmod(s.Path(name), mode))
 }
 
+// Chown gives a file to the store's user; the name "." is the directory.
+func (s *Store) Chown(name string) error { return explain(os.Lchown(s.Path(name), s.owner.UID, -1)) }
+
 // Remove deletes a file after backing it up.
 func (s *Store) Remove(name string) error {
 	if err := s.backUp(name); err != nil {

@@ -55,7 +55,7 @@ func (s *Session) Close() { s.executor.Close() }
 // Request stages the keys that the changes need and returns what to ask of a CA
 // holder, or nil. It touches no file in use, except to finish an interrupted pair.
 func (s *Session) Request() (*Request, error) {
-	request := Request{CSRs: map[etcdpki.Kind][]byte{}, Endorsements: map[etcdpki.Kind][]byte{}}
+	request := Request{CSRs: map[etcdpki.Kind][]byte{}, Endorsements: map[etcdpki.Kind][]byte{}, Held: map[etcdpki.Kind]pki.Certs{}}
 	for _, change := range s.Changes {
 		var err error
 		switch {
@@ -65,6 +65,9 @@ func (s *Session) Request() (*Request, error) {
 			var asked signer.Request
 			asked, err = s.executor.Request(s.home(change.Kind), s.want.Issue(change, s.Before.Leaves[change.Kind]))
 			request.CSRs[change.Kind], request.Endorsements[change.Kind] = asked.CSR, asked.Endorsement
+			if asked.Held != nil {
+				request.Held[change.Kind] = asked.Held
+			}
 		case change.Action == etcdpki.PlaceCAKey && !s.Before.HoldsKey(change.Certs[0]):
 			request.Recipient, err = s.recipient()
 		}
@@ -166,6 +169,10 @@ func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
 		return s.linkPlugin(change)
 	case etcdpki.SetMode:
 		return s.store.Chmod(change.Name, change.Mode)
+	case etcdpki.SetOwner:
+		return s.store.Chown(change.Name)
+	case etcdpki.DiscardBackups:
+		return s.store.DiscardBackups(change.Name)
 	case etcdpki.Remove:
 		return s.store.Remove(change.Name)
 	default:

@@ -21,12 +21,14 @@ import (
 	"clustercerts/internal/signer"
 )
 
-// Request is what a host sends to a CA holder. It holds public keys and claims nothing.
+// Request is what a host sends to a CA holder. It holds no private key.
 type Request struct {
 	CSRs map[etcdpki.Kind][]byte `json:",omitempty"`
 	// Endorsements are from the old keys, where the grant has a holder.
 	Endorsements map[etcdpki.Kind][]byte `json:",omitempty"`
-	Recipient    []byte                  `json:",omitempty"`
+	// Held are an outside signer's earlier answers.
+	Held      map[etcdpki.Kind]pki.Certs `json:",omitempty"`
+	Recipient []byte                     `json:",omitempty"`
 }
 
 // Grant is what one host may have. It comes from the inventory.
@@ -43,6 +45,8 @@ type Batch struct {
 	Issuer pki.Certs
 	Now    time.Time
 	Grants map[string]Grant
+	// Outside, in place of the grants, is what the outside signer is asked for.
+	Outside []signer.Order `json:",omitempty"`
 }
 
 // Delivery answers a Request.
@@ -51,6 +55,8 @@ type Delivery struct {
 	Issuer pki.Certs                  `json:",omitempty"`
 	Leaves map[etcdpki.Kind]pki.Certs `json:",omitempty"`
 	Sealed map[pki.KeyID][]byte       `json:",omitempty"`
+	// Now is when an outside signer had answered. Its certificates may not be valid earlier.
+	Now time.Time `json:",omitzero"`
 }
 
 // FindCAKey returns the key with this ID from among the directory's CA keys, or nil.

@@ -65,6 +65,9 @@ func (j *Job) Alone(asked etcdpki.Standalone, envFile, configDir, manifestDir st
 
 // Run takes the lock only if there is something to change.
 func (j Job) Run() (Outcome, error) {
+	if j.Delivery != nil && j.Delivery.Now.After(j.Want.Now) {
+		j.Want.Now = j.Delivery.Now
+	}
 	dir, err := Observe(j.Want)
 	if err != nil {
 		return Outcome{}, err
@@ -95,6 +98,9 @@ func (j Job) change(session *Session, unlocked etcdpki.Dir) (Outcome, error) {
 		return Outcome{}, err
 	}
 	outcome := Outcome{Changes: session.Changes, Before: session.Before, Request: request}
+	if request == nil && j.Want.Hold {
+		return Outcome{Before: session.Before, Staged: true}, session.hold(delivery)
+	}
 	if request != nil {
 		staged, err := Observe(j.Want)
 		outcome.Staged = !slices.Equal(staged.Leftovers, unlocked.Leftovers)

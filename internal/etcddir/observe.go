@@ -44,6 +44,9 @@ func (r *reader) bundle(path string) state.CertFile {
 
 // Observe reads the directory. Of want it uses only the host's name and the places to look.
 func Observe(want etcdpki.Wanted) (etcdpki.Dir, error) {
+	if want.Client != "" {
+		return observeClient(want)
+	}
 	r := &reader{dir: want.Dir}
 	names, err := certstore.List(want.Dir)
 	if err != nil {
@@ -71,8 +74,15 @@ func Observe(want etcdpki.Wanted) (etcdpki.Dir, error) {
 		dir.Aliases[host] = claim(etcdpki.NodeCert, host)
 	}
 	dir.Copies = r.copies(names, spokenFor, dir.CA.Cert.Certs)
-	dir.Links = r.links(names)
-	dir.Leftovers = slices.DeleteFunc(names, func(name string) bool { return !certstore.IsLeftover(name) })
+	dir.Links, dir.Loose, dir.KeyBackups = r.links(names), r.loose(names, spokenFor, dir.CA.Cert.Certs), keyBackups(want.Dir)
+	if key, _ := readKey(r.path(etcdpki.RequestKeyFile)); key != nil {
+		dir.RequestKey = pki.KeyIDOf(key.Public())
+	}
+	// A declared client's staged files are for its own order to judge.
+	ofClient := certstore.Staged(string(etcdpki.ClientCert) + "-")
+	dir.Leftovers = slices.DeleteFunc(names, func(name string) bool {
+		return !certstore.IsLeftover(name) || strings.HasPrefix(name, ofClient)
+	})
 	for _, pluginDir := range want.PluginDirs {
 		dir.PluginLinks = append(dir.PluginLinks, r.pluginLinks(pluginDir, want, dir)...)
 	}

@@ -18,7 +18,9 @@ type Planner struct {
 	Cluster etcdpki.Cluster
 	Goal    etcdpki.Goal
 	// Own is the operator's CA, if there is one.
-	Own       pki.CA
+	Own pki.CA
+	// Signed is the outside signer's answer to the round that asked for an intermediate.
+	Signed    pki.Certs
 	CheckMode bool
 }
 
@@ -31,7 +33,7 @@ func (p Planner) Next() (_ etcdpki.Plan, stored bool, err error) {
 	}
 	request := *plan.NeedsCA
 	plan, err = p.withNewCA(request)
-	return plan, err == nil && request.Renew == nil, err
+	return plan, err == nil && request.Renew == nil && plan.Phase != etcdpki.RequestPhase, err
 }
 
 // withNewCA makes the CA in memory and plans as if it were stored, so that check mode and a refusal leave none behind.
@@ -47,6 +49,8 @@ func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
 
 	ca, err := own, error(nil)
 	switch {
+	case p.wantsIntermediate(request) && goal.Asked:
+		ca, err = p.signedCA(vars.CertDir)
 	case request.Renew != nil:
 		if ca, err = LoadCA(vars.CertDir, request.Renew); err == nil {
 			ca, err = ca.Renew(vars.CAValidity(), cluster.Now())
@@ -61,11 +65,16 @@ func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
 	if err == nil && plan.NeedsCA != nil {
 		err = errors.New("the new CA did not settle the plan\nhint: run again; if that does not help, report a bug")
 	}
+	if err == nil && !goal.Asked && (p.wantsIntermediate(request) || goal.Keyless && request.AsNext) {
+		return p.askFirst(plan, planner, request, ca)
+	}
 	// A renewed CA has no new key, and reaches the hosts with their orders.
 	if err != nil || request.Renew != nil {
 		return plan, err
 	}
-	plan.Outline = append(plan.Outline, planner.Name+": store the key of a CA that no member had")
+	if !goal.Keyless {
+		plan.Outline = append(plan.Outline, planner.Name+": store the key of a CA that no member had")
+	}
 	if p.CheckMode {
 		return plan, nil
 	}
@@ -90,6 +99,9 @@ func storeCA(want etcdpki.Wanted, owner certstore.Owner, seen etcdpki.Dir, ca pk
 	}
 	if err := s.writeLedger(request.Ledger); err != nil {
 		return err
+	}
+	if ca.Key == nil {
+		return s.store.Write(certName, pki.Certs{ca.Cert}.PEM(), fileMode)
 	}
 	if err := s.executor.StageKey(s.store.Path(keyName), ca.Key); err != nil {
 		return err

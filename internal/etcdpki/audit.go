@@ -17,18 +17,22 @@ type Audit struct {
 	authority  Authority
 	ordinary   func(Host) (Wanted, error)
 	isStranger func(Host) bool
+	undeclared func(Host) []Loose
 	// Refusal is why an ordinary run would change nothing, or nil.
 	Refusal *finding.Refusal
 }
 
 // Audit learns the cluster's CA from the members. No other host has a say, so none can spoil the verdict on the rest.
 func (c Cluster) Audit() Audit {
-	owners := c.keyOwners()
+	owners, undeclared := c.keyOwners(), c.undeclared()
 	c.Hosts = c.where(func(h Host) bool { return h.Vars.IsMember() })
-	var a Audit
+	a := Audit{undeclared: undeclared}
 	var refusal, badNames error
 	if len(c.Members()) > 0 {
 		a.authority = c.bestCA(Goal{})
+		if c.Members()[0].Vars.Signs == "leaves" && len(c.holders(a.authority.Signer)) == 0 {
+			c.outside = a.authority.Signer
+		}
 		if _, refusal = c.FindCA(); refusal == nil && a.authority.Signer != nil {
 			refusal = c.checkUsable(a.authority.Signer)
 		}
@@ -49,7 +53,7 @@ func (a Audit) CA() *x509.Certificate { return a.authority.Signer }
 func (a Audit) Rotating() bool { return a.authority.Next != nil }
 
 // CanRenew is false where the CA can only be replaced: its key is lost, or a rotation is under way.
-func (a Audit) CanRenew() bool { return !a.Rotating() && len(a.w.holders(a.authority.Signer)) > 0 }
+func (a Audit) CanRenew() bool { return !a.Rotating() && a.w.canSign(a.authority.Signer) }
 
 // Check returns what is wrong with the files of a host that answered. Without a CA from the members, its own ca.pem stands in.
 func (a Audit) Check(host Host) ([]finding.Finding, error) {
@@ -81,6 +85,10 @@ func (a Audit) Check(host Host) ([]finding.Finding, error) {
 		if change.Action != LinkPlugin || slices.ContainsFunc(dir.PluginLinks, stale) {
 			findings = append(findings, change.Findings...)
 		}
+	}
+	for _, loose := range a.undeclared(host) {
+		findings = append(findings, finding.New(finding.UndeclaredPair, want.path(loose.Name),
+			"nothing renews it, and a rotation would shut it out"))
 	}
 	for _, kind := range dir.kinds() {
 		if _, wanted := want.Leaves[kind]; wanted && !want.Enforce {

@@ -105,7 +105,7 @@ func (c Cluster) FindCA() (Authority, error) {
 		return ca != next && ledger.Keeps(ca) && c.everywhere(ca) && (c.signed(ca) > 0 || !hasLeaves)
 	})
 	if len(inUse) > 1 {
-		inUse = plan.Filter(inUse, func(ca *x509.Certificate) bool { return len(c.holders(ca)) > 0 })
+		inUse = plan.Filter(inUse, c.canSign)
 	}
 	switch {
 	case len(inUse) != 1:

@@ -103,7 +103,7 @@ func (c Cluster) CAFindings(authority Authority) []finding.Finding {
 	if c.isDue(ca) {
 		findings = finding.One(finding.CAExpiring, at, "the CA ends on %s, and no certificate can outlive it; %s", pki.Date(ca.NotAfter), c.howToExtend(authority))
 	}
-	if len(c.holders(ca)) == 0 {
+	if !c.canSign(ca) {
 		findings = append(findings, finding.New(finding.CAKeyLost, first.Report.Dir.CA.Key.Path,
 			"no member that answered has the CA's key, so nothing can be issued; restore it, or run rotate_etcd_ca.yml"))
 	}

@@ -24,6 +24,10 @@ func (c Cluster) checkCensus() error {
 			"%s is a member of another etcd cluster than %s", finding.Some(hostNames(strangers)), finding.Some(hostNames(c.core())))
 	}
 	if strangers := plan.Filter(c.targets(), c.strangeClient()); len(strangers) > 0 {
+		if first := strangers[0]; first.Client != nil {
+			return finding.Refuse(finding.OtherCluster, "give the client another dir, or move that file away",
+				"%s: %s holds another CA than this cluster's", first.Name, first.Report.Dir.CA.Cert.Path)
+		}
 		return finding.Refuse(finding.OtherCluster, "take it out of the inventory; if it belongs here now, move its "+strangers[0].Vars.CertDir+" away",
 			"%s has working certificates of another etcd cluster, under the CA %s", finding.Some(hostNames(strangers)), shortID(strangers[0].bundle()[0]))
 	}
@@ -163,7 +167,7 @@ func (c Cluster) strangeClient() func(Host) bool {
 		if cannotTell || h.Vars.IsMember() && !newcomer(h) || len(h.bundle()) == 0 || slices.ContainsFunc(h.bundle(), ours) {
 			return false
 		}
-		if !h.Vars.IsMember() && (h.Report.HasEtcd || slices.ContainsFunc(h.bundle(), h.Report.Dir.HoldsKey)) {
+		if !h.Vars.IsMember() && (h.Client != nil || h.Report.HasEtcd || slices.ContainsFunc(h.bundle(), h.Report.Dir.HoldsKey)) {
 			return true
 		}
 		// Kubespray's certificates name the members, which tells a host that was away when the CA was replaced.

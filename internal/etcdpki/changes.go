@@ -13,11 +13,15 @@ import (
 
 // Changes returns the steps that turn the directory into what is wanted, in the order to take them.
 func Changes(want Wanted, dir Dir) []Change {
+	if want.Hold {
+		return leafChanges(want, dir)
+	}
 	aliases := aliasChanges(want, dir)
-	changes := slices.Concat(modeChanges(dir), ledgerChanges(want, dir), bundleChanges(want, dir), caKeyChanges(want, dir), leafChanges(want, dir))
+	changes := slices.Concat(ownerChanges(want, dir), modeChanges(dir),
+		ledgerChanges(want, dir), bundleChanges(want, dir), caKeyChanges(want, dir), leafChanges(want, dir))
 	changes = slices.Concat(changes, linkedLeafChanges(want, dir, slices.Concat(changes, aliases)), aliases)
 	changes = slices.Concat(linkedCAChanges(want, dir, changes), changes)
-	changes = slices.Concat(changes, copyChanges(want, dir, changes), unstageChanges(want, dir))
+	changes = slices.Concat(changes, copyChanges(want, dir, changes), unstageChanges(want, dir), spentKeyChanges(want, dir))
 	return slices.Concat(changes, pluginChanges(want, dir, changes), leftoverChanges(want, dir, changes))
 }
 
@@ -90,7 +94,7 @@ func (w Wanted) Issue(change Change, pair state.Pair) plan.Issue {
 	leaf := w.Leaves[change.Kind]
 	issue := plan.Issue{
 		Identity: leaf.Identity, NewKey: w.Key, Holder: leaf.Holder, Chain: leaf.Chain, AsSigned: w.Standalone,
-		Ends: pki.LeafEnd(w.Issuers.Leaf(), leaf.Identity.Validity, w.Now),
+		Ends: pki.LeafEnd(w.Issuers.Leaf(), leaf.Identity.Validity, w.Now), Outside: w.Outside, NoLonger: w.Enforce,
 	}
 	if !change.NewKey {
 		if issue.Keep = pair.Key.ID; pair.Interrupted() {
@@ -140,7 +144,7 @@ func (w Wanted) needsNewKey(pair state.Pair) bool {
 // Replaces reports whether the changes give the name a new file.
 func (w Wanted) Replaces(changes []Change, name string) bool {
 	return slices.ContainsFunc(changes, func(c Change) bool {
-		return c.Action != SetMode && c.Name == name || c.NewKey && c.Kind.KeyName(w.Host) == name
+		return c.Action != SetMode && c.Action != SetOwner && c.Name == name || c.NewKey && c.Kind.KeyName(w.Host) == name
 	})
 }
 
@@ -150,11 +154,13 @@ func leftoverChanges(want Wanted, dir Dir, earlier []Change) []Change {
 	for _, name := range dir.Leftovers {
 		consumed := slices.ContainsFunc(earlier, func(c Change) bool {
 			return c.Action == PlaceCAKey && (strings.HasSuffix(name, "-"+c.Name) || strings.HasSuffix(name, SealKeyFile)) ||
+				c.Action == IssueLeaf && strings.HasSuffix(name, "-"+c.Name) ||
 				(c.NewKey || c.Action == CommitKey) && strings.HasSuffix(name, "-"+c.Kind.KeyName(want.Host))
 		})
 		// A step that leaves the leaves alone must not undo the keys staged for the next.
-		awaited := len(want.Leaves) == 0 &&
-			slices.ContainsFunc(dir.kinds(), func(kind Kind) bool { return strings.HasSuffix(name, "-"+kind.KeyName(want.Host)) })
+		awaited := (len(want.Leaves) == 0 || want.Awaits) && slices.ContainsFunc(dir.kinds(), func(kind Kind) bool {
+			return strings.HasSuffix(name, "-"+kind.KeyName(want.Host)) || strings.HasSuffix(name, "-"+kind.CertName(want.Host))
+		})
 		twins := slices.ContainsFunc(want.Shared, func(shared string) bool { return strings.HasSuffix(name, "-"+shared) })
 		if !consumed && !awaited && !twins {
 			changes = append(changes, Change{Action: Discard, Name: name, Findings: finding.One(finding.Leftover, want.path(name), "an interrupted run left it")})

@@ -38,6 +38,8 @@ type Report struct {
 	APIServerStarted time.Time `json:",omitzero"`
 	// StalePlugins are the network plugins with a process older than their certificates.
 	StalePlugins []string `json:",omitempty"`
+	// Client is the ID of the declared client that the report is about, if any.
+	Client string `json:",omitempty"`
 }
 
 // Host joins a host's variables, which are trusted, to its report.
@@ -51,6 +53,8 @@ type Host struct {
 	InPlay bool
 	// Skew is how far its clock is ahead of the controller's.
 	Skew time.Duration
+	// Client is set where this stands for a declared client, and not for a machine.
+	Client *Client
 }
 
 // Cluster is everything that a plan rests on.
@@ -60,6 +64,8 @@ type Cluster struct {
 	Hosts []Host
 	// Controller is the controller's clock.
 	Controller time.Time
+	// outside is the CA of an outside signer that signs every leaf.
+	outside *x509.Certificate
 }
 
 func (c Cluster) where(keep func(Host) bool) []Host {
@@ -103,11 +109,18 @@ func (c Cluster) skew() time.Duration {
 // Now is the cluster's time.
 func (c Cluster) Now() time.Time { return c.Controller.Add(c.skew()) }
 
+// holders are the members that sign with the CA, and hand its key to the others.
 func (c Cluster) holders(ca *x509.Certificate) []Host {
+	if c.signsOutside(ca) {
+		return nil
+	}
 	return slices.DeleteFunc(c.Members(), func(h Host) bool { return !h.Report.Dir.HoldsKey(ca) })
 }
 
 func (h Host) kinds() []Kind {
+	if h.Client != nil {
+		return []Kind{ClientKind(h.Client.EtcdClient)}
+	}
 	var kinds []Kind
 	for _, credential := range Credentials {
 		if h.Vars.Managed() && credential.neededBy(h) {

@@ -11,6 +11,10 @@ import (
 
 func planConverge(c Cluster, goal Goal) (Plan, error) {
 	authority, err := c.FindCA()
+	// With no key to store, a new cluster's ca.pem is written together with its first certificates.
+	if authority.Signer == nil && goal.Keyless {
+		authority.Signer = goal.Own
+	}
 	ca := authority.Signer
 	switch {
 	case err != nil:
@@ -20,7 +24,7 @@ func planConverge(c Cluster, goal Goal) (Plan, error) {
 	case goal.Own != nil && !authority.cas().HasCA(goal.Own):
 		return Plan{}, finding.Refuse(finding.CADiffers, "run rotate_etcd_ca.yml to move to it, or unset etcd_certs_ca_cert",
 			"etcd_certs_ca_cert is the CA %s, but the cluster uses %s", shortID(goal.Own), shortID(ca))
-	case pki.SameCA(goal.Own, ca) && len(c.holders(ca)) == 0 && authority.Next == nil:
+	case pki.SameCA(goal.Own, ca) && !c.canSign(ca) && authority.Next == nil:
 		return Plan{NeedsCA: &CARequest{KeyOnly: true}}, nil
 	}
 	if err := c.checkUsable(ca); err != nil {

@@ -34,6 +34,13 @@ type Dir struct {
 	PluginLinks []PluginLink `json:",omitempty"`
 	// TrustStore is Kubespray's copy of ca.pem among the operating system's CAs.
 	TrustStore state.CertFile
+	// Loose are the certificates from a CA of ca.pem that are under none of the names above.
+	Loose []Loose `json:",omitempty"`
+	// RequestKey is the key in RequestKeyFile, and KeyBackups names the CA keys that have backups.
+	RequestKey pki.KeyID `json:",omitempty"`
+	KeyBackups []string  `json:",omitempty"`
+	// Misowned are those of Wanted.Owns that keep their owner out.
+	Misowned []string `json:",omitempty"`
 }
 
 // Copy is another host's certificate, key or both.
@@ -87,6 +94,14 @@ type Wanted struct {
 	Force, Rekey bool `json:",omitempty"`
 	// Enforce reissues a leaf with another kind of key than Key, or a longer life than a new one gets.
 	Enforce bool `json:",omitempty"`
+
+	// Outside has the outside signer sign the leaves. With Hold they are only kept beside their keys, which Awaits leaves in place.
+	Outside, Hold, Awaits bool `json:",omitempty"`
+	// Keyless deletes the keys of retired CAs, with their backups.
+	Keyless bool `json:",omitempty"`
+	// Client is set where only that declared client's files are meant. Owns are the names that must be Owner's.
+	Client Kind     `json:",omitempty"`
+	Owns   []string `json:",omitempty"`
 
 	// Trust must be in ca.pem and Distrust must not. Other CAs there are the operator's.
 	Trust, Distrust pki.Certs `json:",omitempty"`
@@ -142,6 +157,8 @@ const (
 	Remove                            // Name is backed up and removed.
 	Discard                           // Name is removed.
 	WriteLedger                       // Name gains the wanted entries.
+	DiscardBackups                    // Name's backups are removed.
+	SetOwner                          // Name goes to the wanted owner.
 )
 
 // Change is a step with its reasons.

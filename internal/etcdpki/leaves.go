@@ -19,9 +19,13 @@ var loopback = pki.Names{"localhost", "127.0.0.1", "::1"}
 func (w wanter) withLeaves(host Host, issuers pki.Certs, exact bool) (Wanted, error) {
 	want := w.base(host)
 	want.Issuers, want.Leaves, want.Enforce = issuers, map[Kind]plan.Leaf{}, host.Vars.Enforce
+	want.Outside = w.signsOutside(issuers.Leaf())
 	for _, kind := range host.kinds() {
 		leaf := host.anyLeaf()
 		leaf.Identity, leaf.Exact = Identity(kind.Role(), host.Name, nil, host.Vars.Validity()), exact
+		if host.Client != nil {
+			leaf.Identity.CommonName = "etcd-" + host.Client.Stem()
+		}
 		old := w.predecessor(host, kind)
 		var err error
 		switch {
@@ -83,7 +87,7 @@ func (w wanter) renewing(host Host, kind Kind, leaf plan.Leaf, old pki.Certs, si
 	case kind.Role() == MemberCert && len(allowed) > 0 && !slices.Contains(allowed, leaf.Identity.CommonName):
 		leaf.Identity.CommonName = allowed[0]
 	}
-	if !host.trusted() && (leaf.Identity.RawSubject != nil || !host.Vars.NeedsNodeCert()) {
+	if !host.trusted() && (leaf.Identity.RawSubject != nil || host.Client == nil && !host.Vars.NeedsNodeCert()) {
 		leaf.Holder = pki.KeyIDOf(old[0].PublicKey)
 	}
 	return leaf
@@ -212,7 +216,7 @@ func (c Cluster) identityWarnings(planned Plan) []finding.Finding {
 				old = nil
 			}
 			findings = append(findings, leaf.Losses(order.Host.Name+":"+order.Wanted.path(change.Name), old.Leaf(), usual)...)
-			if name := leaf.Identity.CommonName; old == nil || old[0].Subject.CommonName != name {
+			if name := leaf.Identity.CommonName; order.Host.Client == nil && (old == nil || old[0].Subject.CommonName != name) {
 				fresh[name] = append(fresh[name], order.Host.Name)
 			}
 		}

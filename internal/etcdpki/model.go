@@ -86,6 +86,10 @@ func (m model) carryOut(order Order) {
 			dir.Ledger = dir.Ledger.Merged(want.Ledger)
 		case PlaceCAKey:
 			*dir.caKey(change.Name) = state.KeyFile{File: written, ID: pki.KeyIDOf(change.Certs[0].PublicKey)}
+		case Discard:
+			if change.Name == CAKeyFile {
+				dir.CA.Key = state.KeyFile{}
+			}
 		case IssueLeaf, CommitKey:
 			m.writePair(host, change.Kind, imaginedPair(want, change, dir.Leaves[change.Kind], written))
 		default:
@@ -107,6 +111,7 @@ func (d *Dir) caKey(name string) *state.KeyFile {
 // tidy forgets the links, copies and modes, which every order puts right and no later decision rests on.
 func (d *Dir) tidy() {
 	d.Aliases, d.Copies, d.Links, d.Leftovers = nil, nil, nil, nil
+	d.RequestKey, d.KeyBackups, d.Misowned = "", nil, nil
 	d.Dir.Mode, d.CA, d.Next = 0, tidied(d.CA), tidied(d.Next)
 	for kind, pair := range d.Leaves {
 		d.Leaves[kind] = tidied(pair)

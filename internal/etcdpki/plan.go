@@ -20,6 +20,10 @@ type Goal struct {
 	Planner string
 	// Own is the operator's CA, whose key is at hand.
 	Own *x509.Certificate
+	// Outside is set where there is an outside signer. With Keyless it signs every leaf, and Own is its CA, of which no key is at hand.
+	Outside, Keyless bool
+	// Asked is set once this run has had the round RequestPhase, which does not count as Previous.
+	Asked bool
 	// Renewed is the cluster's CA with new dates, once it has been made.
 	Renewed *x509.Certificate
 	// Replaced is set once recovery has made a new CA.
@@ -37,8 +41,12 @@ type Goal struct {
 
 // After is the goal for the round that follows these phases. It refuses a job that does not end.
 func (g Goal) After(phases []string) (Goal, error) {
-	if len(phases) > 0 {
-		g.Previous = phases[len(phases)-1]
+	for _, phase := range phases {
+		if phase == RequestPhase {
+			g.Asked = true
+		} else {
+			g.Previous = phase
+		}
 	}
 	if len(phases) >= MaxRounds {
 		return g, finding.Refuse(finding.RestartFailed, "look for something that rewrites ca.pem, or a clock that was set back",
@@ -62,6 +70,7 @@ type CARequest struct {
 // Plan is one round of work. Longer jobs take several, each planned from a new survey.
 type Plan struct {
 	NeedsCA *CARequest
+	Ask     *CAOrder
 	Phase   string
 	// Outline tells the operator what this round and the later ones do.
 	Outline []string
@@ -96,7 +105,7 @@ type Check struct {
 
 // Pending reports whether the round has anything to do.
 func (p Plan) Pending() bool {
-	return len(p.Orders)+len(p.Restarts)+len(p.Revivals)+len(p.APIServers) > 0
+	return len(p.Orders)+len(p.Restarts)+len(p.Revivals)+len(p.APIServers) > 0 || p.Ask != nil
 }
 
 // Next decides the next round, and refuses now what any round of the job would refuse or break.
@@ -107,10 +116,16 @@ func Next(cluster Cluster, goal Goal) (Plan, error) {
 		}
 		return Plan{}, finding.Refuse(finding.HostAbsent, "check the group etcd, and that its hosts are reachable", "no etcd member answered")
 	}
-	cluster = cluster.withOwnLogins()
+	cluster = cluster.signedBy(goal).withOwnLogins()
 	plan, err := planProven(cluster, goal)
 	if err == nil {
 		plan.Warnings = append(plan.Warnings, cluster.identityWarnings(plan)...)
+	}
+	if err == nil && goal.Outside {
+		plan.Warnings = append(plan.Warnings, cluster.outsideFindings(goal, plan)...)
+	}
+	if err == nil && goal.Name == "rotate" && goal.Previous == "" {
+		plan.Warnings = append(plan.Warnings, cluster.doomedPairs(goal)...)
 	}
 	plan.Warnings = slices.Concat(cluster.HostFindings(), cluster.censusFindings(), plan.Warnings)
 	if planner := cluster.where(func(h Host) bool { return h.Name == goal.Planner && h.InPlay }); plan.NeedsCA != nil && len(planner) == 0 {
@@ -174,7 +189,7 @@ func (c Cluster) round(phase string, wanted func(Host) (Wanted, error)) (Plan, e
 // NeedsKeyOf returns the CA whose holder must help with the change, or nil.
 func (o Order) NeedsKeyOf(change Change) *x509.Certificate {
 	switch {
-	case change.Action == IssueLeaf:
+	case change.Action == IssueLeaf && !o.Wanted.Outside:
 		return o.Wanted.Issuers.Leaf()
 	case change.Action == PlaceCAKey && !o.Host.Report.Dir.HoldsKey(change.Certs[0]):
 		return change.Certs[0]
@@ -184,6 +199,9 @@ func (o Order) NeedsKeyOf(change Change) *x509.Certificate {
 }
 
 func (p Plan) issues() bool { return p.has(IssueLeaf) }
+
+// Issues reports whether the host gets a certificate.
+func (o Order) Issues() bool { return o.has(IssueLeaf) }
 
 func (p Plan) has(actions ...Action) bool {
 	return slices.ContainsFunc(p.Orders, func(order Order) bool { return order.has(actions...) })
@@ -211,7 +229,9 @@ func (r CARequest) Fulfil(ca *x509.Certificate, report *Report, goal Goal) Goal 
 	if r.AsNext {
 		pair = &report.Dir.Next
 	}
-	pair.Key.Exists, pair.Key.ID = true, pki.KeyIDOf(ca.PublicKey)
+	if !goal.Keyless {
+		pair.Key.Exists, pair.Key.ID = true, pki.KeyIDOf(ca.PublicKey)
+	}
 	if r.KeyOnly {
 		return goal
 	}

@@ -21,7 +21,7 @@ func planRecovery(c Cluster, goal Goal) (Plan, error) {
 	}
 	authority := c.bestCA(goal)
 	ca := authority.Signer
-	if ca == nil || goal.Own != nil && goal.Replaced == nil && (!pki.SameCA(goal.Own, ca) || len(c.holders(ca)) == 0) {
+	if ca == nil || goal.Own != nil && goal.Replaced == nil && (!pki.SameCA(goal.Own, ca) || !c.canSign(ca)) {
 		return c.replaceCA(authority, goal), nil
 	}
 	w, err := c.wanter(authority)
@@ -189,7 +189,8 @@ func (c Cluster) checkNobodyIsLeftOut() error {
 	for _, host := range c.Hosts {
 		asked[host.Name] = host.InPlay || host.Report == nil
 	}
-	if left := plan.Filter(c.Groups.All(), func(name string) bool { return !asked[name] }); len(left) > 0 {
+	left := plan.Filter(c.Groups.All(), func(name string) bool { return !asked[name] })
+	if left = append(left, hostNames(plan.Filter(c.unseenClients(), func(h Host) bool { return !h.InPlay }))...); len(left) > 0 {
 		return finding.Refuse(finding.HostAbsent, "run without --limit", "refusing to recover: it would shut out %s, which is outside --limit", finding.Some(left))
 	}
 	return c.checkAccounted()

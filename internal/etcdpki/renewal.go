@@ -52,17 +52,21 @@ func (c Cluster) isDue(ca *x509.Certificate) bool {
 
 func (c Cluster) howToExtend(authority Authority) string {
 	switch ca := authority.Signer; {
-	case authority.Next != nil, len(c.holders(ca)) == 0:
+	case authority.Next != nil, !c.canSign(ca):
 		return "run rotate_etcd_ca.yml"
-	case !pki.SignedBy(ca, ca):
-		return "have its issuer renew it, set etcd_certs_ca_cert to that, and run renew_etcd_ca.yml"
+	case !pki.SignedBy(ca, ca), c.signsOutside(ca):
+		return "run renew_etcd_ca.yml, with etcd_certs_ca_cert set to its renewal or with an outside signer for the intermediate"
 	default:
 		return "run renew_etcd_ca.yml"
 	}
 }
 
 func (w wanter) requestRenewal(ca *x509.Certificate, goal Goal) (Plan, error) {
-	if !pki.SignedBy(ca, ca) {
+	if goal.Keyless {
+		return Plan{}, finding.Refuse(finding.CANotRenewable, "renew it there and set etcd_certs_ca_cert to that, or run rotate_etcd_ca.yml",
+			"the CA's key is with the outside signer")
+	}
+	if !pki.SignedBy(ca, ca) && !goal.Outside {
 		return Plan{}, finding.Refuse(finding.CANotRenewable, "have its issuer renew it and set etcd_certs_ca_cert, or run rotate_etcd_ca.yml",
 			"the CA is an intermediate, issued by %q", ca.Issuer)
 	}

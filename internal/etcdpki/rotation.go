@@ -76,7 +76,8 @@ func (c Cluster) caInUse() (Authority, error) {
 	for _, host := range c.Hosts {
 		accounted[host.Name] = host.InPlay && host.Report != nil || host.Vars.CertDir != "" && len(host.kinds()) == 0
 	}
-	if missing := slices.DeleteFunc(c.Groups.All(), func(name string) bool { return accounted[name] }); len(missing) > 0 {
+	missing := slices.DeleteFunc(c.Groups.All(), func(name string) bool { return accounted[name] })
+	if missing = append(missing, hostNames(c.unseenClients())...); len(missing) > 0 {
 		return Authority{}, finding.Refuse(finding.HostAbsent, "bring it back or take it out of the inventory, and run without --limit",
 			"refusing to change the CA: %s may use etcd, but failed, did not answer or is outside --limit", finding.Some(missing))
 	}
@@ -215,6 +216,7 @@ func (r rotation) reissued(host Host) (Wanted, error) {
 func (r rotation) retired(host Host) (Wanted, error) {
 	want, err := r.reissued(host)
 	r.setTrust(&want, host, pki.Certs{r.to})
+	want.Keyless = r.signsOutside(r.to)
 	if r.from != nil {
 		want.Distrust, want.Sweep = append(want.Distrust, r.from), true
 	}

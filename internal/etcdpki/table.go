@@ -48,7 +48,12 @@ var Kinds = func() (kinds []Kind) {
 }()
 
 // Row is the kind's entry in Credentials.
-func (k Kind) Row() Credential { return Credentials[slices.Index(Kinds, k.Role())] }
+func (k Kind) Row() Credential {
+	if k.Role() == ClientCert {
+		return clientRow
+	}
+	return Credentials[slices.Index(Kinds, k.Role())]
+}
 
 func (h Host) isMember() bool { return h.Vars.IsMember() }
 

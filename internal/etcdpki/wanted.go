@@ -99,7 +99,7 @@ func (c Cluster) wanter(authority Authority) (wanter, error) {
 
 // base wants nothing of the CA or the leaves yet.
 func (w wanter) base(host Host) Wanted {
-	want := Places(host.Vars, host.Report.Referenced)
+	want := host.Places(host.Report.Referenced)
 	want.Now, want.TakenKeys, want.Shared, want.InUse = w.now, w.owners.takenFrom(host), w.shared[host.Name], host.Report.Dir.inUse()
 	want.KeepsUsers = w.hasUsers && host.trusted()
 	if host.Vars.IsMember() {
@@ -158,6 +158,7 @@ func (w wanter) ordinary(authority Authority, force bool) func(Host) (Wanted, er
 		w.setTrust(&want, host, pki.Certs{signer})
 		// A key from the time of a retired CA may be why it was retired.
 		want.Rekey = authority.Next != nil || len(w.ledger) > 0
+		want.Keyless, want.Awaits = want.Outside && authority.Next == nil && len(w.ledger) > 0, w.signsOutside(authority.Next)
 		switch {
 		case !host.Vars.IsMember():
 		case authority.Next == nil || authority.Retiring:

@@ -78,6 +78,10 @@ var (
 	ForeignCertificate = copies.code("foreign_certificate", Warning,
 		"Another host's certificate, a control plane's file on a worker, or a kubelet whose node name is not the inventory's",
 		"Delete the pair, or set `kube_override_hostname`")
+	UndeclaredPair = copies.code("undeclared_pair", Info,
+		"A certificate from etcd's CA belongs to no host or client of the inventory. Nothing renews it, and a rotation shuts it out",
+		"[Declare its client](company.md#clients-of-etcd), or delete it")
+	WrongOwner    = copies.code("wrong_owner", Warning, "A declared client's owner cannot read its file", repaired)
 	UnmanagedFile = copies.code("unmanaged_file", Warning,
 		"etcd or the API server uses a file that no run renews",
 		"Make the path a link to its counterpart in `etcd_cert_dir`. Until then the CA cannot be changed")
@@ -121,6 +125,23 @@ var (
 	RotationFiles   = ca.code("rotation_files", Warning, "A rotation's files are to be stored or removed", "Nothing")
 	CARetired       = ca.code("ca_retired", Warning, "The host still trusts a CA that a rotation has retired", repaired)
 	RollbackTooLate = ca.code("rollback_too_late", Warning, "The old CA has been retired", "Finish the rotation")
+)
+
+// Codes for an outside signer.
+var (
+	outside = topic("An outside signer")
+
+	Waiting = outside.code("waiting", Warning,
+		"Requests are in the signer's directory, and their certificates are not", "[Have them signed](company.md#an-offline-ca), and run again")
+	SignerFailed = outside.code("signer_failed", Warning,
+		"The signing command failed, or gave no answer in time", "Add `2>>FILE` to it to see why, and run again")
+	SignerUnused = outside.code("signer_unused", Warning,
+		"A signer is set, but the cluster still has a CA that it made itself", "Rotate the CA")
+	RootAsClientCA = outside.code("root_as_client_ca", Warning,
+		"The CA that signs every leaf is a root, and all that it signs is let in", "Nothing, if it serves this cluster alone")
+	LifeShortened = outside.code("life_shortened", Warning,
+		"The signer gave the intermediate CA a shorter life than was asked", "Nothing, or ask for less")
+	SpentKey = outside.code("spent_key", Warning, "A host holds a CA's key that nothing can need again", "A run deletes it, with no backup")
 )
 
 // Codes for a running process.

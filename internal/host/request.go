@@ -22,7 +22,13 @@ func (e *Executor) Request(home Home, issue plan.Issue) (request signer.Request,
 	if old := home.CurrentKey(); err == nil && issue.Holder != "" && old != nil {
 		request.Endorsement, err = pki.Endorse(old, pki.KeyIDOf(key.Public()))
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case issue.Outside:
+		held, _, _ := certstore.Read(certstore.Staged(home.Cert))
+		request.Held, _ = pki.ParseCerts(held)
+		request.CSR, err = pki.NewRequestFor(key, issue.Identity)
+	default:
 		request.CSR, err = pki.NewRequest(key)
 	}
 	return request, err

@@ -53,6 +53,7 @@ type Etcd struct {
 	KeyType        string   `json:"etcd_certs_key_type" default:"rsa" validate:"oneof=rsa ecdsa"`
 	CADays         int      `json:"etcd_certs_ca_duration" validate:"min=0,max=100000"`
 	RenewBefore    Duration `json:"etcd_certs_renew_before"`
+	Signs          string   `json:"etcd_certs_signs" default:"ca" validate:"oneof=ca leaves"`
 	Enforce        bool     `json:"etcd_certs_enforce"`
 	Prune          bool     `json:"etcd_certs_prune"`
 	Restart        string   `json:"etcd_certs_restart" default:"drift" off:"never" validate:"oneof=drift change never"`

@@ -78,6 +78,13 @@ type Reply struct {
 	Orders, Checks        map[string]string
 	First, Phase          string
 	Connected             int
+
+	OutsideBatch string `json:"outside_batch"`
+	CA, Undone   string
+	Clients      []struct {
+		ID, Order, Check string
+		Asks             bool
+	}
 }
 
 // Codes lists the reasons' codes.

@@ -25,6 +25,8 @@ type Identity struct {
 	Names      Names
 	Usages     []x509.ExtKeyUsage
 	Validity   time.Duration
+	// IsCA is for a request to an outside signer. Issue makes only leaves.
+	IsCA bool `json:",omitempty"`
 }
 
 // Subject is the subject in the usual notation.

@@ -27,15 +27,23 @@ func LoadCA(chainPEM, keyPEM []byte, passphrase string, now time.Time) (CA, erro
 		return CA{}, errors.New("the key fits none of the certificates")
 	}
 	cert := slices.MaxFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	if err := CheckCA(cert, now); err != nil {
+		return CA{}, err
+	}
+	return CA{Cert: cert, Key: key}, nil
+}
+
+// CheckCA says why a cluster could not run under this CA.
+func CheckCA(cert *x509.Certificate, now time.Time) error {
 	switch {
 	case !CanSign(cert):
-		return CA{}, fmt.Errorf("%q is not allowed to sign certificates", cert.Subject)
+		return fmt.Errorf("%q is not allowed to sign certificates", cert.Subject)
 	case !ValidAt(cert, now):
-		return CA{}, fmt.Errorf("%q is valid only from %s to %s", cert.Subject, Date(cert.NotBefore), Date(cert.NotAfter))
+		return fmt.Errorf("%q is valid only from %s to %s", cert.Subject, Date(cert.NotBefore), Date(cert.NotAfter))
 	case !Allows(cert, x509.ExtKeyUsageServerAuth) || !Allows(cert, x509.ExtKeyUsageClientAuth):
-		return CA{}, fmt.Errorf("%q must allow both serverAuth and clientAuth", cert.Subject)
+		return fmt.Errorf("%q must allow both serverAuth and clientAuth", cert.Subject)
 	default:
-		return CA{Cert: cert, Key: key}, nil
+		return nil
 	}
 }
 

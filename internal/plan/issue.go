@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/x509"
 	"errors"
@@ -24,6 +25,10 @@ type Issue struct {
 	Ends  time.Time
 	// AsSigned leaves the subject, names and end to whoever signs, as in a task that calls etcd_sign by hand.
 	AsSigned bool `json:",omitempty"`
+	// Outside has the request spell Identity out, and counts the life from the day on which it is signed.
+	Outside bool `json:",omitempty"`
+	// NoLonger refuses a longer life than Identity's, which an enforced policy would reissue on every run.
+	NoLonger bool `json:",omitempty"`
 }
 
 // Judge says why the certificates that came back must not be installed, or is nil.
@@ -46,12 +51,36 @@ func (issue Issue) compare(certs pki.Certs) error {
 		return fmt.Errorf("it has the names %q, not %q", names, want.Names)
 	case !sameSet(leaf.ExtKeyUsage, want.Usages):
 		return fmt.Errorf("it has the usages %v, not %v", leaf.ExtKeyUsage, want.Usages)
-	case leaf.NotAfter.Before(issue.Ends.Add(-pki.Backdate)):
+	case issue.Outside && (issue.CutsShort(leaf) || issue.NoLonger && outlives(leaf, want.Validity)):
+		return fmt.Errorf("its life is %s, not %s", span(lifeOf(leaf)), span(int64(want.Validity.Seconds())))
+	case !issue.Outside && leaf.NotAfter.Before(issue.Ends.Add(-pki.Backdate)):
 		return fmt.Errorf("it ends on %s, not on %s", pki.Date(leaf.NotAfter), pki.Date(issue.Ends))
 	case slices.ContainsFunc(issue.Chain, func(ca *x509.Certificate) bool { return !certs.Has(ca) }):
 		return errors.New("it lacks a part of its chain")
 	default:
 		return nil
+	}
+}
+
+// CutsShort reports a certificate with a shorter life than was asked, which its CA's end does not explain.
+func (issue Issue) CutsShort(cert *x509.Certificate) bool {
+	life := issue.Identity.Validity
+	return lifeOf(cert) < int64((life-leeway(life)).Seconds()) && cert.NotAfter.Before(issue.Ends.Add(-leeway(life)))
+}
+
+// JudgeCA says why the first of the chain must not become a cluster's intermediate CA. With roots, it must be under one of them.
+func (issue Issue) JudgeCA(chain, roots pki.Certs, now time.Time) error {
+	switch ca, subject := chain[0], issue.Identity.RawSubject; {
+	case !ca.IsCA:
+		return errors.New("it is not a CA")
+	case pki.WeaklySigned(ca):
+		return fmt.Errorf("it is signed with %s", ca.SignatureAlgorithm)
+	case subject != nil && !bytes.Equal(ca.RawSubject, subject):
+		return fmt.Errorf("its subject has changed to %q, so the CA's certificates would not verify under it", ca.Subject)
+	case len(roots) > 0 && chain.Issuer(roots) == nil:
+		return fmt.Errorf("it was signed by %q, which is not under the CA that ca_cert names", ca.Issuer)
+	default:
+		return pki.CheckCA(ca, now)
 	}
 }
 

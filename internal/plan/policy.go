@@ -26,7 +26,7 @@ func (p Policy) Check(file state.CertFile) []finding.Finding {
 	if !p.Key.Describes(cert.PublicKey) && !pki.IsImagined(cert) {
 		findings = finding.One(finding.KeyTypeDiffers, file.Path, "its key is %s, not %s", pki.KeyType(cert.PublicKey), p.Key)
 	}
-	if lifeOf(cert) > int64((p.Life + leeway(p.Life) + time.Hour).Seconds()) {
+	if outlives(cert, p.Life) {
 		findings = append(findings, finding.New(finding.LifeTooLong, file.Path, "its life is %s, not %s",
 			span(lifeOf(cert)), span(int64(p.Life.Seconds()))))
 	}
@@ -48,6 +48,10 @@ func (p Policy) Note(file state.CertFile) []finding.Finding {
 // Keeps reports whether the pair's key is known to be of the kind that is asked for. Only a certificate tells that.
 func (p Policy) Keeps(pair state.Pair) bool {
 	return pair.HasKey() && (p.Key.Describes(pair.Leaf().PublicKey) || pki.IsImagined(pair.Leaf()))
+}
+
+func outlives(cert *x509.Certificate, life time.Duration) bool {
+	return lifeOf(cert) > int64((life + leeway(life) + time.Hour).Seconds())
 }
 
 // leeway allows for a signer that backdates, or counts in whole days.

@@ -14,11 +14,13 @@ import (
 	"clustercerts/internal/plan"
 )
 
-// Request is what a host sends: proof that it has a key. It claims nothing.
+// Request is what a host sends: proof that it has a key. It claims nothing, unless it is for an outside signer.
 type Request struct {
 	CSR []byte
 	// Endorsement is from the old key, where the order has a Holder.
 	Endorsement []byte `json:",omitempty"`
+	// Held is an outside signer's earlier answer, which the host has yet to install.
+	Held pki.Certs `json:",omitempty"`
 }
 
 // Order is one certificate to sign.
@@ -27,6 +29,10 @@ type Order struct {
 	Host, Name string
 	plan.Issue
 	Request Request
+
+	// For an outside signer: Label names the order there, Issuers are the CAs to answer under, and Replaces is the old serial.
+	Label, Replaces string    `json:",omitempty"`
+	Issuers         pki.Certs `json:",omitempty"`
 }
 
 // Answer is a leaf followed by its chain, or why there is none.

@@ -8,6 +8,7 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/audit"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/outcome"
 )
@@ -36,6 +37,9 @@ type Args struct {
 	Playbooks string            `json:"playbooks" doc:"The command up to a playbook's file name, with which the fixes start."`
 	FailOn    string            `json:"fail_on" default:"critical" off:"never" validate:"oneof=critical warning never" doc:"The verdict from which fails is true."`
 	OutputDir string            `json:"output_dir" doc:"A directory on the controller, in which the action plugin writes the reports."`
+
+	Clients       []inventory.EtcdClient                           `json:"etcd_clients" validate:"dive" doc:"The declared clients of etcd."`
+	ClientSurveys []ansible.Survey[inventory.Etcd, etcdpki.Report] `json:"etcd_client_surveys" doc:"The result of etcd_survey for each of those."`
 }
 
 // Result is what the module returns.
@@ -47,7 +51,7 @@ type Result struct {
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
-	cluster := audit.Cluster{Groups: args.Groups, Playbooks: args.Playbooks}
+	cluster := audit.Cluster{Groups: args.Groups, Playbooks: args.Playbooks, EtcdClients: args.Clients, ClientSurveys: args.ClientSurveys}
 	// In the inventory's order, which a dictionary has lost.
 	for _, name := range slices.Concat(args.Groups.All(), slices.Sorted(maps.Keys(args.Surveys))) {
 		if text, given := args.Surveys[name]; given {

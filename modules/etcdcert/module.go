@@ -71,6 +71,9 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	switch {
 	case err != nil:
 		return Result{Reasons: etcdpki.Reasons(done.Changes)}, err
+	case done.Request == nil && done.Staged:
+		task.Changed, task.Message = true, "the new certificates are kept beside their keys, for a later phase"
+		return Result{Certificates: serials(job.Want, nil, done.Before, nil), Reasons: []finding.Finding{}}, nil
 	case done.Request == nil:
 		return report(task, job.Want, done.Changes, done.Before, done.After), nil
 	}

@@ -85,7 +85,9 @@ func diff(want etcdpki.Wanted, change etcdpki.Change, before etcdpki.Dir, after 
 		d.After = "key: put in place\n"
 	case etcdpki.WriteLedger:
 		d.Before, d.After = before.Ledger.String(), before.Ledger.Merged(want.Ledger).String()
-	case etcdpki.Remove, etcdpki.Discard:
+	case etcdpki.SetOwner:
+		d.After = "owner: " + want.Owner + "\n"
+	case etcdpki.Remove, etcdpki.Discard, etcdpki.DiscardBackups:
 		d.Before = "present\n"
 	}
 	return d

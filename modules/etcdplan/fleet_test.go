@@ -42,6 +42,10 @@ type fleet struct {
 	ahead map[string]time.Duration
 	// homes has the hosts whose directory is not the one of their name.
 	homes map[string]string
+	// signer holds the options for an outside signer, and signedCA its last intermediate.
+	signer   mt.Args
+	signedCA string
+	clients  []mt.Args
 }
 
 func newFleet(t *testing.T, g groups) *fleet {
@@ -102,11 +106,11 @@ type outcome struct {
 }
 
 // survey joins a report to the host's variables, as the action plugin does.
-func (f *fleet) survey(host string) (string, mt.Reply) {
+func (f *fleet) survey(host string, options ...mt.Args) (string, mt.Reply) {
 	envelope := mt.Args{"Inventory": f.inventory(host), "Received": time.Now().Add(-f.ahead[host]).Unix(), "Problem": "unreachable"}
 	var reply mt.Reply
 	if !slices.Contains(f.down, host) {
-		reply = mt.Run(etcdsurvey.Module, mt.Args{"inventory": f.inventory(host)})
+		reply = mt.Run(etcdsurvey.Module, mt.Args{"inventory": f.inventory(host)}.With(options...))
 		envelope["Report"], envelope["Problem"] = reply.Report, ""
 	}
 	encoded, err := json.Marshal(envelope)
@@ -133,11 +137,17 @@ func (f *fleet) play(run mt.Runner, mode mt.Args) (result outcome) {
 		}
 	}
 	planner := slices.DeleteFunc(slices.Clone(f.groups["etcd"]), isDown)[0]
-	plan := run(etcdplan.Module, mode.With(f.plan, mt.Args{"host": planner, "groups": f.groups, "in_play": inPlay, "surveys": surveys}))
+	plan := run(etcdplan.Module, mode.With(f.plan, f.companyOptions(),
+		mt.Args{"host": planner, "groups": f.groups, "in_play": inPlay, "surveys": surveys}))
 	if result.Reply = plan; failed(plan) {
 		return result
 	}
 	requests := mt.Args{}
+	for _, client := range plan.Clients {
+		if client.Order != "" {
+			plan.Orders[client.ID] = client.Order
+		}
+	}
 	for _, host := range slices.Sorted(maps.Keys(plan.Orders)) {
 		reply := run(etcdcert.Module, mode.With(mt.Diff, mt.Args{"order": plan.Orders[host]}))
 		if failed(reply) {
@@ -150,11 +160,12 @@ func (f *fleet) play(run mt.Runner, mode mt.Args) (result outcome) {
 			requests[host] = reply.Request
 		}
 	}
-	if len(requests) == 0 {
+	if len(requests) == 0 && (plan.OutsideBatch == "" || mode != nil) {
 		return result
 	}
-	signed := run(etcdsign.Module, mt.Args{"cert_dir": plan.SignerDir, "batch": plan.Batch, "requests": requests})
-	if failed(signed) {
+	signed := run(etcdsign.Module,
+		f.signer.With(mt.Args{"cert_dir": plan.SignerDir, "batch": plan.Batch + plan.OutsideBatch, "requests": requests}))
+	if f.signedCA = signed.CA; failed(signed) {
 		return result
 	}
 	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(requests)), func(host string) bool { return host == plan.First })

@@ -3,12 +3,10 @@ package etcdplan
 
 import (
 	"cmp"
-	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
-	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
@@ -48,15 +46,23 @@ type Args struct {
 	Previous   []string         `json:"previous" doc:"The phases of this run's earlier rounds."`
 	Rounds     int              `json:"rounds" doc:"How many rounds the first of them foresaw. It is only shown."`
 	CACert     string           `json:"ca_cert" validate:"required_with=CAKey" doc:"Your own CA as PEM text, with or without its chain."`
-	CAKey      string           `json:"ca_key" validate:"required_with=CACert" doc:"Its key as PEM text. It is never returned or logged."`
+	CAKey      string           `json:"ca_key" doc:"Its key as PEM text. It is never returned or logged."`
 	Passphrase ansible.Verbatim `json:"ca_passphrase" doc:"The key's passphrase."`
 	From       pki.Thumbprint   `json:"rotate_from" doc:"Rotate only while the CA with this fingerprint is in use."`
 	Until      string           `json:"rotate_until" default:"retire" validate:"oneof=trust reissue retire rollback" doc:"The phase after which a rotation stops."`
+
+	Outside       bool                       `json:"outside_signer" doc:"Whether an outside signer is set. ca_cert then names its CA, and needs no key."`
+	SignedCA      *ansible.Packed[pki.Certs] `json:"signed_ca" doc:"The intermediate that etcd_sign has returned in this run."`
+	Clients       []inventory.EtcdClient     `json:"clients" validate:"dive" doc:"The declared clients."`
+	ClientSurveys []Survey                   `json:"client_surveys" doc:"The result of etcd_survey for each of those within --limit."`
 }
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
-	cluster := etcddir.Assemble(args.Groups, args.Surveys, args.InPlay)
+	cluster, err := etcddir.AddClients(etcddir.Assemble(args.Groups, args.Surveys, args.InPlay), args.Clients, args.ClientSurveys)
+	if err != nil {
+		return Result{}, err
+	}
 	goal, err := etcdpki.Goal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until}.After(args.Previous)
 	if err != nil {
 		return Result{}, err
@@ -64,11 +70,12 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if task.ArgsSize > ansible.MaxArgsSize/4 {
 		goal.Room = ansible.MaxArgsSize + 1 - task.ArgsSize
 	}
-	own, err := ownCA(args, cluster.Now())
+	planner := etcddir.Planner{Cluster: cluster, Goal: goal, CheckMode: task.CheckMode}
+	roots, err := whoSigns(args, &planner)
 	if err != nil {
 		return Result{}, err
 	}
-	plan, stored, err := etcddir.Planner{Cluster: cluster, Goal: goal, Own: own, CheckMode: task.CheckMode}.Next()
+	plan, stored, err := planner.Next()
 	if task.Changed = stored; stored {
 		task.Outcome.Add(outcome.Issued, "etcd's CA", nil)
 	}
@@ -80,18 +87,10 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	}
 	task.Outcome.Plan = outlook(cluster, plan, task.CheckMode)
 	result := newResult(cluster, plan, task.CheckMode)
+	if batch, needed := etcddir.OutsideBatch(plan, cluster, roots); needed {
+		result.OutsideBatch = ansible.Pack(batch)
+	}
+	result.setClientsApart(task, cluster, plan)
 	result.Progress = result.progress(args.Previous, cmp.Or(args.Rounds, len(plan.Rounds)), task.CheckMode)
 	return result, nil
-}
-
-func ownCA(args Args, now time.Time) (pki.CA, error) {
-	if args.CACert == "" {
-		return pki.CA{}, nil
-	}
-	ca, err := pki.LoadCA([]byte(args.CACert), []byte(args.CAKey), string(args.Passphrase), now)
-	if err != nil {
-		return ca, finding.Refuse(finding.BadInventory, "both hold PEM text, not a path: use lookup('file', ...) or Ansible Vault",
-			"cannot use etcd_certs_ca_cert and etcd_certs_ca_key: %v", err)
-	}
-	return ca, nil
 }

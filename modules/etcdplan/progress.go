@@ -17,20 +17,26 @@ type Progress struct {
 
 func (r Result) progress(previous []string, total int, checkMode bool) Progress {
 	progress := Progress{Title: outcome.Title(r.Phase, len(previous)+1, total), Steps: []string{}, Phases: []string{}}
-	signs := r.Batch != nil && !checkMode
+	signs := (r.Batch != nil || r.OutsideBatch != nil) && !checkMode
+	anyClient := func(is func(Client) bool) bool { return slices.ContainsFunc(r.Clients, is) }
 	for _, step := range []struct {
 		name   string
 		needed bool
 	}{
 		{"show", r.Pending && len(previous) == 0},
-		{"prepare", len(r.Orders) > 0},
-		{"sign", signs},
+		{"prepare", len(r.Orders) > 0 || signs},
+		{"prepare_clients", signs && anyClient(func(c Client) bool { return c.Asks })},
+		{"sign", signs && r.Batch != nil},
+		{"sign_outside", signs && r.OutsideBatch != nil},
 		{"try_one_member", r.First != "" && !checkMode},
-		{"install", signs},
+		{"install", signs && len(r.Orders) > 0},
+		{"install_clients", anyClient(func(c Client) bool { return c.Order != nil })},
 		{"revive", len(r.Revivals) > 0},
 		{"restart_members", len(r.Restarts) > 0},
 		{"restart_api_servers", len(r.APIServers) > 0},
 		{"check", len(r.Checks) > 0},
+		{"check_clients", anyClient(func(c Client) bool { return c.Check != nil })},
+		{"fail", r.Undone != ""},
 		{"next_phase", r.Again},
 	} {
 		if step.needed {

@@ -25,6 +25,10 @@ type Result struct {
 	Restarts   []Restart                                  `json:"restarts" doc:"The members to check for drift, in order."`
 	Revivals   []Restart                                  `json:"revivals" doc:"The members to restart at once, in a recovery."`
 	APIServers []APIServer                                `json:"api_servers" doc:"The API servers that must load ca.pem."`
+
+	OutsideBatch *ansible.Packed[etcddir.Batch] `json:"outside_batch,omitempty" doc:"What etcd_sign, on the controller, asks of the outside signer."`
+	Clients      []Client                       `json:"clients" doc:"The declared clients that have an order or a check."`
+	Undone       string                         `json:"undone,omitempty" doc:"Why the run must fail once the rest is done."`
 }
 
 // Restart holds the options for one member's restart.

@@ -29,7 +29,8 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Inventory inventory.Etcd `json:"inventory" doc:"The host's variables. The action plugin sets this."`
+	Inventory inventory.Etcd        `json:"inventory" doc:"The host's variables. The action plugin sets this."`
+	Client    *inventory.EtcdClient `json:"client" doc:"An entry of etcd_certs_clients. With it, only that client's files are observed."`
 }
 
 // Result is what the module returns.
@@ -40,6 +41,10 @@ type Result struct {
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
+	if args.Client != nil {
+		report, err := etcddir.SurveyClient(*args.Client, args.Inventory)
+		return Result{Report: ansible.Pack(report)}, err
+	}
 	timer.KeepCurrent(task, func(s *timer.Settings) { s.FollowEtcd(args.Inventory) })
 	report, err := etcddir.Survey(context.Background(), args.Inventory)
 	if err != nil {

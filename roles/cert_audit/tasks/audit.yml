@@ -21,11 +21,16 @@
           {{ [] if ['etcd', 'kube_control_plane', 'kube-master'] | select('in', groups) | map('extract', groups) | flatten
              | difference(ansible_play_hosts_all) else ['never'] }}
 
+    - name: Look at etcd's declared clients
+      ansible.builtin.import_tasks: ../../etcd_certs/tasks/clients.yml
+
     - name: Judge every host, and write the reports
       cert_report:
         groups: "{{ groups }}"
         surveys: "{{ dict(cert_audit_worker_surveys + cert_audit_trusted_surveys) }}"
         playbooks: "{{ cert_audit_playbooks }}"
+        etcd_clients: "{{ etcd_certs_clients | default([]) }}"
+        etcd_client_surveys: "{{ etcd_certs_client_surveys.results | default([]) | map(attribute='survey') | list }}"
         fail_on: "{{ cert_audit_fail_on }}"
         output_dir: "{{ cert_audit_dir }}"
       delegate_to: "{{ cert_audit_judge }}"

@@ -7,6 +7,9 @@ force_etcd_cert_refresh: false # noqa: var-naming[no-role-prefix]
 etcd_certs_ca_cert: ""
 etcd_certs_ca_key: ""
 etcd_certs_ca_passphrase: ""
+etcd_certs_sign_command: ""
+etcd_certs_sign_dir: ""
+etcd_certs_clients: []
 etcd_certs_rotate_from: ""
 etcd_certs_rotate_until: retire
 

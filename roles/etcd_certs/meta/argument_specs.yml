@@ -56,3 +56,21 @@ argument_specs:
       etcd_certs_enforce:
         description: Reissue what has another key type or size, or a longer life, than the inventory asks. False by default.
         type: bool
+      etcd_certs_sign_command:
+        description: An outside signer, as a shell command on the controller. It reads a PEM request, and prints the certificate.
+        type: str
+        no_log: true
+      etcd_certs_sign_dir:
+        description: An outside signer, as a directory on the controller. C(NAME.csr) goes out, and C(NAME.crt) comes in.
+        type: str
+      etcd_certs_signs:
+        description: What the outside signer signs. C(ca), the default, is our intermediate. With C(leaves), C(etcd_certs_ca_cert) names its CA.
+        type: str
+        choices: [ca, leaves]
+      etcd_certs_sign_timeout:
+        description: Seconds for one call of the signing command. 60 by default.
+        type: int
+      etcd_certs_clients:
+        description: Further clients of etcd, each with a C(name) and a C(host), and optionally a C(dir) and an C(owner).
+        type: list
+        elements: dict

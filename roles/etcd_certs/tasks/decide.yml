@@ -8,6 +8,9 @@
   # Unlike a condition, this leaves the task out with no fork and no output.
   tags: ["{{ [] if groups.etcd | default([]) | difference(ansible_play_hosts_all) else ['never'] }}"]
 
+- name: Look at the declared clients
+  ansible.builtin.import_tasks: clients.yml
+
 - name: Find the CA and decide what is wrong
   etcd_plan:
     goal: "{{ etcd_certs_goal }}"
@@ -22,6 +25,10 @@
     ca_cert: "{{ etcd_certs_ca_cert }}"
     ca_key: "{{ etcd_certs_ca_key }}"
     ca_passphrase: "{{ etcd_certs_ca_passphrase }}"
+    outside_signer: "{{ (etcd_certs_sign_command or etcd_certs_sign_dir) is truthy }}"
+    signed_ca: "{{ etcd_certs_signed.ca | default('') }}"
+    clients: "{{ etcd_certs_clients }}"
+    client_surveys: "{{ etcd_certs_client_surveys.results | default([]) | map(attribute='survey') | list }}"
     rotate_from: "{{ etcd_certs_rotate_from }}"
     rotate_until: "{{ etcd_certs_rotate_until }}"
   delegate_to: "{{ etcd_certs_planner }}"

@@ -3,7 +3,7 @@
   etcd_sign:
     cert_dir: "{{ etcd_certs_plan.signer_dir }}"
     batch: "{{ etcd_certs_plan.batch }}"
-    requests: "{{ dict(ansible_play_batch | zip(etcd_certs_requests)) }}"
+    requests: "{{ etcd_certs_requests }}"
   delegate_to: "{{ etcd_certs_plan.signer }}"
   run_once: true # noqa: run-once[task]
   register: etcd_certs_signed

@@ -1,0 +1,111 @@
+package etcddir
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"clustercerts/internal/ansible"
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
+)
+
+// SurveyClient is Survey for one declared client on this host.
+func SurveyClient(client inventory.EtcdClient, vars inventory.Etcd) (etcdpki.Report, error) {
+	dir, err := Observe(etcdpki.ClientHost(client, vars, vars).Places(nil))
+	return etcdpki.Report{Clock: time.Now(), Dir: dir, Client: client.ID()}, err
+}
+
+// AddClients puts the declared clients beside the cluster's hosts. One whose host has no survey is outside --limit.
+func AddClients(
+	cluster etcdpki.Cluster, clients []inventory.EtcdClient, surveys []ansible.Survey[inventory.Etcd, etcdpki.Report],
+) (etcdpki.Cluster, error) {
+	first := slices.IndexFunc(cluster.Hosts, func(h etcdpki.Host) bool { return h.Vars.IsMember() && h.Report != nil })
+	if len(clients) == 0 || first < 0 {
+		return cluster, nil
+	}
+	member := cluster.Hosts[first].Vars
+	if !member.Managed() {
+		return cluster, finding.Refuse(finding.BadInventory, "unset it",
+			"etcd_certs_clients is set, but cert_management is none, or kubeadm manages etcd")
+	}
+	if err := cluster.CheckClients(clients); err != nil {
+		return cluster, err
+	}
+	for _, client := range clients {
+		host := etcdpki.ClientHost(client, member, member)
+		for _, survey := range surveys {
+			// A survey that failed does not say which of its host's clients it was for.
+			isOwn := survey.Report != nil && survey.Report.Client == client.ID()
+			if survey.Host != string(client.Host) || host.Report != nil || !isOwn && survey.Report != nil {
+				continue
+			}
+			host = etcdpki.ClientHost(client, member, survey.Variables)
+			if host.Report, host.Problem, host.InPlay = survey.Report, survey.Problem, true; isOwn {
+				host.Skew = survey.Report.Clock.Sub(survey.Received)
+			}
+		}
+		cluster.Hosts = append(cluster.Hosts, host)
+	}
+	return cluster, nil
+}
+
+// observeClient sees only the client's own files. The rest of the directory may be etcd's, or anyone's.
+func observeClient(want etcdpki.Wanted) (etcdpki.Dir, error) {
+	r, kind := &reader{dir: want.Dir}, want.Client
+	dir := etcdpki.Dir{
+		CA:     state.Pair{Cert: r.bundle(r.path(etcdpki.CAFile))},
+		Leaves: map[etcdpki.Kind]state.Pair{kind: r.pair(kind.CertName(""), kind.KeyName(""))},
+	}
+	for _, name := range []string{kind.KeyName(""), kind.CertName("")} {
+		if _, err := os.Lstat(certstore.Staged(r.path(name))); err == nil {
+			dir.Leftovers = append(dir.Leftovers, filepath.Base(certstore.Staged(name)))
+		}
+	}
+	if len(want.Owns) == 0 {
+		return dir, r.err
+	}
+	owner, err := certstore.LookupOwner(want.Owner, want.Group)
+	if err != nil {
+		return dir, fmt.Errorf("the owner of %s: %w", want.Host, err)
+	}
+	dir.Misowned = slices.DeleteFunc(slices.Clone(want.Owns), func(name string) bool { return !keepsOut(r.path(name), owner) })
+	return dir, r.err
+}
+
+// keepsOut reports a file or directory that is another user's, and closed to the rest.
+func keepsOut(path string, owner certstore.Owner) bool {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return false
+	}
+	stat, known := info.Sys().(*syscall.Stat_t)
+	isOpen := info.Mode().Perm()&0o004 != 0 || info.IsDir() && info.Mode().Perm()&0o011 != 0
+	return known && int(stat.Uid) != owner.UID && !isOpen
+}
+
+// loose finds the certificates that one of the CAs has signed, and that are under no name of Kubespray's.
+func (r *reader) loose(names, spokenFor []string, cas pki.Certs) []etcdpki.Loose {
+	var found []etcdpki.Loose
+	for _, name := range names {
+		isCert := slices.Contains([]string{".pem", ".crt"}, filepath.Ext(name)) && !strings.HasSuffix(name, "-key.pem")
+		if !isCert || name == etcdpki.CAFile || leafFile.MatchString(name) || certstore.IsLeftover(name) || slices.Contains(spokenFor, name) {
+			continue
+		}
+		// Nothing here needs this file, so one that cannot be read is no reason to stop.
+		file, _ := observe.Cert(r.path(name))
+		if issuer := file.Certs.Issuer(cas); issuer != nil && !cas.HasCA(file.Certs[0]) {
+			found = append(found, etcdpki.Loose{Name: name, Issuer: pki.KeyIDOf(issuer.PublicKey)})
+		}
+	}
+	return found
+}

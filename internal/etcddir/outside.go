@@ -1,0 +1,186 @@
+package etcddir
+
+import (
+	"context"
+	"crypto"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/signer"
+)
+
+// OutsideBatch is what the round needs of the outside signer. roots, if any, are the CAs that an intermediate must be under.
+func OutsideBatch(round etcdpki.Plan, cluster etcdpki.Cluster, roots pki.Certs) (batch Batch, needed bool) {
+	batch.Now = cluster.Now()
+	if ask := round.Ask; ask != nil {
+		batch.Outside = []signer.Order{{
+			Label: etcdpki.CAName, Issue: ask.Issue, Issuers: roots, Replaces: ask.Replaces, Request: signer.Request{CSR: ask.CSR},
+		}}
+	}
+	for _, order := range round.Orders {
+		for _, change := range order.Changes {
+			if change.Action != etcdpki.IssueLeaf || !order.Wanted.Outside {
+				continue
+			}
+			old := order.Host.Report.Dir.Leaves[change.Kind]
+			batch.Outside = append(batch.Outside, signer.Order{
+				Host: order.Host.Name, Name: string(change.Kind), Label: label(order.Host, change.Kind),
+				Issue: order.Wanted.Issue(change, old), Issuers: order.Wanted.Issuers[:1], Replaces: pki.Serial(old.Leaf()),
+			})
+		}
+	}
+	return batch, len(batch.Outside) > 0
+}
+
+func label(host etcdpki.Host, kind etcdpki.Kind) string {
+	switch stem := strings.TrimSuffix(kind.CertName(host.Name), ".pem"); {
+	case host.Client != nil:
+		return "etcd-" + host.Name
+	case kind != kind.Role():
+		return "etcd-" + stem + "@" + host.Name
+	default:
+		return "etcd-" + stem
+	}
+}
+
+// Signed is what an outside signer has given.
+type Signed struct {
+	Deliveries map[string]Delivery
+	// Failures are the hosts whose requests were not passed on.
+	Failures map[string]error
+	// CA is the intermediate, followed by its issuers.
+	CA pki.Certs
+}
+
+// SignOutside gives all that the batch asks for, or nothing.
+func SignOutside(by signer.Signer, batch Batch, requests map[string]Request) (Signed, error) {
+	var orders []signer.Order
+	for _, order := range batch.Outside {
+		if sent, kind := requests[order.Host], etcdpki.Kind(order.Name); !order.Identity.IsCA {
+			order.Request = signer.Request{CSR: sent.CSRs[kind], Endorsement: sent.Endorsements[kind], Held: sent.Held[kind]}
+		}
+		if order.Request.CSR != nil {
+			orders = append(orders, order)
+		}
+	}
+	answers := by.Sign(context.Background(), batch.Now, orders)
+	if err := signer.Failure(by, batch.Now, orders, answers); err != nil {
+		return Signed{}, err
+	}
+	signed := Signed{Deliveries: map[string]Delivery{}, Failures: map[string]error{}}
+	for i, answer := range answers {
+		switch order := orders[i]; {
+		case order.Identity.IsCA:
+			return Signed{CA: answer.Certs}, answer.Err
+		case answer.Err != nil:
+			signed.Failures[order.Host] = answer.Err
+		default:
+			if signed.Deliveries[order.Host].Leaves == nil {
+				signed.Deliveries[order.Host] = Delivery{Leaves: map[etcdpki.Kind]pki.Certs{}, Now: signer.After(batch.Now)}
+			}
+			signed.Deliveries[order.Host].Leaves[etcdpki.Kind(order.Name)] = answer.Certs[:1]
+		}
+	}
+	return signed, nil
+}
+
+// hold keeps each certificate beside its staged key, for a later round to install.
+func (s *Session) hold(delivery Delivery) error {
+	for _, change := range s.Changes {
+		if change.Action != etcdpki.IssueLeaf {
+			continue
+		}
+		leaf := delivery.Leaves[change.Kind]
+		if err := s.checkDelivered(change, leaf); err != nil {
+			return err
+		}
+		if err := s.store.StageKey(change.Name, leaf.PEM(), fileMode); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wantsIntermediate reports whether the CA that the plan calls for is the outside signer's to sign.
+func (p Planner) wantsIntermediate(request etcdpki.CARequest) bool {
+	return p.Goal.Outside && !p.Goal.Keyless && (request.Renew == nil || !plan.IsRoot(request.Renew))
+}
+
+// signedCA joins the signer's answer to the key that was made for it.
+func (p Planner) signedCA(dir string) (pki.CA, error) {
+	if len(p.Signed) == 0 {
+		return pki.CA{}, errors.New("the outside signer was asked for a CA, but signed_ca is empty")
+	}
+	key, err := readKey(filepath.Join(dir, etcdpki.RequestKeyFile))
+	if err == nil && (key == nil || !pki.KeyIDOf(key.Public()).Fits(p.Signed[0])) {
+		return LoadCA(dir, p.Signed[0])
+	}
+	return pki.CA{Cert: p.Signed[0], Key: key}, err
+}
+
+// askFirst puts the round that asks the outside signer before a job that has passed its rehearsal.
+func (p Planner) askFirst(job etcdpki.Plan, planner etcdpki.Host, request etcdpki.CARequest, ca pki.CA) (round etcdpki.Plan, err error) {
+	does := "First the outside signer is asked for every certificate. Nothing in use changes until all are there."
+	if !p.Goal.Keyless {
+		does = "First the outside signer is asked for the CA, whose key is on " + planner.Name + ". A stand-in was rehearsed."
+	}
+	switch {
+	case p.CheckMode:
+		job.Outline = append([]string{does}, job.Outline...)
+		return job, nil
+	case p.Goal.Keyless:
+		round, err = etcdpki.AskAhead(p.Cluster, p.Goal)
+	default:
+		round, err = p.askForCA(planner, request, ca)
+	}
+	round.Again, round.Outline, round.Warnings = true, []string{does}, job.Warnings
+	round.Rounds = append([]string{etcdpki.RequestPhase + ": ask the outside signer"}, job.Rounds...)
+	return round, err
+}
+
+// askForCA is the round that asks for an intermediate. standIn has the key to use, unless an earlier run left one waiting.
+func (p Planner) askForCA(planner etcdpki.Host, request etcdpki.CARequest, standIn pki.CA) (etcdpki.Plan, error) {
+	identity := pki.Identity{CommonName: etcdpki.CAName, Validity: planner.Vars.CAValidity(), IsCA: true}
+	key, err := standIn.Key, error(nil)
+	if old := request.Renew; old != nil {
+		identity.CommonName, identity.Organization, identity.RawSubject = old.Subject.CommonName, old.Subject.Organization, old.RawSubject
+	} else if key, err = keepRequestKey(planner, key); err != nil {
+		return etcdpki.Plan{}, err
+	}
+	ask := &etcdpki.CAOrder{Replaces: pki.Serial(request.Renew)}
+	ask.Issue = plan.Issue{Identity: identity, Outside: true, Ends: pki.LeafEnd(nil, identity.Validity, p.Cluster.Now())}
+	ask.CSR, err = pki.NewRequestFor(key, identity)
+	return etcdpki.Plan{Phase: etcdpki.RequestPhase, Ask: ask}, err
+}
+
+func keepRequestKey(planner etcdpki.Host, fresh crypto.Signer) (crypto.Signer, error) {
+	owner, _ := certstore.LookupOwner(planner.Vars.Owner, planner.Vars.Group) // etcd_cert warns about an owner that does not exist.
+	store, err := certstore.Open(planner.Vars.CertDir, owner)
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
+	waiting, err := readKey(store.Path(etcdpki.RequestKeyFile))
+	if err != nil || waiting != nil && planner.Vars.Key().Describes(waiting.Public()) {
+		return waiting, err
+	}
+	encoded, err := pki.EncodeKey(fresh)
+	if err != nil {
+		return nil, err
+	}
+	return fresh, store.Overwrite(etcdpki.RequestKeyFile, encoded, 0o600)
+}
+
+// keyBackups lists the CA keys that have backups. It passes over errors, since only root can see them.
+func keyBackups(dir string) []string {
+	backups, _ := certstore.List(filepath.Join(dir, certstore.BackupDir))
+	return plan.Filter([]string{etcdpki.CAKeyFile, etcdpki.NextCAKeyFile}, func(name string) bool {
+		return slices.ContainsFunc(backups, func(backup string) bool { return strings.HasPrefix(backup, name+"@") })
+	})
+}

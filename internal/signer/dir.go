@@ -1,0 +1,61 @@
+package signer
+
+import (
+	"context"
+	"encoding/pem"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/pki"
+)
+
+// Dir signs through a person: NAME.csr goes out, and a later run finds NAME.crt.
+type Dir string
+
+// Sign answers the orders whose certificate is there, and writes the requests of the others.
+func (d Dir) Sign(ctx context.Context, now time.Time, orders []Order) []Answer {
+	return Each(orders, 1, func(order Order) (pki.Certs, error) {
+		return askFor(ctx, now, order, func(request []byte) (pki.Certs, error) { return d.exchange(order, request, now) })
+	})
+}
+
+func (d Dir) exchange(order Order, request []byte, now time.Time) (pki.Certs, error) {
+	stem := filepath.Join(string(d), filepath.Base(order.Label))
+	answer, found, err := certstore.Read(stem + ".crt")
+	if err != nil {
+		return nil, err
+	}
+	isOut := order.isOut(stem + ".csr")
+	if certs, _ := pki.ParseCerts(answer); found != nil && !order.isSpent(certs, now) {
+		// While another request is out, an answer that does not fit is that one's.
+		if certs, err := order.judge(answer, now); err == nil || isOut {
+			return certs, err
+		}
+	}
+	if err := os.Rename(stem+".crt", stem+".crt.old"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if !isOut {
+		//nolint:gosec // A request holds no secret.
+		if err := errors.Join(os.MkdirAll(string(d), 0o755), os.WriteFile(stem+".csr", request, 0o644)); err != nil {
+			return nil, err
+		}
+	}
+	return nil, errWaiting
+}
+
+// isOut reports whether the file holds a request like the order's. Its bytes differ from run to run, as signatures do.
+func (o Order) isOut(path string) bool {
+	data, _, _ := certstore.Read(path)
+	block, _ := pem.Decode(data)
+	if block == nil || pki.CheckRequest(block.Bytes, o.Identity) != nil {
+		return false
+	}
+	theirs, err := pki.RequestedKey(block.Bytes)
+	ours, _ := o.Key()
+	return err == nil && pki.KeyIDOf(theirs) == pki.KeyIDOf(ours)
+}
