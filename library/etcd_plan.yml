@@ -24,6 +24,29 @@ DOCUMENTATION:
     ca_passphrase:
       description: The key's passphrase.
       type: str
+    client_surveys:
+      description: The result of etcd_survey for each of those within --limit.
+      elements: str
+      type: list
+    clients:
+      description: The declared clients.
+      elements: dict
+      suboptions:
+        dir:
+          description: Where the files and ca.pem go. By default that host's etcd_cert_dir.
+          type: str
+        host:
+          description: Any host of the inventory.
+          required: true
+          type: str
+        name:
+          description: Its files are client-NAME.pem and client-NAME-key.pem, and its CN is etcd-client-NAME.
+          required: true
+          type: str
+        owner:
+          description: The user that reads them. By default etcd_owner.
+          type: str
+      type: list
     goal:
       choices:
         - converge
@@ -44,6 +67,9 @@ DOCUMENTATION:
       description: The hosts that may be changed.
       elements: str
       type: list
+    outside_signer:
+      description: Whether an outside signer is set. ca_cert then names its CA, and needs no key.
+      type: bool
     previous:
       description: The phases of this run's earlier rounds.
       elements: str
@@ -63,6 +89,9 @@ DOCUMENTATION:
     rounds:
       description: How many rounds the first of them foresaw. It is only shown.
       type: int
+    signed_ca:
+      description: The intermediate that etcd_sign has returned in this run.
+      type: str
     surveys:
       description: The result of etcd_survey for those hosts and for every member. For a host named twice, the later one counts.
       elements: str
@@ -130,6 +159,32 @@ RETURN:
     description: The closing check for etcd_check, for each host that has one.
     returned: always
     type: dict
+  clients:
+    contains:
+      asks:
+        description: Whether it needs a certificate.
+        returned: always
+        type: bool
+      check:
+        description: The closing check for etcd_check.
+        returned: when there is one
+        type: str
+      host:
+        description: Where its files are.
+        returned: always
+        type: str
+      id:
+        description: Its name among the requests and deliveries.
+        returned: always
+        type: str
+      order:
+        description: The order for etcd_cert.
+        returned: when there is one
+        type: str
+    description: The declared clients that have an order or a check.
+    elements: dict
+    returned: always
+    type: list
   first:
     description: The member that installs and tries its certificates before any other host, if any.
     returned: always
@@ -138,6 +193,10 @@ RETURN:
     description: The order for etcd_cert, for each host that differs.
     returned: always
     type: dict
+  outside_batch:
+    description: What etcd_sign, on the controller, asks of the outside signer.
+    returned: when there is one
+    type: str
   pending:
     description: Whether there is anything to do.
     returned: always
@@ -292,4 +351,8 @@ RETURN:
   title:
     description: What the round is called in the output.
     returned: always
+    type: str
+  undone:
+    description: Why the run must fail once the rest is done.
+    returned: when there is one
     type: str

@@ -14,6 +14,29 @@ description:
   - It succeeds whatever it finds. A host whose survey is missing or damaged is a finding.
 module: cert_report
 options:
+  etcd_client_surveys:
+    description: The result of etcd_survey for each of those.
+    elements: str
+    type: list
+  etcd_clients:
+    description: The declared clients of etcd.
+    elements: dict
+    suboptions:
+      dir:
+        description: Where the files and ca.pem go. By default that host's etcd_cert_dir.
+        type: str
+      host:
+        description: Any host of the inventory.
+        required: true
+        type: str
+      name:
+        description: Its files are client-NAME.pem and client-NAME-key.pem, and its CN is etcd-client-NAME.
+        required: true
+        type: str
+      owner:
+        description: The user that reads them. By default etcd_owner.
+        type: str
+    type: list
   fail_on:
     choices:
       - critical

@@ -12,6 +12,7 @@ author: The clustercerts authors
 description:
   - A request supplies only a public key. The subject, names and usages come from certificates or batch.
   - It writes nothing. A CA key that a member lacks is returned sealed to a key that only that member has.
+  - With outside_batch from etcd_plan it runs on the controller instead, and asks the outside signer.
 module: etcd_sign
 options:
   batch:
@@ -49,6 +50,16 @@ options:
   requests:
     description: The request that etcd_cert returned, by host.
     type: dict
+  sign_command:
+    description: The outside signer's command. Neither it nor its output is ever returned.
+    type: str
+  sign_dir:
+    description: Or the outside signer's directory.
+    type: str
+  sign_timeout:
+    default: 60
+    description: Seconds for one call of the command.
+    type: int
 short_description: Sign many hosts' requests in one call on a member that holds the CA's key
 """
 
@@ -79,6 +90,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+ca:
+  description: The intermediate CA that the outside signer gave, for etcd_plan.
+  returned: when there is one
+  type: str
 deliveries:
   description: The delivery for etcd_cert, by host. A host whose request was refused gets an empty one, and a warning says why.
   returned: always

@@ -15,6 +15,24 @@ description:
   - The action plugin joins the report to the host's inventory variables and returns both as survey, for etcd_plan.
 module: etcd_survey
 options:
+  client:
+    description: An entry of etcd_certs_clients. With it, only that client's files are observed.
+    suboptions:
+      dir:
+        description: Where the files and ca.pem go. By default that host's etcd_cert_dir.
+        type: str
+      host:
+        description: Any host of the inventory.
+        required: true
+        type: str
+      name:
+        description: Its files are client-NAME.pem and client-NAME-key.pem, and its CN is etcd-client-NAME.
+        required: true
+        type: str
+      owner:
+        description: The user that reads them. By default etcd_owner.
+        type: str
+    type: dict
   inventory:
     description: The host's variables. The action plugin sets this.
     type: dict
