@@ -71,6 +71,9 @@ DOCUMENTATION:
       default: false
       description: Also bring back a component that has crashed or is not ready. An API server that still serves is gated as ever.
       type: bool
+    replaces:
+      description: Also restart it if this is still its process ID.
+      type: int
     timeout:
       default: 5m
       description: How long to wait for the new process to be ready.

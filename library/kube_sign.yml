@@ -42,6 +42,10 @@ RETURN:
         description: Its name in the inventory.
         returned: always
         type: str
+      sealed:
+        description: 'For kube_cert too: CAs'' keys that a control plane lacks, encrypted for it.'
+        returned: always
+        type: str
     description: One entry for each host that gets certificates.
     elements: dict
     returned: always

@@ -18,6 +18,14 @@ DOCUMENTATION:
     inventory:
       description: The host's variables. The action plugin sets this.
       type: dict
+    objects:
+      default: false
+      description: With use, also read pods, Secrets and ConfigMaps from this control plane's API server.
+      type: bool
+    use:
+      default: false
+      description: Also see who trusts the CAs and who relies on them, for the goals renew and rotate.
+      type: bool
   short_description: Observe a host's Kubernetes certificates and the processes that use them
 EXAMPLES: |
   - name: Look at the host

@@ -20,6 +20,7 @@ import (
 	"clustercerts/modules/etcdsurvey"
 	"clustercerts/modules/etcdupgrade"
 	"clustercerts/modules/etcdwait"
+	"clustercerts/modules/kubeadmincopy"
 	"clustercerts/modules/kubecert"
 	"clustercerts/modules/kubecheck"
 	"clustercerts/modules/kubeplan"
@@ -29,6 +30,7 @@ import (
 	"clustercerts/modules/kubesurvey"
 	"clustercerts/modules/renewsurvey"
 	"clustercerts/modules/renewtimer"
+	"clustercerts/modules/retiredcheck"
 )
 
 var version = "devel"
@@ -50,8 +52,10 @@ var modules = []ansible.Module{
 	kuberequest.Module,
 	kubesign.Module,
 	kubecert.Module,
+	kubeadmincopy.Module,
 	kuberestart.Module,
 	kubecheck.Module,
+	retiredcheck.Module,
 	certaudit.Module,
 	certreport.Module,
 	renewtimer.Module,

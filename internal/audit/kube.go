@@ -94,7 +94,7 @@ func (h *hostAudit) kubeRemedy(code finding.Code) remedy {
 	fix := remedy{fix: h.playbook("kube_certs.yml")}
 	switch code {
 	case finding.CAExpired, finding.CAExpiring:
-		fix.hint = "first renew the CA by hand if it is ending on the control planes, and copy its certificate to every host"
+		fix.hint = "first run renew_kube_ca.yml"
 	case finding.CADisagreed, finding.CADiffers:
 		fix.hint = "first copy the CA that the running cluster trusts to each host that lacks it"
 	case finding.ExternalCA, finding.NotOurs:

@@ -5,6 +5,7 @@ package etcdpki
 import (
 	"crypto/x509"
 	"slices"
+	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
@@ -31,6 +32,8 @@ type Goal struct {
 	// From and Until are etcd_certs_rotate_from and etcd_certs_rotate_until.
 	From  pki.Thumbprint
 	Until string
+	// Since, if set, is when a job began of which this rotation is a part. A CA from after that stays.
+	Since time.Time
 	// Previous is the phase of this run's last round, or "" in the first.
 	Previous string
 	// Room is how many bytes the surveys may still grow by, or 0 where they are far from any limit.

@@ -102,6 +102,8 @@ func (c Cluster) beginRotation(authority Authority, goal Goal) (Plan, error) {
 		why = "no rotation is under way"
 	case !goal.From.Names(current):
 		why = "the CA of etcd_certs_rotate_from is not in use"
+	case goal.From == "" && goal.Own == nil && !goal.Since.IsZero() && !current.NotBefore.Add(pki.Backdate).Before(goal.Since):
+		why = "the CA was made after this job began"
 	case pki.SameCA(goal.Own, current):
 		why = "etcd_certs_ca_cert is in use already"
 	case goal.Previous != "":

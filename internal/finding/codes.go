@@ -122,8 +122,11 @@ var (
 	CANotRenewable = ca.code("ca_not_renewable", Warning, "The CA is an intermediate", "Have its issuer renew it")
 	RotationOpen   = ca.code("rotation_in_progress", Warning,
 		"A rotation has not been finished", "Run its playbook again")
-	RotationFiles   = ca.code("rotation_files", Warning, "A rotation's files are to be stored or removed", "Nothing")
-	CARetired       = ca.code("ca_retired", Warning, "The host still trusts a CA that a rotation has retired", repaired)
+	RotationFiles    = ca.code("rotation_files", Warning, "A rotation's files are to be stored or removed", "Nothing")
+	CARetired        = ca.code("ca_retired", Warning, "The host still trusts a CA that a rotation has retired", repaired)
+	Rotated          = ca.code("rotated", Info, "A rotation replaces it", "Nothing")
+	DependentsRemain = ca.code("dependents_remain", Warning, "Something still relies on what a rotation is about to retire",
+		"Run the commands that it lists, or set `kube_certs_rotate_now`")
 	RollbackTooLate = ca.code("rollback_too_late", Warning, "The old CA has been retired", "Finish the rotation")
 )
 

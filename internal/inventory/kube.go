@@ -24,6 +24,7 @@ type Kube struct {
 	CiliumCertDir string `json:"cilium_cert_dir" validate:"omitempty,abspath"`
 
 	Validity     Duration `json:"kube_cert_validity_period" default:"8760h" validate:"required"`
+	CAValidity   Duration `json:"kube_ca_cert_validity_period" default:"87600h" validate:"required"`
 	KeyAlgorithm string   `json:"kube_asymmetric_encryption_algorithm" default:"RSA-2048" validate:"oneof=RSA-2048 RSA-3072 RSA-4096 ECDSA-P256 ECDSA-P384"`
 	RenewBefore  Duration `json:"kube_certs_renew_before"`
 	Force        bool     `json:"kube_certs_force"`

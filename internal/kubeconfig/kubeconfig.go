@@ -121,6 +121,17 @@ func (f *File) Contexts() []Context {
 	return all
 }
 
+// Clusters returns each cluster as a context with no user. The kubeconfig by which nodes find a cluster has nothing else.
+func (f *File) Clusters() []Context {
+	var all []Context
+	for _, item := range child(f.document.Content[0], "clusters").Content {
+		if cluster := child(item, "cluster"); cluster.Kind == yaml.MappingNode {
+			all = append(all, Context{cluster: cluster, user: &yaml.Node{}})
+		}
+	}
+	return all
+}
+
 // Bytes returns the file with its edits.
 func (f *File) Bytes() ([]byte, error) {
 	var out bytes.Buffer
@@ -153,6 +164,9 @@ func (c Context) Cert() Source { return source(c.user, certField) }
 
 // Key is the client's private key.
 func (c Context) Key() Source { return source(c.user, keyField) }
+
+// Token is the bearer token that the client logs in with, if it embeds one.
+func (c Context) Token() string { return text(c.user, "token") }
 
 // SetCA replaces the CA.
 func (c Context) SetCA(ca Source) { set(c.cluster, caField, ca) }

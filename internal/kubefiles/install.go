@@ -2,7 +2,10 @@ package kubefiles
 
 import (
 	"errors"
+	"maps"
+	"os"
 	"path/filepath"
+	"slices"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/history"
@@ -13,28 +16,36 @@ import (
 )
 
 // Apply makes the host's changes, and returns those that it made. One credential that fails does not hold up the others.
-func Apply(work kubepki.Work, signed Signed) (done []kubepki.Change, err error) {
+func Apply(work kubepki.Work, signed Signed, keys ...Sealed) (done []kubepki.Change, err error) {
+	sealed := Sealed{}
+	for _, some := range keys {
+		maps.Copy(sealed, some)
+	}
 	for _, change := range work.Changes {
 		// A copy waits, since its original may be the one that failed.
 		if err != nil && change.IsCopy() {
 			continue
 		}
-		if failure := apply(work, change, signed[change.Name]); failure != nil {
-			err = errors.Join(err, failure)
-		} else {
+		failure := apply(work, change, signed[change.Name], sealed)
+		if err = errors.Join(err, failure); failure == nil {
 			done = append(done, change)
+		} else if change.Place != nil {
+			return done, err // The rest was planned for a host that has this file.
 		}
+	}
+	if slices.ContainsFunc(done, func(change kubepki.Change) bool { return change.Place != nil }) {
+		err = errors.Join(err, dropSealKey(work))
 	}
 	return done, err
 }
 
 // apply makes one change, and then sees that the files show it.
-func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs) error {
+func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs, sealed Sealed) error {
 	seen, err := look(work.Paths)
 	if err != nil {
 		return err
 	}
-	in := installer{Executor: newExecutor(), work: work, seen: seen, change: change, certs: certs}
+	in := installer{Executor: newExecutor(), work: work, seen: seen, change: change, certs: certs, sealed: sealed}
 	defer in.Close()
 	defer history.Because(change.Reasons)()
 	if err := in.write(); err != nil {
@@ -52,9 +63,13 @@ type installer struct {
 	seen   kubepki.Host
 	change kubepki.Change
 	certs  pki.Certs
+	sealed Sealed
 }
 
 func (in installer) write() error {
+	if isOne, err := in.follow(); isOne {
+		return err
+	}
 	switch in.change.Name {
 	case kubepki.RootConfigName:
 		return in.repairRootConfig()
@@ -99,11 +114,14 @@ func (in installer) install(home host.Home) error {
 	if err == nil {
 		err = in.Install(delivery)
 	}
-	if err != nil || in.change.Name != kubepki.KubeletConf {
+	link := map[string]string{
+		kubepki.KubeletIssuedFile: kubepki.KubeletCurrentLink, kubepki.KubeletIssuedServing: kubepki.KubeletServingLink,
+	}[filepath.Base(home.Cert)]
+	if err != nil || link == "" {
 		return err
 	}
 	return in.Edit(home.Cert, func(store *certstore.Store, _ string) error {
-		return store.Symlink(kubepki.KubeletCurrentLink, home.Cert)
+		return store.Symlink(link, home.Cert)
 	})
 }
 
@@ -127,5 +145,5 @@ func (in installer) useCurrent(context kubeconfig.Context) {
 }
 
 func (in installer) clusterCA() kubeconfig.Source {
-	return kubeconfig.Source{Data: in.seen.Authorities[kubepki.ClusterCA].Cert.Certs.PEM()}
+	return kubeconfig.Source{Data: in.seen.Embeds(in.change).PEM()}
 }

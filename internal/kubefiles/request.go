@@ -3,6 +3,9 @@
 package kubefiles
 
 import (
+	"path/filepath"
+	"slices"
+
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/host"
 	"clustercerts/internal/inventory"
@@ -45,13 +48,20 @@ func Request(work kubepki.Work) (Requests, error) {
 			return nil, err
 		}
 	}
-	return requests, nil
+	if slices.ContainsFunc(work.Changes, kubepki.Change.NeedsKey) {
+		requests[kubepki.MaterialName], err = requestKeys(work)
+	}
+	return requests, err
 }
 
 // homeOf is where a new certificate for the credential goes. The kubelet's has a file of ours, behind the kubelet's own link.
 func homeOf(seen kubepki.Host, name string) host.Home {
 	if name == kubepki.KubeletConf {
 		return host.Home{Cert: seen.Kubelet.IssuedPath(), Key: seen.Kubelet.IssuedPath()}
+	}
+	if serving := seen.Kubelet.RotatingServing; name == kubepki.KubeletCert && serving != nil {
+		path := filepath.Join(filepath.Dir(serving.Path), kubepki.KubeletIssuedServing)
+		return host.Home{Cert: path, Key: path}
 	}
 	return inUse(seen.Credentials[name])
 }

@@ -1,6 +1,7 @@
 package kubefiles
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -21,7 +22,8 @@ func Sign(batch kubepki.Batch, requests map[string]Requests) (signed map[string]
 	for _, order := range batch.Orders {
 		if request, made := requests[order.Host][order.Name]; made {
 			nodeNames[order.Host] = order.NodeName
-			byCA[order.CA] = append(byCA[order.CA], signer.Order{Host: order.Host, Name: order.Name, Issue: order.Issue.Issue, Request: request})
+			files := cmp.Or(order.SignedWith, order.CA)
+			byCA[files] = append(byCA[files], signer.Order{Host: order.Host, Name: order.Name, Issue: order.Issue.Issue, Request: request})
 		}
 	}
 	signed = map[string]Signed{}

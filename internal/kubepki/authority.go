@@ -1,7 +1,6 @@
 package kubepki
 
 import (
-	"cmp"
 	"crypto/x509"
 	"slices"
 	"strings"
@@ -23,6 +22,8 @@ type Authority struct {
 	Holder string
 	// Disputed is set when some control plane has another CA in its place.
 	Disputed bool
+
+	shift shift
 }
 
 // obstacle says why the CA must not sign now, or is "".
@@ -39,9 +40,9 @@ func (a Authority) obstacle(now time.Time) finding.Code {
 	}
 }
 
-func (p *Plan) findAuthorities(controlPlanes []Node, now time.Time) {
-	p.Authorities = map[CA]Authority{}
-	for _, ca := range CAs {
+// findAuthorities passes over the CAs that a rotation has settled, and over those that it has retired.
+func (p *Plan) findAuthorities(controlPlanes []Node, ledger state.Ledger, now time.Time) {
+	for _, ca := range plan.Filter(CAs, func(ca CA) bool { return p.Authorities[ca].Cert == nil }) {
 		var candidates []Authority
 		var paths, seen []string
 		for _, node := range controlPlanes {
@@ -50,6 +51,9 @@ func (p *Plan) findAuthorities(controlPlanes []Node, now time.Time) {
 			}
 			pair := node.Observed.Authorities[ca]
 			own := AuthorityOf(pair, node.Name(), now)
+			if ledger.Retires(own.Cert) {
+				continue
+			}
 			candidates, paths = append(candidates, own), append(paths, pair.Cert.Path)
 			seen = append(seen, node.Name()+" has "+pki.Fingerprint(own.Cert))
 		}
@@ -140,8 +144,8 @@ func (c *hostCheck) checkCACopy(ca CA, path string, held pki.Certs) {
 		if own == nil || !plan.Outlasts(original, own, c.now) {
 			continue
 		}
-		fault := finding.New(finding.CAOutdated, path, "its copy of the CA is valid only %s, and the cluster's until %s; copy %s.crt from %s",
-			validity(own), pki.Date(original.NotAfter), ca, cmp.Or(authority.Holder, "a control plane"))
+		fault := finding.New(finding.CAOutdated, path, "its copy of the CA is valid only %s, and the cluster's until %s; renew_kube_ca.yml replaces it",
+			validity(own), pki.Date(original.NotAfter))
 		switch {
 		case !pki.ValidAt(own, c.now):
 			fault.Code = plan.OutOfDates(own, c.now)
@@ -164,7 +168,7 @@ func (c *hostCheck) obstacle(ca CA) finding.Code {
 	if cause := authority.obstacle(c.now); cause != "" {
 		return cause
 	}
-	if !pki.ValidAt(plan.BestCopy(authority.Cert, c.host.Authorities[ca].Cert.Certs, c.now), c.now) {
+	if own := plan.BestCopy(authority.Cert, c.host.Authorities[ca].Cert.Certs, c.now); own != nil && !pki.ValidAt(own, c.now) {
 		return finding.CAOutdated
 	}
 	return ""

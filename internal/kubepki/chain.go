@@ -42,6 +42,9 @@ func (a Authority) checkChain(want plan.Leaf, file state.CertFile, now time.Time
 			return []finding.Finding{finding.New(finding.RenewalDue, file.Path, "%s in its chain ends on %s", cert.Subject, pki.Date(cert.NotAfter))}
 		}
 	}
+	if pki.IsImagined(file.Certs.Leaf()) {
+		return nil
+	}
 	if err := plan.VerifyUsages(file.Certs, a.Trusted, want.Identity.Usages, now); err != nil && pki.ValidAt(a.Cert, now) {
 		return []finding.Finding{finding.New(finding.BadChain, file.Path, "clients reject it: %v", err)}
 	}

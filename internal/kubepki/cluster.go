@@ -4,13 +4,13 @@ package kubepki
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
 )
 
 // Node is one host's variables, and what was observed there.
@@ -60,6 +60,8 @@ type fleet struct {
 	first            string
 	spared           pki.Names
 	rehearsal        *rehearsal
+	// retired is set unless a rotation is open, which has a phase for what is retired.
+	retired state.Ledger
 }
 
 // Skew is how far the control planes' time is ahead of the controller's.
@@ -75,9 +77,12 @@ func Skew(nodes []Node) time.Duration {
 
 // Judge judges every node. The CAs are those of the control planes; when none
 // answered, each host's own stand in and nothing can be signed.
-func Judge(nodes []Node, now time.Time) Plan {
+func Judge(nodes []Node, now time.Time) Plan { return judge(nodes, now, nil) }
+
+// judge takes a stance in the rounds of a job on the CAs.
+func judge(nodes []Node, now time.Time, s *stance) Plan {
 	plan := Plan{Hosts: map[string]Verdict{}, BadVariables: checkNodeNames(nodes), fleet: newFleet(nodes)}
-	plan.findAuthorities(slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.Variables.IsControlPlane() }), now)
+	plan.settleAuthorities(nodes, s, now)
 	for _, node := range nodes {
 		if node.Observed == nil || plan.BadVariables[node.Name()] != nil {
 			continue
@@ -86,6 +91,9 @@ func Judge(nodes []Node, now time.Time) Plan {
 		if err != nil {
 			plan.BadVariables[node.Name()] = err
 			continue
+		}
+		if s != nil {
+			s.adjust(&want, node)
 		}
 		authorities := plan.Authorities
 		if len(authorities) == 0 {
@@ -136,8 +144,8 @@ func (n Node) wanted(fleet fleet) (Wanted, error) {
 		NodeName: variables.NodeName(), ControlPlane: variables.IsControlPlane(), SharesEtcdClient: variables.SharesEtcdClient(),
 		Validity: time.Duration(variables.Validity), RenewBefore: time.Duration(variables.RenewBefore),
 		Key: variables.KeySpec(), Force: variables.Force, BeforeUpgrade: n.BeforeUpgrade, Server: variables.LocalServer(),
-		OtherNodes: fleet.nodeNames, ControlPlaneNames: fleet.names, rehearsal: fleet.rehearsal,
 		Enforce: variables.Enforce, Prune: variables.Prune, Spared: fleet.spared, SignKubelet: variables.SignKubelets,
+		OtherNodes: fleet.nodeNames, ControlPlaneNames: fleet.names, rehearsal: fleet.rehearsal, retired: fleet.retired,
 	}
 	if !want.ControlPlane {
 		want.Server = variables.WorkerServer(n.Observed.LocalProxy, fleet.first)

@@ -47,10 +47,13 @@ func (c *hostCheck) checkEmbeddedCA(change *Change, config *state.Kubeconfig) {
 	change.SetCA = true
 	change.write(config.Path)
 	change.Before += describeCAs(config.CA)
-	change.After += describeCAs(c.host.Authorities[ClusterCA].Cert.Certs)
+	change.After += describeCAs(c.host.Embeds(*change))
 }
 
 func (c *hostCheck) trustsOldCA(context state.KubeContext) bool {
+	if embed := c.authorities[ClusterCA].shift.embed; embed != nil {
+		return context.NamesCA && !sameCerts(context.CA, embed)
+	}
 	signer := c.authorities[ClusterCA].Cert
 	held, onDisk := plan.BestCopy(signer, context.CA, c.now), plan.BestCopy(signer, c.host.Authorities[ClusterCA].Cert.Certs, c.now)
 	return context.NamesCA && onDisk != nil && (held == nil || plan.Outlasts(onDisk, held, c.now))
@@ -73,7 +76,7 @@ func (c *hostCheck) checkRootConfig() {
 	if root.Problem != "" {
 		c.warn(finding.New(finding.Unreadable, root.Path, "%s; copy admin.conf over it", root.Problem))
 	}
-	change := Change{Name: RootConfigName, Path: root.Path, Writes: []string{root.Path}}
+	change := Change{Name: RootConfigName, Path: root.Path, Writes: []string{root.Path}, CA: c.authorities[ClusterCA].shift.embed}
 	for i, context := range root.Contexts {
 		original, isCopy := c.originalOf(context)
 		if !isCopy {
@@ -88,7 +91,7 @@ func (c *hostCheck) checkRootConfig() {
 		if repair.SetCA {
 			change.Reasons = append(change.Reasons, finding.New(finding.EmbeddedOldCA, root.Path, "the cluster of the user %q does not hold the CA in ca.crt", context.User))
 			change.Before += describeCAs(context.CA)
-			change.After += describeCAs(c.host.Authorities[ClusterCA].Cert.Certs)
+			change.After += describeCAs(c.host.Embeds(change))
 		} else {
 			c.checkCACopy(ClusterCA, root.Path, context.CA)
 		}
@@ -131,7 +134,8 @@ func (c *hostCheck) supersedes(name string, copied pki.Certs) (description strin
 	if !original.Key.ID.Fits(leaf) || original.Cert.Certs.Issuer(issuers) == nil || leaf.Equal(copied.Leaf()) {
 		return "", false
 	}
-	return plan.DescribeCert(leaf), copied.Issuer(issuers) == nil || !copied.Leaf().NotAfter.After(leaf.NotAfter)
+	leftBehind := c.leftBehind(kind.CA, copied.Leaf()) && !c.leftBehind(kind.CA, leaf)
+	return plan.DescribeCert(leaf), leftBehind || copied.Issuer(issuers) == nil || !copied.Leaf().NotAfter.After(leaf.NotAfter)
 }
 
 // checkPluginCopies finds hard links that a rename has left behind, or will.

@@ -1,7 +1,6 @@
 package kubepki
 
 import (
-	"crypto/x509"
 	"slices"
 
 	"clustercerts/internal/pki"
@@ -22,13 +21,20 @@ func (h Host) Shows(change Change, certs pki.Certs) bool {
 	switch credential := h.Credentials[change.Name]; {
 	case change.Name == TemporaryName:
 		return !slices.Contains(h.Temporary, change.Path)
+	case change.Place != nil:
+		material, exists := h.Material(change.Place.File)
+		return exists != change.Place.Remove && (change.Place.Make != nil || material.Has(change.Place.Want))
 	case change.Name == RootConfigName:
-		return !slices.ContainsFunc(change.Contexts, h.lacksRepair)
+		return !slices.ContainsFunc(change.Contexts, func(repair ContextRepair) bool { return h.lacksRepair(repair, h.Embeds(change)) })
 	case change.Name == PluginCopyName:
 		return slices.ContainsFunc(h.PluginCopies, func(copied state.Pair) bool {
 			return copied.Cert.Path == change.Path && copied.Holds(h.Credentials[EtcdClientCert].Cert.Certs)
 		})
-	case change.SetCA && (credential.Config == nil || !h.isClusterCAFile(credential.Config.CA)):
+	case change.IsCopy():
+		return true // The next round's survey tells.
+	case change.Name == KubeletCert && h.Kubelet.RotatingServing != nil:
+		return sameCerts(h.Kubelet.RotatingServing.Certs, certs)
+	case change.SetCA && (credential.Config == nil || !sameCerts(credential.Config.CA, h.Embeds(change))):
 		return false
 	case change.Issue != nil:
 		return credential.Holds(certs)
@@ -39,15 +45,19 @@ func (h Host) Shows(change Change, certs pki.Certs) bool {
 	}
 }
 
-func (h Host) lacksRepair(repair ContextRepair) bool {
+func (h Host) lacksRepair(repair ContextRepair, cas pki.Certs) bool {
 	if h.RootConfig == nil || repair.Index >= len(h.RootConfig.Contexts) {
 		return true
 	}
 	context := h.RootConfig.Contexts[repair.Index]
-	return repair.SetCA && !h.isClusterCAFile(context.CA) ||
+	return repair.SetCA && !sameCerts(context.CA, cas) ||
 		repair.CopyOf != "" && !context.Client.Has(h.Credentials[repair.CopyOf].Leaf())
 }
 
-func (h Host) isClusterCAFile(certs pki.Certs) bool {
-	return slices.EqualFunc(certs, h.Authorities[ClusterCA].Cert.Certs, (*x509.Certificate).Equal)
+// Embeds is what the change puts into a kubeconfig as its CA.
+func (h Host) Embeds(change Change) pki.Certs {
+	if len(change.CA) > 0 {
+		return change.CA
+	}
+	return h.Authorities[ClusterCA].Cert.Certs
 }

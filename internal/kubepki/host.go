@@ -36,6 +36,10 @@ type Wanted struct {
 	BeforeUpgrade map[string]bool
 
 	rehearsal *rehearsal
+	retired   state.Ledger
+	// loads and outdated are by component: more files that it must have started after, and a reason to restart it anyway.
+	loads    map[string][]state.File
+	outdated map[string]finding.Finding
 }
 
 // Verdict is all that is to be done on one host, and all that is to be said about it.
@@ -67,8 +71,11 @@ type Change struct {
 	Issue *Issue `json:",omitempty"`
 	// Server and User are set when the kubeconfig is made anew.
 	Server, User string `json:",omitempty"`
-	// SetCA embeds the host's ca.crt.
-	SetCA bool `json:",omitempty"`
+	// SetCA embeds the host's ca.crt, or CA if that is set.
+	SetCA bool      `json:",omitempty"`
+	CA    pki.Certs `json:",omitempty"`
+	// Place is set for MaterialName.
+	Place *Placement `json:",omitempty"`
 	// UseCurrent points kubelet.conf at KubeletCurrentLink.
 	UseCurrent bool                   `json:",omitempty"`
 	Modes      map[string]fs.FileMode `json:",omitempty"`
@@ -78,15 +85,21 @@ type Change struct {
 // Issues reports whether the change needs a new certificate.
 func (change Change) Issues() bool { return change.Issue != nil }
 
-// IsCopy reports a change to a file that only copies a credential.
-func (change Change) IsCopy() bool {
-	return change.Name == RootConfigName || change.Name == PluginCopyName
-}
+// NeedsKey reports whether the change needs a key from another control plane.
+func (change Change) NeedsKey() bool { return change.Place != nil && change.Place.From != "" }
+
+// Asks reports whether the host has to make a request for the change.
+func (change Change) Asks() bool { return change.Issues() || change.NeedsKey() }
+
+// IsCopy reports a change to anything but a credential itself.
+func (change Change) IsCopy() bool { return KindNamed(change.Name).Name == "" }
 
 // Issue is a certificate to be signed.
 type Issue struct {
 	plan.Issue
 	CA CA
+	// SignedWith names the signer's files, where a rotation keeps them apart from the CA's.
+	SignedWith CA `json:",omitempty"`
 	// Replaces is the old serial, and Description the new certificate as far as it is known before signing.
 	Replaces, Description string
 }
@@ -117,6 +130,8 @@ func CheckHost(want Wanted, host Host, authorities map[CA]Authority, now time.Ti
 			c.checkCredential(kind, credential)
 		}
 	}
+	c.checkRetired()
+	c.checkRotatingServing()
 	c.checkRootConfig()
 	c.checkPluginCopies()
 	for _, path := range host.Temporary {
@@ -171,6 +186,9 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 		return
 	}
 	change := Change{Name: kind.Name, Path: credential.Path()}
+	if credential.Config != nil {
+		change.CA = c.authorities[ClusterCA].shift.embed
+	}
 	switch config := credential.Config; {
 	case credential.WithoutCertificate():
 		c.Notes = append(c.Notes, finding.New(finding.NotOurs, config.Path, "it logs in without a certificate"))
@@ -232,7 +250,8 @@ func (c *hostCheck) foreign(kind Kind, credential state.Credential) string {
 // issuers returns the CA that would sign, then the others that the control planes trust.
 func (c *hostCheck) issuers(ca CA) (issuers pki.Certs, trusted bool) {
 	authority := c.authorities[ca]
-	return slices.Concat(pki.Certs{authority.Cert}, authority.Trusted), c.host.Authorities[ca].Cert.Certs.HasCA(authority.Cert)
+	held := c.host.Authorities[ca].Cert.Certs
+	return slices.Concat(pki.Certs{authority.Cert}, authority.Trusted), held.HasCA(authority.Cert) || held.HasCA(authority.shift.other)
 }
 
 func (change *Change) write(path string) {

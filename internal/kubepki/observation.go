@@ -32,6 +32,9 @@ type Host struct {
 	Temporary []string `json:",omitempty"`
 	// PluginCopies are a network plugin's hard links to EtcdClientCert.
 	PluginCopies []state.Pair `json:",omitempty"`
+	// Materials has those of MaterialFiles that exist.
+	Materials map[string]Material `json:",omitempty"`
+	Use       Use                 `json:",omitzero"`
 }
 
 // Kubeadm is what a control plane's configuration and manifests say of the certificates that kubeadm makes.
@@ -48,6 +51,9 @@ const (
 	// KubeletIssuedFile is its target after a renewal of ours. The kubelet names its own files by
 	// date, so the link tells whether the running kubelet can know the certificate.
 	KubeletIssuedFile = "kubelet-client-clustercerts.pem"
+	// The same two for a serving certificate that the kubelet asks the cluster for.
+	KubeletServingLink   = "kubelet-server-current.pem"
+	KubeletIssuedServing = "kubelet-server-clustercerts.pem"
 )
 
 // KubeletState is how the kubelet is set up.

@@ -17,6 +17,8 @@ type Restart struct {
 	Files []string `json:",omitempty"`
 	// Recover is set when a broken credential may have stopped it.
 	Recover bool `json:",omitempty"`
+	// Replaces is a process that has to end, whatever its files say.
+	Replaces int `json:",omitempty"`
 	// Reasons is empty when it should need no restart.
 	Reasons []finding.Finding `json:",omitempty"`
 }
@@ -68,7 +70,10 @@ func (c *hostCheck) checkProcesses() {
 				restart.Files = append(restart.Files, reason.Path)
 			}
 		}
-		if len(unloaded) > 0 || restart.Recover || process.PID != 0 && c.mustVerify(name, process) {
+		if reason, outdated := c.want.outdated[name]; outdated && process.PID != 0 {
+			restart.Reasons, restart.Replaces = append(restart.Reasons, reason), process.PID
+		}
+		if len(unloaded)+len(restart.Reasons) > 0 || restart.Recover || process.PID != 0 && c.mustVerify(name, process) {
 			c.Restarts = append(c.Restarts, restart)
 		}
 	}
@@ -88,7 +93,10 @@ func (c *hostCheck) mustVerify(component string, process state.KubeProcess) bool
 
 // filesReadAtStart leaves out the serving certificates: the port is better evidence.
 func (c *hostCheck) filesReadAtStart(component string) []state.File {
-	var files []state.File
+	files := slices.Clone(c.want.loads[component])
+	if serving := c.host.Kubelet.RotatingServing; component == Kubelet && serving != nil && path.Base(serving.Link) == KubeletIssuedServing {
+		files = append(files, serving.File)
+	}
 	for _, kind := range Kinds {
 		credential, exists := c.host.Credentials[kind.Name]
 		switch {

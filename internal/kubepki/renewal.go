@@ -54,15 +54,16 @@ func (c *hostCheck) life(leaf *x509.Certificate) time.Duration {
 }
 
 func (c *hostCheck) order(change *Change, ca CA, identity pki.Identity, pair state.Pair, reasons []finding.Finding) {
-	if len(reasons) == 0 {
+	kind := KindNamed(change.Name)
+	if reasons = append(reasons, c.rotationReasons(kind, ca, pair)...); len(reasons) == 0 {
 		return
 	}
 	if cause := c.obstacle(ca); cause != "" {
 		c.block(change.Name, reasons, cause, string(ca)+".crt cannot renew it: "+obstacles[cause].why)
 		return
 	}
-	issue := c.issue(ca, identity, pair)
-	if cause, why := c.rehearse(KindNamed(change.Name), issue, pair); why != nil {
+	issue := c.shifted(c.issue(ca, identity, pair), kind, pair)
+	if cause, why := c.rehearse(kind, issue, pair); why != nil {
 		c.block(change.Name, reasons, cause, "it is not renewed: "+why.Error())
 		return
 	}

@@ -7,6 +7,7 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
 
@@ -24,6 +25,7 @@ func (c Cluster) Now() time.Time { return c.Controller.Add(Skew(c.Nodes)) }
 // Round is the work of one run, in the order request, sign, install, restart, check.
 type Round struct {
 	Plan
+	Progress
 	// Targets are the hosts that answered and may be changed.
 	Targets, ControlPlanes []Node
 	Work                   map[string]Work
@@ -54,6 +56,8 @@ type Work struct {
 type Batch struct {
 	Signer, CertDir string
 	Orders          []Order
+	// Grants has the keys to seal for each other control plane.
+	Grants map[string][]pki.KeyID `json:",omitempty"`
 	// Now is the cluster's time. The signer's own clock may be the one that is wrong.
 	Now time.Time
 }
@@ -72,9 +76,13 @@ type Check struct {
 
 // Next decides the round. With an error nothing may be done, but Warnings and Remarks still hold.
 func Next(cluster Cluster) (Round, error) {
+	return newRound(cluster, Judge(cluster.Nodes, cluster.Now()))
+}
+
+func newRound(cluster Cluster, judged Plan) (Round, error) {
 	now := cluster.Now()
 	round := Round{
-		Plan: Judge(cluster.Nodes, now), Work: map[string]Work{}, ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
+		Plan: judged, Work: map[string]Work{}, ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
 		Targets: plan.Filter(cluster.Nodes, func(n Node) bool { return n.Observed != nil && !n.OutsideLimit }),
 	}
 	round.report(cluster)
@@ -119,10 +127,26 @@ func (r Round) batches(now time.Time) []Batch {
 		}
 	}
 	var batches []Batch
-	for _, signer := range plan.Filter(signers, func(n Node) bool { return len(orders[n.Name()]) > 0 }) {
-		batches = append(batches, Batch{Signer: signer.Name(), CertDir: signer.Variables.Paths().CertDir, Orders: orders[signer.Name()], Now: now})
+	for _, signer := range signers {
+		name := signer.Name()
+		batch := Batch{Signer: name, CertDir: signer.Variables.Paths().CertDir, Orders: orders[name], Grants: r.grants(name), Now: now}
+		if len(batch.Orders)+len(batch.Grants) > 0 {
+			batches = append(batches, batch)
+		}
 	}
 	return batches
+}
+
+func (r Round) grants(holder string) map[string][]pki.KeyID {
+	grants := map[string][]pki.KeyID{}
+	for _, node := range r.ControlPlanes {
+		for _, change := range r.Work[node.Name()].Changes {
+			if change.NeedsKey() && change.Place.From == holder {
+				grants[node.Name()] = append(grants[node.Name()], change.Place.Want.Key)
+			}
+		}
+	}
+	return grants
 }
 
 // checks covers each host that changes or restarts, and every host when an API server gets a new certificate.

@@ -31,7 +31,7 @@ type Restart struct {
 	Component             string
 	Paths                 inventory.KubePaths
 	Files, Peers          []string
-	Port                  int
+	Port, Replaces        int
 	WillChange, Recover   bool
 	AllowOutage           bool
 	BackupPrefix, Etcdctl string
@@ -147,6 +147,9 @@ func (r restart) reasons() ([]finding.Finding, error) {
 		}
 		return nil
 	})
+	if process.PID != 0 && process.PID == r.Replaces {
+		stale = append(stale, finding.New(finding.Rotated, r.Component, "it holds something that is being replaced"))
+	}
 	if len(stale) == 0 && r.Recover {
 		stale = r.faults(process)
 	}

@@ -73,9 +73,13 @@ func KubeFiles(paths inventory.KubePaths, running ...string) (kubepki.Host, erro
 			host.Credentials[kind.Name] = credential
 		}
 	}
-	var kubeletErr, rootErr, copiesErr error
+	var kubeletErr, rootErr, copiesErr, materialsErr error
+	host.Materials, materialsErr = materials(paths.CertDir)
 	host.Kubelet, kubeletErr = kubeletState(settings)
 	host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(host.Credentials[kubepki.KubeletCert].Leaf()))
+	if serving := host.Kubelet.RotatingServing; serving != nil {
+		host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(serving.Certs.Leaf()))
+	}
 	if login := host.Credentials[kubepki.KubeletConf]; joined {
 		staged, err := Key(certstore.Staged(host.Kubelet.IssuedPath()))
 		login.Staged, errs = staged.ID, append(errs, err)
@@ -86,7 +90,7 @@ func KubeFiles(paths inventory.KubePaths, running ...string) (kubepki.Host, erro
 		host.PluginCopies, copiesErr = pluginCopies(paths.PluginDirs)
 	}
 	host.Temporary = temporaryFiles(paths, settings)
-	return host, cmp.Or(append(errs, kubeletErr, rootErr, copiesErr)...)
+	return host, cmp.Or(append(errs, kubeletErr, rootErr, copiesErr, materialsErr)...)
 }
 
 func temporaryFiles(paths inventory.KubePaths, kubelet kube.KubeletSettings) []string {
@@ -146,7 +150,7 @@ func kubeletState(settings kube.KubeletSettings) (kubepki.KubeletState, error) {
 	seen.Current, pairErr = Pair(link, link)
 	if settings.CertFile == "" {
 		var serving state.CertFile
-		serving, servingErr = Cert(filepath.Join(settings.CertDir, "kubelet-server-current.pem"))
+		serving, servingErr = Cert(filepath.Join(settings.CertDir, kubepki.KubeletServingLink))
 		seen.RotatingServing = &serving
 	}
 	return seen, cmp.Or(pairErr, servingErr)

@@ -201,7 +201,7 @@ func ValidAt(cert *x509.Certificate, now time.Time) bool {
 // Serial is the serial number as OpenSSL prints it, or "" for no certificate.
 func Serial(cert *x509.Certificate) string {
 	switch {
-	case cert == nil:
+	case cert == nil, IsImagined(cert):
 		return ""
 	case cert.SerialNumber.Sign() == 0:
 		return "00"

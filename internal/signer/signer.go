@@ -21,6 +21,8 @@ type Request struct {
 	Endorsement []byte `json:",omitempty"`
 	// Held is an outside signer's earlier answer, which the host has yet to install.
 	Held pki.Certs `json:",omitempty"`
+	// Recipient, in place of those, is the one-time key to which CAs' keys are sealed for the host.
+	Recipient []byte `json:",omitempty"`
 }
 
 // Order is one certificate to sign.

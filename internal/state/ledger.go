@@ -81,10 +81,24 @@ func (l Ledger) Covers(other Ledger) bool {
 
 // Noting adds an entry where the ledger says otherwise. It is dated after the last one, whatever the clock says.
 func (l Ledger) Noting(ca *x509.Certificate, retired bool, now time.Time) Ledger {
-	if ca == nil || l.Retires(ca) == retired {
+	if ca == nil {
 		return l
 	}
-	id := pki.CAIDOf(ca)
+	return l.noting(pki.CAIDOf(ca), retired, now)
+}
+
+// RetiresKey is Retires for a key that has no certificate, such as the one that signs service accounts' tokens.
+func (l Ledger) RetiresKey(key pki.KeyID) bool { return l[pki.CAID(key)].Retired }
+
+// RetiringKey is Noting for such a key.
+func (l Ledger) RetiringKey(key pki.KeyID, now time.Time) Ledger {
+	return l.noting(pki.CAID(key), key != "", now)
+}
+
+func (l Ledger) noting(id pki.CAID, retired bool, now time.Time) Ledger {
+	if l[id].Retired == retired {
+		return l
+	}
 	at := slices.MaxFunc([]time.Time{now.Truncate(time.Second), l[id].At.Add(time.Second)}, time.Time.Compare)
 	return l.Merged(Ledger{id: {Retired: retired, At: at}})
 }

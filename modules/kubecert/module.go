@@ -23,7 +23,7 @@ var Module = ansible.Define(ansible.Doc{
 		"The fifth step of the kube_certs role. A certificate is installed only if it verifies on this host and says what was asked for.",
 		"A new login is first shown to its server, and is refused if that rejects it and admits the old one.",
 		"Each file is backed up, replaced by a rename, and read again.",
-		"It never writes a CA or the service account key, and restarts nothing.",
+		"It writes a CA, the service account key or a ConfigMap only for the goals renew and rotate, and restarts nothing.",
 	},
 	Diff: "Describes changed certificates, and never shows a key.",
 	Examples: `- name: Install
@@ -37,6 +37,7 @@ var Module = ansible.Define(ansible.Doc{
 type Args struct {
 	Work         *ansible.Packed[kubepki.Work]      `json:"work" validate:"required" doc:"This host's work, from kube_plan."`
 	Certificates []ansible.Packed[kubefiles.Signed] `json:"certificates" doc:"This host's certificates, from each call of kube_sign."`
+	Sealed       []ansible.Packed[kubefiles.Sealed] `json:"sealed" doc:"The keys that were sealed for this host, from the same calls."`
 }
 
 // Result is what the module returns.
@@ -57,9 +58,13 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	for _, packed := range args.Certificates {
 		maps.Copy(signed, packed.Value)
 	}
+	var sealed []kubefiles.Sealed
+	for _, packed := range args.Sealed {
+		sealed = append(sealed, packed.Value)
+	}
 	result, changes, err := Result{Changes: []Change{}}, args.Work.Value.Changes, error(nil)
 	if !task.CheckMode {
-		changes, err = kubefiles.Apply(args.Work.Value, signed)
+		changes, err = kubefiles.Apply(args.Work.Value, signed, sealed...)
 	}
 	for _, change := range changes {
 		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Name].Leaf())}

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/outcome"
+	"clustercerts/internal/pki"
 )
 
 // Module decides for the whole cluster.
@@ -35,6 +37,14 @@ type Args struct {
 	Others        []kubefiles.Survey `json:"others" doc:"From kube_survey, for control planes outside the limit. They may sign, and are not changed."`
 	BeforeUpgrade []string           `json:"before_upgrade" doc:"The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not."`
 	Partial       bool               `json:"partial" default:"false" doc:"If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails."`
+
+	Goal     string         `json:"goal" default:"converge" validate:"oneof=converge renew rotate" doc:"What to plan: the leaves, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use."`
+	Previous []string       `json:"previous" doc:"The step of each earlier round of this run."`
+	Absent   []string       `json:"absent" doc:"The cluster's hosts that have failed or are outside the limit. No CA changes without them."`
+	Rotate   []string       `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa" doc:"What a rotation replaces. By default all, or what the open rotation replaces."`
+	From     pki.Thumbprint `json:"rotate_from" doc:"Begin a rotation only while the cluster's CA has this fingerprint."`
+	Until    string         `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue retire finish rollback" doc:"The phase after which a rotation stops. With finish or rollback, none begins."`
+	Now      bool           `json:"rotate_now" default:"false" doc:"Retire although something still depends on the old CA or key."`
 }
 
 // Result is what the module returns.
@@ -47,6 +57,12 @@ type Result struct {
 	WorkerWaves int             `json:"worker_waves" doc:"In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1."`
 	Undone      string          `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
 	Notes       []string        `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
+
+	Step    string   `json:"step" doc:"The phase of this round, or what it waits for."`
+	Again   bool     `json:"again" doc:"Whether to survey and plan once more after this round."`
+	Wait    int      `json:"wait" doc:"How many seconds to wait before that."`
+	Summary []string `json:"summary" doc:"What this round does and, in the first, what the later ones will."`
+	Began   string   `json:"began,omitempty" doc:"When the open rotation, or the last one, began."`
 }
 
 // Host is one host's part of the plan.
@@ -69,8 +85,9 @@ type Host struct {
 
 // Restart is the rest of kube_restart's options.
 type Restart struct {
-	Files   []string `json:"files"`
-	Recover bool     `json:"recover"`
+	Files    []string `json:"files"`
+	Recover  bool     `json:"recover"`
+	Replaces int      `json:"replaces"`
 }
 
 // Batch is one call of kube_sign.
@@ -81,7 +98,10 @@ type Batch struct {
 
 func run(task *ansible.Task, args Args) (Result, error) {
 	cluster := kubefiles.Assemble(args.Surveys, args.Others, args.BeforeUpgrade)
-	round, err := kubepki.Next(cluster)
+	round, err := kubepki.NextFor(cluster, kubepki.Goal{
+		Name: args.Goal, Targets: args.Rotate, From: args.From, Until: args.Until, Regardless: args.Now,
+		Previous: args.Previous, Absent: args.Absent, DryRun: task.CheckMode,
+	})
 	for _, warning := range round.Warnings {
 		task.Warn("%s", warning)
 	}
@@ -99,6 +119,10 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	}
 	task.Outcome.Plan = &outcome.Plan{Domain: "Kubernetes", Now: cluster.Now(), Undone: result.Undone}
 	round.EachCertificate(task.Outcome.Plan.Count)
+	result.Step, result.Summary, result.Wait = round.Step, append([]string{}, round.Summary...), int(round.Wait.Seconds())
+	if result.Again = round.Pending && args.Goal != "converge" && !task.CheckMode; !round.Began.IsZero() {
+		result.Began = round.Began.UTC().Format(time.RFC3339)
+	}
 	task.Message = result.fill(round, task.CheckMode)
 	return result, nil
 }
@@ -123,7 +147,7 @@ func (r *Result) fill(round kubepki.Round, checkMode bool) (message string) {
 func hostPlan(round kubepki.Round, node kubepki.Node, checkMode bool) Host {
 	vars, paths, verdict := node.Variables, node.Variables.Paths(), round.Hosts[node.Name()]
 	host := Host{
-		Findings: append([]finding.Finding{}, verdict.Findings()...), Issues: slices.ContainsFunc(verdict.Changes, kubepki.Change.Issues),
+		Findings: append([]finding.Finding{}, verdict.Findings()...), Issues: slices.ContainsFunc(verdict.Changes, kubepki.Change.Asks),
 		Restarts: map[string]Restart{}, KubeletWave: round.Waves[node.Name()], Peers: round.Peers(node),
 		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, ManifestDir: paths.ManifestDir,
 		AllowOutage: vars.AllowOutage, BackupPrefix: vars.EtcdBackupPrefix, Etcdctl: path.Join(vars.BinDir, "etcdctl"),
@@ -135,7 +159,7 @@ func hostPlan(round kubepki.Round, node kubepki.Node, checkMode bool) Host {
 		host.Check = ansible.Pack(check)
 	}
 	for _, restart := range verdict.Restarts {
-		host.Restarts[restart.Component] = Restart{Files: append([]string{}, restart.Files...), Recover: restart.Recover}
+		host.Restarts[restart.Component] = Restart{Files: append([]string{}, restart.Files...), Recover: restart.Recover, Replaces: restart.Replaces}
 	}
 	return host
 }

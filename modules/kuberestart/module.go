@@ -36,6 +36,7 @@ type Args struct {
 	Component    string             `json:"component" validate:"required,oneof=kube-apiserver kube-controller-manager kube-scheduler kubelet etcd kube-vip" doc:"What to restart. etcd is the one that kubeadm runs."`
 	Files        []string           `json:"files" validate:"dive,abspath" doc:"Files that it reads only when it starts."`
 	WillChange   bool               `json:"files_will_change" default:"false" doc:"In check mode, take it that an earlier task would have changed the files."`
+	Replaces     int                `json:"replaces" validate:"min=0" doc:"Also restart it if this is still its process ID."`
 	Peers        []string           `json:"peers" doc:"The other control planes, each as a name or address, with a port if it differs."`
 	Port         int                `json:"port" default:"6443" validate:"min=1,max=65535" doc:"The port of the other API servers."`
 	ConfigDir    string             `json:"kube_config_dir" default:"/etc/kubernetes" validate:"abspath" doc:"Kubernetes' directory."`
@@ -60,7 +61,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	paths := inventory.NewKubePaths(args.ConfigDir, args.CertDir)
 	paths.ManifestDir = args.ManifestDir
 	done, err := kuberoll.Restart{
-		Component: args.Component, Paths: paths, Files: args.Files, Peers: args.Peers, Port: args.Port,
+		Component: args.Component, Paths: paths, Files: args.Files, Peers: args.Peers, Port: args.Port, Replaces: args.Replaces,
 		WillChange: args.WillChange, Recover: args.Recover, AllowOutage: args.AllowOutage, BackupPrefix: args.BackupPrefix,
 		Etcdctl: args.Etcdctl, Timeout: time.Duration(args.Timeout), CheckMode: task.CheckMode, Warn: task.Warn,
 	}.Run()

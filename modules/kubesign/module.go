@@ -44,6 +44,7 @@ type Result struct {
 type Delivery struct {
 	Host         string                            `json:"host" doc:"Its name in the inventory."`
 	Certificates *ansible.Packed[kubefiles.Signed] `json:"certificates" doc:"For kube_cert."`
+	Sealed       *ansible.Packed[kubefiles.Sealed] `json:"sealed" doc:"For kube_cert too: CAs' keys that a control plane lacks, encrypted for it."`
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
@@ -56,11 +57,14 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		requests[host] = packed.Value
 	}
 	signed, rejections := kubefiles.Sign(args.Orders.Value, requests)
-	for _, rejection := range rejections {
+	sealed, unsealed := kubefiles.Seal(args.Orders.Value, requests)
+	for _, rejection := range append(rejections, unsealed...) {
 		task.Warn("%s", rejection)
 	}
-	for _, host := range slices.Sorted(maps.Keys(signed)) {
-		result.Signed = append(result.Signed, Delivery{Host: host, Certificates: ansible.Pack(signed[host])})
+	for _, host := range slices.Sorted(maps.Keys(requests)) {
+		if len(signed[host])+len(sealed[host]) > 0 {
+			result.Signed = append(result.Signed, Delivery{Host: host, Certificates: ansible.Pack(signed[host]), Sealed: ansible.Pack(sealed[host])})
+		}
 	}
 	return result, nil
 }

@@ -2,6 +2,8 @@
 package kubesurvey
 
 import (
+	"context"
+
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubepki"
@@ -27,6 +29,8 @@ var Module = ansible.Define(ansible.Doc{
 // Args are the options.
 type Args struct {
 	Inventory inventory.Kube `json:"inventory" doc:"The host's variables. The action plugin sets this."`
+	Use       bool           `json:"use" default:"false" doc:"Also see who trusts the CAs and who relies on them, for the goals renew and rotate."`
+	Objects   bool           `json:"objects" default:"false" doc:"With use, also read pods, Secrets and ConfigMaps from this control plane's API server."`
 }
 
 // Result is what the module returns.
@@ -44,6 +48,9 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	}
 	if args.Inventory.Prune && args.Inventory.IsControlPlane() {
 		host.FullNames = observe.FullNames(host.Hostname)
+	}
+	if args.Use {
+		host.Use = observe.KubeUse(context.Background(), args.Inventory.Paths(), host, args.Objects)
 	}
 	return Result{Report: ansible.Pack(host), Serials: host.Serials()}, nil
 }

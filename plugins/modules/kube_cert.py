@@ -13,11 +13,15 @@ description:
   - The fifth step of the kube_certs role. A certificate is installed only if it verifies on this host and says what was asked for.
   - A new login is first shown to its server, and is refused if that rejects it and admits the old one.
   - Each file is backed up, replaced by a rename, and read again.
-  - It never writes a CA or the service account key, and restarts nothing.
+  - It writes a CA, the service account key or a ConfigMap only for the goals renew and rotate, and restarts nothing.
 module: kube_cert
 options:
   certificates:
     description: This host's certificates, from each call of kube_sign.
+    elements: str
+    type: list
+  sealed:
+    description: The keys that were sealed for this host, from the same calls.
     elements: str
     type: list
   work:

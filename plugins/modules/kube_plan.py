@@ -14,10 +14,22 @@ description:
   - Run it once, on a control plane, since it decides the identity in every certificate.
 module: kube_plan
 options:
+  absent:
+    description: The cluster's hosts that have failed or are outside the limit. No CA changes without them.
+    elements: str
+    type: list
   before_upgrade:
     description: The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not.
     elements: str
     type: list
+  goal:
+    choices:
+      - converge
+      - renew
+      - rotate
+    default: converge
+    description: 'What to plan: the leaves, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use.'
+    type: str
   others:
     description: From kube_survey, for control planes outside the limit. They may sign, and are not changed.
     elements: str
@@ -26,6 +38,37 @@ options:
     default: false
     description: If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails.
     type: bool
+  previous:
+    description: The step of each earlier round of this run.
+    elements: str
+    type: list
+  rotate:
+    choices:
+      - ca
+      - front-proxy-ca
+      - etcd-ca
+      - sa
+    description: What a rotation replaces. By default all, or what the open rotation replaces.
+    elements: str
+    type: list
+  rotate_from:
+    description: Begin a rotation only while the cluster's CA has this fingerprint.
+    type: str
+  rotate_now:
+    default: false
+    description: Retire although something still depends on the old CA or key.
+    type: bool
+  rotate_until:
+    choices:
+      - stage
+      - trust
+      - reissue
+      - retire
+      - finish
+      - rollback
+    default: retire
+    description: The phase after which a rotation stops. With finish or rollback, none begins.
+    type: str
   surveys:
     description: From kube_survey, for the hosts to work on.
     elements: str
@@ -43,6 +86,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+again:
+  description: Whether to survey and plan once more after this round.
+  returned: always
+  type: bool
 batches:
   contains:
     orders:
@@ -57,6 +104,10 @@ batches:
   elements: dict
   returned: always
   type: list
+began:
+  description: When the open rotation, or the last one, began.
+  returned: when there is one
+  type: str
 hosts:
   description: By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check.
   returned: always
@@ -84,6 +135,15 @@ restarts:
   elements: dict
   returned: always
   type: list
+step:
+  description: The phase of this round, or what it waits for.
+  returned: always
+  type: str
+summary:
+  description: What this round does and, in the first, what the later ones will.
+  elements: str
+  returned: always
+  type: list
 turns:
   description: The control planes with a static pod to restart or to check, in order.
   elements: str
@@ -93,6 +153,10 @@ undone:
   description: What cannot be repaired, and the way out. See partial.
   returned: when there is one
   type: str
+wait:
+  description: How many seconds to wait before that.
+  returned: always
+  type: int
 worker_waves:
   description: In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1.
   returned: always

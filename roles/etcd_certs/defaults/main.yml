@@ -15,3 +15,4 @@ etcd_certs_rotate_until: retire
 
 # Set by the playbooks.
 etcd_certs_goal: converge
+etcd_certs_since: ""

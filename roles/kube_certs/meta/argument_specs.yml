@@ -24,3 +24,18 @@ argument_specs:
       kube_certs_sign_kubelets:
         description: Replace the kubelets' self-signed serving certificates by ones from the cluster's CA. False by default.
         type: bool
+      kube_certs_rotate:
+        description: What rotate_kube_ca.yml replaces. By default all, or what the open rotation replaces.
+        type: list
+        elements: str
+        choices: [ca, front-proxy-ca, etcd-ca, sa]
+      kube_certs_rotate_from:
+        description: Begin a rotation only while the cluster's CA has this fingerprint.
+        type: str
+      kube_certs_rotate_until:
+        description: The phase after which a rotation stops, or C(rollback). With that or C(finish), no new rotation begins.
+        type: str
+        choices: [stage, trust, reissue, retire, finish, rollback]
+      kube_certs_rotate_now:
+        description: Retire the old CA and key although something still depends on them. False by default.
+        type: bool

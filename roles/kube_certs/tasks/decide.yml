@@ -15,6 +15,13 @@
     others: "{{ kube_certs_outside | map(attribute='survey') }}"
     before_upgrade: "{{ ansible_play_hosts | map('extract', hostvars, ['kube_certs_before_upgrade', 'serials']) | select('defined') }}"
     partial: true
+    goal: "{{ kube_certs_goal }}"
+    previous: "{{ kube_certs_rounds }}"
+    absent: "{{ [] if kube_certs_goal == 'converge' else groups.k8s_cluster | difference(ansible_play_batch) }}"
+    rotate: "{{ kube_certs_targets }}"
+    rotate_from: "{{ kube_certs_rotate_from }}"
+    rotate_until: "{{ kube_certs_last_phase }}"
+    rotate_now: "{{ kube_certs_rotate_now }}"
   delegate_to: "{{ kube_certs_planner }}"
   run_once: true # noqa: run-once[task]
   register: kube_certs_plan

@@ -22,6 +22,7 @@
   kube_cert:
     work: "{{ kube_certs_host.work }}"
     certificates: "{{ kube_certs_batches | selectattr('host', '==', inventory_hostname) | map(attribute='certificates') }}"
+    sealed: "{{ kube_certs_batches | selectattr('host', '==', inventory_hostname) | map(attribute='sealed') }}"
   vars:
     kube_certs_batches: "{{ kube_certs_signed.results | map(attribute='signed') | flatten }}"
   when: kube_certs_host.work is defined

@@ -4,6 +4,7 @@
     component: "{{ kube_certs_component }}"
     files: "{{ kube_certs_host.restarts[kube_certs_component].files }}"
     recover: "{{ kube_certs_host.restarts[kube_certs_component].recover }}"
+    replaces: "{{ kube_certs_host.restarts[kube_certs_component].replaces }}"
     files_will_change: true
     peers: "{{ kube_certs_host.peers }}"
     allow_outage: "{{ kube_certs_host.allow_outage }}"

@@ -13,3 +13,4 @@ kube_certs_planner: >-
 # Where among its variables each host has its survey.
 kube_certs_surveyed: [kube_certs_survey, survey]
 kube_certs_host: "{{ kube_certs_plan.hosts[inventory_hostname] }}"
+kube_certs_artifact: "{{ artifacts_dir | default(inventory_dir ~ '/artifacts') }}/admin.conf"

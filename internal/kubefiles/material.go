@@ -1,0 +1,233 @@
+package kubefiles
+
+import (
+	"context"
+	"crypto"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/host"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
+)
+
+// Sealed holds the keys of CAs and of the service accounts, encrypted for one host.
+type Sealed map[pki.KeyID][]byte
+
+// sealKeyFile is the name under which a control plane stages the one-time key that those are sealed to.
+const sealKeyFile = "seal.key"
+
+func sealKeyPath(work kubepki.Work) string {
+	return certstore.Staged(filepath.Join(work.Paths.CertDir, sealKeyFile))
+}
+
+// requestKeys keeps a one-time key that is there already: another run may be sealing to it.
+func requestKeys(work kubepki.Work) (signer.Request, error) {
+	executor := newExecutor()
+	defer executor.Close()
+	store, err := executor.Lock(work.Paths.CertDir)
+	if err != nil {
+		return signer.Request{}, err
+	}
+	key, _, err := certstore.Read(sealKeyPath(work))
+	if _, unusable := pki.Recipient(key); err == nil && unusable != nil {
+		if key, err = pki.NewSealKey(); err == nil {
+			err = store.StageKey(sealKeyFile, key, executor.SecretMode)
+		}
+	}
+	if err != nil {
+		return signer.Request{}, err
+	}
+	recipient, err := pki.Recipient(key)
+	return signer.Request{Recipient: recipient}, err
+}
+
+// Seal encrypts the keys that the batch grants, each for the control plane that asked.
+func Seal(batch kubepki.Batch, requests map[string]Requests) (sealed map[string]Sealed, rejections []error) {
+	sealed, keys := map[string]Sealed{}, observe.SigningKeys(batch.CertDir)
+	for _, name := range slices.Sorted(maps.Keys(batch.Grants)) {
+		sealed[name] = Sealed{}
+		for _, id := range batch.Grants[name] {
+			err := host.ChangedMeanwhile("a key in " + batch.CertDir)
+			if keys[id] != nil {
+				sealed[name][id], err = pki.Seal(keys[id], requests[name][kubepki.MaterialName].Recipient)
+			}
+			if err != nil {
+				rejections = append(rejections, fmt.Errorf("%s gets no key: %w", name, err))
+			}
+		}
+	}
+	return sealed, rejections
+}
+
+// dropSealKey follows the last change, since one key opens all of a round's.
+func dropSealKey(work kubepki.Work) error {
+	if err := os.Remove(sealKeyPath(work)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// place keeps no backup of a rotation's own files. They are copies, or keys that must not outlive a rollback.
+func (in installer) place(p kubepki.Placement) error {
+	return in.Edit(in.change.Path, func(store *certstore.Store, name string) error {
+		if p.Remove {
+			return store.Discard(name)
+		}
+		data, err := in.content(p)
+		if err != nil {
+			return err
+		}
+		mode := in.PublicMode
+		if strings.HasSuffix(name, ".key") || name == kubepki.AccountPublicFile {
+			mode = in.SecretMode
+		}
+		if !kubepki.IsKubeadmsFile(p.File) {
+			return store.Overwrite(name, data, mode)
+		}
+		return store.Write(name, data, mode)
+	})
+}
+
+func (in installer) content(p kubepki.Placement) ([]byte, error) {
+	switch want := p.Want; {
+	case p.Make != nil:
+		return in.produce(*p.Make)
+	case want.Key != "":
+		key, err := in.signingKey(want.Key)
+		if err != nil {
+			return nil, err
+		}
+		return pki.EncodeKey(key)
+	case len(want.Public) > 0:
+		return in.publicKeys(want.Public)
+	case want.Rotation != nil:
+		return json.MarshalIndent(want.Rotation, "", "  ")
+	case want.Ledger != nil:
+		return []byte(want.Ledger.Merged(in.seen.Materials[kubepki.LedgerFile].Ledger).String()), nil
+	default:
+		return want.Certs.PEM(), nil
+	}
+}
+
+// signingKey is from this host's own files, or else from another control plane.
+func (in installer) signingKey(id pki.KeyID) (crypto.Signer, error) {
+	if key := observe.SigningKeys(in.work.Paths.CertDir)[id]; key != nil {
+		return key, nil
+	}
+	if len(in.sealed[id]) == 0 {
+		return nil, fmt.Errorf("no key came for %s\nhint: see the warnings of the signing task, and run again", in.change.Path)
+	}
+	sealKey, _, err := certstore.Read(sealKeyPath(in.work))
+	if err != nil {
+		return nil, err
+	}
+	key, err := pki.Unseal(in.sealed[id], sealKey)
+	if err == nil && pki.KeyIDOf(key.Public()) != id {
+		err = host.ChangedMeanwhile(in.change.Path)
+	}
+	return key, err
+}
+
+func (in installer) publicKeys(ids []pki.KeyID) ([]byte, error) {
+	held, _, err := certstore.Read(in.change.Path)
+	if err != nil {
+		return nil, err
+	}
+	known := pki.ParsePublicKeys(held)
+	for _, key := range observe.SigningKeys(in.work.Paths.CertDir) {
+		known = append(known, key.Public())
+	}
+	var data []byte
+	for _, id := range ids {
+		i := slices.IndexFunc(known, func(key crypto.PublicKey) bool { return pki.KeyIDOf(key) == id })
+		if i < 0 {
+			return nil, host.ChangedMeanwhile(in.change.Path)
+		}
+		encoded, err := pki.EncodePublicKey(known[i])
+		if err != nil {
+			return nil, err
+		}
+		data = append(data, encoded...)
+	}
+	return data, nil
+}
+
+func (in installer) produce(recipe kubepki.Recipe) ([]byte, error) {
+	if recipe.Makes == kubepki.NewKey {
+		key, err := pki.NewKey(recipe.Key)
+		if err != nil {
+			return nil, err
+		}
+		return pki.EncodeKey(key)
+	}
+	cert, err := in.certify(recipe)
+	if err != nil {
+		return nil, err
+	}
+	return append(pki.Certs{cert}, recipe.Rest...).PEM(), nil
+}
+
+func (in installer) certify(recipe kubepki.Recipe) (*x509.Certificate, error) {
+	now, keys, next := in.work.Now, observe.SigningKeys(in.work.Paths.CertDir), kubepki.NextOf(recipe.CA)
+	pair := in.seen.Authorities[recipe.CA]
+	old := pki.CA{Cert: kubepki.AuthorityOf(pair, "", now).Cert, Key: keys[pair.Key.ID]}
+	nextKey, nextCert := keys[in.seen.Materials[kubepki.KeyFile(next)].Key], in.seen.Materials[kubepki.CertFile(next)].Certs.Leaf()
+	var made pki.CA
+	var err error
+	switch {
+	case recipe.Makes == kubepki.NextCA && old.Cert != nil && nextKey != nil:
+		made, err = pki.Successor(old.Cert, nextKey, recipe.Validity, now)
+	case recipe.Makes == kubepki.CrossSigned && pair.Key.ID.Fits(old.Cert) && nextCert != nil:
+		made.Cert, err = old.CrossSign(nextCert, now)
+	case recipe.Makes == kubepki.RenewedCA && pair.Key.ID.Fits(old.Cert):
+		made, err = old.Renew(recipe.Validity, now)
+	default:
+		err = host.ChangedMeanwhile(pair.Cert.Path)
+	}
+	return made.Cert, err
+}
+
+// follow makes the changes that go along with a CA's, and reports whether this is one of them.
+func (in installer) follow() (bool, error) {
+	change, paths := in.change, in.work.Paths
+	switch change.Name {
+	case kubepki.MaterialName:
+		return true, in.place(*change.Place)
+	case kubepki.PublishedName:
+		api, err := kube.LocalAPI(paths)
+		if err != nil {
+			return true, fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
+		}
+		return true, api.Publish(kubepki.Publication(change.Path), change.CA)
+	case kubepki.DiscoveryName:
+		return true, in.EditKubeconfig(change.Path, nil, func(file *kubeconfig.File) error {
+			kube.SetDiscoveryCA(file, change.CA)
+			return nil
+		})
+	case kubepki.PluginCAName:
+		return true, in.Edit(change.Path, func(store *certstore.Store, name string) error {
+			return store.HardLink(name, in.seen.Authorities[kubepki.EtcdCA].Cert.Path)
+		})
+	case kubepki.HoldTimerName:
+		return true, kube.HoldKubesprayTimer(context.Background(), paths.CertDir)
+	case kubepki.ReleaseTimerName:
+		return true, kube.ReleaseKubesprayTimer(context.Background())
+	case kubepki.BackupName:
+		return true, os.Remove(change.Path)
+	default:
+		return false, nil
+	}
+}

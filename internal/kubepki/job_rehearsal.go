@@ -1,0 +1,223 @@
+package kubepki
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/state"
+)
+
+// rehearseJob plays the job to its end on a copy of the surveys, and refuses now what a later round would.
+// It returns a line for each round after the first. Live proofs are taken to succeed.
+func rehearseJob(cluster Cluster, goal Goal, round Round) (outline []string, err error) {
+	const maxRounds = 30
+	preview := previewDependents(cluster, goal)
+	if goal.Until == "stage" {
+		goal.Until = "" // Staging is of no use by itself.
+	}
+	for goal.rehearsing = true; round.Pending; {
+		if err := checkOutage(cluster, goal, round); err != nil {
+			return nil, err
+		}
+		if goal.Previous = append(slices.Clone(goal.Previous), round.Step); len(goal.Previous) > maxRounds {
+			return nil, finding.Refuse(finding.NotWorking, "run kube_certs.yml --check, and mend what it warns of",
+				"refusing to begin, because the job would never end. It would repeat: %s", round.Summary[0])
+		}
+		cluster = cluster.after(round)
+		if round, err = nextOfJob(cluster, goal); err != nil {
+			return nil, err
+		}
+		if round.Pending {
+			outline = append(outline, "then "+round.Summary[0])
+		}
+	}
+	return append(outline, preview...), nil
+}
+
+// previewDependents tells check mode who will have to move.
+func previewDependents(cluster Cluster, goal Goal) []string {
+	j, _ := newJob(cluster, goal)
+	r := rotation{job: j, standing: readStanding(j.Nodes)}
+	if !goal.DryRun || goal.Name != "rotate" || goal.Until == "rollback" || r.standing.retiring() {
+		return nil
+	}
+	if r.standing.record == nil && j.whyNotBegin(r.standing) == "" {
+		r.standing.record, _ = j.begin(r.standing)
+	}
+	if r.standing.record == nil {
+		return nil
+	}
+	r.moves, r.account.from, r.account.to = r.standing.moves(false), r.standing.record.AccountKey, r.standing.nextAccount
+	// The run itself refreshes the token files.
+	all := plan.Filter(r.dependents(), func(d dependent) bool { return d.command != refreshCommand })
+	return all.report("Unless kube_certs_rotate_now is set, the run stops before the phase retire until these have moved:")
+}
+
+// checkOutage refuses the restarts that nobody could stand in for.
+func checkOutage(cluster Cluster, goal Goal, round Round) error {
+	j, _ := newJob(cluster, goal)
+	members := plan.Filter(j.controlPlanes, func(n Node) bool { return n.Observed.Components[KubeadmEtcd].PID != 0 })
+	for _, turn := range plan.Filter(round.Turns, round.isNeeded) {
+		var why string
+		switch {
+		case j.outageAllowed():
+		case turn.Component == APIServer && len(j.controlPlanes) == 1 && goal.Name == "rotate":
+			why = "the only API server, so the API is away each time"
+		case turn.Component == KubeadmEtcd && len(members) > 0 && len(members) < 3:
+			why = fmt.Sprintf("kubeadm's etcd, whose %d members cannot spare one", len(members))
+		}
+		if why != "" {
+			return finding.Refuse(finding.OutageNeeded, "accept that with kube_certs_allow_outage=true",
+				"refusing to begin: the phase %s restarts %s", round.Step, why)
+		}
+	}
+	return nil
+}
+
+// after is the cluster as the round would leave it. Its new certificates are imagined.
+func (c Cluster) after(round Round) Cluster {
+	now := c.Now()
+	c.Nodes = slices.Clone(c.Nodes)
+	for i, node := range c.Nodes {
+		host := *node.Observed
+		for _, change := range round.Work[node.Name()].Changes {
+			host = host.after(change, round.Authorities, now)
+		}
+		for _, restart := range round.Hosts[node.Name()].Restarts {
+			host = host.restarted(restart.Component)
+		}
+		host.Now = host.Now.Add(time.Minute)
+		c.Nodes[i].Observed = &host
+	}
+	return c
+}
+
+func (h Host) restarted(component string) Host {
+	h.Components = maps.Clone(h.Components)
+	h.Components[component] = state.KubeProcess{PID: h.Components[component].PID + 1, Started: h.Now.Add(time.Second)}
+	return h
+}
+
+func (h Host) after(change Change, authorities map[CA]Authority, now time.Time) Host {
+	switch change.Name {
+	case MaterialName:
+		return h.with(*change.Place, change.Path, now)
+	case TemporaryName:
+		h.Temporary = nil
+		return h
+	case RootConfigName:
+		return h.withRootRepaired(change)
+	case PluginCopyName:
+		h.PluginCopies = slices.Clone(h.PluginCopies)
+		i := slices.IndexFunc(h.PluginCopies, func(copied state.Pair) bool { return copied.Cert.Path == change.Path })
+		original := h.Credentials[EtcdClientCert]
+		h.PluginCopies[i].Cert.Certs, h.PluginCopies[i].Key.ID = original.Cert.Certs, original.Key.ID
+		return h
+	}
+	if change.IsCopy() {
+		h.Use = h.Use.after(change)
+		return h
+	}
+	return h.withRepaired(change, authorities, now)
+}
+
+func (h Host) withRootRepaired(change Change) Host {
+	root := *h.RootConfig
+	root.Contexts = slices.Clone(root.Contexts)
+	for _, repair := range change.Contexts {
+		if repair.SetCA {
+			root.Contexts[repair.Index].CA = h.Embeds(change)
+		}
+		if repair.CopyOf != "" {
+			root.Contexts[repair.Index].Client = h.Credentials[repair.CopyOf].Cert.Certs
+		}
+	}
+	h.RootConfig = &root
+	return h
+}
+
+func (h Host) withRepaired(change Change, authorities map[CA]Authority, now time.Time) Host {
+	credential := h.Credentials[change.Name]
+	written := func(path string) state.File {
+		return state.File{Path: path, Exists: true, Mode: 0o600, Modified: h.Now}
+	}
+	if credential.Interrupted() {
+		credential.Key.ID = credential.Staged
+	}
+	if credential.Staged, credential.Key.Mode = "", 0o600; change.Issue != nil {
+		certs := change.Issue.imagined(authorities, credential.Pair, fmt.Sprint(h.Hostname, h.Kubelet.NodeName, change.Name, h.Now.UnixNano()), now)
+		credential.Cert, credential.Key = state.CertFile{File: written(credential.Cert.Path), Certs: certs}, state.KeyFile{File: written(credential.Key.Path), ID: keyOf(certs)}
+	}
+	switch {
+	case change.Name == KubeletCert && h.Kubelet.RotatingServing != nil:
+		h.Kubelet.RotatingServing = &state.CertFile{File: written(change.Path), Certs: credential.Cert.Certs}
+		h.Kubelet.RotatingServing.Link = KubeletIssuedServing
+		return h
+	case change.Name == KubeletConf && change.Issue != nil:
+		link := written(h.Kubelet.Current.Cert.Path)
+		link.Link = path.Base(h.Kubelet.IssuedPath())
+		credential.Cert.File, credential.Key.File = link, link
+		h.Kubelet.Current = credential.Pair
+	case change.UseCurrent:
+		credential.Pair = h.Kubelet.Current
+	}
+	if credential.Config != nil && slices.Contains(change.Writes, credential.Config.Path) {
+		credential.Config = h.configAfter(*credential.Config, change)
+	}
+	h.Credentials = maps.Clone(h.Credentials)
+	h.Credentials[change.Name] = credential
+	return h
+}
+
+func (h Host) configAfter(config state.Kubeconfig, change Change) *state.Kubeconfig {
+	config.File = state.File{Path: config.Path, Exists: true, Mode: 0o600, Modified: h.Now}
+	if change.Server != "" {
+		config.Server, config.User, config.Embeds = change.Server, change.User, true
+	}
+	if change.SetCA {
+		config.CA, config.NamesCA = h.Embeds(change), true
+	}
+	if change.UseCurrent {
+		config.Embeds, config.Refers = false, true
+	}
+	return &config
+}
+
+func (issue Issue) imagined(authorities map[CA]Authority, old state.Pair, label string, now time.Time) pki.Certs {
+	ca, key := authorities[issue.CA].Cert, pki.ImagineKey(label)
+	if issue.CA == ThrowawayCA {
+		ca = pki.ImagineCA(ThrowawayMark, label, issue.Identity.Validity, now)
+	}
+	if issue.Keep.Fits(old.Leaf()) {
+		key = old.Leaf().PublicKey
+	}
+	leaf := pki.ImagineLeaf(ca, issue.Identity, key, now)
+	leaf.Issuer, leaf.Raw = ca.Subject, append(leaf.Raw, label...)
+	return append(pki.Certs{leaf}, issue.Chain...)
+}
+
+func (u Use) after(change Change) Use {
+	switch change.Name {
+	case PublishedName:
+		objects := *u.Objects
+		objects.Published = maps.Clone(objects.Published)
+		objects.Published[Publication(change.Path)], u.Objects = change.CA, &objects
+	case DiscoveryName:
+		u.Discovery = &state.CertFile{File: u.Discovery.File, Certs: change.CA}
+	case PluginCAName:
+		u.PluginCAs = slices.Clone(u.PluginCAs)
+		u.PluginCAs[slices.IndexFunc(u.PluginCAs, func(file state.CertFile) bool { return file.Path == change.Path })].Certs = change.CA
+	case HoldTimerName, ReleaseTimerName:
+		u.Timer.Held, u.Timer.DropIn = change.Name == HoldTimerName, change.Name == HoldTimerName
+	case BackupName:
+		u.Backups = maps.Clone(u.Backups)
+		delete(u.Backups, change.Path)
+	}
+	return u
+}

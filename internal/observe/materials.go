@@ -1,0 +1,110 @@
+package observe
+
+import (
+	"crypto"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
+)
+
+// KubeRotationOpen reports, from a control plane's own files, that a rotation has begun and has not been closed.
+func KubeRotationOpen(paths inventory.KubePaths) bool {
+	_, err := os.Lstat(filepath.Join(paths.CertDir, kubepki.RotationFile))
+	return err == nil
+}
+
+func materials(certDir string) (map[string]kubepki.Material, error) {
+	all := map[string]kubepki.Material{}
+	for _, name := range kubepki.MaterialFiles() {
+		file, data, err := File(filepath.Join(certDir, name))
+		if err != nil {
+			return nil, err
+		}
+		if !file.Exists {
+			continue
+		}
+		material := kubepki.Material{Modified: file.Modified}
+		switch filepath.Ext(name) {
+		case ".crt":
+			material.Certs, _ = pki.ParseCerts(data)
+		case ".key":
+			if key, unusable := pki.ParseKey(data); unusable == nil {
+				material.Key = pki.KeyIDOf(key.Public())
+			}
+		case ".pub":
+			for _, key := range pki.ParsePublicKeys(data) {
+				material.Public = append(material.Public, pki.KeyIDOf(key))
+			}
+		case ".txt":
+			material.Ledger = state.ParseLedger(string(data))
+		case ".json":
+			if err := json.Unmarshal(data, &material.Rotation); err != nil {
+				return nil, fmt.Errorf("%s is damaged: %w\nhint: copy it from another control plane", file.Path, err)
+			}
+		}
+		all[name] = material
+	}
+	return all, nil
+}
+
+// Keyring holds private keys. It stays on its host.
+type Keyring map[pki.KeyID]crypto.Signer
+
+// ReadKeyring has the keys in the files, and in the kubeconfigs among them. It passes over what cannot be read.
+func ReadKeyring(paths ...string) Keyring {
+	ring := Keyring{}
+	for _, path := range paths {
+		data, _, _ := certstore.Read(path)
+		texts := [][]byte{data}
+		if file, err := kubeconfig.Parse(data); err == nil {
+			for _, context := range file.Contexts() {
+				texts = append(texts, context.Key().Data)
+			}
+		}
+		for _, text := range texts {
+			if key, err := pki.ParseKey(text); err == nil {
+				ring[pki.KeyIDOf(key.Public())] = key
+			}
+		}
+	}
+	return ring
+}
+
+// SigningKeys are the keys of the CAs and of the service accounts, and of their successors.
+func SigningKeys(certDir string) Keyring { return ReadKeyring(signingKeyFiles(certDir)...) }
+
+// AllSigningKeys adds those in the backups.
+func AllSigningKeys(certDir string) Keyring {
+	return ReadKeyring(slices.Concat(signingKeyFiles(certDir), Backups("*[cs]a.key", certDir, filepath.Join(certDir, "etcd")))...)
+}
+
+func signingKeyFiles(certDir string) []string {
+	files := kubepki.KeyFiles()
+	for i, name := range files {
+		files[i] = filepath.Join(certDir, name)
+	}
+	return files
+}
+
+// Backups lists the backups of the files in the directories whose names match the pattern.
+func Backups(pattern string, dirs ...string) []string {
+	var all []string
+	for _, dir := range dirs {
+		names, _ := certstore.List(filepath.Join(dir, certstore.BackupDir))
+		for _, name := range names {
+			if matches, _ := filepath.Match(pattern+"@*", name); matches {
+				all = append(all, filepath.Join(dir, certstore.BackupDir, name))
+			}
+		}
+	}
+	return all
+}

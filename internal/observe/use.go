@@ -1,0 +1,114 @@
+package observe
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"clustercerts/internal/certstore"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
+)
+
+// Where network plugins keep a kubeconfig for their program on the host.
+var pluginLoginPatterns = []string{"/etc/cni/net.d/*kubeconfig*", "/etc/cni/net.d/*/*kubeconfig*", "/var/lib/kube-router/kubeconfig"}
+
+// KubeUse observes who trusts the host's CAs and who relies on them. One control plane also reads the API's objects.
+func KubeUse(ctx context.Context, paths inventory.KubePaths, host kubepki.Host, withObjects bool) kubepki.Use {
+	use := kubepki.Use{
+		Tokens: tokenFiles(paths.KubeletDir), Plugins: pluginLogins(), Backups: backedUpKeys(paths, host),
+		Servers: map[string]kubepki.Acceptance{},
+	}
+	if file, data, _ := File(filepath.Join(paths.ConfigDir, "cluster-info-discovery-kubeconfig.yaml")); file.Exists {
+		if certs, _ := pki.ParseCerts(kube.DiscoveryCA(data)); len(certs) > 0 {
+			use.Discovery = &state.CertFile{File: file, Certs: certs}
+		}
+	}
+	for _, copied := range host.PluginCopies {
+		file, _ := Cert(filepath.Join(filepath.Dir(copied.Cert.Path), kubepki.PluginCAFile))
+		if file.Exists && copied.Leaf() != nil && copied.Leaf().Subject.CommonName == kubepki.KindNamed(kubepki.EtcdClientCert).CommonName {
+			use.PluginCAs = append(use.PluginCAs, file)
+		}
+	}
+	if _, isControlPlane := host.Components[kubepki.APIServer]; !isControlPlane {
+		return use
+	}
+	use.Timer = kube.ObserveKubesprayTimer(ctx)
+	trial := kube.NewTrial(paths, host, AllSigningKeys(paths.CertDir))
+	use.Servers = trial.Rotation(ctx)
+	if withObjects {
+		use.Objects = objects(paths)
+	}
+	return use
+}
+
+func objects(paths inventory.KubePaths) *kubepki.Objects {
+	var found kubepki.Objects
+	api, err := kube.LocalAPI(paths)
+	if err == nil {
+		found, err = api.Objects(paths.PluginDirs)
+	}
+	if err != nil {
+		return &kubepki.Objects{Problem: err.Error()}
+	}
+	return &found
+}
+
+// tokenFiles looks through the pods' projected volumes. It keeps no token, only the name of its key.
+func tokenFiles(kubeletDir string) map[pki.KeyID]kubepki.TokenFiles {
+	found := map[pki.KeyID]kubepki.TokenFiles{}
+	volumes, _ := filepath.Glob(filepath.Join(kubeletDir, "pods/*/volumes/kubernetes.io~projected/*/..data"))
+	for _, volume := range volumes {
+		_ = fs.WalkDir(os.DirFS(volume), ".", func(name string, _ fs.DirEntry, _ error) error {
+			// A pod may end at any moment, so what cannot be read is gone.
+			data, info, err := certstore.Read(filepath.Join(volume, name))
+			if key := pki.TokenKey(data); err == nil && key != "" {
+				files := found[key]
+				if files.Count++; info.ModTime().After(files.Newest) {
+					files.Example, files.Newest = filepath.Join(filepath.Dir(volume), name), info.ModTime()
+				}
+				found[key] = files
+			}
+			return nil
+		})
+	}
+	return found
+}
+
+func pluginLogins() []kubepki.PluginLogin {
+	var logins []kubepki.PluginLogin
+	for _, pattern := range pluginLoginPatterns {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			data, _, _ := certstore.Read(path)
+			if context, err := kubeconfig.ParseCurrent(data); err == nil {
+				login := kubepki.PluginLogin{Path: path, TokenKey: pki.TokenKey([]byte(context.Token()))}
+				login.CA, _ = pki.ParseCerts(context.CA().Content(filepath.Dir(path)))
+				login.Client, _ = pki.ParseCerts(context.Cert().Content(filepath.Dir(path)))
+				logins = append(logins, login)
+			}
+		}
+	}
+	return logins
+}
+
+func backedUpKeys(paths inventory.KubePaths, host kubepki.Host) map[string][]pki.KeyID {
+	dirs := []string{paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), filepath.Dir(host.Kubelet.IssuedPath())}
+	if root, err := filepath.EvalSymlinks(paths.RootKubeconfig); err == nil {
+		dirs = append(dirs, filepath.Dir(root))
+	}
+	keys := map[string][]pki.KeyID{}
+	for _, path := range Backups("*", dirs...) {
+		if ring := ReadKeyring(path); len(ring) > 0 {
+			keys[path] = slices.Sorted(maps.Keys(ring))
+		}
+	}
+	return keys
+}

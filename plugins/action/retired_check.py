@@ -1,0 +1,1 @@
+clustercerts.py

@@ -1,0 +1,12 @@
+---
+# meta/argument_specs.yml describes every variable. Those not listed here have their default in the modules.
+kube_certs_rotate: []
+kube_certs_rotate_from: ""
+kube_certs_rotate_until: retire
+kube_certs_rotate_now: false
+
+# Set by the playbooks and by the role itself.
+kube_certs_goal: converge
+kube_certs_rounds: []
+kube_certs_targets: "{{ kube_certs_rotate }}"
+kube_certs_last_phase: "{{ kube_certs_rotate_until }}"

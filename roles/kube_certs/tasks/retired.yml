@@ -1,0 +1,10 @@
+---
+- name: Try the old credentials on this host's servers
+  retired_check:
+    etcd_survey: "{{ etcd_certs_survey.survey | default(omit) }}"
+    kube_survey: "{{ kube_certs_survey.survey | default(omit) }}"
+  register: kube_certs_retired
+
+- name: Show what was refused
+  ansible.builtin.debug:
+    msg: "{{ kube_certs_retired.refused }}"

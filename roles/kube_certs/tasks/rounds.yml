@@ -1,0 +1,22 @@
+---
+# A job on the CAs. Each round is planned from what the hosts show, so a job that was killed resumes where it stands.
+- name: Look at every host, and decide
+  ansible.builtin.import_tasks: plan.yml
+
+- name: Show where things stand
+  ansible.builtin.debug:
+    msg: "{{ kube_certs_plan.summary }}"
+  run_once: true # noqa: run-once[task]
+
+- name: Carry the plan out
+  ansible.builtin.include_tasks: apply.yml
+  when: kube_certs_plan.pending and kube_certs_plan.wait == 0
+
+- name: Keep Kubespray's copy of admin.conf on the controller in step
+  ansible.builtin.include_tasks: artifact.yml
+  when: kube_certs_artifact is file
+  run_once: true # noqa: run-once[task]
+
+- name: Go on to the next round
+  ansible.builtin.include_tasks: again.yml
+  when: kube_certs_plan.again
