@@ -10,7 +10,7 @@
   any_errors_fatal: true
   vars: &etcd
     etcd_certs_goal: rotate
-    has_own_etcd: "{{ etcd_deployment_type | default('host') != 'kubeadm' and not etcd_kubeadm_enabled | default(false) | bool }}"
+    etcd_certs_is_ours: "{{ etcd_deployment_type | default('host') != 'kubeadm' and not etcd_kubeadm_enabled | default(false) | bool }}"
   tasks:
     - name: Refuse to do a part
       ansible.builtin.fail:
@@ -27,7 +27,7 @@
         rolespec_validate: false
       vars: *etcd
       check_mode: true
-      when: has_own_etcd
+      when: etcd_certs_is_ours
 
 - name: Rehearse the rotation of Kubernetes' CAs, and open it
   ansible.builtin.import_playbook: rotate_kube_ca.yml
@@ -49,7 +49,7 @@
       vars:
         <<: *etcd
         etcd_certs_since: "{{ hostvars[groups.kube_control_plane | first].kube_certs_plan.began }}"
-      when: has_own_etcd
+      when: etcd_certs_is_ours
 
 - name: Replace Kubernetes' CAs, the service account key and every key under them
   hosts: k8s_cluster

@@ -53,7 +53,7 @@ func (h *hostAudit) checkKube() {
 	h.checkSigningKeys(node)
 }
 
-// checkSigningKeys covers the keys that no playbook touches. Paths in a command come from the inventory, never from a report.
+// checkSigningKeys covers the keys that an ordinary run never touches. Paths in a command come from the inventory, never from a report.
 func (h *hostAudit) checkSigningKeys(node kubepki.Node) {
 	dir := node.Variables.Paths().CertDir
 	keys := []string{path.Join(dir, "sa.key")}
@@ -93,13 +93,15 @@ func (h *hostAudit) kubeCAFindings(node kubepki.Node) []finding.Finding {
 func (h *hostAudit) kubeRemedy(code finding.Code) remedy {
 	fix := remedy{fix: h.playbook("kube_certs.yml")}
 	switch code {
-	case finding.CAExpired, finding.CAExpiring:
-		fix.hint = "first run renew_kube_ca.yml"
+	case finding.CAExpired, finding.CAExpiring, finding.CAOutdated:
+		fix = remedy{h.playbook("renew_kube_ca.yml"), "an intermediate or an external CA must first be renewed by its issuer"}
+	case finding.RotationOpen, finding.CARetired:
+		fix = remedy{fix: h.playbook("rotate_kube_ca.yml") + " -e kube_certs_rotate_until=finish"}
 	case finding.CADisagreed, finding.CADiffers:
 		fix.hint = "first copy the CA that the running cluster trusts to each host that lacks it"
 	case finding.ExternalCA, finding.NotOurs:
 		fix.hint = "its issuer renews it; this then restarts its users"
-	case finding.ForeignCertificate, finding.CAOutdated, finding.NamesDropped:
+	case finding.ForeignCertificate, finding.NamesDropped:
 		fix.hint = "first do what the message says"
 	case finding.PolicyDiffers:
 		fix = remedy{fix.fix + " -e kube_certs_enforce=true", "only if the inventory's key type and lifetime are to be the rule"}

@@ -95,13 +95,13 @@ var (
 	CAKeyMissing = ca.code("ca_key_missing", Warning, "A member lacks the CA's key", repaired)
 	CAOutdated   = ca.code("ca_outdated", Warning,
 		"The host has an older certificate of the cluster's CA",
-		"A run repairs etcd's. For Kubernetes, [copy the current one](kubernetes.md#copies-of-a-ca)")
+		"A run repairs etcd's. For Kubernetes, [run `renew_kube_ca.yml`](kube-ca.md#renew-an-expiring-ca)")
 	CAExtra    = ca.code("ca_extra", Info, "`ca.pem` holds another CA too", "Nothing, if you put it there")
 	CAExpiring = ca.code("ca_expiring", Warning,
 		"The CA, its issuer or this copy of it is near its end. Critical with less than 14 days left",
-		"Renew it: [etcd](ca.md#renew-an-expiring-ca), [Kubernetes](kubernetes.md#copies-of-a-ca)")
+		"Renew it: [etcd](ca.md#renew-an-expiring-ca), [Kubernetes](kube-ca.md#renew-an-expiring-ca)")
 	CAExpired = ca.code("ca_expired", Critical,
-		"The CA has ended", "For etcd, [recover](ca.md#recover). For Kubernetes, renew the CA")
+		"The CA has ended", "For etcd, [recover](ca.md#recover). For Kubernetes, [renew it](kube-ca.md#renew-an-expiring-ca)")
 	CANotFound = ca.code("ca_not_found", Critical,
 		"No member has a CA, but the cluster may not be new",
 		"Bring the absent member back, restore the CA, or [recover](ca.md#recover)")
@@ -122,8 +122,9 @@ var (
 	CANotRenewable = ca.code("ca_not_renewable", Warning, "The CA is an intermediate", "Have its issuer renew it")
 	RotationOpen   = ca.code("rotation_in_progress", Warning,
 		"A rotation has not been finished", "Run its playbook again")
-	RotationFiles    = ca.code("rotation_files", Warning, "A rotation's files are to be stored or removed", "Nothing")
-	CARetired        = ca.code("ca_retired", Warning, "The host still trusts a CA that a rotation has retired", repaired)
+	RotationFiles = ca.code("rotation_files", Warning, "A rotation's files are to be stored or removed", "Nothing")
+	CARetired     = ca.code("ca_retired", Warning, "The host still trusts a CA that a rotation has retired",
+		"A run repairs etcd's. For Kubernetes, run `rotate_kube_ca.yml` with `kube_certs_rotate_until=finish`")
 	Rotated          = ca.code("rotated", Info, "A rotation replaces it", "Nothing")
 	DependentsRemain = ca.code("dependents_remain", Warning, "Something still relies on what a rotation is about to retire",
 		"Run the commands that it lists, or set `kube_certs_rotate_now`")

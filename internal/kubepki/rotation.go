@@ -298,10 +298,9 @@ func (r rotation) noteRetirement() (Round, error) {
 		place: onControlPlanes(func(Node) []Placement { return []Placement{{File: LedgerFile, Want: Material{Ledger: ledger}}} }),
 	})
 	if round.Pending && r.standing.record != nil && !r.standing.retiring() && !r.standing.abandoned() {
-		broken := r.dependents().report("kube_certs_rotate_now is set, so these are about to be shut out:")
-		round.Summary = append(round.Summary, broken...)
-		if len(broken) > 1 {
-			round.Warnings = append(round.Warnings, strings.Join(broken, "\n"))
+		if broken := r.dependents(); len(broken) > 0 {
+			lines := broken.report("kube_certs_rotate_now is set, so these are about to be shut out:")
+			round.Summary, round.Warnings = append(round.Summary, lines...), append(round.Warnings, strings.Join(lines, "\n"))
 		}
 	}
 	return round, err

@@ -190,11 +190,11 @@ func (s standing) authority(ca CA, m move) Authority {
 func (s standing) warning() []finding.Finding {
 	switch {
 	case s.record != nil:
-		return finding.One(finding.RotationOpen, s.controlPlanes[0].path(RotationFile),
+		return finding.One(finding.RotationOpen, s.controlPlanes[0].path(CertFile(ClusterCA)),
 			"the rotation of %s from %s is not finished; run rotate_kube_ca.yml", strings.Join(s.record.targets(), ", "), pki.Date(s.record.Began))
 	case len(s.cross) > 0:
-		return finding.One(finding.RotationOpen, s.controlPlanes[0].path(CrossFile),
-			"the old CA is retired, but pods from before that may still need this to trust the API server; "+finishHint)
+		return finding.One(finding.RotationOpen, s.controlPlanes[0].path(CertFile(ClusterCA)),
+			"the old CA is retired, but pods from before that may still need "+CrossFile+" to trust the API server; "+finishHint)
 	default:
 		return nil
 	}
