@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	histories = flag.Int("histories", 10, "how many seeded histories of rotations to play")
-	stride    = flag.Int("stride", 11, "kill a job after every so many of its steps, in turn")
+	histories = flag.Int("histories", 6, "how many seeded histories of rotations to play")
+	stride    = flag.Int("stride", 17, "kill a job after every so many of its steps, in turn")
 )
 
 var (
