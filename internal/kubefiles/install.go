@@ -3,7 +3,6 @@ package kubefiles
 import (
 	"errors"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 

@@ -3,6 +3,7 @@ package etcdplan
 
 import (
 	"cmp"
+	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
