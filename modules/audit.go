@@ -44,7 +44,8 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 	var places audit.Places
 	flags := flag.NewFlagSet("audit", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	format, renewBefore, wantsVersion := flags.String("format", "table", ""), flags.String("renew-before", "", ""), flags.Bool("version", false, "")
+	format, renewBefore, wantsVersion := flags.String("format", "table", ""), flags.String("renew-before", "", ""),
+		flags.Bool("version", false, "")
 	flags.StringVar(&places.EtcdEnvDir, "etcd-env-dir", "/etc", "")
 	flags.StringVar(&places.EtcdCertDir, "etcd-cert-dir", "", "")
 	flags.StringVar(&places.KubeConfigDir, "kube-config-dir", "/etc/kubernetes", "")
@@ -83,7 +84,8 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 // exitCode lets a known fault outrank what could not be seen.
 func exitCode(report audit.Report) int {
 	switch {
-	case slices.ContainsFunc(report.Findings, func(f audit.Finding) bool { return f.Severity == audit.Critical && f.Code != finding.NotInspected }):
+	case slices.ContainsFunc(report.Findings,
+		func(f audit.Finding) bool { return f.Severity == audit.Critical && f.Code != finding.NotInspected }):
 		return exitCritical
 	case report.Verdict == audit.Critical:
 		return exitUnknown

@@ -15,3 +15,8 @@
         rolespec_validate: false
       vars:
         kube_certs_goal: renew
+
+    - name: Summary
+      ansible.builtin.import_role:
+        name: cert_summary
+        rolespec_validate: false

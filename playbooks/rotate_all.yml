@@ -30,10 +30,20 @@
       when: etcd_certs_is_ours
 
 - name: Rehearse the rotation of Kubernetes' CAs, and open it
-  ansible.builtin.import_playbook: rotate_kube_ca.yml
-  vars:
-    kube_certs_targets: &everything [ca, front-proxy-ca, etcd-ca, sa]
-    kube_certs_last_phase: stage
+  hosts: "{{ 'k8s_cluster' if groups.kube_control_plane | default([]) else 'all' }}"
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Store the new keys
+      ansible.builtin.import_role:
+        name: kube_certs
+        tasks_from: rounds.yml
+        rolespec_validate: false
+      vars:
+        kube_certs_goal: rotate
+        kube_certs_targets: &everything [ca, front-proxy-ca, etcd-ca, sa]
+        kube_certs_last_phase: stage
 
 - name: Replace etcd's CA and every key
   hosts: etcd:~^k8s_cluster$
@@ -78,3 +88,8 @@
         tasks_from: retired.yml
         rolespec_validate: false
       when: not ansible_check_mode
+
+    - name: Summary
+      ansible.builtin.import_role:
+        name: cert_summary
+        rolespec_validate: false

@@ -98,7 +98,9 @@ func TestValuesAsEachAnsibleReleaseDeliversThem(t *testing.T) {
 		}
 	}
 	got, _ := decode(t, task(`"force": "y", "names": "[::1],[::2]", "secret": " s ", "packed": "WzFd"`))
-	assert.Equal(t, options{Force: true, Size: 2048, Mode: "drift", Names: []string{"[::1]", "[::2]"}, Secret: " s ", Packed: ansible.Pack([]int{1})}, got)
+	assert.Equal(t, options{
+		Force: true, Size: 2048, Mode: "drift", Names: []string{"[::1]", "[::2]"}, Secret: " s ", Packed: ansible.Pack([]int{1}),
+	}, got)
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
@@ -133,7 +135,9 @@ func TestNoChoiceIsGuessedFromAfar(t *testing.T) {
 }
 
 func TestEveryOutcomeIsJSON(t *testing.T) {
-	for input, want := range map[string]string{"": "not a JSON object", "[]": "not a JSON object", "{": "not a JSON object", "null": "no module named"} {
+	for input, want := range map[string]string{
+		"": "not a JSON object", "[]": "not a JSON object", "{": "not a JSON object", "null": "no module named",
+	} {
 		_, message := decode(t, strings.NewReader(input))
 		assert.Contains(t, message, want)
 	}
@@ -145,7 +149,9 @@ func TestEveryOutcomeIsJSON(t *testing.T) {
 		task.Warn("once")
 		return result{Found: "this"}, refusal{errors.New("no")}
 	}
-	assert.Equal(t, map[string]any{"changed": false, "failed": true, "msg": "no", "refusal": "why", "found": "this", "warnings": []any{"once"}}, serve(t, task(""), refuse))
+	assert.Equal(t, map[string]any{
+		"changed": false, "failed": true, "msg": "no", "refusal": "why", "found": "this", "warnings": []any{"once"},
+	}, serve(t, task(""), refuse))
 	reply := serve(t, task(`"_ansible_check_mode": true, "_ansible_diff": true`), refuse)
 	assert.Equal(t, true, reply["changed"])
 	assert.Equal(t, []any{map[string]any{"before_header": "p", "after_header": "p", "before": "", "after": "a"}}, reply["diff"])

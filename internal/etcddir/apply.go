@@ -19,7 +19,8 @@ import (
 
 const fileMode fs.FileMode = 0o640
 
-var errRaced = errors.New("etcd_sign refused the request, or another run changed the directory meanwhile\nhint: read etcd_sign's warnings, and run again")
+var errRaced = errors.New("etcd_sign refused the request, or another run changed the directory meanwhile\n" +
+	"hint: read etcd_sign's warnings, and run again")
 
 // Session is a locked directory with the changes that it needs.
 type Session struct {
@@ -159,7 +160,8 @@ func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
 	case etcdpki.WriteLedger:
 		return s.writeLedger(s.want.Ledger)
 	case etcdpki.CommitKey:
-		if key, err := readKey(s.store.Path(change.Name)); err != nil || key != nil && pki.KeyIDOf(key.Public()) == s.Before.Leaves[change.Kind].Staged {
+		key, err := readKey(s.store.Path(change.Name))
+		if err != nil || key != nil && pki.KeyIDOf(key.Public()) == s.Before.Leaves[change.Kind].Staged {
 			return err // Request has done it.
 		}
 		return s.store.CommitKey(change.Name)

@@ -14,7 +14,9 @@ func Assemble(groups inventory.Groups, surveys []ansible.Survey[inventory.Etcd, 
 		playing[name] = true
 	}
 	for _, survey := range surveys {
-		host := etcdpki.Host{Name: survey.Host, Vars: survey.Variables, Report: survey.Report, Problem: survey.Problem, InPlay: playing[survey.Host]}
+		host := etcdpki.Host{
+			Name: survey.Host, Vars: survey.Variables, Report: survey.Report, Problem: survey.Problem, InPlay: playing[survey.Host],
+		}
 		// A host that has dropped out of the play still has its survey from an earlier round.
 		if !host.InPlay && !host.Vars.IsMember() {
 			host.Report = nil

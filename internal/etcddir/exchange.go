@@ -83,7 +83,8 @@ func readKey(path string) (crypto.Signer, error) {
 func LoadCA(dir string, cert *x509.Certificate) (pki.CA, error) {
 	key, err := FindCAKey(dir, pki.KeyIDOf(cert.PublicKey))
 	if err == nil && key == nil {
-		err = finding.Refuse(finding.CAKeyLost, "run this on a member that has it", "%s does not hold the key of the CA %s", dir, pki.Fingerprint(cert))
+		err = finding.Refuse(finding.CAKeyLost, "run this on a member that has it",
+			"%s does not hold the key of the CA %s", dir, pki.Fingerprint(cert))
 	}
 	return pki.CA{Cert: cert, Key: key}, err
 }

@@ -32,7 +32,9 @@ type member struct {
 
 // findMembers goes by the env files, and then by the processes that those do not account for.
 // Strays use our files and are neither member, such as a gRPC proxy or a third cluster.
-func findMembers(vars inventory.Etcd, addresses inventory.DefaultAddresses, running []etcd.Instance) (members []member, strays []int, err error) {
+func findMembers(
+	vars inventory.Etcd, addresses inventory.DefaultAddresses, running []etcd.Instance,
+) (members []member, strays []int, err error) {
 	for _, name := range inventory.EtcdServices {
 		target := etcd.Target{Service: name, EnvFile: vars.EnvFile(name)}
 		load := target.Load
@@ -135,7 +137,9 @@ func surveyAPIServer(vars inventory.Etcd, report *etcdpki.Report, used *usage) {
 	servers := strings.FieldsFunc(files["servers"]+","+files["servers-overrides"], func(r rune) bool { return r == ',' || r == ';' })
 	report.Dialled = report.Dialled.With(state.URLHosts(servers))
 	if files["certfile"] != "" {
-		used.pairs = append(used.pairs, etcdpki.PairInUse{Role: etcdpki.NodeCert, Cert: files["certfile"], Key: files["keyfile"], CA: files["cafile"]})
+		used.pairs = append(used.pairs, etcdpki.PairInUse{
+			Role: etcdpki.NodeCert, Cert: files["certfile"], Key: files["keyfile"], CA: files["cafile"],
+		})
 	}
 	for _, process := range service.Named("kube-apiserver") {
 		if files := namedIn(strings.Join(process.Args, " "), vars.CertDir); len(files) > 0 {

@@ -37,7 +37,8 @@ func (s *Session) installAndProve(kind etcdpki.Kind, delivery host.Delivery) err
 		}
 		outcome = "the old one is back in place"
 	}
-	return finding.Refuse(finding.NotWorking, "etcd's log on that member says why; correct its settings or the inventory's names, then run again",
+	return finding.Refuse(finding.NotWorking,
+		"etcd's log on that member says why; correct its settings or the inventory's names, then run again",
 		"the new %s does not work, and %s: %v", delivery.Home.Cert, outcome, fault)
 }
 
@@ -84,7 +85,8 @@ func Check(check etcdpki.Check) (connected int, silent []string, err error) {
 			}
 		}
 		if err != nil {
-			return connected, silent, finding.Refuse(finding.NotWorking, "etcd's log on that member says why; audit.yml shows what differs, and the files from before are in "+certstore.BackupDir,
+			return connected, silent, finding.Refuse(finding.NotWorking,
+				"etcd's log on that member says why; audit.yml shows what differs, and the files from before are in "+certstore.BackupDir,
 				"%s cannot connect with %s: %v", check.Host, filepath.Join(check.Dir, kind.CertName(check.Host)), err)
 		}
 	}

@@ -102,7 +102,8 @@ func (a Audit) checkCA(host Host) []finding.Finding {
 	var findings []finding.Finding
 	for _, other := range host.bundle().Unique() {
 		if host.bundle().HasCA(a.authority.Signer) && !a.authority.cas().HasCA(other) && a.w.ledger.Keeps(other) {
-			findings = append(findings, finding.New(finding.CAExtra, host.Report.Dir.CA.Cert.Path, "it also trusts the CA %q (%s)", other.Subject.CommonName, shortID(other)))
+			findings = append(findings, finding.New(finding.CAExtra, host.Report.Dir.CA.Cert.Path,
+				"it also trusts the CA %q (%s)", other.Subject.CommonName, shortID(other)))
 		}
 	}
 	if host.Vars.IsMember() {
@@ -124,7 +125,8 @@ func (a Audit) checkCensus(host Host) []finding.Finding {
 		findings = append(findings, finding.New(finding.OtherCluster, at, "this host belongs to another etcd cluster"))
 	}
 	if unknown := a.w.unknownMembers(); len(unknown) > 0 && host.Vars.IsMember() {
-		findings = append(findings, finding.New(finding.MemberUnknown, at, "%s is in etcd's live member list, but not in the group etcd", finding.Some(unknown)))
+		findings = append(findings, finding.New(finding.MemberUnknown, at,
+			"%s is in etcd's live member list, but not in the group etcd", finding.Some(unknown)))
 	}
 	return findings
 }

@@ -147,7 +147,8 @@ func (c Cluster) staged(candidates pki.Certs) (old, next *x509.Certificate, err 
 	var olds, nexts pki.Certs
 	for _, host := range staging {
 		nexts = append(nexts, host.stagedCA())
-		olds = append(olds, plan.Filter(host.Report.Dir.Retiring.Certs, func(ca *x509.Certificate) bool { return !pki.SameCA(ca, host.stagedCA()) })...)
+		olds = append(olds, plan.Filter(host.Report.Dir.Retiring.Certs,
+			func(ca *x509.Certificate) bool { return !pki.SameCA(ca, host.stagedCA()) })...)
 	}
 	olds, nexts = plan.Filter(candidates, olds.HasCA), plan.Filter(candidates, nexts.HasCA)
 	if len(olds) > 1 || len(nexts) > 1 {

@@ -89,7 +89,8 @@ func (c Cluster) checkUsable(ca *x509.Certificate) error {
 	}
 	members := len(c.Groups.Members())
 	if cutOff := c.rejecting(ca); members-len(cutOff) <= members/2 {
-		return needsRecovery(finding.CAUntrusted, "", "the CA was replaced on disk under running members: %s rejects it, and restarting costs quorum:%s",
+		return needsRecovery(finding.CAUntrusted, "",
+			"the CA was replaced on disk under running members: %s rejects it, and restarting costs quorum:%s",
 			finding.Some(hostNames(cutOff)), c.describeCAs())
 	}
 	return nil
@@ -101,20 +102,23 @@ func (c Cluster) CAFindings(authority Authority) []finding.Finding {
 	at := first.Report.Dir.CA.Cert.Path
 	var findings []finding.Finding
 	if c.isDue(ca) {
-		findings = finding.One(finding.CAExpiring, at, "the CA ends on %s, and no certificate can outlive it; %s", pki.Date(ca.NotAfter), c.howToExtend(authority))
+		findings = finding.One(finding.CAExpiring, at,
+			"the CA ends on %s, and no certificate can outlive it; %s", pki.Date(ca.NotAfter), c.howToExtend(authority))
 	}
 	if !c.canSign(ca) {
 		findings = append(findings, finding.New(finding.CAKeyLost, first.Report.Dir.CA.Key.Path,
 			"no member that answered has the CA's key, so nothing can be issued; restore it, or run rotate_etcd_ca.yml"))
 	}
 	if authority.Next != nil {
-		findings = append(findings, finding.New(finding.RotationOpen, first.Report.Dir.Next.Cert.Path, "a rotation is under way; run rotate_etcd_ca.yml to finish it"))
+		findings = append(findings, finding.New(finding.RotationOpen, first.Report.Dir.Next.Cert.Path,
+			"a rotation is under way; run rotate_etcd_ca.yml to finish it"))
 	}
 	extra := map[string][]string{}
 	var order []string
 	ours, ledger := authority.cas(), c.ledger()
 	for _, host := range c.where(func(h Host) bool { return h.Report != nil && h.bundle().HasCA(ca) }) {
-		for _, other := range plan.Filter(host.bundle().Unique(), func(other *x509.Certificate) bool { return !ours.HasCA(other) && ledger.Keeps(other) }) {
+		for _, other := range plan.Filter(host.bundle().Unique(),
+			func(other *x509.Certificate) bool { return !ours.HasCA(other) && ledger.Keeps(other) }) {
 			if id := shortID(other); extra[id] == nil {
 				order = append(order, id)
 			}
@@ -122,7 +126,8 @@ func (c Cluster) CAFindings(authority Authority) []finding.Finding {
 		}
 	}
 	for _, id := range order {
-		findings = append(findings, finding.New(finding.CAExtra, at, "on %s it also holds the CA %s, which is left as it is", finding.Some(extra[id]), id))
+		findings = append(findings, finding.New(finding.CAExtra, at,
+			"on %s it also holds the CA %s, which is left as it is", finding.Some(extra[id]), id))
 	}
 	return findings
 }

@@ -16,11 +16,13 @@ func (c Cluster) checkCensus() error {
 	for _, twins := range c.twins() {
 		both := func(is func(Host) bool) bool { return len(plan.Filter(twins, is)) > 1 }
 		if both(func(h Host) bool { return h.Vars.IsMember() }) || both(func(h Host) bool { return h.Vars.IsControlPlane() }) {
-			return finding.Refuse(finding.SameMachine, "list it once, or correct its ansible_host", "%s are one machine, in one role", finding.Some(hostNames(twins)))
+			return finding.Refuse(finding.SameMachine, "list it once, or correct its ansible_host",
+				"%s are one machine, in one role", finding.Some(hostNames(twins)))
 		}
 	}
 	if strangers := c.strangeMembers(); len(strangers) > 0 {
-		return finding.Refuse(finding.OtherCluster, "take it out of the group etcd; if it is to join this cluster, stop its etcd and move its data and certificates away",
+		return finding.Refuse(finding.OtherCluster,
+			"take it out of the group etcd; if it is to join this cluster, stop its etcd and move its data and certificates away",
 			"%s is a member of another etcd cluster than %s", finding.Some(hostNames(strangers)), finding.Some(hostNames(c.core())))
 	}
 	if strangers := plan.Filter(c.targets(), c.strangeClient()); len(strangers) > 0 {
@@ -28,8 +30,10 @@ func (c Cluster) checkCensus() error {
 			return finding.Refuse(finding.OtherCluster, "give the client another dir, or move that file away",
 				"%s: %s holds another CA than this cluster's", first.Name, first.Report.Dir.CA.Cert.Path)
 		}
-		return finding.Refuse(finding.OtherCluster, "take it out of the inventory; if it belongs here now, move its "+strangers[0].Vars.CertDir+" away",
-			"%s has working certificates of another etcd cluster, under the CA %s", finding.Some(hostNames(strangers)), shortID(strangers[0].bundle()[0]))
+		return finding.Refuse(finding.OtherCluster,
+			"take it out of the inventory; if it belongs here now, move its "+strangers[0].Vars.CertDir+" away",
+			"%s has working certificates of another etcd cluster, under the CA %s", finding.Some(hostNames(strangers)),
+			shortID(strangers[0].bundle()[0]))
 	}
 	return nil
 }
@@ -38,10 +42,12 @@ func (c Cluster) checkCensus() error {
 func (c Cluster) censusFindings() []finding.Finding {
 	var findings []finding.Finding
 	if unknown := c.unknownMembers(); len(unknown) > 0 {
-		findings = finding.One(finding.MemberUnknown, finding.Some(unknown), "it is in etcd's live member list, but not in the group etcd, so nothing renews its certificates")
+		findings = finding.One(finding.MemberUnknown, finding.Some(unknown),
+			"it is in etcd's live member list, but not in the group etcd, so nothing renews its certificates")
 	}
 	if split := c.splitMembers(); len(split) > 0 {
-		findings = append(findings, finding.New(finding.OtherCluster, finding.Some(split), "it runs with another cluster ID than the other members, so it does not share their data"))
+		findings = append(findings, finding.New(finding.OtherCluster, finding.Some(split),
+			"it runs with another cluster ID than the other members, so it does not share their data"))
 	}
 	for _, host := range c.answered() {
 		for _, finding := range host.unmanagedFindings() {
@@ -50,7 +56,8 @@ func (c Cluster) censusFindings() []finding.Finding {
 		}
 	}
 	for _, twins := range c.twins() {
-		findings = append(findings, finding.New(finding.SameMachine, finding.Some(hostNames(twins)), "these names lead to one machine, which keeps the files of each"))
+		findings = append(findings, finding.New(finding.SameMachine, finding.Some(hostNames(twins)),
+			"these names lead to one machine, which keeps the files of each"))
 	}
 	return findings
 }
@@ -71,7 +78,8 @@ func (c Cluster) checkAccounted() error {
 				"refusing to change the CA: on %s, the etcd process %d uses these certificates, and would not be restarted", host.Name, strays[0])
 		}
 		if files := host.Report.Unmanaged; len(files) > 0 {
-			return finding.Refuse(finding.UnmanagedFile, "set etcd_cert_dir to the directory in use, or make that path a link to its counterpart in "+host.Vars.CertDir,
+			return finding.Refuse(finding.UnmanagedFile,
+				"set etcd_cert_dir to the directory in use, or make that path a link to its counterpart in "+host.Vars.CertDir,
 				"refusing to change the CA: on %s, etcd or the API server uses %s, which would not follow", host.Name, strings.Join(files, " and "))
 		}
 	}
@@ -82,7 +90,8 @@ func (c Cluster) checkAccounted() error {
 func (h Host) unmanagedFindings() []finding.Finding {
 	var findings []finding.Finding
 	for _, file := range h.Report.Unmanaged {
-		findings = append(findings, finding.New(finding.UnmanagedFile, file, "etcd or the API server uses it, but it is not one of the files in %s, so nothing renews it", h.Vars.CertDir))
+		findings = append(findings, finding.New(finding.UnmanagedFile, file,
+			"etcd or the API server uses it, but it is not one of the files in %s, so nothing renews it", h.Vars.CertDir))
 	}
 	for _, process := range h.Report.Processes {
 		for _, port := range process.Ports() {

@@ -64,7 +64,8 @@ func leafChanges(want Wanted, dir Dir) []Change {
 			continue
 		}
 		findings := plan.CheckLeaf(leaf, pair, want.Issuers, want.Now)
-		if forbidden := pki.NamesOf(pair.Leaf()).ForbiddenBy(want.Issuers.Leaf()); len(forbidden) > 0 && pair.Cert.Certs.Issuer(want.Issuers[:1]) != nil {
+		if forbidden := pki.NamesOf(pair.Leaf()).ForbiddenBy(want.Issuers.Leaf()); len(forbidden) > 0 &&
+			pair.Cert.Certs.Issuer(want.Issuers[:1]) != nil {
 			findings = append(findings, finding.New(finding.ForbiddenNames, pair.Cert.Path, "its CA's name constraints forbid %s", forbidden))
 		}
 		switch {
@@ -114,7 +115,8 @@ func (w Wanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
 	}
 	for _, usage := range w.Leaves[kind].Identity.Usages {
 		if err := plan.Verify(leaf, w.Issuers, usage, w.Now); err != nil && len(findings) == 0 {
-			return finding.Refuse(finding.WouldNotServe, "use a CA that allows this certificate", "refusing to install the certificate delivered for %s: %v", file.Path, err)
+			return finding.Refuse(finding.WouldNotServe, "use a CA that allows this certificate",
+				"refusing to install the certificate delivered for %s: %v", file.Path, err)
 		}
 	}
 	if len(findings) == 0 {
@@ -163,7 +165,9 @@ func leftoverChanges(want Wanted, dir Dir, earlier []Change) []Change {
 		})
 		twins := slices.ContainsFunc(want.Shared, func(shared string) bool { return strings.HasSuffix(name, "-"+shared) })
 		if !consumed && !awaited && !twins {
-			changes = append(changes, Change{Action: Discard, Name: name, Findings: finding.One(finding.Leftover, want.path(name), "an interrupted run left it")})
+			changes = append(changes, Change{
+				Action: Discard, Name: name, Findings: finding.One(finding.Leftover, want.path(name), "an interrupted run left it"),
+			})
 		}
 	}
 	return changes

@@ -30,7 +30,8 @@ func (w Wanted) Bundle(file state.CertFile) (pki.Certs, []finding.Finding) {
 		if !file.Certs.HasCA(ca) {
 			findings = append(findings, finding.New(finding.CAMissing, at, "it lacks the CA %s", shortID(ca)))
 		} else if !file.Certs.Has(ca) {
-			findings = append(findings, finding.New(finding.CAOutdated, at, "the cluster's copy of the CA is another, valid until %s", pki.Date(ca.NotAfter)))
+			findings = append(findings, finding.New(finding.CAOutdated, at,
+				"the cluster's copy of the CA is another, valid until %s", pki.Date(ca.NotAfter)))
 		}
 	}
 	// Ours come first, because Kubespray signs with the first certificate of the file.
@@ -59,7 +60,9 @@ func ledgerChanges(want Wanted, dir Dir) []Change {
 	if dir.Ledger.Covers(want.Ledger) {
 		return nil
 	}
-	return []Change{{Action: WriteLedger, Name: LedgerFile, Findings: finding.One(finding.CARetired, want.path(LedgerFile), "it must list the retired CAs")}}
+	return []Change{{
+		Action: WriteLedger, Name: LedgerFile, Findings: finding.One(finding.CARetired, want.path(LedgerFile), "it must list the retired CAs"),
+	}}
 }
 
 func bundleChanges(want Wanted, dir Dir) []Change {
@@ -121,7 +124,9 @@ func unstageChanges(want Wanted, dir Dir) []Change {
 		if !want.Unstage || !file.Exists {
 			continue
 		}
-		change := Change{Action: Remove, Name: path.Base(file.Path), Findings: finding.One(finding.RotationFiles, file.Path, "the rotation is over")}
+		change := Change{
+			Action: Remove, Name: path.Base(file.Path), Findings: finding.One(finding.RotationFiles, file.Path, "the rotation is over"),
+		}
 		// A backup would be a second copy of the live key, where nobody looks for one.
 		if key := dir.Next.Key; file.Path == key.Path && key.ID != "" && (key.ID == dir.CA.Key.ID || key.ID.Fits(want.KeyOf.Leaf())) {
 			change.Action = Discard
@@ -138,7 +143,8 @@ func BundleWarnings(file state.CertFile, signer *x509.Certificate, now time.Time
 		findings = finding.One(finding.Unreadable, file.Path, "etcd could not load it: %s; run etcd_certs.yml", file.Problem)
 	}
 	if signer != nil && plan.NearEnd(signer, 0, now) {
-		findings = append(findings, finding.New(finding.CAExpiring, file.Path, "the CA ends on %s, and no certificate can outlive it; run renew_etcd_ca.yml", pki.Date(signer.NotAfter)))
+		findings = append(findings, finding.New(finding.CAExpiring, file.Path,
+			"the CA ends on %s, and no certificate can outlive it; run renew_etcd_ca.yml", pki.Date(signer.NotAfter)))
 	}
 	return findings
 }

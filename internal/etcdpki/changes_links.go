@@ -83,7 +83,9 @@ func copyChanges(want Wanted, dir Dir, earlier []Change) []Change {
 			if slices.Contains(inUse, name) {
 				continue
 			}
-			changes = append(changes, Change{Action: Remove, Name: name, Findings: finding.One(finding.ForeignFile, want.path(name), "it belongs to %s", other.Host)})
+			changes = append(changes, Change{
+				Action: Remove, Name: name, Findings: finding.One(finding.ForeignFile, want.path(name), "it belongs to %s", other.Host),
+			})
 		}
 	}
 	return changes

@@ -84,9 +84,11 @@ func (c Cluster) checkAPIServers(plan Plan, ca *x509.Certificate) error {
 	for _, order := range plan.Orders {
 		issuer := order.Host.memberLeaf().Issuer(order.Host.bundle())
 		// The CA that most members serve from is one that the API servers are using.
-		if len(stale) > 0 && issuer != nil && c.ledger().Keeps(issuer) && c.signed(ca) <= c.signed(issuer) && !order.Wanted.Issuers.HasCA(issuer) && order.Wanted.Replaces(order.Changes, MemberCert.CertName(order.Host.Name)) {
+		if len(stale) > 0 && issuer != nil && c.ledger().Keeps(issuer) && c.signed(ca) <= c.signed(issuer) &&
+			!order.Wanted.Issuers.HasCA(issuer) && order.Wanted.Replaces(order.Changes, MemberCert.CertName(order.Host.Name)) {
 			return finding.Refuse(finding.CAUntrusted, "restart that API server, then run again",
-				"refusing to move %s to the CA %s: the API server on %s started before its ca.pem changed", order.Host.Name, shortID(ca), finding.Some(hostNames(stale)))
+				"refusing to move %s to the CA %s: the API server on %s started before its ca.pem changed", order.Host.Name, shortID(ca),
+				finding.Some(hostNames(stale)))
 		}
 	}
 	return nil

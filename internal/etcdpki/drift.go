@@ -30,11 +30,13 @@ func Drift(process state.EtcdProcess, restartOnChange bool, now time.Time) (drif
 		switch {
 		case conclusive || len(findings) > 0:
 		case newer(port.CA.File):
-			drift = append(drift, finding.New(finding.CAFileNewer, port.Address, "%s changed after etcd started (evidence: file time)", port.CA.Path))
+			drift = append(drift, finding.New(finding.CAFileNewer, port.Address,
+				"%s changed after etcd started (evidence: file time)", port.CA.Path))
 		case port.Problem != "" && !waiting:
 			unknown = append(unknown, finding.New(finding.DriftUnknown, port.Address, "no TLS handshake: %s", port.Problem))
 		case process.Started.IsZero():
-			unknown = append(unknown, finding.New(finding.DriftUnknown, port.Address, "the probes cannot tell which CAs are loaded, and etcd's process was not found"))
+			unknown = append(unknown, finding.New(finding.DriftUnknown, port.Address,
+				"the probes cannot tell which CAs are loaded, and etcd's process was not found"))
 		}
 	}
 	if drift = append(drift, StartupDrift(process.Startup)...); restartOnChange && len(drift) == 0 {
@@ -43,13 +45,16 @@ func Drift(process state.EtcdProcess, restartOnChange bool, now time.Time) (drif
 	return drift, unknown
 }
 
-func changedFiles(process state.EtcdProcess, newer func(state.File) bool, unknown []finding.Finding) (changed, stillUnknown []finding.Finding) {
+func changedFiles(
+	process state.EtcdProcess, newer func(state.File) bool, unknown []finding.Finding,
+) (changed, stillUnknown []finding.Finding) {
 	if process.Started.IsZero() {
 		return nil, append(unknown, finding.New(finding.DriftUnknown, process.Service, "its process was not found, so its age is unknown"))
 	}
 	for _, port := range process.Ports() {
 		for _, file := range []state.File{port.CA.File, port.Pair.Cert.File, port.Pair.Key.File} {
-			if fault := finding.New(finding.FilesNewer, file.Path, "it changed after etcd started"); newer(file) && !slices.Contains(changed, fault) {
+			if fault := finding.New(finding.FilesNewer, file.Path, "it changed after etcd started"); newer(file) &&
+				!slices.Contains(changed, fault) {
 				changed = append(changed, fault)
 			}
 		}
@@ -62,7 +67,8 @@ func portDrift(p state.Port) (findings []finding.Finding, conclusive bool) {
 		return nil, false
 	}
 	if served, disk := p.Served.Leaf(), p.Pair.Leaf(); disk != nil && !disk.Equal(served) {
-		findings = finding.One(finding.SerialDiffers, p.Address, "it serves serial %s, but %s has %s", pki.Serial(served), p.Pair.Cert.Path, pki.Serial(disk))
+		findings = finding.One(finding.SerialDiffers, p.Address,
+			"it serves serial %s, but %s has %s", pki.Serial(served), p.Pair.Cert.Path, pki.Serial(disk))
 	}
 	if p.CA.Path == "" {
 		return findings, true
@@ -81,7 +87,8 @@ func portDrift(p state.Port) (findings []finding.Finding, conclusive bool) {
 			trust, known = state.Trust{Evidence: "list of accepted CAs"}, true
 		}
 		if known && !trust.Trusted {
-			findings = append(findings, finding.New(finding.CANotLoaded, p.Address, "it does not trust the CA %s in %s (evidence: %s)", shortID(ca), p.CA.Path, trust.Evidence))
+			findings = append(findings, finding.New(finding.CANotLoaded, p.Address,
+				"it does not trust the CA %s in %s (evidence: %s)", shortID(ca), p.CA.Path, trust.Evidence))
 			continue
 		}
 		loaded, conclusive = slices.Delete(loaded, index, index+1), conclusive && known
@@ -89,7 +96,8 @@ func portDrift(p state.Port) (findings []finding.Finding, conclusive bool) {
 	// Trust has more entries than the file only when the file is a prediction.
 	maps.DeleteFunc(stale, func(_ string, trust state.Trust) bool { return !trust.Trusted })
 	if count := max(len(loaded), len(stale)); count > 0 {
-		findings = append(findings, finding.New(finding.CAStillLoaded, p.Address, "it trusts %d CA(s) that %s no longer holds (evidence: list of accepted CAs)", count, p.CA.Path))
+		findings = append(findings, finding.New(finding.CAStillLoaded, p.Address,
+			"it trusts %d CA(s) that %s no longer holds (evidence: list of accepted CAs)", count, p.CA.Path))
 	}
 	return findings, conclusive
 }

@@ -19,7 +19,8 @@ func AfterKubespray(host Host, process state.EtcdProcess, asked bool, now time.T
 	switch {
 	// Kubespray has just started it, or found it running.
 	case asked && !process.Running:
-		return false, nil, finding.Refuse(finding.DriftUnknown, "if it runs on other ports, restart the members by hand, one at a time; else start it",
+		return false, nil, finding.Refuse(finding.DriftUnknown,
+			"if it runs on other ports, restart the members by hand, one at a time; else start it",
 			"Kubespray asks for a restart of %s on %s, but nothing listens where %s says",
 			process.Service, host.Name, host.Vars.EnvFile(process.Service))
 	case !process.Running:

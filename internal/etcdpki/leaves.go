@@ -82,7 +82,8 @@ func (w wanter) hadNoSuccessor(ca *x509.Certificate) bool {
 func (w wanter) renewing(host Host, kind Kind, leaf plan.Leaf, old pki.Certs, signer *x509.Certificate) plan.Leaf {
 	allowed := w.options(true).AllowedCNs
 	switch {
-	case old != nil && kind.Role() == MemberCert && slices.Contains(allowed, old[0].Subject.CommonName), old != nil && !w.isAnothers(host, kind, old[0]):
+	case old != nil && kind.Role() == MemberCert && slices.Contains(allowed, old[0].Subject.CommonName), old != nil &&
+		!w.isAnothers(host, kind, old[0]):
 		leaf = leaf.Renewing(old, signer)
 	case kind.Role() == MemberCert && len(allowed) > 0 && !slices.Contains(allowed, leaf.Identity.CommonName):
 		leaf.Identity.CommonName = allowed[0]
@@ -118,7 +119,8 @@ func (w wanter) options(peer bool) state.TLSOptions {
 		if peer {
 			port = process.Peer
 		}
-		all.AllowedCNs, all.AllowedNames = append(all.AllowedCNs, port.Options.AllowedCNs...), append(all.AllowedNames, port.Options.AllowedNames...)
+		all.AllowedCNs, all.AllowedNames = append(all.AllowedCNs, port.Options.AllowedCNs...),
+			append(all.AllowedNames, port.Options.AllowedNames...)
 	}
 	return all
 }
@@ -164,7 +166,8 @@ func (w wanter) memberLeaf(host Host, leaf plan.Leaf, old pki.Certs, signer *x50
 		leaf.Required = leaf.Required.With(w.names.second)
 	}
 	leaf.Required = leaf.Required.With(host.peerNamesLacking(old.Leaf()))
-	inUse := w.names.live.With(plan.Filter(w.names.dialled, func(name string) bool { return slices.Contains(had, name) }), w.admittedBy(old.Leaf(), state.EtcdProcess.Ports))
+	inUse := w.names.live.With(plan.Filter(w.names.dialled, func(name string) bool { return slices.Contains(had, name) }),
+		w.admittedBy(old.Leaf(), state.EtcdProcess.Ports))
 	leaf.Identity.Names = leaf.Required.With(w.names.second, pki.Names{"::1"}, inUse)
 	// An absent member's addresses may be known from nowhere but the certificate.
 	if leaf.Exact = leaf.Exact && w.allAnswered; !leaf.Exact {
@@ -179,7 +182,8 @@ func (w wanter) memberLeaf(host Host, leaf plan.Leaf, old pki.Certs, signer *x50
 		needed = needed.With(leaf.Required.Without(leaf.Required.Without(had)))
 	}
 	if forbidden := needed.ForbiddenBy(signer); len(forbidden) > 0 {
-		return leaf, finding.Refuse(finding.ForbiddenNames, "use a CA that permits these names, or take those that nobody uses out of etcd_cert_alt_names and etcd_cert_alt_ips",
+		return leaf, finding.Refuse(finding.ForbiddenNames,
+			"use a CA that permits these names, or take those that nobody uses out of etcd_cert_alt_names and etcd_cert_alt_ips",
 			"the name constraints of the CA %q forbid %s, which the certificate of %s needs", signer.Subject, forbidden, host.Name)
 	}
 	leaf.Omitted = leaf.Identity.Names.ForbiddenBy(signer)
@@ -208,7 +212,8 @@ func (c Cluster) identityWarnings(planned Plan) []finding.Finding {
 	fresh, candidates := map[string][]string{}, c.candidates()
 	for _, order := range planned.Orders {
 		if link, name, changes := order.pluginSubjectChange(); changes {
-			findings = append(findings, finding.New(finding.SubjectChanges, order.Host.Name+":"+link.Path, "its CN changes from %s to %s", link.CommonName, name))
+			findings = append(findings, finding.New(finding.SubjectChanges, order.Host.Name+":"+link.Path,
+				"its CN changes from %s to %s", link.CommonName, name))
 		}
 		for _, change := range plan.Filter(order.Changes, func(c Change) bool { return c.Action == IssueLeaf }) {
 			leaf, old := order.Wanted.Leaves[change.Kind], order.Host.Report.Dir.Leaves[change.Kind].Cert.Certs

@@ -161,7 +161,9 @@ func (p *Plan) revive(c Cluster, ca *x509.Certificate, goal Goal) error {
 	for _, host := range c.targets() {
 		for _, process := range host.Report.Processes {
 			if !process.Running && process.HasData {
-				p.Revivals = append(p.Revivals, Restart{Host: host, Service: process.Service, Predicted: finding.One(finding.NotRunning, process.Service, "it is stopped")})
+				p.Revivals = append(p.Revivals, Restart{
+					Host: host, Service: process.Service, Predicted: finding.One(finding.NotRunning, process.Service, "it is stopped"),
+				})
 			}
 		}
 		order := p.orderFor(host)
@@ -191,7 +193,8 @@ func (c Cluster) checkNobodyIsLeftOut() error {
 	}
 	left := plan.Filter(c.Groups.All(), func(name string) bool { return !asked[name] })
 	if left = append(left, hostNames(plan.Filter(c.unseenClients(), func(h Host) bool { return !h.InPlay }))...); len(left) > 0 {
-		return finding.Refuse(finding.HostAbsent, "run without --limit", "refusing to recover: it would shut out %s, which is outside --limit", finding.Some(left))
+		return finding.Refuse(finding.HostAbsent, "run without --limit",
+			"refusing to recover: it would shut out %s, which is outside --limit", finding.Some(left))
 	}
 	return c.checkAccounted()
 }

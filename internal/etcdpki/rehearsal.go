@@ -176,7 +176,8 @@ func (r *rehearsal) checkNewKeys(order Order) error {
 			continue
 		}
 		if err := r.goal.Shake.CheckKey(port.Options, port.Pair.Leaf(), order.Wanted.Key); err != nil {
-			return finding.Refuse(finding.WouldNotServe, "set etcd_certs_key_type to the type that ETCD_CIPHER_SUITES is for, or add suites for this one",
+			return finding.Refuse(finding.WouldNotServe,
+				"set etcd_certs_key_type to the type that ETCD_CIPHER_SUITES is for, or add suites for this one",
 				"refusing to give etcd on %s a new key: %v", order.Host.Name, err)
 		}
 	}
@@ -189,7 +190,8 @@ func (r *rehearsal) checkSize(round Plan) error {
 	if r.goal.Room <= 0 || !round.Again || (r.reportsSize()-r.size)*16/9 < r.goal.Room {
 		return nil
 	}
-	return finding.Refuse(finding.TooLarge, "leave some workers out of the inventory for this job, then run etcd_certs.yml with them; they cannot reach etcd in between",
+	return finding.Refuse(finding.TooLarge, "leave some workers out of the inventory for this job, then run etcd_certs.yml "+
+		"with them; they cannot reach etcd in between",
 		"refusing to begin: after the phase %s, the surveys of %d hosts would exceed the limit on a task's arguments", round.Phase, len(r.Hosts))
 }
 

@@ -37,7 +37,9 @@ func planRenewal(c Cluster, goal Goal) (Plan, error) {
 	}
 	plan, err := c.loaded("renew", func(h Host) (Wanted, error) { return w.trusting(h, ca), nil })
 	plan.Again = plan.Pending()
-	plan.Outline = []string{"The CA ends on " + pki.Date(ca.NotAfter) + ". It is due when a third of its life is left, or less than etcd_certs_renew_before."}
+	plan.Outline = []string{
+		"The CA ends on " + pki.Date(ca.NotAfter) + ". It is due when a third of its life is left, or less than etcd_certs_renew_before.",
+	}
 	if err == nil && !plan.Pending() {
 		err = c.checkPlugins("renew", goal)
 	}
@@ -47,7 +49,8 @@ func planRenewal(c Cluster, goal Goal) (Plan, error) {
 // isDue is the one rule for the warning and for the renewal, so that the warning's advice always works.
 func (c Cluster) isDue(ca *x509.Certificate) bool {
 	vars, now := c.Members()[0].Vars, c.Now()
-	return (plan.NearEnd(ca, 0, now) || plan.NearEnd(ca, time.Duration(vars.RenewBefore), now)) && plan.Extends(ca, nil, vars.CAValidity(), now)
+	return (plan.NearEnd(ca, 0, now) || plan.NearEnd(ca, time.Duration(vars.RenewBefore), now)) &&
+		plan.Extends(ca, nil, vars.CAValidity(), now)
 }
 
 func (c Cluster) howToExtend(authority Authority) string {

@@ -51,7 +51,8 @@ func onDrift(Host) string { return "drift" }
 func (p *Plan) addRestarts(c Cluster, policy func(Host) string) {
 	for _, host := range c.Members() {
 		if host.isStoppedAndUndeclared() {
-			p.Warnings = append(p.Warnings, finding.New(finding.NotRunning, host.Name, "etcd has data here, but is stopped and has no %s", host.Vars.EnvFile("etcd")))
+			p.Warnings = append(p.Warnings, finding.New(finding.NotRunning, host.Name,
+				"etcd has data here, but is stopped and has no %s", host.Vars.EnvFile("etcd")))
 		}
 		for _, process := range host.Report.Processes {
 			restart := Restart{Host: host, Service: process.Service, Policy: policy(host), PID: process.PID, rank: TurnRank(process)}

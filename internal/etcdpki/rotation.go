@@ -50,7 +50,8 @@ func planRotation(c Cluster, goal Goal) (Plan, error) {
 	r := rotation{wanter: w, goal: goal, authority: authority, from: authority.Old, to: authority.Next}
 	if goal.Until == "rollback" {
 		if authority.Retiring || authority.Old == nil {
-			return Plan{}, stuck(finding.RollbackTooLate, "", "the old CA has been retired, so there is no way back; finish this rotation, then rotate again")
+			return Plan{}, stuck(finding.RollbackTooLate, "",
+				"the old CA has been retired, so there is no way back; finish this rotation, then rotate again")
 		}
 		r.from, r.to = r.to, r.from
 	}

@@ -36,7 +36,8 @@ func gateUntried(process state.EtcdProcess) error {
 	for _, member := range cluster.Members {
 		if ailment := cluster.Ailment(member); ailment != "" {
 			hint := "read the log of " + member.Name + ", correct the setting or version, and start it; or remove that member; or " + allowOutageHint
-			return finding.Refuse(finding.QuorumAtRisk, hint, "refusing to restart %s: %s %s, perhaps from the change that this member would load: %s",
+			return finding.Refuse(finding.QuorumAtRisk, hint,
+				"refusing to restart %s: %s %s, perhaps from the change that this member would load: %s",
 				process.Service, member.Name, ailment, untried[0])
 		}
 	}

@@ -68,5 +68,6 @@ func (o Order) checkPluginKeepsItsUser() error {
 	}
 	hint := "copy it to " + o.Wanted.path(NodeCert.CertName(o.Host.Name)) + ", and " +
 		path.Join(path.Dir(link.Path), "key.pem") + " to " + NodeCert.KeyName(o.Host.Name) + " beside that"
-	return finding.Refuse(finding.WouldLoseClient, hint, "refusing to go on: on %s, %s is the etcd user %s, and would become %s", o.Host.Name, link.Path, link.CommonName, name)
+	return finding.Refuse(finding.WouldLoseClient, hint,
+		"refusing to go on: on %s, %s is the etcd user %s, and would become %s", o.Host.Name, link.Path, link.CommonName, name)
 }

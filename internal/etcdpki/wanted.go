@@ -51,7 +51,8 @@ func (c Cluster) checkHostNames() error {
 	all := c.Groups.All()
 	for _, name := range all {
 		if other, isKey := strings.CutSuffix(name, "-key"); isKey && slices.Contains(all, other) {
-			return finding.Refuse(finding.BadInventory, "rename one of them", "the hosts %s and %s would share the file %s", other, name, NodeCert.CertName(name))
+			return finding.Refuse(finding.BadInventory, "rename one of them",
+				"the hosts %s and %s would share the file %s", other, name, NodeCert.CertName(name))
 		}
 	}
 	return nil
@@ -203,7 +204,8 @@ func (c Cluster) HostFindings() []finding.Finding {
 		for _, host := range c.where(func(h Host) bool { return h.Name == name && h.Problem != "" }) {
 			why = strings.TrimSpace(host.Problem)
 		}
-		findings = append(findings, finding.New(finding.HostAbsent, name, "this member's names are kept and its files are not checked: %.300s", why))
+		findings = append(findings, finding.New(finding.HostAbsent, name,
+			"this member's names are kept and its files are not checked: %.300s", why))
 	}
 	var skewed []string
 	skew := c.skew()
@@ -213,7 +215,8 @@ func (c Cluster) HostFindings() []finding.Finding {
 		}
 	}
 	if skewed != nil {
-		findings = append(findings, finding.New(finding.ClockSkew, finding.Some(skewed), "the clock differs from the cluster's; new certificates are backdated by %s only", pki.Backdate))
+		findings = append(findings, finding.New(finding.ClockSkew, finding.Some(skewed),
+			"the clock differs from the cluster's; new certificates are backdated by %s only", pki.Backdate))
 	}
 	return findings
 }

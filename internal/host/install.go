@@ -33,7 +33,8 @@ func (d Delivery) Judge() (tls.Certificate, error) {
 		return tls.Certificate{}, ChangedMeanwhile(d.Home.Key)
 	}
 	if err := d.Issue.Judge(d.Certs, d.Roots, d.Now); err != nil {
-		return tls.Certificate{}, finding.Refuse(finding.BadDelivery, "run again; if this repeats, see whether the CA allows these names and usages",
+		return tls.Certificate{}, finding.Refuse(finding.BadDelivery,
+			"run again; if this repeats, see whether the CA allows these names and usages",
 			"refusing to install the certificate that was signed for %s: %v", d.Home.Cert, err)
 	}
 	pair := tls.Certificate{PrivateKey: key, Leaf: d.Certs.Leaf()}

@@ -28,7 +28,8 @@ func (in installer) tryFirst(pair tls.Certificate) error {
 	if old, unusable := inUse(credential).Load(); unusable != nil || door.Try(old).Verdict != handshake.Admitted {
 		return nil //nolint:nilerr // The old one is no better, and the closing check has the last word.
 	}
-	return finding.Refuse(finding.NotWorking, "see which CA file "+kind.Verifier+" is started with, and that its clock is right; then run again",
+	return finding.Refuse(finding.NotWorking,
+		"see which CA file "+kind.Verifier+" is started with, and that its clock is right; then run again",
 		"refusing to install the new %s: %s at %s lets the old one in, and %v", credential.Path(), kind.Verifier, door.Address, answer.Err)
 }
 
@@ -53,7 +54,8 @@ func Check(check kubepki.Check) (connected int, silent []string, err error) {
 			}
 		}
 		if fault != nil {
-			hint := "the log of " + kind.Verifier + " says why; audit.yml shows what differs, and the files from before are in " + certstore.BackupDir
+			hint := "the log of " + kind.Verifier + " says why; audit.yml shows what differs, and the files from " +
+				"before are in " + certstore.BackupDir
 			return connected, silent, finding.Refuse(finding.NotWorking, hint,
 				"%s cannot connect to %s at %s: %v", credential.Path(), kind.Verifier, door.Address, fault)
 		}

@@ -105,7 +105,8 @@ func (p *Plan) checkAuthority(authority Authority, path string, now time.Time) {
 		}
 	}
 	if authority.Holder == "" {
-		p.Notes = append(p.Notes, finding.New(finding.ExternalCA, path, "no control plane has its key, so its certificates are renewed elsewhere"))
+		p.Notes = append(p.Notes, finding.New(finding.ExternalCA, path,
+			"no control plane has its key, so its certificates are renewed elsewhere"))
 	}
 }
 
@@ -144,7 +145,8 @@ func (c *hostCheck) checkCACopy(ca CA, path string, held pki.Certs) {
 		if own == nil || !plan.Outlasts(original, own, c.now) {
 			continue
 		}
-		fault := finding.New(finding.CAOutdated, path, "its copy of the CA is valid only %s, and the cluster's until %s; renew_kube_ca.yml replaces it",
+		fault := finding.New(finding.CAOutdated, path,
+			"its copy of the CA is valid only %s, and the cluster's until %s; renew_kube_ca.yml replaces it",
 			validity(own), pki.Date(original.NotAfter))
 		switch {
 		case !pki.ValidAt(own, c.now):

@@ -45,7 +45,8 @@ func (j job) renewCAs() (Round, error) {
 func (r caRenewal) due(ca *x509.Certificate) bool {
 	vars := r.controlPlanes[0].Variables
 	isEnding := plan.NearEnd(ca, 0, r.now) || plan.NearEnd(ca, time.Duration(vars.RenewBefore), r.now)
-	return len(r.goal.Previous) == 0 && (isEnding || vars.Force) && r.now.Add(time.Duration(vars.CAValidity)).Truncate(time.Second).After(ca.NotAfter)
+	return len(r.goal.Previous) == 0 && (isEnding || vars.Force) &&
+		r.now.Add(time.Duration(vars.CAValidity)).Truncate(time.Second).After(ca.NotAfter)
 }
 
 func (r caRenewal) extend() (Round, error) {

@@ -37,7 +37,9 @@ func (a Authority) checkChain(want plan.Leaf, file state.CertFile, now time.Time
 	for _, cert := range file.Certs[1:] {
 		switch {
 		case !pki.ValidAt(cert, now):
-			return []finding.Finding{finding.New(plan.OutOfDates(cert, now), file.Path, "%s in its chain is valid only %s", cert.Subject, validity(cert))}
+			return []finding.Finding{
+				finding.New(plan.OutOfDates(cert, now), file.Path, "%s in its chain is valid only %s", cert.Subject, validity(cert)),
+			}
 		case plan.NearEnd(cert, want.RenewBefore, now) && !a.chainAfter(file.Certs, now).Has(cert):
 			return []finding.Finding{finding.New(finding.RenewalDue, file.Path, "%s in its chain ends on %s", cert.Subject, pki.Date(cert.NotAfter))}
 		}
@@ -56,7 +58,8 @@ func (c *hostCheck) warnOfEndingChain(ca CA, file state.CertFile) {
 	authority := c.authorities[ca]
 	for _, cert := range authority.chainAfter(file.Certs, c.now) {
 		if inLastYear(cert, c.now) && !authority.Trusted.Has(cert) {
-			c.warn(finding.New(finding.CAExpiring, file.Path, "%s in its chain ends on %s; put its successor there", cert.Subject, pki.Date(cert.NotAfter)))
+			c.warn(finding.New(finding.CAExpiring, file.Path,
+				"%s in its chain ends on %s; put its successor there", cert.Subject, pki.Date(cert.NotAfter)))
 		}
 	}
 }

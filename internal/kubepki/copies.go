@@ -85,11 +85,13 @@ func (c *hostCheck) checkRootConfig() {
 		repair := ContextRepair{Index: i, User: context.User, SetCA: c.trustsOldCA(context.KubeContext)}
 		if after, stale := c.supersedes(original, context.Client); stale {
 			repair.CopyOf = original
-			change.Reasons = append(change.Reasons, finding.New(finding.StaleKubeconfig, root.Path, "the user %q has an older certificate than %s", context.User, original))
+			change.Reasons = append(change.Reasons,
+				finding.New(finding.StaleKubeconfig, root.Path, "the user %q has an older certificate than %s", context.User, original))
 			change.Before, change.After = change.Before+plan.DescribeCert(context.Client.Leaf()), change.After+after
 		}
 		if repair.SetCA {
-			change.Reasons = append(change.Reasons, finding.New(finding.EmbeddedOldCA, root.Path, "the cluster of the user %q does not hold the CA in ca.crt", context.User))
+			change.Reasons = append(change.Reasons,
+				finding.New(finding.EmbeddedOldCA, root.Path, "the cluster of the user %q does not hold the CA in ca.crt", context.User))
 			change.Before += describeCAs(context.CA)
 			change.After += describeCAs(c.host.Embeds(change))
 		} else {

@@ -173,7 +173,8 @@ func usesEtcd(w Workload) bool { return w.UsesEtcd }
 
 func always(t time.Time) func(string) time.Time { return func(string) time.Time { return t } }
 
-// olderPods lists the workloads with a pod from before a change in its namespace. A rollback has no quarrel with those from before the rotation.
+// olderPods lists the workloads with a pod from before a change in its namespace. A rollback has no quarrel with those
+// from before the rotation.
 func (r rotation) olderPods(matches func(Workload) bool, changed func(namespace string) time.Time, why string) dependents {
 	var all dependents
 	for _, w := range plan.Filter(r.objects().Workloads, matches) {

@@ -80,7 +80,9 @@ func (c *kubeCluster) file(path string) state.File {
 func (c *kubeCluster) issue(node *Node, name string, day time.Time, edit func(*pki.Identity, *pki.CA)) {
 	kind, host := KindNamed(name), node.Name()
 	ca := c.cas[kind.CA]
-	identity := pki.Identity{CommonName: cmp.Or(kind.CommonName, host), Organization: kind.Organization, Usages: kind.Usages, Validity: kubeYear}
+	identity := pki.Identity{
+		CommonName: cmp.Or(kind.CommonName, host), Organization: kind.Organization, Usages: kind.Usages, Validity: kubeYear,
+	}
 	certPath, keyPath := name+".crt", name+".key"
 	var config *state.Kubeconfig
 	if strings.HasSuffix(name, ".conf") {

@@ -120,7 +120,8 @@ func CheckHost(want Wanted, host Host, authorities map[CA]Authority, now time.Ti
 		return c.Verdict
 	}
 	if _, local := host.Components[KubeadmEtcd]; want.ControlPlane && !local {
-		c.Notes = append(c.Notes, finding.New(finding.ExternalEtcd, KubeadmEtcd, "kubeadm does not run etcd here; etcd_certs.yml renews its certificates"))
+		c.Notes = append(c.Notes, finding.New(finding.ExternalEtcd, KubeadmEtcd,
+			"kubeadm does not run etcd here; etcd_certs.yml renews its certificates"))
 	}
 	for _, ca := range CAs {
 		c.checkCACopy(ca, host.Authorities[ca].Cert.Path, host.Authorities[ca].Cert.Certs)
@@ -135,7 +136,9 @@ func CheckHost(want Wanted, host Host, authorities map[CA]Authority, now time.Ti
 	c.checkRootConfig()
 	c.checkPluginCopies()
 	for _, path := range host.Temporary {
-		c.Changes = append(c.Changes, Change{Name: TemporaryName, Path: path, Reasons: finding.One(finding.Leftover, path, "an interrupted run left it")})
+		c.Changes = append(c.Changes, Change{
+			Name: TemporaryName, Path: path, Reasons: finding.One(finding.Leftover, path, "an interrupted run left it"),
+		})
 	}
 	c.checkProcesses()
 	return c.Verdict
@@ -179,7 +182,8 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 	}
 	issuers, trusted := c.issuers(kind.CA)
 	if !trusted {
-		c.warn(finding.New(finding.CADiffers, credential.Path(), "it is not renewed, because this host's %s.crt is missing or is not the cluster's CA", kind.CA))
+		c.warn(finding.New(finding.CADiffers, credential.Path(),
+			"it is not renewed, because this host's %s.crt is missing or is not the cluster's CA", kind.CA))
 		if kind.Name != KubeletCert {
 			c.blockIfEnding(kind, credential, finding.CADiffers)
 		}
@@ -264,7 +268,8 @@ func (change *Change) write(path string) {
 func checkLeftovers(change *Change, credential state.Credential) {
 	switch {
 	case credential.Interrupted():
-		change.Reasons = append(change.Reasons, finding.New(finding.Interrupted, credential.Key.Path, "an interrupted run left its new key staged"))
+		change.Reasons = append(change.Reasons,
+			finding.New(finding.Interrupted, credential.Key.Path, "an interrupted run left its new key staged"))
 		change.write(credential.Key.Path)
 	case credential.Staged != "" && change.Issue == nil:
 		change.Reasons = append(change.Reasons, finding.New(finding.Interrupted, credential.Key.Path, "an interrupted run left an unused key"))

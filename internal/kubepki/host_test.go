@@ -64,7 +64,9 @@ func TestKubeRenewalKeepsAControlPlanesIdentityAndKey(t *testing.T) {
 	issue := c.change(c.cp1, AdminConf).Issue
 	require.Equal(t, c.cp1.Observed.Credentials[AdminConf].Leaf().RawSubject, issue.Identity.RawSubject)
 	issue.Identity.RawSubject = nil
-	require.Equal(t, pki.Identity{CommonName: "kubernetes-admin", Organization: []string{"system:masters"}, Usages: kubeClientOnly, Validity: 2 * kubeYear}, issue.Identity)
+	require.Equal(t, pki.Identity{
+		CommonName: "kubernetes-admin", Organization: []string{"system:masters"}, Usages: kubeClientOnly, Validity: 2 * kubeYear,
+	}, issue.Identity)
 	require.Equal(t, c.cp1.Observed.Credentials[AdminConf].Key.ID, issue.Keep)
 }
 
@@ -185,7 +187,9 @@ func TestKubeOnlyWhatUsesAnOldCredentialRestarts(t *testing.T) {
 			c.cp1.Observed.Credentials[SuperAdminConf].Config.Modified = later(c)
 		}, []string{"cp1 kube-vip"}},
 		"a port serves another serial": {func(c *kubeCluster) {
-			c.cp1.Observed.Components[KubeadmEtcd] = state.KubeProcess{PID: 1, Started: later(c), Serving: []state.KubeServing{{Served: "01", OnDisk: "02"}}}
+			c.cp1.Observed.Components[KubeadmEtcd] = state.KubeProcess{
+				PID: 1, Started: later(c), Serving: []state.KubeServing{{Served: "01", OnDisk: "02"}},
+			}
 		}, []string{"cp1 etcd"}},
 		"the API server has reloaded its serving certificate": {func(c *kubeCluster) {
 			c.edit(c.cp1, APIServerCert, func(pair *state.Credential) { pair.Cert.Modified = later(c) })

@@ -92,7 +92,8 @@ func (c *hostCheck) checkSubject(kind Kind, credential state.Credential, issuers
 		return
 	}
 	if subject := credential.Leaf().Subject; !kind.admits(subject.CommonName, subject.Organization) {
-		c.warn(finding.New(finding.WrongIdentity, credential.Path(), "it logs in as %q, where kubeadm gives %s; empty the file to have it made anew",
+		c.warn(finding.New(finding.WrongIdentity, credential.Path(),
+			"it logs in as %q, where kubeadm gives %s; empty the file to have it made anew",
 			subject, kind.CommonName))
 	}
 }

@@ -151,8 +151,10 @@ func (h Host) withRepaired(change Change, authorities map[CA]Authority, now time
 		credential.Key.ID = credential.Staged
 	}
 	if credential.Staged, credential.Key.Mode = "", 0o600; change.Issue != nil {
-		certs := change.Issue.imagined(authorities, credential.Pair, fmt.Sprint(h.Hostname, h.Kubelet.NodeName, change.Name, h.Now.UnixNano()), now)
-		credential.Cert, credential.Key = state.CertFile{File: written(credential.Cert.Path), Certs: certs}, state.KeyFile{File: written(credential.Key.Path), ID: keyOf(certs)}
+		certs := change.Issue.imagined(authorities, credential.Pair, fmt.Sprint(h.Hostname, h.Kubelet.NodeName, change.Name, h.Now.UnixNano()),
+			now)
+		credential.Cert, credential.Key = state.CertFile{File: written(credential.Cert.Path), Certs: certs},
+			state.KeyFile{File: written(credential.Key.Path), ID: keyOf(certs)}
 	}
 	switch {
 	case change.Name == KubeletCert && h.Kubelet.RotatingServing != nil:

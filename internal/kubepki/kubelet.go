@@ -56,7 +56,8 @@ func (c *hostCheck) useCurrent(change *Change, login state.Credential, faults []
 	current := c.host.Kubelet.Current
 	change.Reasons = append(change.Reasons, faults...)
 	if !login.Config.Lost() {
-		change.Reasons = append(change.Reasons, finding.New(finding.EmbeddedCert, login.Path(), "it has a certificate of its own, which the kubelet does not renew"))
+		change.Reasons = append(change.Reasons,
+			finding.New(finding.EmbeddedCert, login.Path(), "it has a certificate of its own, which the kubelet does not renew"))
 	}
 	change.UseCurrent = true
 	change.Before, change.After = plan.DescribeCert(login.Leaf()), plan.DescribeCert(current.Leaf())+"from: "+current.Cert.Path+"\n"
@@ -66,7 +67,9 @@ func (c *hostCheck) useCurrent(change *Change, login state.Credential, faults []
 const nodeUserPrefix = "system:node:"
 
 func (c *hostCheck) nodeIdentity(kind Kind) pki.Identity {
-	return pki.Identity{CommonName: nodeUserPrefix + c.want.NodeName, Organization: kind.Organization, Usages: kind.Usages, Validity: c.want.Validity}
+	return pki.Identity{
+		CommonName: nodeUserPrefix + c.want.NodeName, Organization: kind.Organization, Usages: kind.Usages, Validity: c.want.Validity,
+	}
 }
 
 func checkNodeSubject(want pki.Identity, pair state.Pair) []finding.Finding {

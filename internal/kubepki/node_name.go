@@ -26,7 +26,8 @@ func checkNodeNames(nodes []Node) map[string]error {
 		switch name := node.NodeName(); {
 		case !node.Variables.NamesItself():
 		case len(owners[name]) > 1:
-			faults[node.Name()] = finding.Refuse(finding.BadInventory, hint, "%s and %s would both be the node %s", owners[name][0], owners[name][1], name)
+			faults[node.Name()] = finding.Refuse(finding.BadInventory, hint,
+				"%s and %s would both be the node %s", owners[name][0], owners[name][1], name)
 		case !slices.Contains(ValidNames(name), name) || name[0] == '*':
 			faults[node.Name()] = finding.Refuse(finding.BadInventory, hint, "%s calls itself %q, which cannot be a node's name", node.Name(), name)
 		}

@@ -29,7 +29,8 @@ func CheckProcess(name string, process state.KubeProcess, files []state.File, no
 	for _, file := range files {
 		switch {
 		case file.Modified.After(now):
-			doubts = append(doubts, finding.New(finding.DriftUnknown, file.Path, "its date is in the future, so %s may not have loaded it; check the host's clock", name))
+			doubts = append(doubts, finding.New(finding.DriftUnknown, file.Path,
+				"its date is in the future, so %s may not have loaded it; check the host's clock", name))
 		case state.ChangedSince(file.Modified, process.Started):
 			stale = append(stale, finding.New(finding.FilesNewer, file.Path, "%s started on %s, before it changed", name, pki.Date(process.Started)))
 		}
@@ -40,7 +41,8 @@ func CheckProcess(name string, process state.KubeProcess, files []state.File, no
 		case serving.Problem != "":
 			doubts = append(doubts, finding.New(finding.DriftUnknown, serving.Path, "%s did not show its certificate: %s", name, serving.Problem))
 		case serving.Served != serving.OnDisk:
-			stale = append(stale, finding.New(finding.SerialDiffers, serving.Path, "%s serves the serial %s at %s, not %s", name, serving.Served, serving.Address, serving.OnDisk))
+			stale = append(stale, finding.New(finding.SerialDiffers, serving.Path,
+				"%s serves the serial %s at %s, not %s", name, serving.Served, serving.Address, serving.OnDisk))
 		}
 	}
 	return stale, doubts
@@ -144,7 +146,10 @@ func (c *hostCheck) comingChanges(component string, known []finding.Finding) []f
 	return reasons
 }
 
-var breakingCodes = []finding.Code{finding.Expired, finding.NotYetValid, finding.Missing, finding.Unreadable, finding.KeyMissing, finding.KeyUnreadable, finding.KeyMismatch, finding.WrongIssuer, finding.BadChain, finding.Interrupted}
+var breakingCodes = []finding.Code{
+	finding.Expired, finding.NotYetValid, finding.Missing, finding.Unreadable, finding.KeyMissing, finding.KeyUnreadable,
+	finding.KeyMismatch, finding.WrongIssuer, finding.BadChain, finding.Interrupted,
+}
 
 // wouldNotStart reports a component that stays broken after this run. Its restart would fail, and stop the others'.
 func (c *hostCheck) wouldNotStart(component string) bool {
@@ -165,7 +170,8 @@ func (c *hostCheck) staysBroken(matches func(Kind) bool) bool {
 func (c *hostCheck) broken(component string) bool {
 	for _, change := range c.Changes {
 		kind := KindNamed(change.Name)
-		affected := kind.heldBy(component) || kind.Component == KubeadmEtcd && component == APIServer || kind.Component != "" && component == Kubelet
+		affected := kind.heldBy(component) || kind.Component == KubeadmEtcd && component == APIServer ||
+			kind.Component != "" && component == Kubelet
 		if affected && len(change.Writes) > 0 && finding.Has(change.Reasons, breakingCodes...) {
 			return true
 		}

@@ -22,15 +22,19 @@ var obstacles = map[finding.Code]struct{ why, hint string }{
 		"no control plane that answered can sign with it",
 		"have your CA renew these and run again to restart their users, or bring back a control plane that has the CA's key",
 	},
-	finding.CAExpired:          {"it is outside its dates", "check the clocks, then run renew_kube_ca.yml"},
-	finding.CADisagreed:        {"the control planes disagree on it", "copy the CA that the running cluster trusts, and its key, to the control planes that differ"},
+	finding.CAExpired: {"it is outside its dates", "check the clocks, then run renew_kube_ca.yml"},
+	finding.CADisagreed: {
+		"the control planes disagree on it", "copy the CA that the running cluster trusts, and its key, to the control planes that differ",
+	},
 	finding.CADiffers:          {hint: "copy that CA from a control plane, or from a backup, to that host, then run again"},
 	finding.CAOutdated:         {"this host's copy of it is outside its dates", "run renew_kube_ca.yml"},
 	finding.CARetired:          {hint: finishHint},
 	finding.ForeignCertificate: {hint: "set that host's kube_override_hostname to its node's name, then run again"},
 	finding.WouldNotServe:      {hint: "use a CA that allows these names and usages, or take the name out of the inventory"},
-	finding.WouldLoseClient:    {hint: "set the clock of the host that would reject it, or copy the cluster's CA certificate there; then run again"},
-	finding.BadInventory:       {hint: "correct the variable, then run again"},
+	finding.WouldLoseClient: {
+		hint: "set the clock of the host that would reject it, or copy the cluster's CA certificate there; then run again",
+	},
+	finding.BadInventory: {hint: "correct the variable, then run again"},
 }
 
 // Refusal says why no part of the plan may be carried out, or is nil.
@@ -41,7 +45,8 @@ func (p Plan) Refusal(controlPlanes []Node) error {
 	}
 	// These may be the control planes of two clusters. The first finding is about the first CA.
 	if p.Authorities[ClusterCA].Disputed {
-		return finding.Refuse(finding.CADisagreed, obstacles[finding.CADisagreed].hint, "refusing to renew: %s: %s", p.Findings[0].Path, p.Findings[0].Message)
+		return finding.Refuse(finding.CADisagreed, obstacles[finding.CADisagreed].hint,
+			"refusing to renew: %s: %s", p.Findings[0].Path, p.Findings[0].Message)
 	}
 	return nil
 }

@@ -39,7 +39,8 @@ func (c *hostCheck) leafFindings(ca CA, want plan.Leaf, pair state.Pair) []findi
 	}
 	issuers, _ := c.issuers(ca)
 	findings := plan.CheckLeaf(want, pair, issuers, c.now)
-	if pair.Leaf() == nil || finding.Has(findings, finding.WrongIssuer, finding.WeakSignature, finding.MissingUsage, finding.Expired, finding.NotYetValid) {
+	if pair.Leaf() == nil || finding.Has(findings, finding.WrongIssuer, finding.WeakSignature, finding.MissingUsage, finding.Expired,
+		finding.NotYetValid) {
 		return findings
 	}
 	return append(findings, c.authorities[ca].checkChain(want, pair.Cert, c.now)...)

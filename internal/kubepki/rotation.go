@@ -237,7 +237,8 @@ func (r rotation) trusted(node Node) []Placement {
 	for _, ca := range plan.Filter(r.rotated(), func(ca CA) bool { return ca != ClusterCA }) {
 		files = append(files, Placement{File: CertFile(ca), Want: Material{Certs: r.withBoth(ca, node)}})
 	}
-	if held := node.Observed.material(AccountPublicFile).Public; r.account.to != "" && node.hasControlPlane() && !slices.Contains(held, r.account.to) {
+	if held := node.Observed.material(AccountPublicFile).Public; r.account.to != "" && node.hasControlPlane() &&
+		!slices.Contains(held, r.account.to) {
 		files = append(files, Placement{File: AccountPublicFile, Want: Material{Public: append(slices.Clone(held), r.account.to)}})
 	}
 	return files

@@ -81,8 +81,10 @@ func (j job) begin(s standing) (*Rotation, error) {
 func (j job) accountKey() (pki.KeyID, error) {
 	first := j.controlPlanes[0].Observed.material(AccountKeyFile).Key
 	for _, node := range j.controlPlanes {
-		if key := node.Observed.material(AccountKeyFile).Key; key == "" || key != first || !slices.Contains(node.Observed.material(AccountPublicFile).Public, key) {
-			return "", finding.Refuse(finding.CADisagreed, "copy sa.key and sa.pub from a control plane that works, or leave sa out of kube_certs_rotate",
+		if key := node.Observed.material(AccountKeyFile).Key; key == "" || key != first ||
+			!slices.Contains(node.Observed.material(AccountPublicFile).Public, key) {
+			return "", finding.Refuse(finding.CADisagreed,
+				"copy sa.key and sa.pub from a control plane that works, or leave sa out of kube_certs_rotate",
 				"refusing to replace the service account key: %s on %s is missing, is not in sa.pub, or differs from the one on %s",
 				node.path(AccountKeyFile), node.Name(), j.controlPlanes[0].Name())
 		}
@@ -150,17 +152,21 @@ func (r rotation) checkGoal() error {
 	open := r.standing.record.targets()
 	old := cmp.Or(r.standing.record.CAs[ClusterCA].Leaf(), r.standing.inUse(ClusterCA).Leaf())
 	differs := func(ca CA) bool {
-		return len(r.standing.inUse(ca))+len(r.standing.record.CAs[ca]) > 0 && slices.Contains(r.goal.Targets, targetOf(ca)) != slices.Contains(open, targetOf(ca))
+		return len(r.standing.inUse(ca))+len(r.standing.record.CAs[ca]) > 0 &&
+			slices.Contains(r.goal.Targets, targetOf(ca)) != slices.Contains(open, targetOf(ca))
 	}
 	switch {
 	case r.back && r.standing.retiring():
-		return finding.Refuse(finding.RollbackTooLate, "finish this rotation, then rotate again", "the phase retire has begun, so there is no way back")
+		return finding.Refuse(finding.RollbackTooLate, "finish this rotation, then rotate again",
+			"the phase retire has begun, so there is no way back")
 	case !r.back && r.standing.abandoned():
-		return finding.Refuse(finding.RotationOpen, "run again with kube_certs_rotate_until=rollback", "a rollback is under way, and cannot be turned round")
+		return finding.Refuse(finding.RotationOpen, "run again with kube_certs_rotate_until=rollback",
+			"a rollback is under way, and cannot be turned round")
 	case !r.goal.From.Names(old):
 		return finding.Refuse(finding.CADiffers, "correct or unset kube_certs_rotate_from",
 			"a rotation is under way from another CA, %s", pki.Fingerprint(old))
-	case len(r.goal.Targets) > 0 && (slices.ContainsFunc(CAs, differs) || slices.Contains(r.goal.Targets, accountTarget) != slices.Contains(open, accountTarget)):
+	case len(r.goal.Targets) > 0 && (slices.ContainsFunc(CAs, differs) ||
+		slices.Contains(r.goal.Targets, accountTarget) != slices.Contains(open, accountTarget)):
 		return finding.Refuse(finding.RotationOpen, "finish it or roll it back, with rotate_kube_ca.yml and kube_certs_rotate unset",
 			"a rotation of %s is under way, and this run asks for %s", strings.Join(open, ", "), strings.Join(r.goal.Targets, ", "))
 	default:
@@ -212,13 +218,15 @@ func (r rotation) checkFleet() error {
 	}
 	for _, node := range r.controlPlanes {
 		if problem := node.Observed.Use.Servers[APIServer].Problem; problem != "" {
-			return finding.Refuse(finding.CannotProbe, "run kube_certs.yml, or repair it", "refusing to begin: the API server on %s cannot be asked: %s",
+			return finding.Refuse(finding.CannotProbe, "run kube_certs.yml, or repair it",
+				"refusing to begin: the API server on %s cannot be asked: %s",
 				node.Name(), problem)
 		}
 	}
 	objects := r.objects()
 	if objects.Problem != "" {
-		return finding.Refuse(finding.CannotProbe, "see that admin.conf may read them", "refusing to begin: cannot read the cluster's objects: %s", objects.Problem)
+		return finding.Refuse(finding.CannotProbe, "see that admin.conf may read them",
+			"refusing to begin: cannot read the cluster's objects: %s", objects.Problem)
 	}
 	for _, name := range r.strangers() {
 		if objects.Nodes[name] {

@@ -86,7 +86,8 @@ func (j job) publish(phase string, wanted map[Publication]pki.Certs, stays func(
 		}
 		if entry != ClusterInfo {
 			others := plan.Filter(held, func(cert *x509.Certificate) bool { return !cas.HasCA(cert) && stays(publishedCAs[entry], cert) })
-			if cas = slices.Concat(cas, others); len(held) == len(cas) && !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return !held.Has(ca) }) {
+			if cas = slices.Concat(cas, others); len(held) == len(cas) &&
+				!slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return !held.Has(ca) }) {
 				continue
 			}
 		}
@@ -103,7 +104,9 @@ func (j job) publish(phase string, wanted map[Publication]pki.Certs, stays func(
 }
 
 func timerChange(name, why string) []Change {
-	return []Change{{Name: name, Path: KubesprayRenewal, After: name + "\n", Reasons: finding.One(finding.RotationFiles, KubesprayRenewal, "%s", why)}}
+	return []Change{
+		{Name: name, Path: KubesprayRenewal, After: name + "\n", Reasons: finding.One(finding.RotationFiles, KubesprayRenewal, "%s", why)},
+	}
 }
 
 func holdTimer(node Node) []Change {
@@ -137,7 +140,8 @@ func liveBackups(node Node) []Change {
 	for _, path := range slices.Sorted(maps.Keys(host.Use.Backups)) {
 		if slices.ContainsFunc(host.Use.Backups[path], func(key pki.KeyID) bool { return slices.Contains(live, key) }) {
 			changes = append(changes, Change{
-				Name: BackupName, Path: path, Before: "a key in use\n", Reasons: finding.One(finding.RotationFiles, path, "it holds a key that is in use"),
+				Name: BackupName, Path: path, Before: "a key in use\n",
+				Reasons: finding.One(finding.RotationFiles, path, "it holds a key that is in use"),
 			})
 		}
 	}
@@ -146,7 +150,8 @@ func liveBackups(node Node) []Change {
 
 // IsAdminCopy reports whether a kubeconfig's context is this cluster's administrator, from before or after any rotation.
 func (h Host) IsAdminCopy(trusted, login pki.Certs) bool {
-	admin, ours := h.Credentials[AdminConf].Leaf(), slices.Concat(h.Authorities[ClusterCA].Cert.Certs, h.material(CertFile(NextOf(ClusterCA))).Certs)
+	admin, ours := h.Credentials[AdminConf].Leaf(),
+		slices.Concat(h.Authorities[ClusterCA].Cert.Certs, h.material(CertFile(NextOf(ClusterCA))).Certs)
 	if admin == nil || len(login) == 0 || login.Leaf().Subject.CommonName != admin.Subject.CommonName {
 		return false
 	}

@@ -96,7 +96,9 @@ func etcdRestart(node Node, needed bool) map[string]finding.Finding {
 	if !needed {
 		return nil
 	}
-	return map[string]finding.Finding{KubeadmEtcd: finding.New(finding.CANotLoaded, node.path(CertFile(EtcdCA)), "etcd reads it only when it starts")}
+	return map[string]finding.Finding{
+		KubeadmEtcd: finding.New(finding.CANotLoaded, node.path(CertFile(EtcdCA)), "etcd reads it only when it starts"),
+	}
 }
 
 func (r rotation) proveTrust() (Round, error) {
@@ -137,7 +139,8 @@ func (j job) rootCADoubts(ca *x509.Certificate) []string {
 	var doubts []string
 	for _, root := range j.objects().RootCAs {
 		if !root.Certs.Has(ca) {
-			doubts = append(doubts, fmt.Sprintf("the controller manager has not put the CA into kube-root-ca.crt of %d namespaces", len(root.Changed)))
+			doubts = append(doubts, fmt.Sprintf("the controller manager has not put the CA into kube-root-ca.crt of %d namespaces",
+				len(root.Changed)))
 		}
 	}
 	return doubts

@@ -185,7 +185,8 @@ func (w *world) checkConnections() {
 				w.checkHost(component+" on "+node.Name(), w.loaded[node.Name()+"/"+component], component, server)
 			}
 			login := w.loaded[server.Name()+"/"+APIServer].Credentials[KubeletClientCert].Cert.Certs
-			w.require(w.accepts(w.trusts(node, ClusterCA), login, x509.ExtKeyUsageClientAuth), "%s cannot reach the kubelet on %s", server.Name(), node.Name())
+			w.require(w.accepts(w.trusts(node, ClusterCA), login, x509.ExtKeyUsageClientAuth),
+				"%s cannot reach the kubelet on %s", server.Name(), node.Name())
 		}
 		for _, pod := range w.pods {
 			w.require(w.accepts(pod.ca, served, x509.ExtKeyUsageServerAuth), "the pod %s does not trust %s", pod.name, server.Name())
@@ -201,14 +202,16 @@ func (w *world) checkHost(who string, host Host, component string, server Node) 
 		if component != "" && kind.Component != component || kind.Verifier == "" || kind.Component == KubeadmEtcd && component != "" {
 			continue
 		}
-		w.require(w.accepts(w.trusts(server, kind.CA), credential.Cert.Certs, x509.ExtKeyUsageClientAuth), "%s refuses %s of %s", server.Name(), name, who)
+		w.require(w.accepts(w.trusts(server, kind.CA), credential.Cert.Certs, x509.ExtKeyUsageClientAuth),
+			"%s refuses %s of %s", server.Name(), name, who)
 		trusted, served := host.Authorities[EtcdCA].Cert.Certs, EtcdServerCert
 		if credential.Config != nil {
 			trusted, served = credential.Config.CA, APIServerCert
 		} else if kind.CA != EtcdCA {
 			continue
 		}
-		w.require(w.accepts(trusted, server.Observed.Credentials[served].Cert.Certs, x509.ExtKeyUsageServerAuth), "%s of %s does not trust %s", name, who, server.Name())
+		w.require(w.accepts(trusted, server.Observed.Credentials[served].Cert.Certs, x509.ExtKeyUsageServerAuth),
+			"%s of %s does not trust %s", name, who, server.Name())
 	}
 }
 
@@ -227,7 +230,8 @@ func (w *world) survey() Cluster {
 	}
 	objects := &Objects{Published: maps.Clone(w.published), RootCAs: []RootCA{w.root}}
 	for _, pod := range w.pods {
-		objects.Workloads = append(objects.Workloads, Workload{Namespace: "default", Kind: "deployment", Name: pod.name, HasToken: true, Starts: []time.Time{pod.started}})
+		objects.Workloads = append(objects.Workloads,
+			Workload{Namespace: "default", Kind: "deployment", Name: pod.name, HasToken: true, Starts: []time.Time{pod.started}})
 	}
 	cluster.Nodes[0].Observed.Use.Objects = objects
 	return cluster
@@ -375,11 +379,14 @@ func (w *world) requireClosed() {
 		for ca, pair := range host.Authorities {
 			w.require(len(pair.Cert.Certs) == 1 && sameCerts(pair.Cert.Certs, w.trusts(w.nodes[0], ca)), "%s on %s has other CAs", ca, node.Name())
 		}
-		w.require(!host.Use.Timer.Held && sameCerts(host.Use.Discovery.Certs, w.ca()), "%s has a held timer or an old discovery file", node.Name())
+		w.require(!host.Use.Timer.Held && sameCerts(host.Use.Discovery.Certs, w.ca()),
+			"%s has a held timer or an old discovery file", node.Name())
 	}
-	w.require(sameCerts(w.published[ClusterInfo], w.ca()) && sameCerts(w.published[ClientCA], w.ca()) && len(w.published[RequestHeaderCA]) == 1,
+	w.require(sameCerts(w.published[ClusterInfo], w.ca()) && sameCerts(w.published[ClientCA], w.ca()) &&
+		len(w.published[RequestHeaderCA]) == 1,
 		"a ConfigMap has other CAs")
 	ordinary, err := Next(w.survey())
 	require.NoError(w.t, err)
-	w.require(len(ordinary.Work)+len(ordinary.Warnings) == 0 && ordinary.Undone == nil, "an ordinary run has work: %v %v", ordinary.Warnings, ordinary.Undone)
+	w.require(len(ordinary.Work)+len(ordinary.Warnings) == 0 &&
+		ordinary.Undone == nil, "an ordinary run has work: %v %v", ordinary.Warnings, ordinary.Undone)
 }

@@ -169,7 +169,9 @@ func (r restart) faults(process state.KubeProcess) []finding.Finding {
 		return []finding.Finding{{Code: finding.NotRunning, Path: name, Message: "it is not running"}}
 	case name == kubepki.Kubelet:
 		if down := r.kubelet.StoppedPods(); len(down) > 0 && time.Since(process.Started) > backOffTime {
-			return []finding.Finding{{Code: finding.NotRunning, Path: strings.Join(down, ", "), Message: "the kubelet is holding it back after crashes"}}
+			return []finding.Finding{
+				{Code: finding.NotRunning, Path: strings.Join(down, ", "), Message: "the kubelet is holding it back after crashes"},
+			}
 		}
 	default:
 		if err := kube.Await(r.patience(max(reloadTime, startTime-time.Since(process.Started))), r.component.Ready); err != nil {
@@ -200,7 +202,8 @@ func (r restart) startable() bool {
 }
 
 func (r restart) warnUnstartable() {
-	r.Warn("%s needs a restart, but nothing would start it again: that takes %s and a running kubelet", r.component.Name, r.component.Definition())
+	r.Warn("%s needs a restart, but nothing would start it again: that takes %s and a running kubelet", r.component.Name,
+		r.component.Definition())
 }
 
 func (r restart) kubeletCanStart() bool {
@@ -219,11 +222,13 @@ func (r restart) checkKubelet() error {
 // awaitSuccessor waits for a new process that is ready and serves what is on disk.
 func (r restart) awaitSuccessor(oldPID int) error {
 	if err := r.awaitProcess(oldPID, r.component.Ready); err != nil {
-		return fmt.Errorf("%s was not ready %s after its restart: %w\n%s\nhint: read its log in /var/log/pods, or the kubelet's journal, then run again",
+		return fmt.Errorf("%s was not ready %s after its restart: %w\n%s\nhint: read its log in /var/log/pods, or the "+
+			"kubelet's journal, then run again",
 			r.component.Name, r.Timeout, err, kube.KubeletJournal())
 	}
 	if stale, _ := kubepki.CheckProcess(r.component.Name, observe.KubeProcess(r.component), nil, time.Now()); len(stale) > 0 {
-		return fmt.Errorf("after its restart: %s\nhint: another file is probably mounted over that path; see %s", stale[0], r.component.Definition())
+		return fmt.Errorf("after its restart: %s\nhint: another file is probably mounted over that path; see %s", stale[0],
+			r.component.Definition())
 	}
 	return nil
 }

@@ -115,7 +115,8 @@ func (h *Host) Converge() {
 		return err
 	}))
 	for cert, key := range map[string]string{
-		"kubernetes/ssl/apiserver.crt": "kubernetes/ssl/apiserver.key", "kubelet/pki/kubelet-client-current.pem": "kubelet/pki/kubelet-client-current.pem",
+		"kubernetes/ssl/apiserver.crt":           "kubernetes/ssl/apiserver.key",
+		"kubelet/pki/kubelet-client-current.pem": "kubelet/pki/kubelet-client-current.pem",
 	} {
 		_, err := tls.LoadX509KeyPair(h.Path(cert), h.Path(key))
 		require.NoError(h.t, err)

@@ -49,7 +49,9 @@ func Kubeconfig(path string) (state.Credential, error) {
 
 func kubeContext(context kubeconfig.Context, dir string) state.KubeContext {
 	ca, cert, key := context.CA(), context.Cert(), context.Key()
-	observed := state.KubeContext{Server: context.Server(), TLSServerName: context.TLSServerName(), User: context.UserName, NamesCA: ca.Given()}
+	observed := state.KubeContext{
+		Server: context.Server(), TLSServerName: context.TLSServerName(), User: context.UserName, NamesCA: ca.Given(),
+	}
 	if server, err := url.Parse(observed.Server); err == nil {
 		observed.ServerName, _ = pki.ParseNames(cmp.Or(observed.TLSServerName, server.Hostname()))
 	}

@@ -4,23 +4,15 @@ import (
 	"crypto"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"clustercerts/internal/certstore"
-	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
-
-// KubeRotationOpen reports, from a control plane's own files, that a rotation has begun and has not been closed.
-func KubeRotationOpen(paths inventory.KubePaths) bool {
-	_, err := os.Lstat(filepath.Join(paths.CertDir, kubepki.RotationFile))
-	return err == nil
-}
 
 func materials(certDir string) (map[string]kubepki.Material, error) {
 	all := map[string]kubepki.Material{}

@@ -22,7 +22,8 @@ func (l Leaf) Renewing(old pki.Certs, signer *x509.Certificate) Leaf {
 func (l Leaf) Losses(path string, old *x509.Certificate, usual pki.Names) []finding.Finding {
 	var findings []finding.Finding
 	if len(l.Omitted) > 0 {
-		findings = finding.One(finding.ForbiddenNames, path, "the CA's name constraints forbid %s, so the new certificate does without", l.Omitted)
+		findings = finding.One(finding.ForbiddenNames, path,
+			"the CA's name constraints forbid %s, so the new certificate does without", l.Omitted)
 	}
 	if old == nil {
 		return findings
@@ -31,11 +32,13 @@ func (l Leaf) Losses(path string, old *x509.Certificate, usual pki.Names) []find
 		findings = append(findings, SubjectChange(path, old, l.Identity.Subject()))
 	}
 	if lost := pki.NamesOf(old).Without(l.Identity.Names.With(usual, l.Omitted)); len(lost) > 0 && !l.Exact {
-		findings = append(findings, finding.New(finding.NamesDropped, path, "the new certificate lacks %s, for which the inventory does not vouch", lost))
+		findings = append(findings, finding.New(finding.NamesDropped, path,
+			"the new certificate lacks %s, for which the inventory does not vouch", lost))
 	}
 	return findings
 }
 
 func SubjectChange(path string, old *x509.Certificate, subject string) finding.Finding {
-	return finding.New(finding.SubjectChanges, path, "its subject changes from %q to %q; if etcd has users, give the new one the old one's roles", old.Subject, subject)
+	return finding.New(finding.SubjectChanges, path,
+		"its subject changes from %q to %q; if etcd has users, give the new one the old one's roles", old.Subject, subject)
 }

@@ -83,7 +83,8 @@ func (o *Outcome) Etcd(ctx context.Context, dir string, report etcdpki.Report) e
 func (o *Outcome) Kube(ctx context.Context, paths inventory.KubePaths, seen kubepki.Host) error {
 	keys, ledger := observe.AllSigningKeys(paths.CertDir), seen.Materials[kubepki.LedgerFile].Ledger
 	trial := kube.NewTrial(paths, seen, keys)
-	backups := observe.Backups("*", paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), filepath.Dir(seen.Kubelet.IssuedPath()))
+	backups := observe.Backups("*", paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"),
+		filepath.Dir(seen.Kubelet.IssuedPath()))
 	for _, name := range []string{kubepki.AdminConf, "front-proxy-client", kubepki.EtcdClientCert} {
 		ca, current := kubepki.KindNamed(name).CA, seen.Credentials[name]
 		if _, runs := seen.Components[kubepki.VerifierOf(ca)]; !runs || current.Leaf() == nil {

@@ -131,6 +131,10 @@ func checkNoRotation(seen audit.Observation) error {
 		return finding.Refuse(finding.RotationOpen, "finish it with rotate_etcd_ca.yml",
 			"standing aside: a rotation of etcd's CA is under way")
 	}
+	if seen.Kube != nil && seen.Kube.Materials[kubepki.RotationFile].Rotation != nil {
+		return finding.Refuse(finding.RotationOpen, "finish it with rotate_kube_ca.yml",
+			"standing aside: a rotation of Kubernetes' CAs is under way")
+	}
 	return nil
 }
 

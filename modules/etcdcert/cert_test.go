@@ -159,18 +159,20 @@ func TestOnlyTheDamagedPairIsReissued(t *testing.T) {
 		reason string
 		newKey bool
 	}{
-		"no certificate":         {shell("rm " + cert), "missing", false},
-		"empty":                  {shell(": >" + cert), "unreadable", false},
-		"cut short":              {shell("truncate -s 300 " + cert), "unreadable", false},
-		"a line lost":            {shell("sed -i 4d " + cert), "unreadable", false},
-		"DER":                    {shell("openssl x509 -outform DER -in " + cert + " -out " + cert), "unreadable", false},
-		"a byte order mark":      {shell(`sed -i '1s/^/\xef\xbb\xbf/' ` + cert), "unreadable", false},
-		"a link to nothing":      {shell("ln -sf gone " + cert), "missing", false},
-		"a link to itself":       {shell("rm " + cert + "; ln -s " + cert + " " + cert), "missing", false},
-		"no key":                 {shell("rm " + key), "key_missing", true},
-		"an empty key":           {shell(": >" + key), "key_unreadable", true},
-		"a key cut short":        {shell("truncate -s 100 " + key), "key_unreadable", true},
-		"an encrypted key":       {shell("openssl pkey -aes128 -passout pass:secret -in " + key + " -out new; mv new " + key), "key_unreadable", true},
+		"no certificate":    {shell("rm " + cert), "missing", false},
+		"empty":             {shell(": >" + cert), "unreadable", false},
+		"cut short":         {shell("truncate -s 300 " + cert), "unreadable", false},
+		"a line lost":       {shell("sed -i 4d " + cert), "unreadable", false},
+		"DER":               {shell("openssl x509 -outform DER -in " + cert + " -out " + cert), "unreadable", false},
+		"a byte order mark": {shell(`sed -i '1s/^/\xef\xbb\xbf/' ` + cert), "unreadable", false},
+		"a link to nothing": {shell("ln -sf gone " + cert), "missing", false},
+		"a link to itself":  {shell("rm " + cert + "; ln -s " + cert + " " + cert), "missing", false},
+		"no key":            {shell("rm " + key), "key_missing", true},
+		"an empty key":      {shell(": >" + key), "key_unreadable", true},
+		"a key cut short":   {shell("truncate -s 100 " + key), "key_unreadable", true},
+		"an encrypted key": {
+			shell("openssl pkey -aes128 -passout pass:secret -in " + key + " -out new; mv new " + key), "key_unreadable", true,
+		},
 		"a curve that TLS lacks": {shell("openssl ecparam -name secp224r1 -genkey -noout -out " + key), "key_unreadable", true},
 		"another key":            {shell("openssl ecparam -name prime256v1 -genkey -out " + key), "key_mismatch", false},
 		"SHA-1":                  {shell(resignWithSHA1), "weak_signature", false},
@@ -178,8 +180,10 @@ func TestOnlyTheDamagedPairIsReissued(t *testing.T) {
 		"not yet valid":          {leaf(mt.Valid(mt.Day, 9*mt.Day)), "not_yet_valid", false},
 		"in its last third":      {leaf(mt.Valid(-70*mt.Day, 30*mt.Day)), "renewal_due", false},
 		"serverAuth only":        {leaf(func(c *x509.Certificate) { c.ExtKeyUsage = c.ExtKeyUsage[1:] }), "missing_usage", false},
-		"an address as a name":   {leaf(func(c *x509.Certificate) { c.IPAddresses, c.DNSNames = nil, append(c.DNSNames, "127.0.0.1") }), "missing_names", false},
-		"from another etcd-ca":   {func(h host) { mt.NewCA().Leaf("member-e1").Save(h.t, h.dir, "member-e1") }, "wrong_issuer", false},
+		"an address as a name": {
+			leaf(func(c *x509.Certificate) { c.IPAddresses, c.DNSNames = nil, append(c.DNSNames, "127.0.0.1") }), "missing_names", false,
+		},
+		"from another etcd-ca": {func(h host) { mt.NewCA().Leaf("member-e1").Save(h.t, h.dir, "member-e1") }, "wrong_issuer", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -244,13 +248,20 @@ func TestAnAddressThatEtcdAdvertisesIsNeverDropped(t *testing.T) {
 
 func TestAddressesInAnySpelling(t *testing.T) {
 	h := member(t)
-	h.converge(mt.Args{"names": []any{"2001:DB8:0::0001", "[2001:db8::1]", "fe80::1%eth0", "::ffff:192.0.2.1", " 192.0.2.1 ", "0.0.0.0", "::", "LB.Example.", "*.etcd.example", nil}})
+	h.converge(mt.Args{
+		"names": []any{
+			"2001:DB8:0::0001", "[2001:db8::1]", "fe80::1%eth0", "::ffff:192.0.2.1", " 192.0.2.1 ", "0.0.0.0", "::", "LB.Example.",
+			"*.etcd.example", nil,
+		},
+	})
 	assert.ElementsMatch(t, []string{
 		"DNS:localhost", "DNS:lb.example", "DNS:*.etcd.example", "IP:127.0.0.1", "IP:0:0:0:0:0:0:0:1",
 		"IP:192.0.2.1", "IP:2001:DB8:0:0:0:0:0:1", "IP:FE80:0:0:0:0:0:0:1",
 	}, h.judge("member-e1").Names)
 
-	for _, junk := range []string{"192.0.2.256", "192.0.2", "192.0.2.0/24", "192.0.2.1:2379", "https://e1", "a b", "a..b", "é.example", "{{ ip }}", "$(id)", "a\nb"} {
+	for _, junk := range []string{
+		"192.0.2.256", "192.0.2", "192.0.2.0/24", "192.0.2.1:2379", "https://e1", "a b", "a..b", "é.example", "{{ ip }}", "$(id)", "a\nb",
+	} {
 		reply := h.untouchedBy(mt.Args{"names": []string{junk}})
 		assert.True(t, reply.Failed, junk)
 		assert.Contains(t, reply.Msg, fmt.Sprintf("names: %q", junk))
@@ -278,7 +289,10 @@ func TestOddHostNames(t *testing.T) {
 func TestValuesAsPeopleTypeThem(t *testing.T) {
 	h := member(t)
 	h.converge(mt.Args{"names": []string{"e1", "e2"}, "days": 90, "prune": true})
-	h.isConverged(mt.Args{"names": " e2, E1,,e2 ", "days": "90", "prune": "yes", "force": "False", "kinds": "admin, member, admin", "renew_before": nil, "key_size": ""})
+	h.isConverged(mt.Args{
+		"names": " e2, E1,,e2 ", "days": "90", "prune": "yes", "force": "False", "kinds": "admin, member, admin", "renew_before": nil,
+		"key_size": "",
+	})
 	assert.Contains(t, h.untouchedBy(mt.Args{"certdir": "/"}).Msg, "did you mean cert_dir?")
 	assert.Contains(t, h.untouchedBy(mt.Args{"kinds": "membr"}).Msg, "did you mean member?")
 	assert.Contains(t, h.untouchedBy(mt.Args{"renew_before": 30}).Msg, "such as 30d")
@@ -322,7 +336,8 @@ func TestModesAreTheSameUnderAnyUmask(t *testing.T) {
 	for _, umask := range []string{"000", "777"} {
 		h := member(t)
 		for range 2 {
-			mt.ExecCommand(exec.Command("sh", "-c", "umask "+umask+`; exec "$0" -`, mt.Binary()), etcdcert.Module, h.args(mt.Args{"force": true})).OK(t)
+			mt.ExecCommand(exec.Command("sh", "-c", "umask "+umask+`; exec "$0" -`, mt.Binary()), etcdcert.Module,
+				h.args(mt.Args{"force": true})).OK(t)
 		}
 		assert.Equal(t, "640\n640\n700\n600", h.sh("stat -c %a member-* .clustercerts-backup .clustercerts-backup/member-e1-key.pem@*"))
 	}

@@ -1,6 +1,7 @@
 package etcdcert_test
 
 import (
+	"bytes"
 	"os"
 	"testing"
 
@@ -44,9 +45,7 @@ func TestInterruptedAtAnyStepTheNextRunFinishes(t *testing.T) {
 						require.NoError(t, err)
 						assert.Equal(t, os.FileMode(0o640), info.Mode())
 					}
-					if test.keepsKey {
-						assert.Equal(t, old.KeyPEM(), now.KeyPEM())
-					}
+					assert.Equal(t, test.keepsKey, bytes.Equal(old.KeyPEM(), now.KeyPEM()), "whether the key is kept")
 				}
 			})
 		})

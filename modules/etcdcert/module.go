@@ -98,7 +98,9 @@ func newJob(task *ansible.Task, args Args) (etcddir.Job, error) {
 		Host: string(args.Host), Dir: args.CertDir, Owner: args.Owner, Group: args.Group, Now: task.Now,
 		Key: pki.KeySpec{Type: args.KeyType, Bits: args.KeySize}, Force: args.Force, Prune: args.Prune,
 	}
-	asked := etcdpki.Standalone{Kinds: args.Kinds, Validity: time.Duration(args.Days) * inventory.Day, RenewBefore: time.Duration(args.RenewBefore)}
+	asked := etcdpki.Standalone{
+		Kinds: args.Kinds, Validity: time.Duration(args.Days) * inventory.Day, RenewBefore: time.Duration(args.RenewBefore),
+	}
 	var err error
 	if asked.Names, err = inventory.Names("names", args.Names...); err == nil {
 		err = job.Alone(asked, args.EnvFile, args.ConfigDir, args.ManifestDir)

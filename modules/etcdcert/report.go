@@ -40,7 +40,9 @@ func serials(want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, 
 	certificates := map[etcdpki.Kind]Certificate{}
 	for kind := range want.Leaves {
 		old := before.Leaves[kind]
-		entry := Certificate{Path: old.Cert.Path, SerialBefore: pki.Serial(old.Leaf()), SerialAfter: pki.Serial(old.Leaf()), Reasons: []finding.Code{}}
+		entry := Certificate{
+			Path: old.Cert.Path, SerialBefore: pki.Serial(old.Leaf()), SerialAfter: pki.Serial(old.Leaf()), Reasons: []finding.Code{},
+		}
 		for _, change := range changes {
 			if change.Kind != kind {
 				continue

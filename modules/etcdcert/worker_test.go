@@ -89,7 +89,8 @@ func TestAWorkerThatClaimsMoreGetsAWorkersCertificate(t *testing.T) {
 		worker.run(node, worker.delivery(signer.sign("w1", pack(t, mt.Args{"CSRs": mt.Args{"node": csr}}), nil))).OK(t)
 		verdict := worker.judge("node-w1")
 		verdict.Serial = ""
-		assert.Equal(t, mt.Verdict{Subject: "CN=etcd-node-w1", Usages: "TLS Web Client Authentication", Names: []string{"IP:255.255.255.255"}}, verdict)
+		assert.Equal(t, mt.Verdict{Subject: "CN=etcd-node-w1", Usages: "TLS Web Client Authentication", Names: []string{"IP:255.255.255.255"}},
+			verdict)
 		assert.Contains(t, worker.sh("openssl x509 -noout -ext basicConstraints -in node-w1.pem"), "CA:FALSE")
 	})
 	t.Run("by asking for a member's certificate", func(t *testing.T) {

@@ -118,7 +118,8 @@ func TestNoPrivateKeyIsInAnyReply(t *testing.T) {
 	f := newFleet(t, groups{"etcd": {"e1", "e2"}, "kube_node": {"w1"}})
 	first, _ := f.converge()
 	second := f.untouchedBy(nil)
-	mt.RequireNoKey(t, first.transcript+second.transcript, mt.Load(t, f.dir("e2"), "ca"), mt.Load(t, f.dir("e2"), "member-e2"), mt.Load(t, f.dir("w1"), "node-w1"))
+	mt.RequireNoKey(t, first.transcript+second.transcript, mt.Load(t, f.dir("e2"), "ca"), mt.Load(t, f.dir("e2"), "member-e2"),
+		mt.Load(t, f.dir("w1"), "node-w1"))
 	assert.Empty(t, f.sh("find e1 e2 -name '*w1*'; find w1 -name 'ca-key*'"))
 }
 

@@ -130,7 +130,8 @@ func (f *fleet) play(run mt.Runner, mode mt.Args) (result outcome) {
 	isDown := func(host string) bool { return slices.Contains(f.down, host) }
 	inPlay := slices.DeleteFunc(f.hosts(), func(host string) bool { return isDown(host) || f.limit != nil && !slices.Contains(f.limit, host) })
 	var surveys []string
-	for _, host := range slices.Concat(f.groups["etcd"], slices.DeleteFunc(slices.Clone(inPlay), func(h string) bool { return slices.Contains(f.groups["etcd"], h) })) {
+	for _, host := range slices.Concat(f.groups["etcd"],
+		slices.DeleteFunc(slices.Clone(inPlay), func(h string) bool { return slices.Contains(f.groups["etcd"], h) })) {
 		survey, reply := f.survey(host)
 		if surveys = append(surveys, survey); failed(reply) {
 			return result
@@ -194,7 +195,8 @@ func (f *fleet) converge() (outcome, []string) {
 	require.Equal(f.t, predicted.Changed, result.Changed)
 	// etcd_plan itself stores a new CA. In check mode it does not, so etcd_cert reports those files too.
 	if planner := f.groups["etcd"][0]; result.Changed {
-		if predicted.reasons[planner] = slices.DeleteFunc(predicted.reasons[planner], storedByPlan.MatchString); len(predicted.reasons[planner]) == 0 {
+		if predicted.reasons[planner] = slices.DeleteFunc(predicted.reasons[planner],
+			storedByPlan.MatchString); len(predicted.reasons[planner]) == 0 {
 			delete(predicted.reasons, planner)
 		}
 	}

@@ -44,12 +44,18 @@ func TestEachHostGetsJustTheFilesThatItsConsumersExpect(t *testing.T) {
 		"calico":              {dedicated, plugin("calico"), none},
 		"kube-router":         {dedicated, plugin("kube-router"), none},
 		"cilium additionally": {dedicated, plugin("kube-ovn").With(mt.Args{"cilium_deploy_additionally": "yes"}), all},
-		"old group names":     {groups{"etcd": {"e"}, "kube-master": {"cp"}, "kube-node": {"w"}, "calico-rr": {"rr"}, "k8s-cluster": {"cp", "w"}, "bastion": {"b"}}, nil, all},
-		"one node":            {groups{"etcd": {"n"}, "kube_control_plane": {"n"}, "kube_node": {"n"}}, nil, map[string]string{"n": "admin-n ca member-n node-n"}},
+		"old group names": {groups{
+			"etcd": {"e"}, "kube-master": {"cp"}, "kube-node": {"w"}, "calico-rr": {"rr"}, "k8s-cluster": {"cp", "w"}, "bastion": {"b"},
+		}, nil, all},
+		"one node": {
+			groups{"etcd": {"n"}, "kube_control_plane": {"n"}, "kube_node": {"n"}}, nil, map[string]string{"n": "admin-n ca member-n node-n"},
+		},
 		"stacked": {groups{"etcd": {"a", "b"}, "kube_control_plane": {"a", "b"}}, nil,
 			map[string]string{"a": "admin-a ca member-a node-a node-b", "b": "admin-b ca member-b node-a node-b"}},
-		"kubeadm's etcd": {groups{"etcd": {"n"}, "kube_control_plane": {"n"}}, mt.Args{"etcd_deployment_type": "kubeadm"}, map[string]string{"n": ""}},
-		"no management":  {groups{"etcd": {"n"}, "kube_control_plane": {"n"}}, mt.Args{"cert_management": "none"}, map[string]string{"n": ""}},
+		"kubeadm's etcd": {
+			groups{"etcd": {"n"}, "kube_control_plane": {"n"}}, mt.Args{"etcd_deployment_type": "kubeadm"}, map[string]string{"n": ""},
+		},
+		"no management": {groups{"etcd": {"n"}, "kube_control_plane": {"n"}}, mt.Args{"cert_management": "none"}, map[string]string{"n": ""}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -66,12 +72,18 @@ func TestMembersNamesComeFromTheirAddresses(t *testing.T) {
 		vars mt.Args
 		want []string
 	}{
-		"facts alone":            {mt.Args{"ansible_default_ipv4": mt.Args{"address": "192.0.2.9"}}, []string{"IP:192.0.2.9"}},
-		"ip and access_ip":       {mt.Args{"ip": "192.0.2.1", "access_ip": " 198.51.100.1"}, []string{"IP:192.0.2.1", "IP:198.51.100.1"}},
-		"a name as the address":  {mt.Args{"ip": "0.0.0.0", "access_ip": "Node.Example"}, []string{"DNS:node.example"}},
-		"IPv6 only":              {mt.Args{"ipv4_stack": "false", "ipv6_stack": "true", "ip": "192.0.2.1", "ip6": "[2001:0DB8::1]"}, []string{"IP:2001:DB8:0:0:0:0:0:1"}},
-		"dual stack":             {mt.Args{"ipv6_stack": true, "ip": "192.0.2.1", "ip6": "2001:db8::1"}, []string{"IP:192.0.2.1", "IP:2001:DB8:0:0:0:0:0:1"}},
-		"alternatives, as typed": {mt.Args{"etcd_cert_alt_names": "['lb', 'LB']", "etcd_cert_alt_ips": "192.0.2.7, ,"}, []string{"DNS:lb", "IP:192.0.2.7"}},
+		"facts alone":           {mt.Args{"ansible_default_ipv4": mt.Args{"address": "192.0.2.9"}}, []string{"IP:192.0.2.9"}},
+		"ip and access_ip":      {mt.Args{"ip": "192.0.2.1", "access_ip": " 198.51.100.1"}, []string{"IP:192.0.2.1", "IP:198.51.100.1"}},
+		"a name as the address": {mt.Args{"ip": "0.0.0.0", "access_ip": "Node.Example"}, []string{"DNS:node.example"}},
+		"IPv6 only": {
+			mt.Args{"ipv4_stack": "false", "ipv6_stack": "true", "ip": "192.0.2.1", "ip6": "[2001:0DB8::1]"}, []string{"IP:2001:DB8:0:0:0:0:0:1"},
+		},
+		"dual stack": {
+			mt.Args{"ipv6_stack": true, "ip": "192.0.2.1", "ip6": "2001:db8::1"}, []string{"IP:192.0.2.1", "IP:2001:DB8:0:0:0:0:0:1"},
+		},
+		"alternatives, as typed": {
+			mt.Args{"etcd_cert_alt_names": "['lb', 'LB']", "etcd_cert_alt_ips": "192.0.2.7, ,"}, []string{"DNS:lb", "IP:192.0.2.7"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -111,11 +123,13 @@ func TestChangesToTheInventory(t *testing.T) {
 		"a member is added": {func(f *fleet) {
 			f.groups["etcd"], f.hostVars["e4"] = append(members, "e4"), mt.Args{"ip": "192.0.2.4"}
 		}, append(members, "e4"), "IP:192.0.2.4"},
-		"a member is removed":            {func(f *fleet) { f.groups["etcd"] = members[:2] }, nil, "IP:192.0.2.3"},
-		"a worker becomes a member":      {func(f *fleet) { f.groups["etcd"] = append(members, "w1") }, append(members, "w1"), "DNS:w1"},
-		"a worker becomes control plane": {func(f *fleet) { f.groups["kube_control_plane"] = []string{"cp", "w1"} }, []string{"cp", "w1"}, "DNS:e1"},
-		"ip":                             {func(f *fleet) { f.hostVars["e2"]["ip"] = "192.0.2.22" }, members, "IP:192.0.2.22"},
-		"etcd_access_address":            {func(f *fleet) { f.hostVars["e2"]["etcd_access_address"] = "e2.example" }, members, "DNS:e2.example"},
+		"a member is removed":       {func(f *fleet) { f.groups["etcd"] = members[:2] }, nil, "IP:192.0.2.3"},
+		"a worker becomes a member": {func(f *fleet) { f.groups["etcd"] = append(members, "w1") }, append(members, "w1"), "DNS:w1"},
+		"a worker becomes control plane": {
+			func(f *fleet) { f.groups["kube_control_plane"] = []string{"cp", "w1"} }, []string{"cp", "w1"}, "DNS:e1",
+		},
+		"ip":                  {func(f *fleet) { f.hostVars["e2"]["ip"] = "192.0.2.22" }, members, "IP:192.0.2.22"},
+		"etcd_access_address": {func(f *fleet) { f.hostVars["e2"]["etcd_access_address"] = "e2.example" }, members, "DNS:e2.example"},
 		"a new worker, under a limit, with a member down": {func(f *fleet) {
 			f.groups["kube_node"], f.limit, f.down, f.vars["etcd_cert_alt_names"] = []string{"w1", "w2"}, []string{"w2"}, []string{"e1"}, "unapplied"
 		}, []string{"w2"}, "DNS:e1"},
@@ -197,7 +211,8 @@ func TestPruneSparesWhatAManifestNames(t *testing.T) {
 	ca := mt.Load(t, f.dir("e1"), "ca")
 	ca.Leaf("node-gone").Save(t, f.dir("cp"), "node-gone")
 	ca.Leaf("node-first").Save(t, f.dir("cp"), "node-first")
-	f.write("cp/kube-apiserver.yaml", []byte("- --etcd-certfile="+f.dir("cp")+"/node-first.pem\n- --etcd-keyfile="+f.dir("cp")+"/node-first-key.pem\n"))
+	f.write("cp/kube-apiserver.yaml", []byte("- --etcd-certfile="+f.dir("cp")+"/node-first.pem\n"+
+		"- --etcd-keyfile="+f.dir("cp")+"/node-first-key.pem\n"))
 	_, touched := f.converge()
 	require.Empty(t, touched)
 

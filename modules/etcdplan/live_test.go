@@ -86,7 +86,9 @@ func (l live) writeAs(host, stem string) error {
 }
 
 func TestNewCertificatesHaveWhatTheMembersAdmitThemBy(t *testing.T) {
-	l := running(t, etcdtest.Options{Env: map[string]string{"ETCD_CLIENT_CERT_ALLOWED_HOSTNAME": "gate.example", "ETCD_PEER_CERT_ALLOWED_CN": "peers"}})
+	l := running(t, etcdtest.Options{
+		Env: map[string]string{"ETCD_CLIENT_CERT_ALLOWED_HOSTNAME": "gate.example", "ETCD_PEER_CERT_ALLOWED_CN": "peers"},
+	})
 	l.vars["force_etcd_cert_refresh"] = true
 
 	result := l.settle()
@@ -155,7 +157,8 @@ func TestAPairThatEtcdLoadsUnderAnotherNameIsRenewedThere(t *testing.T) {
 
 	assert.Contains(t, l.settle().reasons["e1.lab.example"], "member-e1.pem renewal_due")
 
-	assert.Contains(t, l.sh("openssl s_client -connect "+m.ClientURL[8:]+" </dev/null 2>/dev/null | openssl x509 -checkend 8640000"), "will not expire")
+	assert.Contains(t, l.sh("openssl s_client -connect "+m.ClientURL[8:]+" </dev/null 2>/dev/null | openssl x509 -checkend 8640000"),
+		"will not expire")
 	mt.Usable(t, m.CertDir, "member-e1.lab.example")
 	require.NoError(t, l.writeAs("cp", "node-cp"))
 	assert.False(t, l.play(mt.Run, nil).Pending)
@@ -247,7 +250,9 @@ func TestCheckModeShowsEveryRoundOfARotation(t *testing.T) {
 	assert.Regexp(t, `which ends on 20\d\d-`, summary[0])
 	rounds := summary[slices.Index(summary, "The whole job, as rehearsed:")+1:]
 	require.Len(t, rounds, 5)
-	for i, pattern := range []string{"^stage: ", "^trust: .* 4 host.*restart etcd on e., etcd on e., etcd on e.$", "^reissue: ", "^retire: .*restart", "^finish: "} {
+	for i, pattern := range []string{
+		"^stage: ", "^trust: .* 4 host.*restart etcd on e., etcd on e., etcd on e.$", "^reissue: ", "^retire: .*restart", "^finish: ",
+	} {
 		assert.Regexp(t, pattern, rounds[i])
 	}
 }

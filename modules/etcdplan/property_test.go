@@ -92,7 +92,8 @@ func TestFromAnyDamageOneRunConvergesAsCheckModePredicts(t *testing.T) {
 		f.vars = mt.Args{
 			"force_etcd_cert_refresh": rapid.IntRange(0, 3).Draw(t, "force") == 3,
 			"etcd_certs_prune":        rapid.Bool().Draw(t, "prune"),
-			"etcd_cert_alt_names":     rapid.SliceOfN(rapid.SampledFrom([]string{"lb", "LB.", "192.0.2.1", "::1", "0.0.0.0"}), 0, 2).Draw(t, "names"),
+			"etcd_cert_alt_names": rapid.SliceOfN(rapid.SampledFrom([]string{"lb", "LB.", "192.0.2.1", "::1", "0.0.0.0"}), 0, 2).Draw(t,
+				"names"),
 			"certificates_duration":   rapid.SampledFrom([]int{365, 1, 36500}).Draw(t, "days"),
 			"etcd_certs_renew_before": rapid.SampledFrom([]string{"", "1h", "400d"}).Draw(t, "renew"),
 		}

@@ -27,7 +27,8 @@ func (l live) manifest(host, stem, url string) {
 
 func (l live) turnRBACOn(user string) {
 	for _, command := range []string{
-		"user add root --no-password", "user grant-role root root", "user add " + user + " --no-password", "user grant-role " + user + " root", "auth enable",
+		"user add root --no-password", "user grant-role root root", "user add " + user + " --no-password", "user grant-role " + user + " root",
+		"auth enable",
 	} {
 		_, err := l.etcd.Members[0].Etcdctl(strings.Fields(command)...)
 		require.NoError(l.t, err)
@@ -39,7 +40,9 @@ func TestThePairThatAnAPIServerUsesKeepsItsUser(t *testing.T) {
 		stem, user string
 		prepare    func(l live, ca mt.Pair)
 	}{
-		"the first control plane's, copied by kubeadm": {"node-cp", "etcd-node-cp", func(l live, _ mt.Pair) { l.sh("cp cp/ssl/node-cp* cp2/ssl") }},
+		"the first control plane's, copied by kubeadm": {
+			"node-cp", "etcd-node-cp", func(l live, _ mt.Pair) { l.sh("cp cp/ssl/node-cp* cp2/ssl") },
+		},
 		"the same, written through a link": {"node-cp", "etcd-node-cp", func(l live, _ mt.Pair) {
 			l.sh("cd cp2/ssl; for f in .pem -key.pem; do cp ../../cp/ssl/node-cp$f node-cp2$f; ln -s node-cp2$f node-cp$f; done")
 		}},

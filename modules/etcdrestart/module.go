@@ -22,7 +22,8 @@ var Module = ansible.Define(ansible.Doc{
 		"Compares the served serial and the trusted CAs with the disk, on the client and the peer port.",
 		"etcd reads a new leaf at once, so that needs no restart. It reads its CA file only at start, so that does.",
 		"So do a setting in the env file and a binary that the process has not loaded. Those wait while another member is down.",
-		"Before a restart it proves that the files would work and that the other members hold quorum, and takes a snapshot. Afterwards it waits for the member to catch up.",
+		"Before a restart it proves that the files would work and that the other members hold quorum, and takes a snapshot. " +
+			"Afterwards it waits for the member to catch up.",
 		"It is safe to run on all members at once. They take turns through a lock in etcd, the leader last.",
 		"It never starts a member that is stopped.",
 	},

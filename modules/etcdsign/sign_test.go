@@ -35,11 +35,14 @@ func request(t testing.TB, owner mt.Pair) *ansible.Packed[etcddir.Request] {
 func batch(t testing.TB, ca, worker mt.Pair, size int) mt.Args {
 	dir := t.TempDir()
 	ca.Save(t, dir, "ca")
-	granted, requests, same := etcddir.Batch{Issuer: pki.Certs{ca.Cert}, Now: time.Now(), Grants: map[string]etcddir.Grant{}}, mt.Args{}, request(t, worker)
+	granted, requests, same := etcddir.Batch{Issuer: pki.Certs{ca.Cert}, Now: time.Now(), Grants: map[string]etcddir.Grant{}}, mt.Args{},
+		request(t, worker)
 	for i := range size {
 		host := fmt.Sprint("w", i)
 		requests[host] = same
-		granted.Grants[host] = etcddir.Grant{Leaves: map[etcdpki.Kind]pki.Identity{etcdpki.NodeCert: etcdpki.Identity(etcdpki.NodeCert, host, nil, mt.Day)}}
+		granted.Grants[host] = etcddir.Grant{
+			Leaves: map[etcdpki.Kind]pki.Identity{etcdpki.NodeCert: etcdpki.Identity(etcdpki.NodeCert, host, nil, mt.Day)},
+		}
 	}
 	return mt.Args{"cert_dir": dir, "batch": ansible.Pack(granted), "requests": requests}
 }

@@ -42,7 +42,8 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	defer cancel()
 	process, err := config.AwaitHealthy(ctx, args.Replaces)
 	if err != nil {
-		return Result{}, finding.Refuse(finding.RestartFailed, "repair this member, then run again", "%s did not come back: %v\n%s", args.Service, err, args.Unit().Journal())
+		return Result{}, finding.Refuse(finding.RestartFailed, "repair this member, then run again",
+			"%s did not come back: %v\n%s", args.Service, err, args.Unit().Journal())
 	}
 	return Result{PID: process.PID}, nil
 }

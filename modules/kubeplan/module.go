@@ -123,6 +123,9 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if result.Again = round.Pending && args.Goal != "converge" && !task.CheckMode; !round.Began.IsZero() {
 		result.Began = round.Began.UTC().Format(time.RFC3339)
 	}
+	if !result.Again {
+		task.Outcome.Plan.Notes = round.Summary
+	}
 	task.Message = result.fill(round, task.CheckMode)
 	return result, nil
 }
@@ -159,7 +162,9 @@ func hostPlan(round kubepki.Round, node kubepki.Node, checkMode bool) Host {
 		host.Check = ansible.Pack(check)
 	}
 	for _, restart := range verdict.Restarts {
-		host.Restarts[restart.Component] = Restart{Files: append([]string{}, restart.Files...), Recover: restart.Recover, Replaces: restart.Replaces}
+		host.Restarts[restart.Component] = Restart{
+			Files: append([]string{}, restart.Files...), Recover: restart.Recover, Replaces: restart.Replaces,
+		}
 	}
 	return host
 }

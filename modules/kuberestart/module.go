@@ -16,10 +16,12 @@ var Module = ansible.Define(ansible.Doc{
 	Name:    "kube_restart",
 	Summary: "Restart a control-plane component or the kubelet if it uses an old credential",
 	Description: []string{
-		"Restarts the component only if its process started before one of the files changed, or if it serves another certificate than the one on disk.",
+		"Restarts the component only if its process started before one of the files changed, or if it serves another " +
+			"certificate than the one on disk.",
 		"A static pod's process is ended and the kubelet starts it again, so any container runtime works and no manifest is touched.",
 		"An API server is restarted only while another is ready, or when it is proved to be out of service.",
-		"A lock in etcd keeps two API servers from restarting at once, across runs. Still run the task on one control plane at a time, so that a failure stops the rest.",
+		"A lock in etcd keeps two API servers from restarting at once, across runs. Still run the task on one control plane " +
+			"at a time, so that a failure stops the rest.",
 		"For etcd, files and recover do not apply. It is judged and gated as by etcd_restart_if_drift.",
 		"A component that is not running is reported, and is not a failure.",
 	},

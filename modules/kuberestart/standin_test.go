@@ -84,7 +84,8 @@ func newControlPlane(t *testing.T, ca pki.CA, ip string, flags []string) control
 
 	_, port, _ := net.SplitHostPort(c.address)
 	c.supervise(kubepki.Kubelet, "--kubeconfig="+c.dir+"/kubelet.conf")
-	c.supervise(kubepki.APIServer, append(flags, "--bind-address="+ip, "--secure-port="+port, "--tls-cert-file="+c.dir+"/ssl/apiserver.pem")...)
+	c.supervise(kubepki.APIServer, append(flags, "--bind-address="+ip, "--secure-port="+port,
+		"--tls-cert-file="+c.dir+"/ssl/apiserver.pem")...)
 	require.NoError(t, kube.Await(time.Minute, c.component(kubepki.APIServer).Ready))
 	require.Eventually(t, func() bool { return c.pid(kubepki.Kubelet) != 0 }, time.Minute, 10*time.Millisecond)
 	return c

@@ -53,7 +53,7 @@ def test_a_converged_run_is_short_and_ends_on_the_next_expiry(lab):
     assert headline(verbose).startswith("Nothing to do. Next expiry in 89 days")
     assert len(verbose.output) < len(quiet.output) + 5000
     assert not PAYLOAD.search(verbose.output)
-    assert (result(lab)["version"], result(lab)["status"], result(lab)["lines"]) == (1, "unchanged", [headline(verbose)])
+    assert result(lab).items() >= {"version": 1, "status": "unchanged", "lines": [headline(verbose)]}.items()
 
 
 @pytest.mark.core

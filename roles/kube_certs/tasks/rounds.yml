@@ -12,6 +12,7 @@
 - name: Show where things stand
   ansible.builtin.debug:
     msg: "{{ kube_certs_plan.summary }}"
+  when: kube_certs_plan.again
   run_once: true # noqa: run-once[task]
 
 - name: Carry the plan out
