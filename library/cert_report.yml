@@ -48,6 +48,9 @@ DOCUMENTATION:
     groups:
       description: Ansible's groups variable.
       type: dict
+    kubeconfigs:
+      description: From kubeconfig_survey.
+      type: str
     output_dir:
       description: A directory on the controller, in which the action plugin writes the reports.
       type: str

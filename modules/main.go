@@ -20,9 +20,9 @@ import (
 	"clustercerts/modules/etcdsurvey"
 	"clustercerts/modules/etcdupgrade"
 	"clustercerts/modules/etcdwait"
-	"clustercerts/modules/kubeadmincopy"
 	"clustercerts/modules/kubecert"
 	"clustercerts/modules/kubecheck"
+	"clustercerts/modules/kubeconfigsurvey"
 	"clustercerts/modules/kubeplan"
 	"clustercerts/modules/kuberequest"
 	"clustercerts/modules/kuberestart"
@@ -52,7 +52,7 @@ var modules = []ansible.Module{
 	kuberequest.Module,
 	kubesign.Module,
 	kubecert.Module,
-	kubeadmincopy.Module,
+	kubeconfigsurvey.Module,
 	kuberestart.Module,
 	kubecheck.Module,
 	retiredcheck.Module,

@@ -5,6 +5,8 @@ import (
 
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/state"
 )
 
 // clientSurveys lets each declared client of etcd be judged like a host. The error is that of a bad etcd_certs_clients.
@@ -28,4 +30,23 @@ func (h *hostAudit) isDeclared(name string) bool {
 	return slices.ContainsFunc(h.EtcdClients, func(c inventory.EtcdClient) bool {
 		return string(c.Host) == h.survey.Name && c.Stem()+".pem" == name
 	})
+}
+
+// controller is the part of the report for the kubeconfigs there.
+func (j *judge) controller() *hostAudit {
+	h := j.newHost(Survey{Name: kubepki.ControllerName})
+	h.Roles = []string{"controller"}
+	for _, file := range j.Kubeconfigs {
+		is := about{otherFile, "declared kubeconfig", "A login from kube_certs_kubeconfigs", file.User}
+		if !file.IsDeclared() {
+			is = about{rootConfig, "Kubespray's kubeconfig", "The controller's copy of the administrator's login", "kubectl"}
+		}
+		listed := h.list(state.Pair{Cert: state.CertFile{File: file.Config.File}}, is)
+		listed.Certificates = append(h.describe(file.Cert.Certs, "user", file.Config.User), h.describe(file.Config.CA, "cluster", "")...)
+	}
+	verdict := j.kube.CheckKubeconfigs(j.Kubeconfigs, j.now)
+	for _, fault := range append(verdict.Findings(), verdict.Notes...) {
+		h.add(h.severity(fault), fault, h.kubeRemedy(fault.Code))
+	}
+	return h
 }

@@ -29,6 +29,8 @@ type Cluster struct {
 	// EtcdClients are the declared clients, and ClientSurveys what etcd_survey saw of those within --limit.
 	EtcdClients   []inventory.EtcdClient
 	ClientSurveys []ansible.Survey[inventory.Etcd, etcdpki.Report]
+	// Kubeconfigs are those on the controller.
+	Kubeconfigs []kubepki.ControllerFile
 }
 
 // judge holds what the members and control planes say about the cluster.
@@ -44,8 +46,14 @@ func (c Cluster) Judge() Report {
 	c.Playbooks = cmp.Or(c.Playbooks, "ansible-playbook -b -i INVENTORY playbooks/")
 	j := newJudge(c)
 	report := Report{Version: Version, Time: timestamp(j.now), Verdict: OK, Findings: []Finding{}, Hosts: []Host{}}
+	var hosts []*hostAudit
 	for _, survey := range j.Surveys {
-		h := j.host(survey)
+		hosts = append(hosts, j.host(survey))
+	}
+	if len(c.Kubeconfigs) > 0 {
+		hosts = append(hosts, j.controller())
+	}
+	for _, h := range hosts {
 		report.Hosts, report.Findings = append(report.Hosts, h.Host), append(report.Findings, h.findings...)
 		if h.Severity != Info {
 			report.Verdict = worse(report.Verdict, h.Severity)

@@ -71,7 +71,8 @@ var (
 	EmbeddedOldCA   = copies.code("old_ca_embedded", Warning, "A kubeconfig lacks the CA in `ca.crt`", repaired)
 	StaleKubeconfig = copies.code("stale_kubeconfig", Warning,
 		"Root's kubeconfig is older than its original", repaired)
-	ForeignFile = copies.code("foreign_file", Warning,
+	ServerDiffers = copies.code("server_differs", Warning, "A declared kubeconfig names another server than the inventory", repaired)
+	ForeignFile   = copies.code("foreign_file", Warning,
 		"It belongs to another host, and you asked for pruning or its CA is retired", "A run backs it up and removes it")
 	ForeignKeys = copies.code("foreign_keys", Warning,
 		"The host holds keys that it does not need", "Remove them as the audit says")

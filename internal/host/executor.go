@@ -17,6 +17,8 @@ type Executor struct {
 	// Owner and the modes are for new files. One that exists keeps its own.
 	Owner                  certstore.Owner
 	PublicMode, SecretMode fs.FileMode
+	// NoBackups is for kubeconfigs.
+	NoBackups bool
 
 	stores map[string]*certstore.Store
 }
@@ -93,6 +95,9 @@ func (e *Executor) EditKubeconfig(path string, open func() (*kubeconfig.File, er
 		}
 		if data, err = file.Bytes(); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
+		}
+		if e.NoBackups {
+			return store.Overwrite(name, data, e.SecretMode)
 		}
 		return store.Write(name, data, e.SecretMode)
 	})

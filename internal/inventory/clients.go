@@ -13,3 +13,12 @@ func (c EtcdClient) Stem() string { return "client-" + string(c.Name) }
 
 // ID is its name in plans and reports, where it stands beside the hosts.
 func (c EtcdClient) ID() string { return c.Stem() + "@" + string(c.Host) }
+
+// Kubeconfig is an entry of kube_certs_kubeconfigs.
+type Kubeconfig struct {
+	Path     string   `json:"path" validate:"required" doc:"The file on the controller: an absolute path, or one that starts with ~/."`
+	User     string   `json:"user" validate:"required,max=64,excludesall=\n" doc:"Who it logs in as."`
+	Groups   []string `json:"groups" validate:"dive,max=64" doc:"That user's groups."`
+	Validity Duration `json:"validity,omitzero" doc:"The certificate's life, such as 30d. By default kube_cert_validity_period."`
+	Server   string   `json:"server" doc:"The API server's URL. By default the load balancer, or else the first control plane."`
+}

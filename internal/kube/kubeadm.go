@@ -54,7 +54,9 @@ func ReadKubeadm(paths inventory.KubePaths) kubepki.Kubeadm {
 	}
 	// The manifest comes first: Kubespray writes the next version into the configuration before it upgrades.
 	_, tag, _ := strings.Cut(filepath.Base(image), ":v")
-	return kubepki.Kubeadm{Version: cmp.Or(tag, config.Version), Names: map[string]pki.Names{
+	_, manager := Component{Name: kubepki.ControllerManager, Paths: paths}.Manifest()
+	signs := Flag(manager, "cluster-signing-cert-file")+Flag(manager, "cluster-signing-key-file") != ""
+	return kubepki.Kubeadm{Version: cmp.Or(tag, config.Version), SignsRequests: signs, Names: map[string]pki.Names{
 		kubepki.APIServerCert:  kubepki.ValidNames(names...),
 		kubepki.EtcdServerCert: kubepki.ValidNames(append(config.Etcd.Local.Server, advertised)...),
 		kubepki.EtcdPeerCert:   kubepki.ValidNames(append(config.Etcd.Local.Peer, advertised)...),

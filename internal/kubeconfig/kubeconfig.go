@@ -91,13 +91,19 @@ contexts:
 - context:
     cluster: kubernetes
     user: %[2]s
-  name: %[2]s@kubernetes
-current-context: %[2]s@kubernetes
+  name: %[3]s
+current-context: %[3]s
 kind: Config
 users:
 - name: %[2]s
   user: {}
-`, server, user))
+`, quoted(server), quoted(user), quoted(user+"@kubernetes")))
+}
+
+// quoted is the text as one YAML value, with quotes only where it needs them.
+func quoted(text string) []byte {
+	encoded, _ := yaml.Marshal(text) // Any string can be encoded.
+	return bytes.TrimSpace(encoded)
 }
 
 // Current returns the context that a program uses when it is given this file.
@@ -167,6 +173,9 @@ func (c Context) Key() Source { return source(c.user, keyField) }
 
 // Token is the bearer token that the client logs in with, if it embeds one.
 func (c Context) Token() string { return text(c.user, "token") }
+
+// SetServer replaces the API server's URL.
+func (c Context) SetServer(url string) { set(c.cluster, "server", Source{Path: url}) }
 
 // SetCA replaces the CA.
 func (c Context) SetCA(ca Source) { set(c.cluster, caField, ca) }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/history"
@@ -12,6 +13,7 @@ import (
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 )
 
 // Apply makes the host's changes, and returns those that it made. One credential that fails does not hold up the others.
@@ -22,10 +24,10 @@ func Apply(work kubepki.Work, signed Signed, keys ...Sealed) (done []kubepki.Cha
 	}
 	for _, change := range work.Changes {
 		// A copy waits, since its original may be the one that failed.
-		if err != nil && change.IsCopy() {
+		if err != nil && change.IsCopy() && !work.OnController {
 			continue
 		}
-		failure := apply(work, change, signed[change.Name], sealed)
+		failure := apply(work, change, signed[change.Key()], sealed)
 		if err = errors.Join(err, failure); failure == nil {
 			done = append(done, change)
 		} else if change.Place != nil {
@@ -40,6 +42,9 @@ func Apply(work kubepki.Work, signed Signed, keys ...Sealed) (done []kubepki.Cha
 
 // apply makes one change, and then sees that the files show it.
 func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs, sealed Sealed) error {
+	if work.OnController {
+		return applyOnController(work, change, certs)
+	}
 	seen, err := look(work.Paths)
 	if err != nil {
 		return err
@@ -105,7 +110,8 @@ func (in installer) install(home host.Home) error {
 	if issue == nil {
 		return nil
 	}
-	delivery := host.Delivery{Home: home, Issue: issue.Issue, Certs: in.certs, Roots: in.seen.Roots(*issue, in.certs), Now: in.work.Now}
+	delivery := host.Delivery{Home: home, Issue: issue.Issue, Certs: in.certs, Roots: in.seen.Roots(*issue, in.certs)}
+	delivery.Now = timeToJudge(in.work, *issue)
 	pair, err := delivery.Judge()
 	if err == nil {
 		err = in.tryFirst(pair)
@@ -122,6 +128,13 @@ func (in installer) install(home host.Home) error {
 	return in.Edit(home.Cert, func(store *certstore.Store, _ string) error {
 		return store.Symlink(link, home.Cert)
 	})
+}
+
+func timeToJudge(work kubepki.Work, issue kubepki.Issue) time.Time {
+	if issue.Outside {
+		return signer.After(work.Now)
+	}
+	return work.Now
 }
 
 // kubeconfig is the credential's kubeconfig, with the change's repairs to it.

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/host"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubeconfig"
@@ -83,7 +84,10 @@ func dropSealKey(work kubepki.Work) error {
 // place keeps no backup of a rotation's own files. They are copies, or keys that must not outlive a rollback.
 func (in installer) place(p kubepki.Placement) error {
 	return in.Edit(in.change.Path, func(store *certstore.Store, name string) error {
-		if p.Remove {
+		switch {
+		case p.Remove && kubepki.IsKubeadmsFile(p.File):
+			return store.Remove(name)
+		case p.Remove:
 			return store.Discard(name)
 		}
 		data, err := in.content(p)
@@ -103,6 +107,8 @@ func (in installer) place(p kubepki.Placement) error {
 
 func (in installer) content(p kubepki.Placement) ([]byte, error) {
 	switch want := p.Want; {
+	case in.change.Issue != nil:
+		return in.takeIntermediate(p)
 	case p.Make != nil:
 		return in.produce(*p.Make)
 	case want.Key != "":
@@ -120,6 +126,28 @@ func (in installer) content(p kubepki.Placement) ([]byte, error) {
 	default:
 		return want.Certs.PEM(), nil
 	}
+}
+
+// takeIntermediate puts the key of the outside signer's answer in place, and returns what its certificate's file is to hold.
+func (in installer) takeIntermediate(p kubepki.Placement) ([]byte, error) {
+	home, issue := caAt(in.change.Path), in.change.Issue
+	key, isStaged := home.FindKey(in.certs.Key())
+	if key == nil {
+		return nil, host.ChangedMeanwhile(home.Key)
+	}
+	if err := issue.JudgeCA(in.certs, issue.Issuers, timeToJudge(in.work, *issue)); err != nil {
+		return nil, finding.Refuse(finding.BadDelivery, "run again", "refusing to install the CA that was signed for %s: %v", home.Cert, err)
+	}
+	if isStaged {
+		if err := in.Edit(home.Key, (*certstore.Store).CommitKey); err != nil {
+			return nil, err
+		}
+	}
+	// A server lets in the clients of every CA in its file, so the issuers stay out of that.
+	if kubepki.IsKubeadmsFile(p.File) {
+		return slices.Concat(in.certs[:1], p.Make.Rest).PEM(), nil
+	}
+	return in.certs.PEM(), nil
 }
 
 // signingKey is from this host's own files, or else from another control plane.

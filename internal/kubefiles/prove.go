@@ -35,6 +35,9 @@ func (in installer) tryFirst(pair tls.Certificate) error {
 
 // Check connects with each of the named logins, as its files are now. A server that does not answer is no fault of theirs.
 func Check(check kubepki.Check) (connected int, silent []string, err error) {
+	if len(check.Kubeconfigs) > 0 {
+		return checkOnController(check.Kubeconfigs)
+	}
 	seen, err := look(check.Paths)
 	if err != nil {
 		return 0, nil, err

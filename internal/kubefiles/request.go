@@ -5,6 +5,7 @@ package kubefiles
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/host"
@@ -12,6 +13,7 @@ import (
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
 	"clustercerts/internal/state"
 )
@@ -34,19 +36,27 @@ func look(paths inventory.KubePaths) (kubepki.Host, error) {
 
 // Request makes a signing request for each certificate to be issued, staging a new key where one is needed.
 func Request(work kubepki.Work) (Requests, error) {
-	seen, err := look(work.Paths)
-	if err != nil {
-		return nil, err
+	var seen kubepki.Host
+	var err error
+	if !work.OnController {
+		if seen, err = look(work.Paths); err != nil {
+			return nil, err
+		}
 	}
 	requests, executor := Requests{}, newExecutor()
-	for _, change := range work.Changes {
-		if change.Issue == nil {
-			continue
+	for _, change := range plan.Filter(work.Changes, kubepki.Change.Issues) {
+		home := homeOf(seen, change.Name)
+		if work.OnController {
+			home = kubeconfigAt(change.Path)
+		} else if change.Place != nil {
+			home = caAt(change.Path)
 		}
-		requests[change.Name], err = executor.Request(homeOf(seen, change.Name), change.Issue.Issue)
+		request, err := executor.Request(home, change.Issue.Issue)
 		if executor.Close(); err != nil {
 			return nil, err
 		}
+		request.Held = change.Issue.Reuses
+		requests[change.Key()] = request
 	}
 	if slices.ContainsFunc(work.Changes, kubepki.Change.NeedsKey) {
 		requests[kubepki.MaterialName], err = requestKeys(work)
@@ -64,6 +74,10 @@ func homeOf(seen kubepki.Host, name string) host.Home {
 		return host.Home{Cert: path, Key: path}
 	}
 	return inUse(seen.Credentials[name])
+}
+
+func caAt(cert string) host.Home {
+	return host.Home{Cert: cert, Key: strings.TrimSuffix(cert, ".crt") + ".key"}
 }
 
 func inUse(credential state.Credential) host.Home {

@@ -33,19 +33,25 @@ func Sign(batch kubepki.Batch, requests map[string]Requests) (signed map[string]
 			rejections = append(rejections, fmt.Errorf("nothing is signed with %s.key: %w", ca, err))
 			continue
 		}
-		for i, answer := range by.Sign(context.Background(), batch.Now, byCA[ca]) {
-			order := byCA[ca][i]
-			if answer.Err != nil {
-				rejections = append(rejections, fmt.Errorf("%s: %s is not signed: %w", order.Host, order.Name, answer.Err))
-				continue
-			}
-			if signed[order.Host] == nil {
-				signed[order.Host] = Signed{}
-			}
-			signed[order.Host][order.Name] = answer.Certs
-		}
+		rejections = append(rejections, collect(signed, byCA[ca], by.Sign(context.Background(), batch.Now, byCA[ca]))...)
 	}
 	return signed, rejections
+}
+
+// collect puts the certificates into signed, and says why the others are missing.
+func collect(signed map[string]Signed, orders []signer.Order, answers []signer.Answer) (rejections []error) {
+	for i, answer := range answers {
+		order := orders[i]
+		if answer.Err != nil {
+			rejections = append(rejections, fmt.Errorf("%s: %s is not signed: %w", order.Host, order.Name, answer.Err))
+			continue
+		}
+		if signed[order.Host] == nil {
+			signed[order.Host] = Signed{}
+		}
+		signed[order.Host][order.Name] = answer.Certs
+	}
+	return rejections
 }
 
 func signerOf(batch kubepki.Batch, name kubepki.CA, nodeNames map[string]string) (signer.Signer, error) {

@@ -22,8 +22,12 @@ type Authority struct {
 	Holder string
 	// Disputed is set when some control plane has another CA in its place.
 	Disputed bool
+	// Outside is set when the outside signer has the key.
+	Outside bool
 
-	shift shift
+	// mayBeAsked also holds in a rotation whose other CA is the outside signer's.
+	mayBeAsked bool
+	shift      shift
 }
 
 // obstacle says why the CA must not sign now, or is "".
@@ -33,11 +37,19 @@ func (a Authority) obstacle(now time.Time) finding.Code {
 		return finding.CADisagreed
 	case a.Cert != nil && !pki.ValidAt(a.Cert, now):
 		return finding.CAExpired
-	case a.Holder == "" || !pki.CanSign(a.Cert):
+	case a.Holder == "" && !a.Outside || !pki.CanSign(a.Cert):
 		return finding.ExternalCA
 	default:
 		return ""
 	}
+}
+
+// sign says in the issue who is to sign it.
+func (a Authority) sign(issue Issue, enforce bool) Issue {
+	if issue.SignedOn = a.Holder; a.Outside {
+		issue.Outside, issue.NoLonger, issue.Issuers = true, enforce, pki.Certs{a.Cert}
+	}
+	return issue
 }
 
 // findAuthorities passes over the CAs that a rotation has settled, and over those that it has retired.

@@ -53,7 +53,8 @@ func (r caRenewal) extend() (Round, error) {
 	made := map[string][]Placement{}
 	for _, ca := range plan.Filter(CAs, func(ca CA) bool { return r.newest[ca].Cert != nil && r.due(r.newest[ca].Cert) }) {
 		authority := r.newest[ca]
-		if authority.Holder == "" || !plan.IsRoot(authority.Cert) {
+		isRoot := plan.IsRoot(authority.Cert)
+		if authority.Holder == "" || !isRoot && !r.Signer.Intermediates {
 			if !pki.ValidAt(authority.Cert, r.now) || plan.NearEnd(authority.Cert, 0, r.now) && !r.renewedElsewhere(ca) {
 				return Round{}, finding.Refuse(finding.CANotRenewable,
 					"have its issuer renew it, put the result into "+CertFile(ca)+" on one control plane and run again; or run rotate_kube_ca.yml",
@@ -61,10 +62,14 @@ func (r caRenewal) extend() (Round, error) {
 			}
 			continue
 		}
-		made[authority.Holder] = append(made[authority.Holder], Placement{File: CertFile(ca), Make: &Recipe{
+		renewal := Placement{File: CertFile(ca), Make: &Recipe{
 			Makes: RenewedCA, CA: ca, Validity: time.Duration(r.controlPlanes[0].Variables.CAValidity),
 			Rest: plan.Filter(authority.Trusted, func(cert *x509.Certificate) bool { return !pki.SameCA(cert, authority.Cert) }),
-		}})
+		}}
+		if !isRoot {
+			renewal = r.Signer.intermediate(r.controlPlanes[0], renewal.File, *renewal.Make, authority.Cert, r.now)
+		}
+		made[authority.Holder] = append(made[authority.Holder], renewal)
 	}
 	return r.round(stance{
 		phase: "renew", does: "sign each CA that is due again, on one control plane", filesOnly: true,
@@ -125,7 +130,7 @@ func (r caRenewal) proveNewest() (Round, error) {
 	doubts := r.rootCADoubts(r.newest[ClusterCA].Cert)
 	for _, node := range r.controlPlanes {
 		for ca, authority := range r.newest {
-			if doubt := doubtAbout(node, VerifierOf(ca), targetOf(ca), keyOf(pki.Certs{authority.Cert}), true); doubt != "" {
+			if doubt := doubtAbout(node, VerifierOf(ca), TargetOf(ca), pki.KeyIDOf(authority.Cert.PublicKey), true); doubt != "" {
 				doubts = append(doubts, doubt)
 			}
 		}

@@ -60,8 +60,10 @@ type fleet struct {
 	first            string
 	spared           pki.Names
 	rehearsal        *rehearsal
-	// retired is set unless a rotation is open, which has a phase for what is retired.
-	retired state.Ledger
+	// retired is ledger, unless a rotation is open, which has a phase for what is retired.
+	retired, ledger state.Ledger
+	// settings are the first control plane's, for the kubeconfigs on the controller.
+	settings inventory.Kube
 }
 
 // Skew is how far the control planes' time is ahead of the controller's.
@@ -77,12 +79,12 @@ func Skew(nodes []Node) time.Duration {
 
 // Judge judges every node. The CAs are those of the control planes; when none
 // answered, each host's own stand in and nothing can be signed.
-func Judge(nodes []Node, now time.Time) Plan { return judge(nodes, now, nil) }
+func Judge(nodes []Node, now time.Time) Plan { return judge(nodes, Signer{}, now, nil) }
 
 // judge takes a stance in the rounds of a job on the CAs.
-func judge(nodes []Node, now time.Time, s *stance) Plan {
+func judge(nodes []Node, signer Signer, now time.Time, s *stance) Plan {
 	plan := Plan{Hosts: map[string]Verdict{}, BadVariables: checkNodeNames(nodes), fleet: newFleet(nodes)}
-	plan.settleAuthorities(nodes, s, now)
+	plan.settleAuthorities(nodes, signer, s, now)
 	for _, node := range nodes {
 		if node.Observed == nil || plan.BadVariables[node.Name()] != nil {
 			continue
@@ -110,6 +112,9 @@ func newFleet(nodes []Node) fleet {
 		fleet.nodeNames[node.NodeName()] = true
 		if !node.Variables.IsControlPlane() {
 			continue
+		}
+		if fleet.first == "" {
+			fleet.settings = node.Variables
 		}
 		own, _ := node.addresses() // A bad one is that host's fault alone.
 		fleet.addresses, fleet.first = fleet.addresses.With(own), cmp.Or(fleet.first, node.APIServer())

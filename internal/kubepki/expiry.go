@@ -24,6 +24,13 @@ func (r Round) EachCertificate(visit func(host, path string, old *x509.Certifica
 		}
 	}
 	cas = cas.Unique()
+	for _, file := range r.kubeconfigs {
+		if issue := r.Hosts[ControllerName].change(file.Path()).Issue; issue != nil {
+			visit(ControllerName, file.Path(), file.Leaf(), issue.Ends)
+		} else if file.Cert.Certs.Issuer(cas) != nil {
+			visit(ControllerName, file.Path(), file.Leaf(), file.Leaf().NotAfter)
+		}
+	}
 	for _, node := range r.Targets {
 		changes, kubelet := r.Hosts[node.Name()].Changes, node.Observed.Kubelet
 		for _, kind := range Kinds {

@@ -14,7 +14,7 @@ import (
 
 // Goal is what the operator asked for.
 type Goal struct {
-	// Name is converge, renew or rotate.
+	// Name is converge, renew, rotate, or seed, which is the part of converge that comes before kubeadm.
 	Name string
 	// Targets, From, Until and Regardless are kube_certs_rotate and its _from, _until and _now.
 	Targets    []string
@@ -34,6 +34,8 @@ type Goal struct {
 type Progress struct {
 	// Step is the phase of this round, or what it waits for.
 	Step string
+	// Again is set when the caller has to survey and ask once more.
+	Again bool
 	// Wait is how long to wait before the next survey.
 	Wait    time.Duration
 	Summary []string
@@ -43,23 +45,42 @@ type Progress struct {
 	over bool
 }
 
-// NextFor decides the next round on the way to the goal. For a job on the CAs, the caller surveys and asks again while
-// a round is Pending. Before the first, the whole job is rehearsed.
-func NextFor(cluster Cluster, goal Goal) (Round, error) {
-	const maxRounds = 60
-	if goal.Name == "converge" {
-		return Next(cluster)
+// NextFor decides the next round on the way to the goal.
+func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
+	switch isJob := goal.Name == "renew" || goal.Name == "rotate"; {
+	case isJob:
+		round, err = nextRehearsed(cluster, goal)
+		round.Again = round.Pending && !goal.DryRun
+	case cluster.Signer.Intermediates && cluster.isNew():
+		return seed(cluster)
+	case goal.Name == "seed":
+		return Round{}, nil
+	default:
+		round, err = Next(cluster)
 	}
+	if err != nil || len(cluster.Kubeconfigs) == 0 {
+		return round, err
+	}
+	return round.withKubeconfigs(cluster, goal)
+}
+
+// nextRehearsed is a round of a job on the CAs. Before the first, the whole job is rehearsed.
+func nextRehearsed(cluster Cluster, goal Goal) (Round, error) {
+	const maxRounds = 60
 	if len(goal.Previous) >= maxRounds {
 		return Round{}, finding.Refuse(finding.NotWorking, "look for something that rewrites the files, or a clock that was set back",
 			"the step %q is still not complete after %d rounds", goal.Previous[maxRounds-1], maxRounds)
 	}
 	round, err := nextOfJob(cluster, goal)
-	if round.Targets = cluster.Nodes; err != nil || !round.Pending || len(goal.Previous) > 0 {
+	// The first rehearsal had a stand-in for an intermediate. The real one may have constraints.
+	isFirst, hasIntermediate := len(goal.Previous) == 0, cluster.Signer.Intermediates && slices.Equal(goal.Previous, []string{"stage"})
+	if round.Targets = cluster.Nodes; err != nil || !round.Pending || !isFirst && !hasIntermediate {
 		return round, err
 	}
 	outline, err := rehearseJob(cluster, goal, round)
-	round.Summary = append(round.Summary, outline...)
+	if isFirst {
+		round.Summary = append(round.Summary, outline...)
+	}
 	return round, err
 }
 
@@ -154,7 +175,7 @@ func (j job) round(s stance) (Round, error) {
 	}
 	judged := Plan{Hosts: map[string]Verdict{}}
 	if !s.filesOnly {
-		judged = judge(ahead.Nodes, j.now, &s)
+		judged = judge(ahead.Nodes, j.Signer, j.now, &s)
 	}
 	for _, node := range j.Nodes {
 		verdict := judged.Hosts[node.Name()]

@@ -85,6 +85,14 @@ type Change struct {
 // Issues reports whether the change needs a new certificate.
 func (change Change) Issues() bool { return change.Issue != nil }
 
+// Key tells the change's request and certificate from the others of its host.
+func (change Change) Key() string {
+	if change.Place != nil {
+		return change.Place.File
+	}
+	return change.Name
+}
+
 // NeedsKey reports whether the change needs a key from another control plane.
 func (change Change) NeedsKey() bool { return change.Place != nil && change.Place.From != "" }
 
@@ -100,6 +108,12 @@ type Issue struct {
 	CA CA
 	// SignedWith names the signer's files, where a rotation keeps them apart from the CA's.
 	SignedWith CA `json:",omitempty"`
+	// SignedOn is the control plane that has those files.
+	SignedOn string `json:",omitempty"`
+	// Issuers are the CAs under which the outside signer must answer.
+	Issuers pki.Certs `json:",omitempty"`
+	// Reuses is a leaf that only needs another chain, so that the outside signer need not be asked again.
+	Reuses pki.Certs `json:",omitempty"`
 	// Replaces is the old serial, and Description the new certificate as far as it is known before signing.
 	Replaces, Description string
 }
@@ -208,7 +222,7 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 		}
 	}
 	c.checkEmbeddedCA(&change, credential.Config)
-	checkLeftovers(&change, credential)
+	checkLeftovers(&change, credential, c.authorities[kind.CA])
 	if len(change.Reasons) > 0 {
 		c.Changes = append(c.Changes, change)
 	}
@@ -265,13 +279,14 @@ func (change *Change) write(path string) {
 }
 
 // checkLeftovers finds what an interrupted run left, and keys that other users can read.
-func checkLeftovers(change *Change, credential state.Credential) {
+// A key whose request may be with the outside signer stays.
+func checkLeftovers(change *Change, credential state.Credential, authority Authority) {
 	switch {
 	case credential.Interrupted():
 		change.Reasons = append(change.Reasons,
 			finding.New(finding.Interrupted, credential.Key.Path, "an interrupted run left its new key staged"))
 		change.write(credential.Key.Path)
-	case credential.Staged != "" && change.Issue == nil:
+	case credential.Staged != "" && change.Issue == nil && !authority.mayBeAsked:
 		change.Reasons = append(change.Reasons, finding.New(finding.Interrupted, credential.Key.Path, "an interrupted run left an unused key"))
 	}
 	if unsafe := plan.CheckMode(credential.Key.File, true); len(unsafe) > 0 {

@@ -154,7 +154,7 @@ func (h Host) withRepaired(change Change, authorities map[CA]Authority, now time
 		certs := change.Issue.imagined(authorities, credential.Pair, fmt.Sprint(h.Hostname, h.Kubelet.NodeName, change.Name, h.Now.UnixNano()),
 			now)
 		credential.Cert, credential.Key = state.CertFile{File: written(credential.Cert.Path), Certs: certs},
-			state.KeyFile{File: written(credential.Key.Path), ID: keyOf(certs)}
+			state.KeyFile{File: written(credential.Key.Path), ID: certs.Key()}
 	}
 	switch {
 	case change.Name == KubeletCert && h.Kubelet.RotatingServing != nil:
@@ -195,6 +195,9 @@ func (issue Issue) imagined(authorities map[CA]Authority, old state.Pair, label 
 	ca, key := authorities[issue.CA].Cert, pki.ImagineKey(label)
 	if issue.CA == ThrowawayCA {
 		ca = pki.ImagineCA(ThrowawayMark, label, issue.Identity.Validity, now)
+	}
+	if issue.Reuses != nil {
+		return slices.Concat(issue.Reuses, issue.Chain)
 	}
 	if issue.Keep.Fits(old.Leaf()) {
 		key = old.Leaf().PublicKey

@@ -2,6 +2,7 @@ package kubepki
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -46,7 +47,10 @@ func (c *hostCheck) checkKubeletLogin(change *Change, kind Kind, login state.Cre
 		return
 	}
 	// As when the kubelet rotates, the key is new. The old one may have come from another host.
-	change.Issue.Keep, change.UseCurrent, change.Writes = "", !usesCurrent, []string{kubelet.Current.Cert.Path}
+	if change.Issue.Reuses == nil || !usesCurrent || path.Base(pair.Cert.Link) != KubeletIssuedFile {
+		change.Issue.Keep, change.Issue.Reuses = "", nil
+	}
+	change.UseCurrent, change.Writes = !usesCurrent, []string{kubelet.Current.Cert.Path}
 	if !usesCurrent {
 		change.write(login.Path())
 	}

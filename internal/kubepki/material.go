@@ -144,6 +144,8 @@ type Placement struct {
 	Remove bool   `json:",omitempty"`
 	// Make is set in place of Want for what does not exist anywhere yet.
 	Make *Recipe `json:",omitempty"`
+	// issue is set where the outside signer makes it.
+	issue *Issue
 }
 
 func (p Placement) change(path string, old Material, phase string) Change {
@@ -152,7 +154,7 @@ func (p Placement) change(path string, old Material, phase string) Change {
 		after = string(p.Make.Makes) + "\n"
 	}
 	return Change{
-		Name: MaterialName, Path: path, Place: &p, Before: old.describe(), After: after,
+		Name: MaterialName, Path: path, Place: &p, Issue: p.issue, Before: old.describe(), After: after,
 		Reasons: finding.One(finding.RotationFiles, path, "the phase %s changes it", phase),
 	}
 }
@@ -174,7 +176,7 @@ type Product string
 // The products.
 const (
 	NewKey Product = "a new key"
-	// NextCA is self-signed with the successor's key.
+	// NextCA is for the successor's key.
 	NextCA Product = "a new CA"
 	// CrossSigned is the successor, signed by the CA.
 	CrossSigned Product = "the new CA, signed by the old"
@@ -190,7 +192,7 @@ func (h Host) with(p Placement, path string, now time.Time) Host {
 	}
 	content.Modified = h.Now
 	for _, ca := range CAs {
-		pair, file := h.Authorities[ca], state.File{Path: path, Exists: true, Modified: h.Now}
+		pair, file := h.Authorities[ca], state.File{Path: path, Exists: !p.Remove, Modified: h.Now}
 		switch p.File {
 		case CertFile(ca):
 			pair.Cert = state.CertFile{File: file, Certs: content.Certs}

@@ -42,6 +42,8 @@ type Kubeadm struct {
 	Version string
 	// Names is by Kind.Name.
 	Names map[string]pki.Names
+	// SignsRequests is set when the controller manager is started with a CA's files to sign with.
+	SignsRequests bool `json:",omitempty"`
 }
 
 // The files in the kubelet's certificate directory.

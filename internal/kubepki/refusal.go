@@ -22,6 +22,7 @@ var obstacles = map[finding.Code]struct{ why, hint string }{
 		"no control plane that answered can sign with it",
 		"have your CA renew these and run again to restart their users, or bring back a control plane that has the CA's key",
 	},
+	finding.NotOurs:   {hint: "delete that file, or give its entry in kube_certs_kubeconfigs a path of its own"},
 	finding.CAExpired: {"it is outside its dates", "check the clocks, then run renew_kube_ca.yml"},
 	finding.CADisagreed: {
 		"the control planes disagree on it", "copy the CA that the running cluster trusts, and its key, to the control planes that differ",
@@ -75,6 +76,9 @@ func (p Plan) Undone(targets []Node) *finding.Refusal {
 		for _, blocked := range p.Hosts[node.Name()].Blocked {
 			add(blocked.Cause, node.Name()+": "+blocked.String())
 		}
+	}
+	for _, blocked := range p.Hosts[ControllerName].Blocked {
+		add(blocked.Cause, ControllerName+": "+blocked.String())
 	}
 	if lines == nil {
 		return nil

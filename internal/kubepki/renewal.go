@@ -56,6 +56,7 @@ func (c *hostCheck) life(leaf *x509.Certificate) time.Duration {
 
 func (c *hostCheck) order(change *Change, ca CA, identity pki.Identity, pair state.Pair, reasons []finding.Finding) {
 	kind := KindNamed(change.Name)
+	isSound := len(reasons) == 0 && !c.leftBehind(ca, pair.Leaf())
 	if reasons = append(reasons, c.rotationReasons(kind, ca, pair)...); len(reasons) == 0 {
 		return
 	}
@@ -64,6 +65,9 @@ func (c *hostCheck) order(change *Change, ca CA, identity pki.Identity, pair sta
 		return
 	}
 	issue := c.shifted(c.issue(ca, identity, pair), kind, pair)
+	if issue.Outside && isSound {
+		issue.Reuses, issue.Replaces = pair.Cert.Certs[:1], ""
+	}
 	if cause, why := c.rehearse(kind, issue, pair); why != nil {
 		c.block(change.Name, reasons, cause, "it is not renewed: "+why.Error())
 		return
@@ -86,7 +90,7 @@ func (c *hostCheck) issue(ca CA, identity pki.Identity, pair state.Pair) Issue {
 	if ca != ThrowawayCA {
 		issue.Chain = authority.chainAfter(pair.Cert.Certs, c.now)
 	}
-	return issue
+	return authority.sign(issue, c.want.Enforce)
 }
 
 // block only warns of a wish that someone else's CA has not met.

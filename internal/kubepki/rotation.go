@@ -106,15 +106,24 @@ func (r rotation) staged(node Node) []Placement {
 // successor says where the next CA comes from: one control plane makes its key and then its certificate.
 func (r rotation) successor(node Node, ca CA) []Placement {
 	next, files := r.moves[ca].to, NextOf(ca)
-	if len(next) > 0 {
-		return []Placement{{File: CertFile(files), Want: Material{Certs: next}}, {File: KeyFile(files), Want: Material{Key: keyOf(next)}}}
+	switch keyless := r.Signer.Keyless[ca]; {
+	case keyless != nil:
+		return []Placement{{File: CertFile(files), Want: Material{Certs: pki.Certs{keyless}}}}
+	case len(next) > 0:
+		return []Placement{{File: CertFile(files), Want: Material{Certs: next}}, {File: KeyFile(files), Want: Material{Key: next.Key()}}}
 	}
 	maker, hasKey := r.maker(ca)
 	if maker.Name() != node.Name() {
 		return nil
 	}
 	cert := Placement{File: CertFile(files), Make: &Recipe{Makes: NextCA, CA: ca, Validity: time.Duration(node.Variables.CAValidity)}}
-	if hasKey {
+	if r.Signer.Intermediates {
+		cert = r.Signer.intermediate(node, cert.File, *cert.Make, nil, r.now)
+		if hasKey {
+			cert.issue.Keep = node.Observed.material(KeyFile(files)).Key
+		}
+	}
+	if hasKey || r.Signer.Intermediates {
 		return []Placement{cert}
 	}
 	return []Placement{{File: KeyFile(files), Make: &Recipe{Makes: NewKey, Key: node.Variables.KeySpec()}}, cert}
@@ -127,7 +136,7 @@ func (r rotation) maker(ca CA) (node Node, hasKey bool) {
 			return node, true
 		}
 	}
-	if holder := r.holderOf(keyOf(r.moves[ca].from)); holder.Observed != nil {
+	if holder := r.holderOf(r.moves[ca].from.Key()); holder.Observed != nil {
 		return holder, false
 	}
 	return r.controlPlanes[0], false
@@ -142,7 +151,7 @@ func (r rotation) crossSigned(node Node) []Placement {
 		return nil
 	case r.crossed():
 		return []Placement{{File: CrossFile, Want: Material{Certs: r.standing.cross}}}
-	case r.whyNoCross() != "", r.holderOf(keyOf(m.from)).Name() != node.Name(), len(m.to) == 0 && maker.Name() != node.Name():
+	case r.whyNoCross() != "", r.holderOf(m.from.Key()).Name() != node.Name(), len(m.to) == 0 && maker.Name() != node.Name():
 		return nil
 	default:
 		return []Placement{{File: CrossFile, Make: &Recipe{Makes: CrossSigned, CA: ClusterCA, Rest: r.standing.cross}}}
@@ -162,20 +171,13 @@ func (r rotation) whyNoCross() string {
 		return "it is valid only " + validity(old.Leaf())
 	case r.crossed():
 		return ""
-	case r.holderOf(keyOf(old)).Observed == nil:
+	case r.holderOf(old.Key()).Observed == nil:
 		return "no control plane has its key"
 	case slices.ContainsFunc(old, func(ca *x509.Certificate) bool { return ca.MaxPathLenZero }):
 		return "it may not sign another CA"
 	default:
 		return ""
 	}
-}
-
-func keyOf(ca pki.Certs) pki.KeyID {
-	if len(ca) == 0 {
-		return ""
-	}
-	return pki.KeyIDOf(ca.Leaf().PublicKey)
 }
 
 func (r rotation) rotated() []CA {
@@ -330,8 +332,11 @@ func (r rotation) withNew(ca CA, node Node) pki.Certs {
 func (r rotation) revoked(node Node) []Placement {
 	var files []Placement
 	for _, ca := range r.rotated() {
-		key := keyOf(r.moves[ca].to)
-		if node.hasControlPlane() && node.Observed.Authorities[ca].Cert.Exists && r.holderOf(key).Observed != nil {
+		key := r.moves[ca].to.Key()
+		switch {
+		case r.Signer.signsLeavesOf(ca, r.moves[ca].to.Leaf()):
+			files = append(files, removals(KeyFile(ca))...)
+		case node.hasControlPlane() && node.Observed.Authorities[ca].Cert.Exists && r.holderOf(key).Observed != nil:
 			files = append(files, Placement{File: KeyFile(ca), Want: Material{Key: key}})
 		}
 		files = append(files, Placement{File: CertFile(ca), Want: Material{Certs: r.withNew(ca, node)}})
@@ -398,7 +403,7 @@ func (r rotation) finish() (Round, error) {
 	}
 	round, err := r.round(stance{
 		phase: "finish", does: "remove the rotation's files, and backups of keys that are in use", filesOnly: true,
-		beside: func(node Node) []Change { return append(liveBackups(node), timer(node)...) },
+		beside: func(node Node) []Change { return slices.Concat(liveBackups(node), r.spentBackups(node), timer(node)) },
 	})
 	if err != nil || round.Pending {
 		return round, err

@@ -28,7 +28,9 @@ func (j job) rotate() (Round, error) {
 		return Round{}, err
 	}
 	s.record = record
-	return j.resume(s)
+	round, err := j.resume(s)
+	round.Warnings = append(round.Warnings, j.Signer.rootWarnings()...)
+	return round, err
 }
 
 func (j job) whyNotBegin(s standing) string {
@@ -59,7 +61,7 @@ func (j job) begin(s standing) (*Rotation, error) {
 		if authority.Disputed || !pki.ValidAt(authority.Cert, j.now) && authority.Holder != "" {
 			return nil, ordinary.Undone
 		}
-		if wanted(targetOf(ca)) {
+		if wanted(TargetOf(ca)) {
 			record.CAs[ca] = s.inUse(ca)
 		}
 	}
@@ -100,7 +102,7 @@ func (j job) resume(s standing) (Round, error) {
 	} else if s.retiring() && r.account.from != "" && (r.account.to == "" || s.ledger.RetiresKey(r.account.to)) {
 		r.account.to = s.accountInUse()
 	}
-	if err := cmp.Or(r.checkGoal(), r.checkKeys(), r.checkCross(), r.checkFleet()); err != nil {
+	if err := cmp.Or(r.checkGoal(), r.checkKeyless(), r.checkKeys(), r.checkCross(), r.checkFleet()); err != nil {
 		return Round{}, err
 	}
 	round, err := r.next()
@@ -153,7 +155,7 @@ func (r rotation) checkGoal() error {
 	old := cmp.Or(r.standing.record.CAs[ClusterCA].Leaf(), r.standing.inUse(ClusterCA).Leaf())
 	differs := func(ca CA) bool {
 		return len(r.standing.inUse(ca))+len(r.standing.record.CAs[ca]) > 0 &&
-			slices.Contains(r.goal.Targets, targetOf(ca)) != slices.Contains(open, targetOf(ca))
+			slices.Contains(r.goal.Targets, TargetOf(ca)) != slices.Contains(open, TargetOf(ca))
 	}
 	switch {
 	case r.back && r.standing.retiring():
@@ -182,12 +184,13 @@ func (r rotation) checkKeys() error {
 	}
 	for _, ca := range r.rotated() {
 		m := r.moves[ca]
-		if len(m.to) > 0 && r.holderOf(keyOf(m.to)).Observed == nil && (!r.back || r.standing.signedAny(m.from.Leaf())) {
-			return finding.Refuse(finding.CAKeyLost, hint, "no control plane has the key of the %s that this run moves to", targetOf(ca))
+		canSign := r.holderOf(m.to.Key()).Observed != nil || r.Signer.signsLeavesOf(ca, m.to.Leaf())
+		if len(m.to) > 0 && !canSign && (!r.back || r.standing.signedAny(m.from.Leaf())) {
+			return finding.Refuse(finding.CAKeyLost, hint, "no control plane has the key of the %s that this run moves to", TargetOf(ca))
 		}
 		if len(m.to) == 0 && r.standing.retiring() {
 			return finding.Refuse(finding.CAKeyLost, "restore "+CertFile(NextOf(ca))+" and its key on one control plane",
-				"the old %s is retired, and no control plane has the new one", targetOf(ca))
+				"the old %s is retired, and no control plane has the new one", TargetOf(ca))
 		}
 	}
 	if r.account.to != "" && r.holderOf(r.account.to).Observed == nil {

@@ -3,7 +3,9 @@ package kubepki
 import (
 	"crypto/x509"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
@@ -134,7 +136,7 @@ func liveBackups(node Node) []Change {
 		live = append(live, pair.Key.ID)
 	}
 	if serving := host.Kubelet.RotatingServing; serving != nil {
-		live = append(live, keyOf(serving.Certs))
+		live = append(live, serving.Certs.Key())
 	}
 	var changes []Change
 	for _, path := range slices.Sorted(maps.Keys(host.Use.Backups)) {
@@ -148,14 +150,19 @@ func liveBackups(node Node) []Change {
 	return changes
 }
 
-// IsAdminCopy reports whether a kubeconfig's context is this cluster's administrator, from before or after any rotation.
-func (h Host) IsAdminCopy(trusted, login pki.Certs) bool {
-	admin, ours := h.Credentials[AdminConf].Leaf(),
-		slices.Concat(h.Authorities[ClusterCA].Cert.Certs, h.material(CertFile(NextOf(ClusterCA))).Certs)
-	if admin == nil || len(login) == 0 || login.Leaf().Subject.CommonName != admin.Subject.CommonName {
-		return false
+// spentBackups removes the old keys of the CAs for which no host is to hold one.
+func (r rotation) spentBackups(node Node) []Change {
+	var changes []Change
+	for _, ca := range plan.Filter(CAs, func(ca CA) bool { return r.Signer.signsLeavesOf(ca, r.standing.inUse(ca).Leaf()) }) {
+		dir, name := path.Split(node.path(KeyFile(ca)))
+		for _, backup := range slices.Sorted(maps.Keys(node.Observed.Use.Backups)) {
+			if path.Dir(path.Dir(backup)) == path.Clean(dir) && strings.HasPrefix(path.Base(backup), name+"@") {
+				reasons := finding.One(finding.SpentKey, backup, "no host is to hold a key of %s", CertFile(ca))
+				changes = append(changes, Change{Name: BackupName, Path: backup, Before: "a retired key\n", Reasons: reasons})
+			}
+		}
 	}
-	return login.Issuer(slices.Concat(ours, plan.Filter(trusted, h.material(LedgerFile).Ledger.Retires))) != nil
+	return changes
 }
 
 // allCopies is every edition of the CA that the host holds or has seen published.

@@ -59,11 +59,11 @@ func (r rotation) trialDoubts(retired bool) []string {
 		for _, ca := range r.rotated() {
 			m := r.moves[ca]
 			if retired || ca != ClusterCA || r.back || r.whyNoCross() == "" {
-				doubts = append(doubts, doubtAbout(node, VerifierOf(ca), targetOf(ca), keyOf(m.to), true))
+				doubts = append(doubts, doubtAbout(node, VerifierOf(ca), TargetOf(ca), m.to.Key(), true))
 			}
 			// Nothing takes back a cross-signed certificate. A rollback destroys its key instead.
 			if retired && (ca != ClusterCA || !r.back) {
-				doubts = append(doubts, doubtAbout(node, VerifierOf(ca), targetOf(ca), keyOf(m.from), false))
+				doubts = append(doubts, doubtAbout(node, VerifierOf(ca), TargetOf(ca), m.from.Key(), false))
 			}
 		}
 		doubts = append(doubts, doubtAbout(node, APIServer, "service account key", r.account.to, true))
@@ -78,8 +78,8 @@ func (r rotation) trialDoubts(retired bool) []string {
 func (r rotation) etcdOutdated(place func(Node) []Placement, retired bool) func(Node) map[string]finding.Finding {
 	return func(node Node) map[string]finding.Finding {
 		m, answers := r.moves[EtcdCA], node.Observed.Use.Servers[KubeadmEtcd].Of
-		trustsNew, tried := answers[keyOf(m.to)]
-		stale := !r.goal.rehearsing && (tried && !trustsNew || retired && answers[keyOf(m.from)])
+		trustsNew, tried := answers[m.to.Key()]
+		stale := !r.goal.rehearsing && (tried && !trustsNew || retired && answers[m.from.Key()])
 		return etcdRestart(node, stale || r.changesFile(node, CertFile(EtcdCA), place))
 	}
 }

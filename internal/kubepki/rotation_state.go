@@ -135,7 +135,7 @@ func (s standing) authorities() map[CA]Authority {
 }
 
 // settleAuthorities finds the CAs by which the hosts are judged: the stance's, or else an open rotation's, or else those in the files.
-func (p *Plan) settleAuthorities(nodes []Node, stance *stance, now time.Time) {
+func (p *Plan) settleAuthorities(nodes []Node, signer Signer, stance *stance, now time.Time) {
 	s := readStanding(nodes)
 	if p.Authorities = s.authorities(); stance != nil {
 		maps.Copy(p.Authorities, stance.authorities)
@@ -146,11 +146,19 @@ func (p *Plan) settleAuthorities(nodes []Node, stance *stance, now time.Time) {
 		found.shift.cross, found.shift.serverChain = s.cross, s.crossFrom(found.Cert)
 		p.Authorities[ClusterCA] = found
 	}
-	if s.record == nil {
+	for ca, authority := range p.Authorities {
+		authority.Outside = signer.signsLeavesOf(ca, authority.Cert)
+		authority.mayBeAsked = authority.Outside || signer.signsLeavesOf(ca, authority.shift.other)
+		p.Authorities[ca] = authority
+	}
+	if p.fleet.ledger = s.ledger; s.record == nil {
 		p.fleet.retired = s.ledger
 	}
 	if stance == nil {
 		p.Findings = append(p.Findings, s.warning()...)
+	}
+	if stance == nil && s.record == nil {
+		p.Findings = append(p.Findings, signer.unused(p.Authorities)...)
 	}
 }
 
@@ -205,12 +213,13 @@ const finishHint = "run rotate_kube_ca.yml with kube_certs_rotate_until=finish"
 // The names in kube_certs_rotate.
 const accountTarget = "sa"
 
-func targetOf(ca CA) string { return strings.ReplaceAll(string(ca), "/", "-") }
+// TargetOf is the CA's name there.
+func TargetOf(ca CA) string { return strings.ReplaceAll(string(ca), "/", "-") }
 
 func (r Rotation) targets() []string {
 	var names []string
 	for _, ca := range plan.Filter(CAs, func(ca CA) bool { return len(r.CAs[ca]) > 0 }) {
-		names = append(names, targetOf(ca))
+		names = append(names, TargetOf(ca))
 	}
 	if r.AccountKey != "" {
 		names = append(names, accountTarget)
@@ -275,7 +284,8 @@ func (c *hostCheck) shifted(issue Issue, kind Kind, pair state.Pair) Issue {
 	}
 	if shift := c.authorities[issue.CA].shift; issue.CA != ThrowawayCA {
 		chain, _ := shift.chainFor(kind)
-		issue.Chain, issue.SignedWith = append(slices.DeleteFunc(issue.Chain, shift.cross.Has), chain...), shift.files
+		// The cross-signed CA comes before an intermediate of the same name, since OpenSSL tries only the first.
+		issue.Chain, issue.SignedWith = slices.Concat(chain, slices.DeleteFunc(issue.Chain, shift.cross.Has)), shift.files
 	}
 	return issue
 }

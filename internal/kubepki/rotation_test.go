@@ -173,7 +173,7 @@ func TestKilledAfterEachStepARollbackResumes(t *testing.T) {
 		return Goal{Name: "rotate", Until: "rollback", Regardless: true}
 	}, func(w *world, goal Goal, old map[pki.KeyID]string) {
 		w.follow(goal)
-		assert.Contains(t, old, keyOf(w.ca()))
+		assert.Contains(t, old, w.ca().Key())
 	})
 }
 
@@ -341,7 +341,7 @@ func TestARenewalKeepsTheKeysAndReachesEveryCopy(t *testing.T) {
 			w.outage = false
 			w.checkConnections()
 			w.requireClosed()
-			assert.Contains(t, old, keyOf(w.ca()))
+			assert.Contains(t, old, w.ca().Key())
 			assert.Greater(t, w.ca().Leaf().NotAfter.Sub(w.now), 9*kubeYear)
 		})
 	}

@@ -17,6 +17,11 @@ type Cluster struct {
 	Nodes []Node
 	// Controller is the controller's clock.
 	Controller time.Time
+	// First is the control plane on which Kubespray sets a new cluster up.
+	First  string
+	Signer Signer
+	// Kubeconfigs are those on the controller.
+	Kubeconfigs []ControllerFile
 }
 
 // Now is the cluster's time.
@@ -29,7 +34,6 @@ type Round struct {
 	// Targets are the hosts that answered and may be changed.
 	Targets, ControlPlanes []Node
 	Work                   map[string]Work
-	Batches                []Batch
 	Turns                  []Turn
 	Waves                  map[string]int
 	WaveCount              int
@@ -40,6 +44,8 @@ type Round struct {
 	Undone *finding.Refusal
 	// Warnings and Remarks say each sentence once, with the hosts that it applies to. Remarks are no faults.
 	Warnings, Remarks []string
+
+	kubeconfigs []ControllerFile
 }
 
 // Work is one host's changes. A credential comes before its copies, and they must be made in that order.
@@ -50,9 +56,11 @@ type Work struct {
 	Now time.Time
 	// Running is set when an API server runs somewhere, so that a new login can be tried before it is installed.
 	Running bool `json:",omitempty"`
+	// OnController is set for the work of ControllerName, which has no Paths.
+	OnController bool `json:",omitempty"`
 }
 
-// Batch is all that one control plane is to sign.
+// Batch is all that one control plane is to sign. The outside signer's has no Signer.
 type Batch struct {
 	Signer, CertDir string
 	Orders          []Order
@@ -72,11 +80,13 @@ type Order struct {
 type Check struct {
 	Paths  inventory.KubePaths
 	Logins []string
+	// Kubeconfigs are paths on the controller, in place of those.
+	Kubeconfigs []string `json:",omitempty"`
 }
 
 // Next decides the round. With an error nothing may be done, but Warnings and Remarks still hold.
 func Next(cluster Cluster) (Round, error) {
-	return newRound(cluster, Judge(cluster.Nodes, cluster.Now()))
+	return newRound(cluster, judge(cluster.Nodes, cluster.Signer, cluster.Now(), nil))
 }
 
 func newRound(cluster Cluster, judged Plan) (Round, error) {
@@ -97,7 +107,7 @@ func newRound(cluster Cluster, judged Plan) (Round, error) {
 		}
 		round.Pending = round.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
 	}
-	round.Batches, round.Turns, round.Undone = round.batches(now), round.Plan.Turns(round.Targets), round.Plan.Undone(round.Targets)
+	round.Turns, round.Undone = round.Plan.Turns(round.Targets), round.Plan.Undone(round.Targets)
 	round.Waves, round.WaveCount = round.KubeletWaves(round.Targets)
 	if running || slices.ContainsFunc(round.ControlPlanes, Node.runsKubelet) {
 		round.Checks = round.checks()
@@ -116,25 +126,33 @@ func (r Round) Peers(node Node) []string {
 	return peers
 }
 
-// batches gives each order to the holder of its CA. What needs no CA goes along with the cluster CA's orders.
-func (r Round) batches(now time.Time) []Batch {
+// Batches gives each order to whoever signs with its CA. What needs no CA goes along with the cluster CA's orders.
+func (r Round) Batches(now time.Time) []Batch {
 	signers := plan.Filter(r.ControlPlanes, func(n Node) bool { return n.Observed != nil })
+	if len(signers) == 0 {
+		return nil
+	}
 	anyone, orders := cmp.Or(r.Authorities[ClusterCA].Holder, signers[0].Name()), map[string][]Order{}
-	for _, node := range r.Targets {
-		for _, change := range plan.Filter(r.Work[node.Name()].Changes, Change.Issues) {
-			signer := cmp.Or(r.Authorities[change.Issue.CA].Holder, anyone)
-			orders[signer] = append(orders[signer], Order{Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, Issue: *change.Issue})
+	take := func(host, nodeName string) {
+		for _, change := range plan.Filter(r.Work[host].Changes, Change.Issues) {
+			signer := cmp.Or(change.Issue.SignedOn, anyone)
+			if change.Issue.Outside {
+				signer = ""
+			}
+			orders[signer] = append(orders[signer], Order{Host: host, NodeName: nodeName, Name: change.Key(), Issue: *change.Issue})
 		}
 	}
-	var batches []Batch
+	for _, node := range r.Targets {
+		take(node.Name(), node.NodeName())
+	}
+	take(ControllerName, "")
+	batches := []Batch{{Orders: orders[""], Now: now}}
 	for _, signer := range signers {
 		name := signer.Name()
-		batch := Batch{Signer: name, CertDir: signer.Variables.Paths().CertDir, Orders: orders[name], Grants: r.grants(name), Now: now}
-		if len(batch.Orders)+len(batch.Grants) > 0 {
-			batches = append(batches, batch)
-		}
+		batches = append(batches,
+			Batch{Signer: name, CertDir: signer.Variables.Paths().CertDir, Orders: orders[name], Grants: r.grants(name), Now: now})
 	}
-	return batches
+	return plan.Filter(batches, func(batch Batch) bool { return len(batch.Orders)+len(batch.Grants) > 0 })
 }
 
 func (r Round) grants(holder string) map[string][]pki.KeyID {

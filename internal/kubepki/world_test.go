@@ -71,7 +71,7 @@ func (w *world) imagineFiles(node Node, day time.Time) {
 	for ca, pair := range host.Authorities {
 		cas[ca] = pki.ImagineCA(string(ca), "first "+string(ca), 10*kubeYear, day)
 		if pair.Cert.Certs, pair.Key.Exists = (pki.Certs{cas[ca]}), node.isControlPlane(); pair.Key.Exists {
-			pair.Key.ID = keyOf(pair.Cert.Certs)
+			pair.Key.ID = pair.Cert.Certs.Key()
 		}
 		if host.Authorities[ca] = pair; ca != ClusterCA && !node.isControlPlane() {
 			delete(host.Authorities, ca)
@@ -86,7 +86,7 @@ func (w *world) imagineFiles(node Node, day time.Time) {
 			issue.CA = ThrowawayCA
 		}
 		credential.Cert.Certs = issue.imagined(map[CA]Authority{kind.CA: {Cert: cas[kind.CA]}}, state.Pair{}, node.Name()+name, day)
-		if credential.Key.ID = keyOf(credential.Cert.Certs); credential.Config != nil {
+		if credential.Key.ID = credential.Cert.Certs.Key(); credential.Config != nil {
 			credential.Config.CA = pki.Certs{cas[ClusterCA]}
 		}
 		host.Credentials[name] = credential
@@ -246,7 +246,7 @@ func (w *world) trials(node Node) map[string]Acceptance {
 			if cross := node.Observed.material(CrossFile).Certs; pki.SameCA(cross.Leaf(), cert) {
 				login = append(login, cross[0])
 			}
-			servers[VerifierOf(ca)].Of[keyOf(pki.Certs{cert})] = w.accepts(w.trusts(node, ca), login, x509.ExtKeyUsageClientAuth)
+			servers[VerifierOf(ca)].Of[pki.KeyIDOf(cert.PublicKey)] = w.accepts(w.trusts(node, ca), login, x509.ExtKeyUsageClientAuth)
 		}
 	}
 	for _, key := range plan.Filter(node.Observed.TrialAccountKeys(), func(key pki.KeyID) bool { return key != "" }) {
@@ -356,7 +356,7 @@ func (w *world) keys() map[pki.KeyID]string {
 			keys[node.Observed.material(file).Key] = node.Name() + " " + file
 		}
 		if root := node.Observed.RootConfig; root != nil {
-			keys[keyOf(root.Contexts[0].Client)] = node.Name() + " root"
+			keys[root.Contexts[0].Client.Key()] = node.Name() + " root"
 		}
 	}
 	delete(keys, "")

@@ -150,6 +150,14 @@ func (c *Certs) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// Key is the ID of the leaf's key, or "" if there is no leaf.
+func (c Certs) Key() KeyID {
+	if len(c) == 0 {
+		return ""
+	}
+	return KeyIDOf(c.Leaf().PublicKey)
+}
+
 // SignedBy reports whether ca signed cert. It accepts SHA-1; see WeaklySigned.
 func SignedBy(cert, ca *x509.Certificate) bool {
 	if IsImagined(cert) {

@@ -45,11 +45,11 @@ func (issue Issue) Judge(certs, roots pki.Certs, now time.Time) error {
 func (issue Issue) compare(certs pki.Certs) error {
 	leaf, want := certs.Leaf(), issue.Identity
 	switch names := pki.NamesOf(leaf); {
-	case leaf.Subject.CommonName != want.CommonName || !sameSet(leaf.Subject.Organization, want.Organization):
+	case leaf.Subject.CommonName != want.CommonName || !SameSet(leaf.Subject.Organization, want.Organization):
 		return fmt.Errorf("it is for %q, not for %s in the groups %q", leaf.Subject, want.CommonName, want.Organization)
-	case !sameSet(names, want.Names):
+	case !SameSet(names, want.Names):
 		return fmt.Errorf("it has the names %q, not %q", names, want.Names)
-	case !sameSet(leaf.ExtKeyUsage, want.Usages):
+	case !SameSet(leaf.ExtKeyUsage, want.Usages):
 		return fmt.Errorf("it has the usages %v, not %v", leaf.ExtKeyUsage, want.Usages)
 	case issue.Outside && (issue.CutsShort(leaf) || issue.NoLonger && outlives(leaf, want.Validity)):
 		return fmt.Errorf("its life is %s, not %s", span(lifeOf(leaf)), span(int64(want.Validity.Seconds())))
@@ -84,7 +84,8 @@ func (issue Issue) JudgeCA(chain, roots pki.Certs, now time.Time) error {
 	}
 }
 
-func sameSet[T cmp.Ordered](a, b []T) bool {
+// SameSet ignores order and repeats.
+func SameSet[T cmp.Ordered](a, b []T) bool {
 	return slices.Equal(slices.Compact(slices.Sorted(slices.Values(a))), slices.Compact(slices.Sorted(slices.Values(b))))
 }
 

@@ -72,7 +72,7 @@ func (c Command) call(ctx context.Context, order Order, request []byte, now time
 // environment tells the command what a request cannot, or what is hard to read from one in a shell.
 func (o Order) environment(now time.Time) []string {
 	return []string{
-		"CERT_NAME=" + o.Label, "CERT_PROFILE=" + o.profile(),
+		"CERT_NAME=" + o.Label, "CERT_PROFILE=" + o.profile(), "CERT_CA=" + o.CA,
 		"CERT_CN=" + o.Identity.CommonName, "CERT_ORG=" + strings.Join(o.Identity.Organization, ","),
 		fmt.Sprint("CERT_DAYS=", o.days(now)), fmt.Sprint("CERT_HOURS=", o.hours(now)),
 	}

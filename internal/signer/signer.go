@@ -35,6 +35,8 @@ type Order struct {
 	// For an outside signer: Label names the order there, Issuers are the CAs to answer under, and Replaces is the old serial.
 	Label, Replaces string    `json:",omitempty"`
 	Issuers         pki.Certs `json:",omitempty"`
+	// CA tells a command which of Kubernetes' CAs the order is about.
+	CA string `json:",omitempty"`
 }
 
 // Answer is a leaf followed by its chain, or why there is none.

@@ -10,6 +10,7 @@ import (
 	"clustercerts/internal/audit"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/outcome"
 )
 
@@ -40,6 +41,8 @@ type Args struct {
 
 	Clients       []inventory.EtcdClient                           `json:"etcd_clients" validate:"dive" doc:"The declared clients of etcd."`
 	ClientSurveys []ansible.Survey[inventory.Etcd, etcdpki.Report] `json:"etcd_client_surveys" doc:"The result of etcd_survey for each of those."`
+
+	Kubeconfigs *ansible.Packed[[]kubepki.ControllerFile] `json:"kubeconfigs" doc:"From kubeconfig_survey."`
 }
 
 // Result is what the module returns.
@@ -52,6 +55,9 @@ type Result struct {
 
 func run(task *ansible.Task, args Args) (Result, error) {
 	cluster := audit.Cluster{Groups: args.Groups, Playbooks: args.Playbooks, EtcdClients: args.Clients, ClientSurveys: args.ClientSurveys}
+	if args.Kubeconfigs != nil {
+		cluster.Kubeconfigs = args.Kubeconfigs.Value
+	}
 	// In the inventory's order, which a dictionary has lost.
 	for _, name := range slices.Concat(args.Groups.All(), slices.Sorted(maps.Keys(args.Surveys))) {
 		if text, given := args.Surveys[name]; given {

@@ -67,7 +67,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		changes, err = kubefiles.Apply(args.Work.Value, signed, sealed...)
 	}
 	for _, change := range changes {
-		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Name].Leaf())}
+		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Key()].Leaf())}
 		action := outcome.Changed
 		if change.Issue != nil {
 			done.SerialBefore, action = change.Issue.Replaces, outcome.Issuing(change.Issue.Replaces != "")
@@ -87,7 +87,7 @@ func diff(change kubepki.Change, work kubepki.Work, signed kubefiles.Signed) ans
 	after := change.After
 	// A copy is described in its original's words. Its own come first, as etcd's two certificates read alike.
 	for _, original := range append([]kubepki.Change{change}, work.Changes...) {
-		if leaf := signed[original.Name].Leaf(); leaf != nil && original.Issue != nil {
+		if leaf := signed[original.Key()].Leaf(); leaf != nil && original.Issue != nil {
 			after = strings.ReplaceAll(after, original.Issue.Description, plan.DescribeCert(leaf))
 		}
 	}

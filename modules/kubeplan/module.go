@@ -38,25 +38,34 @@ type Args struct {
 	BeforeUpgrade []string           `json:"before_upgrade" doc:"The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not."`
 	Partial       bool               `json:"partial" default:"false" doc:"If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails."`
 
-	Goal     string         `json:"goal" default:"converge" validate:"oneof=converge renew rotate" doc:"What to plan: the leaves, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use."`
+	Goal     string         `json:"goal" default:"converge" validate:"oneof=converge seed renew rotate" doc:"What to plan: the leaves, only a new cluster's CAs from the outside signer, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use."`
 	Previous []string       `json:"previous" doc:"The step of each earlier round of this run."`
 	Absent   []string       `json:"absent" doc:"The cluster's hosts that have failed or are outside the limit. No CA changes without them."`
 	Rotate   []string       `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa" doc:"What a rotation replaces. By default all, or what the open rotation replaces."`
 	From     pki.Thumbprint `json:"rotate_from" doc:"Begin a rotation only while the cluster's CA has this fingerprint."`
 	Until    string         `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue retire finish rollback" doc:"The phase after which a rotation stops. With finish or rollback, none begins."`
 	Now      bool           `json:"rotate_now" default:"false" doc:"Retire although something still depends on the old CA or key."`
+
+	Outside bool              `json:"outside_signer" default:"false" doc:"Whether an outside signer is set."`
+	Signs   string            `json:"signs" default:"ca" validate:"oneof=ca leaves" doc:"What it signs: the cluster's CAs, or every leaf."`
+	CACerts map[string]string `json:"ca_certs" doc:"PEM text by the names of rotate: the CAs with which it signs leaves, or the root that it signs CAs under."`
+	First   string            `json:"first_control_plane" doc:"The host that gets a new cluster's CAs."`
+
+	Kubeconfigs *ansible.Packed[[]kubepki.ControllerFile] `json:"kubeconfigs" doc:"From kubeconfig_survey."`
 }
 
 // Result is what the module returns.
 type Result struct {
-	Pending     bool            `json:"pending" doc:"Whether there is anything to change, restart or check."`
-	Hosts       map[string]Host `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check."`
-	Batches     []Batch         `json:"batches" doc:"What to sign, and where."`
-	Turns       []string        `json:"turns" doc:"The control planes with a static pod to restart or to check, in order."`
-	Restarts    []kubepki.Turn  `json:"restarts" doc:"Every restart on the control planes, in order."`
-	WorkerWaves int             `json:"worker_waves" doc:"In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1."`
-	Undone      string          `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
-	Notes       []string        `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
+	Pending     bool                           `json:"pending" doc:"Whether there is anything to change, restart or check."`
+	Hosts       map[string]Host                `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check."`
+	Batches     []Batch                        `json:"batches" doc:"What to sign, and where."`
+	Outside     *ansible.Packed[kubepki.Batch] `json:"outside_orders,omitempty" doc:"What the outside signer is to sign, for kube_sign on the controller."`
+	Controller  *Work                          `json:"controller,omitempty" doc:"The work on the controller's kubeconfigs, if there is any."`
+	Turns       []string                       `json:"turns" doc:"The control planes with a static pod to restart or to check, in order."`
+	Restarts    []kubepki.Turn                 `json:"restarts" doc:"Every restart on the control planes, in order."`
+	WorkerWaves int                            `json:"worker_waves" doc:"In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1."`
+	Undone      string                         `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
+	Notes       []string                       `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
 
 	Step    string   `json:"step" doc:"The phase of this round, or what it waits for."`
 	Again   bool     `json:"again" doc:"Whether to survey and plan once more after this round."`
@@ -65,14 +74,19 @@ type Result struct {
 	Began   string   `json:"began,omitempty" doc:"When the open rotation, or the last one, began."`
 }
 
+// Work is what a host or the controller has to do about its files.
+type Work struct {
+	Findings []finding.Finding              `json:"findings" doc:"What is wrong."`
+	Changes  *ansible.Packed[kubepki.Work]  `json:"work,omitempty" doc:"For kube_request and kube_cert."`
+	Issues   bool                           `json:"issues" doc:"Whether it has requests to make."`
+	Check    *ansible.Packed[kubepki.Check] `json:"check,omitempty" doc:"For kube_check."`
+}
+
 // Host is one host's part of the plan.
 type Host struct {
-	Findings    []finding.Finding              `json:"findings"`
-	Work        *ansible.Packed[kubepki.Work]  `json:"work,omitempty"`
-	Issues      bool                           `json:"issues"`
-	Restarts    map[string]Restart             `json:"restarts"`
-	KubeletWave int                            `json:"kubelet_wave"`
-	Check       *ansible.Packed[kubepki.Check] `json:"check,omitempty"`
+	Work
+	Restarts    map[string]Restart `json:"restarts"`
+	KubeletWave int                `json:"kubelet_wave"`
 	// These are options of kube_restart.
 	ConfigDir    string   `json:"kube_config_dir"`
 	CertDir      string   `json:"kube_cert_dir"`
@@ -97,7 +111,10 @@ type Batch struct {
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
-	cluster := kubefiles.Assemble(args.Surveys, args.Others, args.BeforeUpgrade)
+	cluster, err := assemble(args)
+	if err != nil {
+		return Result{}, err
+	}
 	round, err := kubepki.NextFor(cluster, kubepki.Goal{
 		Name: args.Goal, Targets: args.Rotate, From: args.From, Until: args.Until, Regardless: args.Now,
 		Previous: args.Previous, Absent: args.Absent, DryRun: task.CheckMode,
@@ -120,24 +137,40 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	task.Outcome.Plan = &outcome.Plan{Domain: "Kubernetes", Now: cluster.Now(), Undone: result.Undone}
 	round.EachCertificate(task.Outcome.Plan.Count)
 	result.Step, result.Summary, result.Wait = round.Step, append([]string{}, round.Summary...), int(round.Wait.Seconds())
-	if result.Again = round.Pending && args.Goal != "converge" && !task.CheckMode; !round.Began.IsZero() {
+	if result.Again = round.Again; !round.Began.IsZero() {
 		result.Began = round.Began.UTC().Format(time.RFC3339)
 	}
 	if !result.Again {
 		task.Outcome.Plan.Notes = round.Summary
 	}
-	task.Message = result.fill(round, task.CheckMode)
+	task.Message = result.fill(round, cluster.Now(), task.CheckMode)
 	return result, nil
 }
 
-func (r *Result) fill(round kubepki.Round, checkMode bool) (message string) {
+func assemble(args Args) (cluster kubepki.Cluster, err error) {
+	cluster = kubefiles.Assemble(args.Surveys, args.Others, args.BeforeUpgrade)
+	if cluster.First = args.First; args.Kubeconfigs != nil {
+		cluster.Kubeconfigs = args.Kubeconfigs.Value
+	}
+	cluster.Signer, err = kubepki.NewSigner(args.Outside, args.Signs, args.CACerts, cluster.Now())
+	return cluster, err
+}
+
+func (r *Result) fill(round kubepki.Round, now time.Time, checkMode bool) (message string) {
 	r.Pending, r.WorkerWaves, r.Restarts = round.Pending, round.WaveCount, append(r.Restarts, round.Turns...)
 	changes := 0
 	for _, node := range round.Targets {
 		r.Hosts[node.Name()], changes = hostPlan(round, node, checkMode), changes+len(round.Work[node.Name()].Changes)
 	}
-	for _, batch := range round.Batches {
-		r.Batches = append(r.Batches, Batch{Signer: batch.Signer, Orders: ansible.Pack(batch)})
+	if _, has := round.Work[kubepki.ControllerName]; has {
+		r.Controller = new(workOf(round, kubepki.ControllerName, checkMode))
+	}
+	for _, batch := range round.Batches(now) {
+		if batch.Signer == "" {
+			r.Outside = ansible.Pack(batch)
+		} else {
+			r.Batches = append(r.Batches, Batch{Signer: batch.Signer, Orders: ansible.Pack(batch)})
+		}
 	}
 	for _, turn := range round.Turns {
 		if turn.Component != kubepki.Kubelet && !slices.Contains(r.Turns, turn.Host) {
@@ -147,21 +180,26 @@ func (r *Result) fill(round kubepki.Round, checkMode bool) (message string) {
 	return fmt.Sprintf("%d credentials to change on %d hosts", changes, len(round.Targets))
 }
 
-func hostPlan(round kubepki.Round, node kubepki.Node, checkMode bool) Host {
-	vars, paths, verdict := node.Variables, node.Variables.Paths(), round.Hosts[node.Name()]
-	host := Host{
+func workOf(round kubepki.Round, name string, checkMode bool) Work {
+	verdict := round.Hosts[name]
+	host := Work{
 		Findings: append([]finding.Finding{}, verdict.Findings()...), Issues: slices.ContainsFunc(verdict.Changes, kubepki.Change.Asks),
-		Restarts: map[string]Restart{}, KubeletWave: round.Waves[node.Name()], Peers: round.Peers(node),
-		ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, ManifestDir: paths.ManifestDir,
-		AllowOutage: vars.AllowOutage, BackupPrefix: vars.EtcdBackupPrefix, Etcdctl: path.Join(vars.BinDir, "etcdctl"),
 	}
-	if work, has := round.Work[node.Name()]; has {
-		host.Work = ansible.Pack(work)
+	if work, has := round.Work[name]; has {
+		host.Changes = ansible.Pack(work)
 	}
-	if check, has := round.Checks[node.Name()]; has && !checkMode {
+	if check, has := round.Checks[name]; has && !checkMode {
 		host.Check = ansible.Pack(check)
 	}
-	for _, restart := range verdict.Restarts {
+	return host
+}
+
+func hostPlan(round kubepki.Round, node kubepki.Node, checkMode bool) Host {
+	host, vars, paths := Host{Work: workOf(round, node.Name(), checkMode)}, node.Variables, node.Variables.Paths()
+	host.Restarts, host.KubeletWave, host.Peers = map[string]Restart{}, round.Waves[node.Name()], round.Peers(node)
+	host.ConfigDir, host.CertDir, host.ManifestDir = paths.ConfigDir, paths.CertDir, paths.ManifestDir
+	host.AllowOutage, host.BackupPrefix, host.Etcdctl = vars.AllowOutage, vars.EtcdBackupPrefix, path.Join(vars.BinDir, "etcdctl")
+	for _, restart := range round.Hosts[node.Name()].Restarts {
 		host.Restarts[restart.Component] = Restart{
 			Files: append([]string{}, restart.Files...), Recover: restart.Recover, Replaces: restart.Replaces,
 		}

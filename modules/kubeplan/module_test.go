@@ -48,6 +48,6 @@ func TestThePlanIsDatedByTheClusterAndIsPartialOnlyOnRequest(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(reply.Raw), &plan))
 	require.Contains(t, plan.Undone, "cp2: supplementary_addresses_in_ssl_keys")
 	require.WithinDuration(t, controller, plan.Batches[0].Orders.Value.Now, 0)
-	require.WithinDuration(t, controller, plan.Hosts["cp1"].Work.Value.Now, 0)
+	require.WithinDuration(t, controller, plan.Hosts["cp1"].Changes.Value.Now, 0)
 	require.Regexp(t, `cp1: its clock .*clock_skew`, reply.Warned())
 }

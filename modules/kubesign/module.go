@@ -4,10 +4,12 @@ package kubesign
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
+	"clustercerts/internal/signer"
 )
 
 // Module signs a batch.
@@ -16,6 +18,7 @@ var Module = ansible.Define(ansible.Doc{
 	Summary: "Sign a batch of Kubernetes certificates on a control plane",
 	Description: []string{
 		"The fourth step of the kube_certs role. It reads the CAs' keys and writes nothing.",
+		"With outside_orders from kube_plan it runs on the controller instead, and asks the outside signer.",
 		"Each identity comes from the orders. Only the public key comes from a request.",
 	},
 	Examples: `- name: Sign
@@ -33,6 +36,10 @@ var Module = ansible.Define(ansible.Doc{
 type Args struct {
 	Orders   *ansible.Packed[kubepki.Batch]                `json:"orders" validate:"required" doc:"One batch from kube_plan."`
 	Requests map[string]ansible.Packed[kubefiles.Requests] `json:"requests" doc:"What kube_request returned, by host."`
+
+	Command string `json:"sign_command" doc:"The outside signer's command. Neither it nor its output is ever returned."`
+	Dir     string `json:"sign_dir" validate:"omitempty,abspath" doc:"Or the outside signer's directory."`
+	Timeout int    `json:"sign_timeout" default:"60" validate:"min=1" doc:"Seconds for one call of the command."`
 }
 
 // Result is what the module returns.
@@ -56,7 +63,10 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	for host, packed := range args.Requests {
 		requests[host] = packed.Value
 	}
-	signed, rejections := kubefiles.Sign(args.Orders.Value, requests)
+	signed, rejections, err := sign(args, requests)
+	if err != nil {
+		return result, err
+	}
 	sealed, unsealed := kubefiles.Seal(args.Orders.Value, requests)
 	for _, rejection := range append(rejections, unsealed...) {
 		task.Warn("%s", rejection)
@@ -67,4 +77,17 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		}
 	}
 	return result, nil
+}
+
+func sign(args Args, requests map[string]kubefiles.Requests) (map[string]kubefiles.Signed, []error, error) {
+	batch := args.Orders.Value
+	if batch.CertDir != "" {
+		signed, rejections := kubefiles.Sign(batch, requests)
+		return signed, rejections, nil
+	}
+	outside, err := signer.Outside(args.Command, args.Dir, time.Duration(args.Timeout)*time.Second)
+	if err != nil {
+		return nil, nil, err
+	}
+	return kubefiles.SignOutside(outside, batch, requests)
 }

@@ -5,6 +5,20 @@
   vars:
     etcd_certs_before_kubespray: true
 
+- name: Have the outside signer sign a new cluster's CAs, before kubeadm would make its own
+  hosts: kube_control_plane
+  gather_facts: false
+  strategy: linear
+  tags: kube-certs
+  tasks:
+    - name: Ask for them
+      ansible.builtin.include_role:
+        name: "{{ playbook_dir }}/../../roles/kube_certs"
+        rolespec_validate: false
+      vars:
+        kube_certs_goal: seed
+      when: (kube_certs_sign_command | default('') or kube_certs_sign_dir | default('')) is truthy
+
 - name: Switch off Kubespray's certificate tasks
   hosts: all
   gather_facts: false

@@ -39,6 +39,8 @@ class ActionModule(ActionBase):
             return self._summarise(task_vars)
 
         host = str(self._task.delegate_to or task_vars["inventory_hostname"])
+        if host == "localhost" and module.startswith("kube") and host not in task_vars["ansible_play_hosts_all"]:
+            host = "(controller)"
         excused = self._task.failed_when or self._task.ignore_errors or self._task.ignore_unreachable
         try:
             result = self._run_module(module, host, task_vars)

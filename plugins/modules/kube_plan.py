@@ -22,18 +22,32 @@ options:
     description: The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not.
     elements: str
     type: list
+  ca_certs:
+    description: 'PEM text by the names of rotate: the CAs with which it signs leaves, or the root that it signs CAs under.'
+    type: dict
+  first_control_plane:
+    description: The host that gets a new cluster's CAs.
+    type: str
   goal:
     choices:
       - converge
+      - seed
       - renew
       - rotate
     default: converge
-    description: 'What to plan: the leaves, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use.'
+    description: 'What to plan: the leaves, only a new cluster''s CAs from the outside signer, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use.'
+    type: str
+  kubeconfigs:
+    description: From kubeconfig_survey.
     type: str
   others:
     description: From kube_survey, for control planes outside the limit. They may sign, and are not changed.
     elements: str
     type: list
+  outside_signer:
+    default: false
+    description: Whether an outside signer is set.
+    type: bool
   partial:
     default: false
     description: If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails.
@@ -68,6 +82,13 @@ options:
       - rollback
     default: retire
     description: The phase after which a rotation stops. With finish or rollback, none begins.
+    type: str
+  signs:
+    choices:
+      - ca
+      - leaves
+    default: ca
+    description: 'What it signs: the cluster''s CAs, or every leaf.'
     type: str
   surveys:
     description: From kube_survey, for the hosts to work on.
@@ -108,6 +129,41 @@ began:
   description: When the open rotation, or the last one, began.
   returned: when there is one
   type: str
+controller:
+  contains:
+    check:
+      description: For kube_check.
+      returned: when there is one
+      type: str
+    findings:
+      contains:
+        code:
+          description: A stable reason code.
+          returned: always
+          type: str
+        message:
+          description: What is wrong.
+          returned: always
+          type: str
+        path:
+          description: The file or port concerned.
+          returned: always
+          type: str
+      description: What is wrong.
+      elements: dict
+      returned: always
+      type: list
+    issues:
+      description: Whether it has requests to make.
+      returned: always
+      type: bool
+    work:
+      description: For kube_request and kube_cert.
+      returned: when there is one
+      type: str
+  description: The work on the controller's kubeconfigs, if there is any.
+  returned: when there is one
+  type: dict
 hosts:
   description: By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check.
   returned: always
@@ -117,6 +173,10 @@ notes:
   elements: str
   returned: when there is one
   type: list
+outside_orders:
+  description: What the outside signer is to sign, for kube_sign on the controller.
+  returned: when there is one
+  type: str
 pending:
   description: Whether there is anything to change, restart or check.
   returned: always

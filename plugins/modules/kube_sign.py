@@ -11,6 +11,7 @@ attributes:
 author: The clustercerts authors
 description:
   - The fourth step of the kube_certs role. It reads the CAs' keys and writes nothing.
+  - With outside_orders from kube_plan it runs on the controller instead, and asks the outside signer.
   - Each identity comes from the orders. Only the public key comes from a request.
 module: kube_sign
 options:
@@ -21,6 +22,16 @@ options:
   requests:
     description: What kube_request returned, by host.
     type: dict
+  sign_command:
+    description: The outside signer's command. Neither it nor its output is ever returned.
+    type: str
+  sign_dir:
+    description: Or the outside signer's directory.
+    type: str
+  sign_timeout:
+    default: 60
+    description: Seconds for one call of the command.
+    type: int
 short_description: Sign a batch of Kubernetes certificates on a control plane
 """
 

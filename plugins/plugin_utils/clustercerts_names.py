@@ -49,19 +49,9 @@ _GUESSES = {
 }
 
 
-# etcd's half has these, so an operator may well expect them.
-_ONLY_FOR_ETCD = {f"kube_certs_{name}" for name in ("sign_command", "sign_dir", "sign_timeout", "signs", "kubeconfigs")}
-_ONLY_FOR_ETCD -= _KNOWN
-
-
 def refuse_near_misses(variables: Mapping[str, Any], host: str) -> None:
     """Ansible ignores a misspelt variable, and the run would do what that variable was to prevent."""
     for name in variables:
-        if name in _ONLY_FOR_ETCD:
-            raise AnsibleActionFail(
-                f"{host} has the variable {name}, but only etcd has an outside signer and declared clients\n"
-                "hint: unset it; docs/limits.md says what Kubernetes lacks"
-            )
         meant = None if name in _KNOWN else near_miss(str(name))
         # A dictionary is a task's registered result.
         if meant and not isinstance(variables[name], Mapping):

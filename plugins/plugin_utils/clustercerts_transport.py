@@ -38,7 +38,8 @@ class Transport:
         self._task_vars = task_vars
         delegate = action._task.delegate_to
         self.outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts"]
-        self._bin_dir = bin_dir
+        # The controller keeps no history.
+        self._bin_dir = "" if self.outside_limit and delegate == "localhost" else bin_dir
         self._cache = f"{bin_dir}/etcd-scripts"
         if not self._cache.startswith("/"):
             raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")

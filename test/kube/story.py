@@ -51,10 +51,29 @@ def assert_a_year_is_left(host: Host) -> None:
 
 
 def embedded(host: Host, kubeconfig: str, field: str = "client-certificate") -> str:
-    """The PEM of a field's first occurrence in a kubeconfig."""
-    found = re.search(rf"{field}-data: (\S+)", host.path(kubeconfig).read_text())
-    assert found, f"{kubeconfig} on {host} does not embed {field}"
+    return field_of(host.path(kubeconfig).read_text(), field)
+
+
+def field_of(kubeconfig: str, field: str) -> str:
+    """The PEM of a field's first occurrence."""
+    found = re.search(rf"{field}-data: (\S+)", kubeconfig)
+    assert found, f"the kubeconfig does not embed {field}"
     return base64.b64decode(found[1]).decode()
+
+
+def keys_in_use(hosts: Iterable[Host]) -> dict[str, str]:
+    """Each private key outside the backups, by its public half."""
+    keys = {}
+    for host in hosts:
+        paths = [path for top in (CERT_DIR, KUBELET_PKI) for path in host.path(top).rglob("*.key")]
+        paths += [path for path in host.cert_dir.glob("*-key.pem") if not path.is_symlink()]
+        texts = {f"{host}: {path.name}": path.read_text() for path in paths}
+        texts[f"{host}: the kubelet's login"] = host.run("cat", KUBELET_CURRENT).stdout
+        for config in host.path(CONFIG_DIR).glob("*.conf"):
+            if "client-key-data" in config.read_text():
+                texts[f"{host}: {config.name}"] = field_of(config.read_text(), "client-key")
+        keys |= {sh("openssl", "pkey", "-pubout", stdin=text).stdout: name for name, text in texts.items()}
+    return keys
 
 
 def describe(pem: str, *options: str) -> str:

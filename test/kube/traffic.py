@@ -7,7 +7,7 @@ import socket
 import ssl
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,7 +26,8 @@ LOGINS = ("admin.conf", "controller-manager.conf", "scheduler.conf")
 
 def seconds_left(host: Host) -> list[float]:
     """For each leaf of a control plane."""
-    pems = [path.read_text() for path in host.path(CERT_DIR).rglob("*.crt") if not path.name.endswith("ca.crt")]
+    files = host.path(CERT_DIR).rglob("*.crt")
+    pems = [path.read_text() for path in files if "ca" not in path.stem.split("-")]
     pems += [story.embedded(host, f"{CONFIG_DIR}/{name}") for name in LOGINS]
     ends = [x509.load_pem_x509_certificate(pem.encode()).not_valid_after_utc for pem in pems]
     return [(end - datetime.now(UTC)).total_seconds() for end in ends]
@@ -35,7 +36,8 @@ def seconds_left(host: Host) -> list[float]:
 class Traffic:
     """Each write makes a new connection with a control plane's admin.conf as it is then."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, control_planes: Iterable[Host] = ()) -> None:
+        self._hosts = list(control_planes) or lab.hosts
         self.acknowledged: list[str] = []
         self.longest_gap = 0.0
         self.least_left = float("inf")
@@ -55,6 +57,10 @@ class Traffic:
         for thread in self._threads:
             thread.join()
 
+    def lost(self, listed: str) -> list[str]:
+        """The acknowledged writes that are not in a listing of the config maps."""
+        return sorted(set(self.acknowledged) - set(listed.replace("configmap/", "").split()))
+
     def _repeat(self, step: Callable[[], None]) -> None:
         try:
             with Path("/run/netns", self._lab.namespace).open() as network:
@@ -67,11 +73,10 @@ class Traffic:
 
     def _write(self) -> None:
         self._attempts += 1
-        host, name = self._lab.hosts[self._attempts % len(self._lab.hosts)], f"write-{self._attempts}"
-        login = self._lab.dir / "login.pem"
-        fields = ("client-certificate", "client-key")
-        login.write_text("".join(story.embedded(host, f"{CONFIG_DIR}/admin.conf", field) for field in fields))
-        context = trusting(host, "ca.crt")
+        host, name = self._hosts[self._attempts % len(self._hosts)], f"write-{self._attempts}"
+        login, config = self._lab.dir / "login.pem", host.path(f"{CONFIG_DIR}/admin.conf").read_text()
+        login.write_text(story.field_of(config, "client-certificate") + story.field_of(config, "client-key"))
+        context = trusting(story.field_of(config, "certificate-authority"))
         context.load_cert_chain(login)
         connection = http.client.HTTPSConnection(host.ip, 6443, context=context, timeout=3)
         with suppress(OSError, http.client.HTTPException):
@@ -88,15 +93,17 @@ class Traffic:
         connection.close()
 
     def _watch(self) -> None:
-        self.least_left = min(self.least_left, *(min(seconds_left(host)) for host in self._lab))
+        self.least_left = min(self.least_left, *(min(seconds_left(host)) for host in self._hosts))
         for name, (port, ca) in PORTS.items():
-            self.most_down[name] = max(self.most_down[name], sum(self._is_down(host, port, ca) for host in self._lab))
+            servers = [host for host in self._hosts if host.path(f"{CERT_DIR}/{ca}").exists()]
+            self.most_down[name] = max(self.most_down[name], sum(self._is_down(host, port, ca) for host in servers))
 
     def _is_down(self, host: Host, port: int, ca: str) -> bool:
         """A slow answer is the machine's load."""
         try:
             with socket.create_connection((host.ip, port), timeout=2) as raw:
-                trusting(host, ca).wrap_socket(raw, server_hostname=host.ip).close()
+                context = trusting(host.path(f"{CERT_DIR}/{ca}").read_text())
+                context.wrap_socket(raw, server_hostname=host.ip).close()
         except ssl.SSLCertVerificationError as error:
             self.faults.append(f"{host}:{port}: {error}")
         except OSError as error:
@@ -104,7 +111,8 @@ class Traffic:
         return False
 
 
-def trusting(host: Host, ca: str) -> ssl.SSLContext:
+def trusting(cas: str) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_verify_locations(host.path(f"{CERT_DIR}/{ca}"))
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as Go does, for a CA that is an intermediate
+    context.load_verify_locations(cadata=cas)
     return context

@@ -76,6 +76,12 @@ class Kubernetes:
         self.wait_until_ready()
         return self
 
+    def add_worker(self, host: Host) -> None:
+        self._install(host)
+        self._join(host)
+        self.workers.append(host)
+        self.nodes.append(host)
+
     def kubectl(self, *args: str, on: Host | None = None, **options: Any) -> Completed:
         """Run kubectl as the administrator, against the API server of one control plane."""
         command = ["kubectl", f"--kubeconfig={CONFIG_DIR}/admin.conf", "--request-timeout=20s", *args]

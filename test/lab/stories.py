@@ -14,6 +14,13 @@ from lab.controller import Controller
 from lab.etcd import Cluster
 from lab.run import Run
 from lab.shell import LabError, sh
+from lab.tools import ROOT
+
+
+def manual(heading: str, language: str) -> str:
+    """The first block in this language under a heading of the pages on a company's rules."""
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("company.md", "kube-signer.md"))
+    return pages.partition(f"# {heading}\n")[2].partition(f"```{language}\n")[2].partition("```")[0]
 
 
 def refusal(run: Run) -> str:

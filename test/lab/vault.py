@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,10 +23,11 @@ class Vault:
     home: Path
     env: dict[str, str]
     process: subprocess.Popen[bytes]
+    prefix: Sequence[str]
 
     def run(self, script: str) -> None:
         """Run commands in its home, with the root token."""
-        sh("bash", "-euo", "pipefail", "-c", f"cd {self.home}\n{script}", env=self.env, timeout=600)
+        sh(*self.prefix, "bash", "-euo", "pipefail", "-c", f"cd {self.home}\n{script}", env=self.env, timeout=600)
 
     def stop(self) -> None:
         self.process.kill()
@@ -34,7 +35,8 @@ class Vault:
 
 
 @contextmanager
-def dev_vault(home: Path) -> Iterator[Vault]:
+def dev_vault(home: Path, prefix: Sequence[str] = ()) -> Iterator[Vault]:
+    """The prefix is that of a lab whose controller has a network of its own."""
     program = tool("vault") / "bin/vault"
     with reserve_port("127.0.0.1") as reservation, (home / "vault.log").open("w") as log:
         address = f"127.0.0.1:{reservation.getsockname()[1]}"
@@ -43,7 +45,9 @@ def dev_vault(home: Path) -> Iterator[Vault]:
         (home / "bin/vault").symlink_to(program)
         env = {"VAULT_ADDR": f"http://{address}", "VAULT_TOKEN": "root", "PATH": path, "no_proxy": "127.0.0.1"}
         options = ["-dev", "-dev-no-store-token", "-dev-root-token-id=root", f"-dev-listen-address={address}"]
-        vault = Vault(home, env, subprocess.Popen([program, "server", *options], stdout=log, stderr=log))
+        vault = Vault(
+            home, env, subprocess.Popen([*prefix, program, "server", *options], stdout=log, stderr=log), prefix
+        )
         try:
             _wait_for(vault)
             vault.run(ROOT_CA)

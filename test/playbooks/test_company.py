@@ -1,26 +1,18 @@
 """docs/company.md on real etcd, with the manual's own commands and variables."""
 
 import json
-import re
 
 import pytest
 import yaml
 
-from lab import ROOT
 from lab.certs import x509
 from lab.shell import sh
-from lab.stories import fingerprints, refusal
+from lab.stories import fingerprints, manual, refusal
 from lab.vault import dev_vault
 
 pytestmark = pytest.mark.slow
 
 ROTATE = "rotate_etcd_ca.yml"
-
-
-def manual(heading, language):
-    """The first block in this language under a heading."""
-    section = (ROOT / "docs/company.md").read_text().partition(f"# {heading}\n")[2]
-    return re.search(rf"```{language}\n(.*?)```", section, re.DOTALL)[1]
 
 
 def configure(lab, variables, outsiders=()):

@@ -24,6 +24,9 @@
     - name: Look at etcd's declared clients
       ansible.builtin.import_tasks: ../../etcd_certs/tasks/clients.yml
 
+    - name: Look at the kubeconfigs on the controller
+      ansible.builtin.import_tasks: ../../kube_certs/tasks/kubeconfigs.yml
+
     - name: Judge every host, and write the reports
       cert_report:
         groups: "{{ groups }}"
@@ -31,6 +34,7 @@
         playbooks: "{{ cert_audit_playbooks }}"
         etcd_clients: "{{ etcd_certs_clients | default([]) }}"
         etcd_client_surveys: "{{ etcd_certs_client_surveys.results | default([]) | map(attribute='survey') | list }}"
+        kubeconfigs: "{{ kube_certs_controller.survey | default('') }}"
         fail_on: "{{ cert_audit_fail_on }}"
         output_dir: "{{ cert_audit_dir }}"
       delegate_to: "{{ cert_audit_judge }}"

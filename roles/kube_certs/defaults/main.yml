@@ -4,6 +4,10 @@ kube_certs_rotate: []
 kube_certs_rotate_from: ""
 kube_certs_rotate_until: retire
 kube_certs_rotate_now: false
+kube_certs_sign_command: ""
+kube_certs_sign_dir: ""
+kube_certs_signs: ca
+kube_certs_ca_cert: ""
 
 # Set by the playbooks and by the role itself.
 kube_certs_goal: converge

@@ -39,3 +39,25 @@ argument_specs:
       kube_certs_rotate_now:
         description: Retire the old CA and key although something still depends on them. False by default.
         type: bool
+      kube_certs_sign_command:
+        description: An outside signer. A shell command on the controller that reads a PEM request and prints the certificate.
+        type: str
+      kube_certs_sign_dir:
+        description: Or a directory on the controller, where C(NAME.csr) goes out and C(NAME.crt) comes in.
+        type: str
+      kube_certs_sign_timeout:
+        description: Seconds for one call of the command. By default, 60.
+        type: int
+      kube_certs_signs:
+        description: What the outside signer signs, the cluster's CAs or every leaf. By default, C(ca).
+        type: str
+        choices: [ca, leaves]
+      kube_certs_ca_cert:
+        description: >-
+          PEM text. With C(ca), the root that the CAs must be under. With C(leaves), the signer's CA for the cluster,
+          or a dictionary of those for C(ca), C(front-proxy-ca) and C(etcd-ca).
+        type: raw
+      kube_certs_kubeconfigs:
+        description: Kubeconfigs to keep on the controller, each with a C(path) and a C(user), and maybe C(groups), C(validity) and C(server).
+        type: list
+        elements: dict

@@ -27,6 +27,11 @@
     check: "{{ kube_certs_host.check }}"
   when: "'check' in kube_certs_host"
 
+- name: Keep the controller's kubeconfigs in step
+  ansible.builtin.include_tasks: controller_installs.yml
+  when: "'controller' in kube_certs_plan"
+  run_once: true # noqa: run-once[task]
+
 - name: Fail for what could not be repaired
   ansible.builtin.fail:
     msg: "{{ kube_certs_plan.undone }}"

@@ -9,6 +9,9 @@
   tags:
     - "{{ [] if (groups.kube_control_plane | default([]) + groups['kube-master'] | default([])) | difference(ansible_play_hosts) else ['never'] }}"
 
+- name: Look at the kubeconfigs on the controller
+  ansible.builtin.import_tasks: kubeconfigs.yml
+
 - name: Decide what to renew and what to restart
   kube_plan:
     surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, kube_certs_surveyed) | select('defined') }}"
@@ -17,11 +20,16 @@
     partial: true
     goal: "{{ kube_certs_goal }}"
     previous: "{{ kube_certs_rounds }}"
-    absent: "{{ [] if kube_certs_goal == 'converge' else groups.k8s_cluster | difference(ansible_play_batch) }}"
+    absent: "{{ groups.k8s_cluster | difference(ansible_play_batch) if kube_certs_changes_cas else [] }}"
     rotate: "{{ kube_certs_targets }}"
     rotate_from: "{{ kube_certs_rotate_from }}"
     rotate_until: "{{ kube_certs_last_phase }}"
     rotate_now: "{{ kube_certs_rotate_now }}"
+    outside_signer: "{{ (kube_certs_sign_command or kube_certs_sign_dir) is truthy }}"
+    signs: "{{ kube_certs_signs }}"
+    ca_certs: "{{ kube_certs_ca_cert if kube_certs_ca_cert is mapping else {'ca': kube_certs_ca_cert} }}"
+    first_control_plane: "{{ kube_certs_control_planes | first | default('') }}"
+    kubeconfigs: "{{ kube_certs_controller.survey | default('') }}"
   delegate_to: "{{ kube_certs_planner }}"
   run_once: true # noqa: run-once[task]
   register: kube_certs_plan

@@ -19,11 +19,6 @@
   ansible.builtin.include_tasks: apply.yml
   when: kube_certs_plan.pending and kube_certs_plan.wait == 0
 
-- name: Keep Kubespray's copy of admin.conf on the controller in step
-  ansible.builtin.include_tasks: artifact.yml
-  when: kube_certs_artifact is file
-  run_once: true # noqa: run-once[task]
-
 - name: Go on to the next round
   ansible.builtin.include_tasks: again.yml
   when: kube_certs_plan.again

@@ -13,4 +13,12 @@ kube_certs_planner: >-
 # Where among its variables each host has its survey.
 kube_certs_surveyed: [kube_certs_survey, survey]
 kube_certs_host: "{{ kube_certs_plan.hosts[inventory_hostname] }}"
-kube_certs_artifact: "{{ artifacts_dir | default(inventory_dir ~ '/artifacts') }}/admin.conf"
+kube_certs_changes_cas: "{{ kube_certs_goal in ['renew', 'rotate'] }}"
+
+kube_certs_requests: >-
+  {% set of_hosts = ansible_play_hosts | map('extract', hostvars, 'kube_certs_request') | map(attribute='requests', default='') -%}
+  {% set of_controller = kube_certs_controller_request.requests | default('') if 'controller' in kube_certs_plan else '' -%}
+  {{ dict(ansible_play_hosts | zip(of_hosts) | list + [('(controller)', of_controller)]) }}
+kube_certs_deliveries: >-
+  {{ kube_certs_signed.results | map(attribute='signed') | flatten
+     + (kube_certs_signed_outside.signed | default([]) if 'outside_orders' in kube_certs_plan else []) }}

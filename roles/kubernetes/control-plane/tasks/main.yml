@@ -12,6 +12,14 @@
   when: etcd_deployment_type != 'kubeadm' and cert_management | default('script') != 'none'
   register: kubernetes_joins
 
+- name: Have the outside signer sign a new cluster's CAs, before kubeadm would make its own
+  ansible.builtin.include_role:
+    name: "{{ role_path | realpath }}/../../kube_certs"
+    rolespec_validate: false
+  vars:
+    kube_certs_goal: seed
+  when: (kube_certs_sign_command | default('') or kube_certs_sign_dir | default('')) is truthy
+
 - name: Run Kubespray's control plane role
   ansible.builtin.import_role:
     name: ../../roles/kubernetes/control-plane # noqa: role-name[path]

@@ -1,0 +1,159 @@
+package kubepki
+
+import (
+	"crypto/x509"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+)
+
+// Signer is the operator's outside signer. Its zero value is none.
+type Signer struct {
+	// Intermediates is set when it signs the cluster's CAs. They must then be under one of Roots, if there are any.
+	Intermediates bool
+	Roots         pki.Certs
+	// Keyless has the CAs of its own with which it signs every leaf.
+	Keyless map[CA]*x509.Certificate
+}
+
+// NewSigner reads kube_certs_signs and kube_certs_ca_cert, which is by the names in kube_certs_rotate.
+func NewSigner(isSet bool, signs string, caCerts map[string]string, now time.Time) (Signer, error) {
+	switch {
+	case signs == "leaves" && (!isSet || len(caCerts) == 0):
+		return Signer{}, finding.Refuse(finding.BadInventory, "set kube_certs_ca_cert, and kube_certs_sign_command or kube_certs_sign_dir",
+			"kube_certs_signs is leaves, which needs an outside signer and the certificate of its CA")
+	case !isSet && len(caCerts) > 0:
+		return Signer{}, finding.Refuse(finding.BadInventory, "set kube_certs_sign_command or kube_certs_sign_dir, or unset it",
+			"kube_certs_ca_cert is set, but no outside signer is")
+	}
+	s := Signer{Intermediates: isSet && signs != "leaves", Keyless: map[CA]*x509.Certificate{}}
+	for _, target := range slices.Sorted(maps.Keys(caCerts)) {
+		if err := s.add(target, caCerts[target], now); err != nil {
+			return Signer{}, finding.Refuse(finding.BadInventory,
+				"it holds PEM text, not a path: use lookup('file', ...). For several CAs, it is a dictionary of ca, front-proxy-ca and etcd-ca",
+				"cannot use kube_certs_ca_cert for %s: %v", target, err)
+		}
+	}
+	return s, nil
+}
+
+func (s *Signer) add(target, text string, now time.Time) error {
+	index := slices.IndexFunc(CAs, func(ca CA) bool { return TargetOf(ca) == target })
+	if index < 0 {
+		return errors.New("Kubernetes has no such CA") //nolint:staticcheck // A name.
+	}
+	chain, err := pki.ParseCerts([]byte(text))
+	if err != nil || s.Intermediates {
+		s.Roots = append(s.Roots, chain...)
+		return err
+	}
+	ca, err := pki.IssuingCA(chain)
+	if err != nil {
+		return err
+	}
+	if pki.Certs(slices.Collect(maps.Values(s.Keyless))).HasCA(ca) {
+		return errors.New("it is named for two purposes, so the clients of one would get in at the other")
+	}
+	s.Keyless[CAs[index]] = ca
+	return pki.CheckCA(ca, now)
+}
+
+func (s Signer) signsLeavesOf(ca CA, cert *x509.Certificate) bool {
+	return pki.SameCA(s.Keyless[ca], cert)
+}
+
+// intermediate is the placement that asks for a CA. With renews, the new certificate is for that one's name and key.
+func (s Signer) intermediate(node Node, file string, recipe Recipe, renews *x509.Certificate, now time.Time) Placement {
+	issue := Issue{CA: recipe.CA, Issuers: s.Roots}
+	issue.Identity = pki.Identity{CommonName: "kubernetes-" + TargetOf(recipe.CA), Validity: recipe.Validity, IsCA: true}
+	issue.Outside, issue.NewKey, issue.Ends = true, node.Variables.KeySpec(), pki.LeafEnd(nil, recipe.Validity, now)
+	if renews != nil {
+		issue.Identity.CommonName, issue.Identity.RawSubject = renews.Subject.CommonName, renews.RawSubject
+		issue.Keep, issue.Replaces = pki.KeyIDOf(renews.PublicKey), pki.Serial(renews)
+	}
+	issue.Description = "the CA, from the outside signer\n"
+	return Placement{File: file, Make: &recipe, issue: &issue}
+}
+
+// unused says where the cluster is not yet what the signer was set for.
+func (s Signer) unused(authorities map[CA]Authority) []finding.Finding {
+	var findings []finding.Finding
+	for _, ca := range plan.Filter(CAs, func(ca CA) bool { return authorities[ca].Cert != nil }) {
+		if own := authorities[ca]; s.Intermediates && plan.IsRoot(own.Cert) || s.Keyless[ca] != nil && !own.Outside {
+			findings = append(findings, finding.New(finding.SignerUnused, CertFile(ca),
+				"it is not from the outside signer; run rotate_kube_ca.yml to move"))
+		}
+	}
+	return findings
+}
+
+// checkKeyless refuses to move to a CA of the signer's that would not work, or would shut nobody out.
+func (r rotation) checkKeyless() error {
+	if r.back || r.standing.retiring() {
+		return nil
+	}
+	for _, ca := range plan.Filter(r.rotated(), func(ca CA) bool { return r.Signer.Keyless[ca] != nil }) {
+		switch target := r.Signer.Keyless[ca]; {
+		case pki.SameCA(target, r.moves[ca].from.Leaf()), r.standing.ledger.Retires(target):
+			return finding.Refuse(finding.BadInventory, "name a new CA there, or leave "+TargetOf(ca)+" out of kube_certs_rotate",
+				"refusing to replace %s: kube_certs_ca_cert names the CA in use, or one that was retired", CertFile(ca))
+		case len(r.moves[ca].to) > 0 && !pki.SameCA(target, r.moves[ca].to.Leaf()):
+			return finding.Refuse(finding.CADiffers, "correct the variable, or set kube_certs_rotate_until=rollback",
+				"a rotation is under way to another %s than kube_certs_ca_cert names", CertFile(ca))
+		}
+	}
+	signing := plan.Filter(r.controlPlanes, func(n Node) bool { return n.Observed.Kubeadm.SignsRequests })
+	if r.Signer.Keyless[ClusterCA] == nil || len(r.moves[ClusterCA].from) == 0 || len(signing) == 0 {
+		return nil
+	}
+	return finding.Refuse(finding.WouldNotStart,
+		"on each control plane in turn, empty the values of --cluster-signing-cert-file and --cluster-signing-key-file in "+
+			signing[0].Variables.Paths().Manifest(ControllerManager+".yaml")+". No node can then join, and no kubelet can renew its own login",
+		"refusing to give up ca.key: the controller manager on %s reads it, and would not start again", signing[0].Name())
+}
+
+// rootWarnings are for the start of a move to a root, which may have other clients.
+func (s Signer) rootWarnings() []string {
+	var warnings []string
+	for _, ca := range plan.Filter(CAs, func(ca CA) bool { return s.Keyless[ca] != nil && plan.IsRoot(s.Keyless[ca]) }) {
+		warnings = append(warnings, finding.New(finding.RootAsClientCA, "kube_certs_ca_cert",
+			"%q is a root, so every client under it will be let in; unless it serves this cluster alone, use an intermediate",
+			s.Keyless[ca].Subject).String())
+	}
+	return warnings
+}
+
+// isNew reports control planes on which kubeadm has not run.
+func (c Cluster) isNew() bool {
+	controlPlanes := plan.Filter(c.Nodes, Node.isControlPlane)
+	return len(controlPlanes) > 0 && !slices.ContainsFunc(controlPlanes, func(n Node) bool {
+		return n.Observed == nil || len(n.Observed.Credentials) > 0
+	})
+}
+
+// seed gives a new cluster's first control plane its CAs. kubeadm uses those that it finds, and hands them to the others.
+func seed(cluster Cluster) (Round, error) {
+	j := job{Cluster: cluster, now: cluster.Now()}
+	j.Nodes = plan.Filter(cluster.Nodes, func(n Node) bool { return n.Observed != nil })
+	first := plan.Filter(j.Nodes, func(n Node) bool { return n.Name() == cluster.First && !n.OutsideLimit })
+	if len(first) == 0 {
+		return Round{}, finding.Refuse(finding.HostAbsent, "run without --limit",
+			"a new cluster's CAs go to the first control plane, %s, which is not in this run", cluster.First)
+	}
+	var files []Placement
+	for _, ca := range CAs {
+		if node := first[0]; !node.Observed.Authorities[ca].Cert.Exists && (ca != EtcdCA || node.Variables.KubeadmRunsEtcd()) {
+			recipe := Recipe{Makes: NextCA, CA: ca, Validity: time.Duration(node.Variables.CAValidity)}
+			files = append(files, cluster.Signer.intermediate(node, CertFile(ca), recipe, nil, j.now))
+		}
+	}
+	return j.round(stance{
+		phase: "seed", does: "have the outside signer sign the new cluster's CAs", filesOnly: true,
+		place: func(node Node) []Placement { return map[string][]Placement{first[0].Name(): files}[node.Name()] },
+	})
+}

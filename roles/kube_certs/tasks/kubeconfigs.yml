@@ -1,0 +1,19 @@
+---
+# The audit imports this file too, so it uses no variable of the role.
+- name: Look at the kubeconfigs on the controller # noqa: ignore-errors
+  kubeconfig_survey:
+    kubeconfigs: "{{ declared }}"
+    admin_copy: "{{ admin_copy }}"
+  delegate_to: localhost
+  become: false
+  vars:
+    # The inventory's own values would reach localhost through the group all.
+    ansible_become: false
+    ansible_connection: local
+    declared: "{{ kube_certs_kubeconfigs | default([], true) }}"
+    admin_copy: "{{ (artifacts_dir | default(inventory_dir | default('/', true) ~ '/artifacts') ~ '/admin.conf') | expanduser | realpath }}"
+  when: declared is truthy or admin_copy is file
+  # On a Mac there is no binary. That must not stop a run that declares nothing.
+  ignore_errors: "{{ declared is falsy }}"
+  run_once: true # noqa: run-once[task]
+  register: kube_certs_controller
