@@ -91,7 +91,7 @@ func TestFaults(t *testing.T) {
 				require.NoError(f, err)
 				f.seen["w1"].Kube.Authorities[kubepki.ClusterCA].Cert.Certs[0] = old.Cert
 			},
-			[]string{"critical expired w1:" + kubeDir + "/ca.crt"}, "kube_certs.yml",
+			[]string{"critical expired w1:" + kubeDir + "/ca.crt"}, "renew_kube_ca.yml",
 		},
 		"a control plane has the wrong CA key": {
 			func(f *fleet) {

@@ -14,7 +14,9 @@ import (
 )
 
 // SignOutside gives all that the batch asks of the outside signer, or nothing. Only a bad request concerns its host alone.
-func SignOutside(by signer.Signer, batch kubepki.Batch, requests map[string]Requests) (signed map[string]Signed, warnings []error, err error) {
+func SignOutside(
+	by signer.Signer, batch kubepki.Batch, requests map[string]Requests,
+) (signed map[string]Signed, warnings []error, err error) {
 	var orders []signer.Order
 	for _, order := range batch.Orders {
 		if request, made := requests[order.Host][order.Name]; made {
