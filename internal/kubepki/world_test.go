@@ -34,6 +34,9 @@ type world struct {
 	access  plan.Access
 	// outage is set while the operator has accepted one.
 	outage bool
+	signer Signer
+	// signed counts the outside signer's calls, by host and credential.
+	signed map[string]int
 }
 
 type simulatedPod struct {
@@ -49,7 +52,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	fixture := newKubeCluster(t, 30*kubeDay)
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: fixture.now, nodes: fixture.nodes(), //nolint:gosec // A seeded history.
-		loaded: map[string]Host{}, published: map[Publication]pki.Certs{}, access: plan.NewAccess(),
+		loaded: map[string]Host{}, published: map[Publication]pki.Certs{}, access: plan.NewAccess(), signed: map[string]int{},
 	}
 	for i := range w.nodes {
 		vars := &w.nodes[i].Variables
@@ -216,7 +219,7 @@ func (w *world) checkHost(who string, host Host, component string, server Node) 
 }
 
 func (w *world) survey() Cluster {
-	cluster := Cluster{Controller: w.now, Nodes: slices.Clone(w.nodes)}
+	cluster := Cluster{Controller: w.now, Nodes: slices.Clone(w.nodes), Signer: w.signer}
 	for i, node := range w.nodes {
 		host := *node.Observed
 		if host.Use.Tokens = map[pki.KeyID]TokenFiles{}; node.isControlPlane() {
@@ -292,7 +295,7 @@ func (w *world) checkPossible(node Node, change Change, round Round) {
 	if change.NeedsKey() {
 		w.require(node.isControlPlane() && named(change.Place.From).keyFile(change.Place.Want.Key) != "", "nobody can seal %s", change.Path)
 	}
-	if issue := change.Issue; issue != nil && issue.CA != ThrowawayCA {
+	if issue := change.Issue; issue != nil && issue.CA != ThrowawayCA && !issue.Outside {
 		authority, files := round.Authorities[issue.CA], issue.CA
 		if issue.SignedWith != "" {
 			files = issue.SignedWith
@@ -305,6 +308,9 @@ func (w *world) write(node Node, change Change, round Round) {
 	w.note("%s on %s", change.Path, node.Name())
 	if p := change.Place; p != nil && p.Want.Key != "" && p.From == "" {
 		w.require(node.Observed.keyFile(p.Want.Key) != "", "%s lacks the key for %s", node.Name(), p.File)
+	}
+	if issue := change.Issue; issue != nil && issue.Outside && issue.Reuses == nil {
+		w.signed[node.Name()+" "+change.Key()]++
 	}
 	if change.Name == PublishedName {
 		w.published[Publication(change.Path)] = change.CA

@@ -62,14 +62,20 @@ func (h *Host) Write(name, content string) {
 	require.NoError(h.t, os.WriteFile(h.Path(name), []byte(content), 0o600))
 }
 
-// Plan is what a run would change now.
-func (h *Host) Plan() kubepki.Work {
+// Node is the host as a survey would find it.
+func (h *Host) Node() kubepki.Node {
 	observed, err := observe.KubeFiles(h.Paths)
 	require.NoError(h.t, err)
-	plan := kubepki.Judge([]kubepki.Node{{Observed: &observed, Variables: inventory.Kube{
+	return kubepki.Node{Observed: &observed, Variables: inventory.Kube{
 		Host: inventory.Host{Name: "cp1", Groups: []string{"kube_control_plane"}}, Force: h.Force, KeyAlgorithm: "ECDSA-P256",
-		Validity: inventory.Duration(365 * inventory.Day), Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18",
-	}}}, time.Now())
+		Validity: inventory.Duration(365 * inventory.Day), CAValidity: inventory.Duration(1825 * inventory.Day), ConfigDir: h.Paths.ConfigDir,
+		Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18",
+	}}
+}
+
+// Plan is what a run would change now.
+func (h *Host) Plan() kubepki.Work {
+	plan := kubepki.Judge([]kubepki.Node{h.Node()}, time.Now())
 	require.Empty(h.t, plan.BadVariables)
 	return kubepki.Work{Paths: h.Paths, Now: time.Now(), Running: h.Running, Changes: plan.Hosts["cp1"].Changes}
 }

@@ -119,3 +119,13 @@ func TestWithoutOneCAsKeyTheRestIsRenewedAndTheRunFails(t *testing.T) {
 	require.ErrorContains(t, err, "apiserver.crt: it ends on")
 	Shell(t, c.root, "openssl x509 -checkend 30000000 -in ssl/front-proxy-client.crt")
 }
+
+func TestItStandsAsideForARotationOfKubernetesCAs(t *testing.T) {
+	c := newControlPlane(t, 400*Day)
+	Write(t, c.root+"/ssl/rotation.json", []byte(`{"began": "2026-01-01T00:00:00Z"}`))
+	before := Tree(t, c.root)
+
+	require.ErrorContains(t, c.renew(audit.Observation{Kube: c.observe()}), "rotate_kube_ca.yml")
+
+	assert.Equal(t, before, Tree(t, c.root))
+}
