@@ -7,6 +7,8 @@
   gather_facts: false
   strategy: linear
   tags: [etcd, etcd-secrets, kube-certs]
+  vars:
+    clustercerts_own_play: true
   tasks:
     - name: Look, judge and report
       ansible.builtin.import_role:

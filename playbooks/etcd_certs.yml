@@ -7,6 +7,8 @@
   gather_facts: false
   strategy: linear
   tags: [etcd, etcd-secrets]
+  vars:
+    clustercerts_own_play: true
   tasks:
     - name: Look at every host, and decide
       ansible.builtin.import_role:

@@ -7,6 +7,8 @@
   gather_facts: false
   strategy: linear
   tags: kube-certs
+  vars:
+    clustercerts_own_play: true
   tasks:
     - name: Refuse to renew nothing
       ansible.builtin.fail:

@@ -8,6 +8,7 @@
   gather_facts: false
   strategy: linear
   vars:
+    clustercerts_own_play: true
     renew_nodes: "{{ groups.k8s_cluster | default([]) | intersect(ansible_play_batch) }}"
   tasks:
     - name: Look at every host

@@ -17,3 +17,8 @@
   failed_when: false
   run_once: true # noqa: run-once[task]
   register: etcd_certs_client_surveys
+  # Unlike a condition, this leaves the task out with no fork and no output. Only in our own plays can a tag see every variable.
+  tags:
+    - >-
+      {{ ['never'] if clustercerts_own_play is defined and hostvars is defined
+         and 'etcd_certs_clients' not in hostvars[ansible_play_hosts_all[0]] else [] }}

@@ -17,3 +17,9 @@
   ignore_errors: "{{ declared is falsy }}"
   run_once: true # noqa: run-once[task]
   register: kube_certs_controller
+  # Unlike the condition, this leaves the task out with no fork and no output. Only in our own plays can a tag see every variable.
+  tags:
+    - >-
+      {% set own = hostvars[ansible_play_hosts_all[0]] if hostvars is defined else {} -%}
+      {% set artifacts = own.artifacts_dir | default(own.inventory_dir | default('/', true) ~ '/artifacts') | expanduser -%}
+      {{ 'never' if clustercerts_own_play is defined and 'kube_certs_kubeconfigs' not in own and artifacts is not directory else 'kube-certs' }}
