@@ -103,10 +103,6 @@ EXAMPLES: |
     run_once: true
     register: plan
 RETURN:
-  again:
-    description: Whether to survey and plan once more after this round.
-    returned: always
-    type: bool
   batches:
     contains:
       orders:
@@ -177,6 +173,11 @@ RETURN:
     description: Whether there is anything to change, restart or check.
     returned: always
     type: bool
+  previous:
+    description: The option of that name for the next round. It is empty if there is none.
+    elements: str
+    returned: always
+    type: list
   restarts:
     contains:
       component:
@@ -191,15 +192,20 @@ RETURN:
     elements: dict
     returned: always
     type: list
-  step:
-    description: The phase of this round, or what it waits for.
+  steps:
+    description: The files of the role's tasks/steps to run, in order.
+    elements: str
     returned: always
-    type: str
+    type: list
   summary:
     description: What this round does and, in the first, what the later ones will.
     elements: str
     returned: always
     type: list
+  title:
+    description: What the round is called in the output.
+    returned: always
+    type: str
   turns:
     description: The control planes with a static pod to restart or to check, in order.
     elements: str
@@ -210,7 +216,7 @@ RETURN:
     returned: when there is one
     type: str
   wait:
-    description: How many seconds to wait before that.
+    description: How many seconds the step wait takes.
     returned: always
     type: int
   worker_waves:

@@ -28,10 +28,9 @@
       when: not kube_certs_plan.pending and lookup('summary_if_idle') == 'told'
 
     - name: Renew what is due
-      ansible.builtin.include_role:
+      ansible.builtin.import_role:
         name: kube_certs
         tasks_from: apply.yml
-      when: kube_certs_plan.pending
 
     - name: Summary
       ansible.builtin.import_role:

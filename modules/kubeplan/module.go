@@ -67,11 +67,7 @@ type Result struct {
 	Undone      string                         `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
 	Notes       []string                       `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
 
-	Step    string   `json:"step" doc:"The phase of this round, or what it waits for."`
-	Again   bool     `json:"again" doc:"Whether to survey and plan once more after this round."`
-	Wait    int      `json:"wait" doc:"How many seconds to wait before that."`
-	Summary []string `json:"summary" doc:"What this round does and, in the first, what the later ones will."`
-	Began   string   `json:"began,omitempty" doc:"When the open rotation, or the last one, began."`
+	Progress
 }
 
 // Work is what a host or the controller has to do about its files.
@@ -136,14 +132,11 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	}
 	task.Outcome.Plan = &outcome.Plan{Domain: "Kubernetes", Now: cluster.Now(), Undone: result.Undone}
 	round.EachCertificate(task.Outcome.Plan.Count)
-	result.Step, result.Summary, result.Wait = round.Step, append([]string{}, round.Summary...), int(round.Wait.Seconds())
-	if result.Again = round.Again; !round.Began.IsZero() {
-		result.Began = round.Began.UTC().Format(time.RFC3339)
-	}
-	if !result.Again {
+	if !round.Again {
 		task.Outcome.Plan.Notes = round.Summary
 	}
 	task.Message = result.fill(round, cluster.Now(), task.CheckMode)
+	result.Progress = result.progress(round, args.Previous, task.CheckMode)
 	return result, nil
 }
 

@@ -9,8 +9,7 @@ kube_certs_sign_dir: ""
 kube_certs_signs: ca
 kube_certs_ca_cert: ""
 
-# Set by the playbooks and by the role itself.
+# Set by the playbooks.
 kube_certs_goal: converge
-kube_certs_rounds: []
 kube_certs_targets: "{{ kube_certs_rotate }}"
 kube_certs_last_phase: "{{ kube_certs_rotate_until }}"

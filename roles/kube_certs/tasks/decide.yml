@@ -19,7 +19,7 @@
     before_upgrade: "{{ ansible_play_hosts | map('extract', hostvars, ['kube_certs_before_upgrade', 'serials']) | select('defined') }}"
     partial: true
     goal: "{{ kube_certs_goal }}"
-    previous: "{{ kube_certs_rounds }}"
+    previous: "{{ kube_certs_plan.previous | default([]) }}"
     absent: "{{ groups.k8s_cluster | difference(ansible_play_batch) if kube_certs_changes_cas else [] }}"
     rotate: "{{ kube_certs_targets }}"
     rotate_from: "{{ kube_certs_rotate_from }}"

@@ -16,9 +16,10 @@ kube_certs_host: "{{ kube_certs_plan.hosts[inventory_hostname] }}"
 kube_certs_changes_cas: "{{ kube_certs_goal in ['renew', 'rotate'] }}"
 
 kube_certs_requests: >-
-  {% set of_hosts = ansible_play_hosts | map('extract', hostvars, 'kube_certs_request') | map(attribute='requests', default='') -%}
-  {% set of_controller = kube_certs_controller_request.requests | default('') if 'controller' in kube_certs_plan else '' -%}
+  {% set of_hosts = ansible_play_hosts | map('extract', hostvars, 'kube_certs_request') | map(attribute='requests', default='')
+     if 'request' in kube_certs_plan.steps else [] -%}
+  {% set of_controller = kube_certs_controller_request.requests if 'request_on_controller' in kube_certs_plan.steps else '' -%}
   {{ dict(ansible_play_hosts | zip(of_hosts) | list + [('(controller)', of_controller)]) }}
 kube_certs_deliveries: >-
-  {{ kube_certs_signed.results | map(attribute='signed') | flatten
-     + (kube_certs_signed_outside.signed | default([]) if 'outside_orders' in kube_certs_plan else []) }}
+  {{ (kube_certs_signed.results | map(attribute='signed') | flatten if 'sign' in kube_certs_plan.steps else [])
+     + (kube_certs_signed_outside.signed if 'sign_outside' in kube_certs_plan.steps else []) }}
