@@ -1,6 +1,6 @@
 ---
 - name: Take the API servers one at a time
-  ansible.builtin.include_tasks: ../api_server.yml
+  ansible.builtin.include_tasks: api_server.yml
   loop: "{{ etcd_certs_plan.api_servers }}"
   loop_control:
     loop_var: etcd_certs_api_server

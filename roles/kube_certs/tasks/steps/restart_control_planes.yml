@@ -1,7 +1,7 @@
 ---
 # A loop over an include stops at a failure. A throttled task would go on to the next host.
 - name: Restart the control planes' programs, one at a time
-  ansible.builtin.include_tasks: ../restart.yml
+  ansible.builtin.include_tasks: restart.yml
   vars:
     kube_certs_component: "{{ kube_certs_turn.component }}"
     kube_certs_is_due: "{{ inventory_hostname == kube_certs_turn.host }}"

@@ -1,6 +1,6 @@
 ---
 - name: Restart the workers' kubelets, in growing waves
-  ansible.builtin.include_tasks: ../restart.yml
+  ansible.builtin.include_tasks: restart.yml
   vars:
     kube_certs_component: kubelet
     kube_certs_is_due: "{{ kube_certs_host.kubelet_wave == kube_certs_wave }}"
