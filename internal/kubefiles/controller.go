@@ -55,8 +55,13 @@ func surveyKubeconfig(entry inventory.Kubeconfig) (file kubepki.ControllerFile, 
 	if server, err := url.Parse(entry.Server); entry.Server != "" && (err != nil || server.Scheme != "https" || server.Host == "") {
 		return file, fmt.Errorf("the server %q is not a URL such as https://192.0.2.1:6443", entry.Server)
 	}
+	if strings.HasSuffix(entry.Path, "/") {
+		return file, errors.New("the path names a directory")
+	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
+	} else if target, err := os.Readlink(path); err == nil {
+		return file, fmt.Errorf("it is a link to %s, which does not exist", target)
 	}
 	file.Credential, err = observe.Kubeconfig(filepath.Clean(path))
 	return file, err

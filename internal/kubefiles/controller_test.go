@@ -145,10 +145,10 @@ func TestKubespraysCopyOfAdminConfIsAdoptedAndKeepsItsNames(t *testing.T) {
 func TestAFileThatIsSomeoneElsesIsLeftAsItIs(t *testing.T) {
 	other := kubetest.NewHost(t)
 	other.Converge()
-	for _, content := range []string{other.Read("kubernetes/admin.conf"), "[etcd]\nnode1\n"} {
-		c := newController(t)
+	c := newController(t)
+	mt.Write(t, c.dir+"/admin.conf", []byte(other.Read("kubernetes/admin.conf")))
+	for _, content := range []string{other.Read("kubernetes/admin.conf"), c.Read("kubernetes/admin.conf"), "[etcd]\nnode1\n"} {
 		mt.Write(t, c.dir+"/ci.conf", []byte(content))
-		mt.Write(t, c.dir+"/admin.conf", []byte(content))
 		before := mt.Tree(t, c.dir)
 
 		reasons, err := c.run()
@@ -161,9 +161,10 @@ func TestAFileThatIsSomeoneElsesIsLeftAsItIs(t *testing.T) {
 
 func TestEntriesThatCannotWork(t *testing.T) {
 	for words, entries := range map[string][]inventory.Kubeconfig{
-		"must be absolute": {{Path: "ci.conf", User: "a"}},
-		"is not a URL":     {{Path: "/a", User: "a", Server: "192.0.2.1:6443"}},
-		"twice":            {{Path: "/none/a", User: "a"}, {Path: "/none//a", User: "b"}},
+		"must be absolute":  {{Path: "ci.conf", User: "a"}},
+		"names a directory": {{Path: "/none/", User: "a"}},
+		"is not a URL":      {{Path: "/a", User: "a", Server: "192.0.2.1:6443"}},
+		"twice":             {{Path: "/none/a", User: "a"}, {Path: "/none//a", User: "b"}},
 	} {
 		_, err := kubefiles.SurveyController(entries, "")
 		require.ErrorContains(t, err, words)
@@ -176,7 +177,7 @@ func TestANewClusterWaitsForItsCAsAndGetsNoRoot(t *testing.T) {
 	c.signer, c.outside = kubepki.Signer{Intermediates: true}, signer.Dir(c.dir)
 
 	_, err := c.run()
-	require.ErrorContains(t, err, "kube-ca.csr (1825 days), kube-front-proxy-ca.csr")
+	require.ErrorContains(t, err, "kube-ca.csr, kube-front-proxy-ca.csr (1825 days)")
 	assert.NoFileExists(t, c.Paths.CertDir+"/ca.key")
 
 	mt.Shell(t, c.dir, `openssl req -x509 -nodes -subj /CN=Company -days 3650 -keyout root.key -out root.pem 2>&1

@@ -3,6 +3,7 @@ package kubepki
 import (
 	"cmp"
 	"crypto/x509"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -97,6 +98,8 @@ func (c *controllerCheck) foreign(file ControllerFile) string {
 		return config.Problem
 	case !config.Embeds || file.Cert.Certs.Issuer(ours) == nil:
 		return "its current context does not embed a login of this cluster"
+	case file.IsDeclared() && file.Leaf().Subject.CommonName != file.User:
+		return fmt.Sprintf("it is the login of %q", file.Leaf().Subject.CommonName)
 	default:
 		return ""
 	}
@@ -149,7 +152,7 @@ func (c *controllerCheck) reasonsToIssue(file ControllerFile) []finding.Finding 
 		return finding.One(finding.Missing, file.Path(), "it does not exist")
 	case other != nil && pki.SignedBy(leaf, other):
 		return finding.One(finding.Rotated, file.Path(), "its key and its CA are being replaced")
-	case leaf.Subject.CommonName != want.Identity.CommonName || !plan.SameSet(leaf.Subject.Organization, want.Identity.Organization):
+	case !plan.SameSet(leaf.Subject.Organization, want.Identity.Organization):
 		return finding.One(finding.WrongIdentity, file.Path(), "it is for %q, not for %s", leaf.Subject, want.Identity.Subject())
 	case settings.Force:
 		return finding.One(finding.Forced, file.Path(), "kube_certs_force is set")

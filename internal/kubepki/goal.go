@@ -269,7 +269,7 @@ func (r Round) line(phase, does string) string {
 	for _, turn := range plan.Filter(r.Turns, r.isNeeded) {
 		restarts[turn.Component]++
 	}
-	line := fmt.Sprintf("%s: %s. Changes: %d, on %d hosts", phase, does, changes, len(r.Work))
+	line := fmt.Sprintf("%s: %s. Changes: %d. Hosts: %d", phase, does, changes, len(r.Work))
 	separator := ". Restarts: "
 	for _, component := range plan.Filter(Components, func(name string) bool { return restarts[name] > 0 }) {
 		line, separator = fmt.Sprintf("%s%s%s on %d", line, separator, component, restarts[component]), ", "

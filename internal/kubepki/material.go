@@ -153,10 +153,11 @@ func (p Placement) change(path string, old Material, phase string) Change {
 	if p.Make != nil {
 		after = string(p.Make.Makes) + "\n"
 	}
-	return Change{
-		Name: MaterialName, Path: path, Place: &p, Issue: p.issue, Before: old.describe(), After: after,
-		Reasons: finding.One(finding.RotationFiles, path, "the phase %s changes it", phase),
+	reasons := finding.One(finding.RotationFiles, path, "the phase %s changes it", phase)
+	if phase == seedPhase {
+		reasons = finding.One(finding.Missing, path, "it does not exist")
 	}
+	return Change{Name: MaterialName, Path: path, Place: &p, Issue: p.issue, Before: old.describe(), After: after, Reasons: reasons}
 }
 
 // Recipe says what a control plane makes from its own files. This package has no randomness.

@@ -128,6 +128,8 @@ func (s Signer) rootWarnings() []string {
 	return warnings
 }
 
+const seedPhase = "seed"
+
 // isNew reports control planes on which kubeadm has not run.
 func (c Cluster) isNew() bool {
 	controlPlanes := plan.Filter(c.Nodes, Node.isControlPlane)
@@ -152,8 +154,11 @@ func seed(cluster Cluster) (Round, error) {
 			files = append(files, cluster.Signer.intermediate(node, CertFile(ca), recipe, nil, j.now))
 		}
 	}
+	if len(files) == 0 {
+		return conclude("The first control plane has its CAs. Kubespray's cluster.yml does the rest.")
+	}
 	return j.round(stance{
-		phase: "seed", does: "have the outside signer sign the new cluster's CAs", filesOnly: true,
+		phase: seedPhase, does: "have the outside signer sign the new cluster's CAs", filesOnly: true,
 		place: func(node Node) []Placement { return map[string][]Placement{first[0].Name(): files}[node.Name()] },
 	})
 }

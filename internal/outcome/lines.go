@@ -130,7 +130,8 @@ func (r Result) failureLines() []string {
 	const width = 200
 	hosts := map[string][]string{}
 	for _, failure := range r.Failures {
-		first, _, _ := strings.Cut(strings.TrimSpace(failure.Message), "\n")
+		// A heading is of no use without its first item.
+		first, _, _ := strings.Cut(strings.Replace(strings.TrimSpace(failure.Message), ":\n", ": ", 1), "\n")
 		hosts[first] = append(hosts[first], failure.Host)
 	}
 	var lines []string

@@ -115,17 +115,20 @@ func DescribeCert(cert *x509.Certificate) string {
 	if cert == nil {
 		return ""
 	}
-	return describe(cert.Subject.CommonName, pki.Serial(cert), cert.NotAfter, pki.NamesOf(cert))
+	return describe(cert.Subject.CommonName, cert.Subject.Organization, pki.Serial(cert), cert.NotAfter, pki.NamesOf(cert))
 }
 
 // DescribeNew is DescribeCert for a certificate that check mode does not sign.
 func DescribeNew(identity pki.Identity, issuer *x509.Certificate, now time.Time) string {
-	return describe(identity.CommonName, "(new)", pki.LeafEnd(issuer, identity.Validity, now), identity.Names)
+	return describe(identity.CommonName, identity.Organization, "(new)", pki.LeafEnd(issuer, identity.Validity, now), identity.Names)
 }
 
-func describe(commonName, serial string, end time.Time, names pki.Names) string {
+func describe(commonName string, groups []string, serial string, end time.Time, names pki.Names) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "subject: %q\nserial: %s\nnot after: %s\n", commonName, serial, pki.Date(end))
+	for _, group := range slices.Sorted(slices.Values(groups)) {
+		fmt.Fprintf(&text, "group: %q\n", group)
+	}
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		fmt.Fprintf(&text, "name: %s\n", name)
 	}

@@ -1,12 +1,15 @@
 package signer
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"clustercerts/internal/finding"
@@ -97,7 +100,7 @@ func (o Order) judge(answer []byte, now time.Time) (pki.Certs, error) {
 	}
 	if err != nil {
 		return nil, finding.Refuse(finding.BadDelivery,
-			"have the signer issue just what the request says, under the right CA; if it limits the life, ask for no more in the inventory",
+			"have the signer issue just what is asked, in PEM and under the right CA; if it has a life of its own, set that in the inventory",
 			"refusing the signer's answer for %s: %v", o.Label, err)
 	}
 	return certs, nil
@@ -105,22 +108,33 @@ func (o Order) judge(answer []byte, now time.Time) (pki.Certs, error) {
 
 // Failure says why none of an outside signer's answers may be used, or is nil. A bad request concerns only its own host.
 func Failure(by Signer, now time.Time, orders []Order, answers []Answer) error {
-	var waiting []string
+	count, waiting := 0, map[int64][]string{}
 	for i, answer := range answers {
 		_, isHosts := errors.AsType[badRequest](answer.Err)
 		switch {
 		case errors.Is(answer.Err, errWaiting):
-			waiting = append(waiting, fmt.Sprintf("%s.csr (%d days)", orders[i].Label, orders[i].days(now)))
+			days := orders[i].days(now)
+			count, waiting[days] = count+1, append(waiting[days], orders[i].Label+".csr")
 		case answer.Err != nil && !isHosts && !errors.Is(answer.Err, errNotAsked):
 			return answer.Err
 		}
 	}
-	if len(waiting) == 0 {
+	if count == 0 {
 		return nil
 	}
+	// The most usual life comes last, so that its list may be cut short.
+	lives := slices.SortedFunc(maps.Keys(waiting), func(a, b int64) int { return cmp.Or(len(waiting[a])-len(waiting[b]), cmp.Compare(a, b)) })
+	groups := make([]string, len(lives))
+	for i, days := range lives {
+		names := strings.Join(waiting[days], ", ")
+		if i == len(lives)-1 {
+			names = finding.Some(waiting[days])
+		}
+		groups[i] = fmt.Sprintf("%s (%d days)", names, days)
+	}
 	return finding.Refuse(finding.Waiting,
-		"have each NAME.csr signed, put the certificate beside it as NAME.crt, and run the same command again",
-		"waiting for %d certificate(s) in %v: %s", len(waiting), by, finding.Some(waiting))
+		"have each NAME.csr signed, put the certificate in PEM beside it as NAME.crt, and run the same command again",
+		"waiting for %d certificate(s) in %v: %s", count, by, strings.Join(groups, "; "))
 }
 
 // days is the life to ask for, which ends no later than the CA.

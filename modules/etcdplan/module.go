@@ -93,6 +93,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		result.OutsideBatch = ansible.Pack(batch)
 	}
 	result.setClientsApart(task, cluster, plan)
+	task.Outcome.Plan.Undone = result.Undone
 	result.Progress = result.progress(args.Previous, cmp.Or(args.Rounds, len(plan.Rounds)), task.CheckMode)
 	return result, nil
 }

@@ -23,7 +23,7 @@ func (r Result) progress(previous []string, total int, checkMode bool) Progress 
 		name   string
 		needed bool
 	}{
-		{"show", r.Pending && len(previous) == 0},
+		{"show", r.Pending && len(previous) == 0 && len(r.Summary) > 0},
 		{"prepare", len(r.Orders) > 0 || signs},
 		{"prepare_clients", signs && anyClient(func(c Client) bool { return c.Asks })},
 		{"sign", signs && r.Batch != nil},

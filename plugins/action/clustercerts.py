@@ -39,7 +39,7 @@ class ActionModule(ActionBase):
             return self._summarise(task_vars)
 
         host = str(self._task.delegate_to or task_vars["inventory_hostname"])
-        if host == "localhost" and module.startswith("kube") and host not in task_vars["ansible_play_hosts_all"]:
+        if host == "localhost" and host not in task_vars["groups"]["all"]:
             host = "(controller)"
         excused = self._task.failed_when or self._task.ignore_errors or self._task.ignore_unreachable
         try:

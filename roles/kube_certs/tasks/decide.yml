@@ -28,7 +28,7 @@
     outside_signer: "{{ (kube_certs_sign_command or kube_certs_sign_dir) is truthy }}"
     signs: "{{ kube_certs_signs }}"
     ca_certs: "{{ kube_certs_ca_cert if kube_certs_ca_cert is mapping else {'ca': kube_certs_ca_cert} }}"
-    first_control_plane: "{{ kube_certs_control_planes | first | default('') }}"
+    first_control_plane: "{{ kube_certs_first }}"
     kubeconfigs: "{{ kube_certs_controller.survey | default('') }}"
   delegate_to: "{{ kube_certs_planner }}"
   run_once: true # noqa: run-once[task]

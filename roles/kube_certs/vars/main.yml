@@ -23,3 +23,4 @@ kube_certs_requests: >-
 kube_certs_deliveries: >-
   {{ (kube_certs_signed.results | map(attribute='signed') | flatten if 'sign' in kube_certs_plan.steps else [])
      + (kube_certs_signed_outside.signed if 'sign_outside' in kube_certs_plan.steps else []) }}
+kube_certs_first: "{{ kube_certs_control_planes | first | default(inventory_hostname) }}"

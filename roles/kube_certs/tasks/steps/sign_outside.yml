@@ -5,7 +5,7 @@
     requests: "{{ kube_certs_requests }}"
     sign_command: "{{ kube_certs_sign_command }}"
     sign_dir: "{{ kube_certs_sign_dir | expanduser | realpath if kube_certs_sign_dir else '' }}"
-    sign_timeout: "{{ kube_certs_sign_timeout | default('') }}"
+    sign_timeout: "{{ kube_certs_sign_timeout }}"
   delegate_to: localhost
   become: false
   # The inventory's own values would reach localhost through the group all.
