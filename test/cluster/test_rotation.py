@@ -76,9 +76,9 @@ def doors_open_to_the_copy(cluster):
 
 
 def answers_to(cluster, caller):
-    """What a pod has been told, leaving out a server that was away."""
+    """What a pod has been told, leaving out a server that was away or still starting."""
     lines = cluster.kubectl("logs", f"deployment/{caller}").stdout.splitlines()
-    return {line.strip() for line in lines if not line.startswith("000") or "SSL certificate" in line}
+    return {line.strip() for line in lines if not line.startswith(("000", "503")) or "SSL certificate" in line}
 
 
 def restart(cluster, listing, but=None):
