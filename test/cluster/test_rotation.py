@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import pytest
 
@@ -77,7 +78,9 @@ def doors_open_to_the_copy(cluster):
 
 def answers_to(cluster, caller):
     """What a pod has been told, leaving out a server that was away or still starting."""
-    lines = cluster.kubectl("logs", f"deployment/{caller}").stdout.splitlines()
+    logs = partial(cluster.kubectl, "logs", f"deployment/{caller}")
+    logs(check=False)  # An API server drops the connection on which it first uses a new login for kubelets.
+    lines = logs().stdout.splitlines()
     return {line.strip() for line in lines if not line.startswith(("000", "503")) or "SSL certificate" in line}
 
 

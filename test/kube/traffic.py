@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time_ns
 from typing import Self
 
 from cryptography import x509
@@ -73,7 +73,7 @@ class Traffic:
 
     def _write(self) -> None:
         self._attempts += 1
-        host, name = self._hosts[self._attempts % len(self._hosts)], f"write-{self._attempts}"
+        host, name = self._hosts[self._attempts % len(self._hosts)], f"write-{time_ns()}"
         login, config = self._lab.dir / "login.pem", host.path(f"{CONFIG_DIR}/admin.conf").read_text()
         login.write_text(story.field_of(config, "client-certificate") + story.field_of(config, "client-key"))
         context = trusting(story.field_of(config, "certificate-authority"))
