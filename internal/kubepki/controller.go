@@ -42,7 +42,7 @@ func (r Round) withKubeconfigs(cluster Cluster, goal Goal) (Round, error) {
 	r.Hosts, r.kubeconfigs = with(r.Hosts, ControllerName, verdict), cluster.Kubeconfigs
 	if len(verdict.Changes) > 0 {
 		r.Work = with(r.Work, ControllerName, Work{Changes: verdict.Changes, Now: now, OnController: true})
-		r.Pending, r.ControlPlanes = true, plan.Filter(cluster.Nodes, Node.isControlPlane)
+		r.Pending = true
 	}
 	if len(verdict.Logins) > 0 && slices.ContainsFunc(r.ControlPlanes, Node.runsAPIServer) {
 		r.Checks = with(r.Checks, ControllerName, Check{Kubeconfigs: verdict.Logins})

@@ -74,7 +74,8 @@ func nextRehearsed(cluster Cluster, goal Goal) (Round, error) {
 	round, err := nextOfJob(cluster, goal)
 	// The first rehearsal had a stand-in for an intermediate. The real one may have constraints.
 	isFirst, hasIntermediate := len(goal.Previous) == 0, cluster.Signer.Intermediates && slices.Equal(goal.Previous, []string{"stage"})
-	if round.Targets = cluster.Nodes; err != nil || !round.Pending || !isFirst && !hasIntermediate {
+	round.Targets, round.ControlPlanes = cluster.Nodes, plan.Filter(cluster.Nodes, Node.isControlPlane)
+	if err != nil || !round.Pending || !isFirst && !hasIntermediate {
 		return round, err
 	}
 	outline, err := rehearseJob(cluster, goal, round)

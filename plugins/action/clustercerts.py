@@ -47,6 +47,10 @@ class ActionModule(ActionBase):
         except AnsibleError as error:
             journal.note(host, module, {"failed": True, "msg": str(error)}, failure_counts=not excused)
             raise
+        if self._task.check_mode and not task_vars.get("ansible_check_mode") and self._in_our_role():
+            # A rehearsal within a real run has changed nothing.
+            result.pop("outcome", None)
+            result["changed"] = False
         journal.note(host, module, result, failure_counts=not excused)
         return self._for_printing(module, result, task_vars) if self._in_our_role() else result
 
