@@ -3,6 +3,7 @@ package etcdpki
 import (
 	"crypto/x509"
 	"fmt"
+	"maps"
 	"slices"
 
 	"clustercerts/internal/finding"
@@ -103,8 +104,8 @@ func (c Cluster) beginRotation(authority Authority, goal Goal) (Plan, error) {
 		why = "no rotation is under way"
 	case !goal.From.Names(current):
 		why = "the CA of etcd_certs_rotate_from is not in use"
-	case goal.From == "" && goal.Own == nil && !goal.Since.IsZero() && !current.NotBefore.Add(pki.Backdate).Before(goal.Since):
-		why = "the CA was made after this job began"
+	case goal.From == "" && goal.Own == nil && c.rotatedSince(goal, current):
+		why = "etcd's CA was replaced earlier in this job"
 	case pki.SameCA(goal.Own, current):
 		why = "etcd_certs_ca_cert is in use already"
 	case goal.Previous != "":
@@ -265,4 +266,12 @@ func (r rotation) outline(current string) []string {
 		lines = append(lines, plugin.Name+" uses etcd, so the run stops after trust, reissue and retire for you to restart it")
 	}
 	return lines
+}
+
+// rotatedSince needs a retirement, since Kubespray does not backdate its CA and a young one would pass for ours.
+// A rollback retires a CA too, so the dates of the one in use count where they are our own.
+func (c Cluster) rotatedSince(goal Goal, current *x509.Certificate) bool {
+	retiredSince := func(entry state.LedgerEntry) bool { return entry.Retired && !entry.At.Before(goal.Since) }
+	isNew := !plan.IsRoot(current) || !current.NotBefore.Add(pki.Backdate).Before(goal.Since)
+	return !goal.Since.IsZero() && isNew && slices.ContainsFunc(slices.Collect(maps.Values(c.ledger())), retiredSince)
 }

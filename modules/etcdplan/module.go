@@ -50,7 +50,7 @@ type Args struct {
 	CAKey      string           `json:"ca_key" doc:"Its key as PEM text. It is never returned or logged."`
 	Passphrase ansible.Verbatim `json:"ca_passphrase" doc:"The key's passphrase."`
 	From       pki.Thumbprint   `json:"rotate_from" doc:"Rotate only while the CA with this fingerprint is in use."`
-	Since      time.Time        `json:"rotate_since" doc:"Begin no rotation if the CA was made after this time, such as 2030-01-31T12:00:00Z. rotate_from and ca_cert override it."`
+	Since      time.Time        `json:"rotate_since" doc:"Begin no rotation if one has replaced the CA after this time, such as 2030-01-31T12:00:00Z. rotate_from and ca_cert override it."`
 	Until      string           `json:"rotate_until" default:"retire" validate:"oneof=trust reissue retire rollback" doc:"The phase after which a rotation stops."`
 
 	Outside       bool                       `json:"outside_signer" doc:"Whether an outside signer is set. ca_cert then names its CA, and needs no key."`

@@ -3,6 +3,7 @@ package etcdplan_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -164,4 +165,11 @@ func TestACAOutlivesShortCertificates(t *testing.T) {
 	assert.True(t, lasts(mt.Args{"certificates_duration": 90}, "3650"))
 	assert.True(t, lasts(mt.Args{"certificates_duration": 90, "etcd_certs_ca_duration": "400"}, "399"))
 	assert.False(t, lasts(mt.Args{"certificates_duration": 90, "etcd_certs_ca_duration": "400"}, "401"))
+}
+
+func TestAJobRotatesOnceEvenOnAClusterThatIsMinutesOld(t *testing.T) {
+	f := usual(t)
+	job := rotate.With(mt.Args{"rotate_since": time.Now().Add(-time.Minute).UTC().Format(time.RFC3339)})
+	assert.Contains(t, f.run(job), "retire")
+	assert.Empty(t, f.run(job))
 }

@@ -78,7 +78,7 @@ options:
     description: Rotate only while the CA with this fingerprint is in use.
     type: str
   rotate_since:
-    description: Begin no rotation if the CA was made after this time, such as 2030-01-31T12:00:00Z. rotate_from and ca_cert override it.
+    description: Begin no rotation if one has replaced the CA after this time, such as 2030-01-31T12:00:00Z. rotate_from and ca_cert override it.
     type: str
   rotate_until:
     choices:
