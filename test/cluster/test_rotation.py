@@ -140,6 +140,7 @@ def test_kubeadm_is_content_and_a_kubelet_renews_its_own_login(cluster):
 
     wait_for("a new login", lambda: worker.run("cat", story.KUBELET_CURRENT).stdout != short, PATIENCE)
 
+    assert re.search(r"kubelet-client-\d{4}-", worker.run("readlink", story.KUBELET_CURRENT).stdout)
     worker.run("openssl", "verify", "-CAfile", f"{CERT_DIR}/ca.crt", story.KUBELET_CURRENT)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from lab import ROOT, Loopback
 from lab.certs import append_ca
+from lab.shell import sh
 from lab.stories import other_ca, refusal
 
 # A new playbook is covered as soon as it exists.
@@ -28,6 +29,7 @@ def lab():
         authority.mkdir(parents=True)
         for source, name in (("ca.pem", "ca.crt"), ("ca-key.pem", "ca.key"), ("ca-key.pem", "sa.key")):
             shutil.copy(lab["e1"].cert_dir / source, authority / name)
+        sh("openssl", "pkey", "-in", authority / "sa.key", "-pubout", "-out", authority / "sa.pub")
         lab.etcd.start()
         playbooks = lab.dir / "kubespray/playbooks"
         playbooks.mkdir(parents=True)
@@ -78,7 +80,14 @@ def test_one_lost_worker_fails_the_run(lab, playbook):
         inventory(lab, **fault)
         runs.append(lab.playbook(playbook, check=True, may_fail=True))
 
-    assert [run.code != 0 for run in runs] == [False, True, True], runs[0].output
+    # These two refuse a cluster with no API server, so the reason has to tell the runs apart.
+    if playbook in ("rotate_kube_ca.yml", "rotate_all.yml"):
+        assert refusal(runs[0]) == "cannot_probe", runs[0].output
+        assert all(
+            run.code != 0 and "FAILED on" in run.output and "w2" in run.output.splitlines()[-1] for run in runs[1:]
+        )
+    else:
+        assert [run.code != 0 for run in runs] == [False, True, True], runs[0].output
 
 
 def test_a_failure_is_not_forgotten_by_the_plays_that_follow(lab):
