@@ -52,7 +52,8 @@ def certificates(cluster):
     for host in cluster.lab:
         for directory in ("/etc/kubernetes", "/var/lib/kubelet/pki"):
             for name, state in file_states(host.path(directory)).items():
-                if name.endswith((".conf", ".crt", ".key", ".pem", ".pub")):
+                # kubeadm-client.conf is a worker's settings for joining, with a new token in each run.
+                if name.endswith((".conf", ".crt", ".key", ".pem", ".pub")) and name != "kubeadm-client.conf":
                     states[f"{host}{directory}/{name}"] = state.digest
     return states
 
