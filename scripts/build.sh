@@ -21,14 +21,16 @@ mkdir -p library
 exec {lock}<library
 if command -v flock >/dev/null; then flock "$lock"; fi
 
-# The tag lets the linker drop unused methods, which saves over a megabyte.
+# The tag lets the linker drop unused methods, which saves over a megabyte. Not inlining our own code saves half of one.
 for arch in ${arches//native/$native}; do
   CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false -tags validator_novalidatefn \
-    -ldflags "-s -w -buildid= -X main.version=$version" -o "library/clustercerts-linux-$arch" ./modules
+    -gcflags 'clustercerts/...=-l' -ldflags "-s -w -buildid= -X main.version=$version" -o "library/clustercerts-linux-$arch" ./modules
 done
 
 cd library
 if command -v sha256sum >/dev/null; then sum=(sha256sum); else sum=(shasum -a 256); fi
+cksum clustercerts-linux-* >CKSUMS.new
+mv CKSUMS.new CKSUMS
 "${sum[@]}" clustercerts-linux-* >SHA256SUMS.new
 mv SHA256SUMS.new SHA256SUMS
 

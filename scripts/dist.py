@@ -18,7 +18,7 @@ GALAXY_LIMIT = 20_000_000
 def stage(directory: Path) -> None:
     tracked = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, check=True, capture_output=True, text=True).stdout
     binaries = [f"library/{line.split()[1]}" for line in (ROOT / "library/SHA256SUMS").read_text().splitlines()]
-    for name in [*tracked.split("\0")[:-1], *binaries, "library/SHA256SUMS"]:
+    for name in [*tracked.split("\0")[:-1], *binaries, "library/SHA256SUMS", "library/CKSUMS"]:
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, directory / name, follow_symlinks=False)
 

@@ -14,7 +14,7 @@ from ansible.errors import AnsibleActionFail
 
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "library"
-CHECKSUMS = LIBRARY / "SHA256SUMS"
+CHECKSUMS, CRCS = LIBRARY / "SHA256SUMS", LIBRARY / "CKSUMS"
 
 # uname -m, where it differs from Go's name.
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i686", "loong64": "loongarch64"}
@@ -24,6 +24,7 @@ MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i686
 class Binary:
     path: Path
     checksum: str
+    crc: str
 
 
 def by_machine() -> dict[str, Binary]:
@@ -34,7 +35,7 @@ def by_machine() -> dict[str, Binary]:
 
 
 def _needs_build() -> bool:
-    if not CHECKSUMS.exists():
+    if not CHECKSUMS.exists() or not CRCS.exists():
         return True
     # The dates in an unpacked collection say nothing.
     if not (ROOT / ".git").exists():
@@ -46,11 +47,11 @@ def _needs_build() -> bool:
 
 
 def _built() -> dict[str, Binary]:
-    binaries = {}
+    binaries, crcs = {}, {name: crc for crc, _, name in map(str.split, CRCS.read_text().splitlines())}
     for line in CHECKSUMS.read_text().splitlines():
         checksum, name = line.split()
         arch = name.rpartition("-")[2]
-        binaries[MACHINES.get(arch, arch)] = Binary(LIBRARY / name, checksum)
+        binaries[MACHINES.get(arch, arch)] = Binary(LIBRARY / name, checksum, crcs[name])
     return binaries
 
 
@@ -67,8 +68,8 @@ def _build() -> None:
         if not _needs_build():
             return
         env = dict(os.environ)
-        if CHECKSUMS.exists():
-            env["ARCHES"] = " ".join(binary.path.name.rpartition("-")[2] for binary in _built().values())
+        if built := [path.name.rpartition("-")[2] for path in LIBRARY.glob("clustercerts-linux-*")]:
+            env["ARCHES"] = " ".join(built)
         command = ["bash", "scripts/build.sh"]
         build = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
     finally:

@@ -2,7 +2,7 @@
 # shellcheck disable=SC2015 # miss is meant to run when any step before it fails
 # Runs the binary on a host, with the task's arguments on standard input.
 #
-#   cached DIR MACHINE=SUM...   run the copy in DIR, or print "clustercerts-miss MACHINE keep|once"
+#   cached DIR MACHINE=SUM:CRC  run the copy in DIR, or print "clustercerts-miss MACHINE keep|once"
 #   keep DIR SUM SIZE           read the binary from standard input first, and leave it in DIR
 #   once DIR SUM SIZE           the same, but leave nothing
 #
@@ -11,14 +11,14 @@
 
 cached() {
   machine=$(uname -m)
-  sum=none
+  sum=none crc=none
   for pair in "$@"; do
     case $pair in
-      "$machine="*) sum=${pair#*=} ;;
+      "$machine="*) sum=${pair#*=} crc=${pair#*:} ;;
     esac
   done
-  name=clustercerts-$sum
-  if [ -x "$dir/$name" ] && enter_private "$dir" "$name" && is_intact "$name"; then
+  name=clustercerts-${sum%:*}
+  if [ -x "$dir/$name" ] && enter_private "$dir" "$name" && is_undamaged "$name"; then
     exec "./$name" -
   fi
   if can_keep; then
@@ -53,6 +53,14 @@ miss() {
   cat >/dev/null
   echo "clustercerts-miss $*"
   exit 0
+}
+
+# Nobody else can have written the file, so this only has to find damage. It takes a quarter of SHA-256's time.
+is_undamaged() {
+  case $(cksum <"$1") in
+    "$crc "*) return 0 ;;
+  esac
+  return 1
 }
 
 # openssl uses the processor's SHA instructions, which makes it several times as fast.

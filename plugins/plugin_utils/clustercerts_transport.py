@@ -79,9 +79,9 @@ class Transport:
         task = self._action._task
         flags = {"_ansible_check_mode": bool(task.check_mode), "_ansible_diff": bool(task.diff)}
         payload = json.dumps({**args, **flags}, default=str).encode()
-        available = binaries.by_machine()
+        sums = [f"{machine}={binary.checksum}:{binary.crc}" for machine, binary in binaries.by_machine().items()]
         try:
-            reply = self._shell(payload, "cached", *(f"{name}={binary.checksum}" for name, binary in available.items()))
+            reply = self._shell(payload, "cached", *sums)
         except AnsibleError as error:
             # This is how requiretty shows when sudo has a password, and the test below when it has none.
             if "waiting for privilege escalation" in str(error):
