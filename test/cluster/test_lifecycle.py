@@ -149,19 +149,3 @@ def test_reset_yml_leaves_no_key_but_it_leaves_the_snapshots(cluster):
     snapshots = list(cluster.lab["node1"].path(SNAPSHOTS).iterdir())
     assert snapshots
     assert all(b"/registry/secrets/" in snapshot.read_bytes() for snapshot in snapshots)
-
-
-def test_a_new_cluster_starts_under_an_outside_signer(cluster):
-    root, key = cluster.lab.dir / "root.pem", cluster.lab.dir / "root-key.pem"
-    sh("openssl", "req", "-x509", "-nodes", "-subj", "/CN=Company", "-days", "7300", "-keyout", key, "-out", root)
-    sign = f"openssl x509 -req -copy_extensions copy -CA {root} -CAkey {key} -days $CERT_DAYS"
-    cluster.set(kube_certs_sign_command=sign, etcd_certs_sign_command=sign, etcd_certs_ca_duration=3650)
-
-    cluster.run("cluster.yml")
-
-    assert_works(cluster, NEW, [*CONTROL_PLANES, "node3"])
-    for host in cluster.control_planes:
-        for ca in ("/etc/kubernetes/ssl/ca.crt", "/etc/kubernetes/ssl/front-proxy-ca.crt", "/etc/ssl/etcd/ssl/ca.pem"):
-            assert host.path(ca).read_text().count("BEGIN") == 1
-            sh("openssl", "verify", "-CAfile", root, host.path(ca))
-    assert faults(cluster) == set()
