@@ -96,7 +96,7 @@ func (h *hostAudit) kubeRemedy(code finding.Code) remedy {
 	case finding.CAExpired, finding.CAExpiring, finding.CAOutdated:
 		fix = remedy{h.playbook("renew_kube_ca.yml"), "an intermediate or an external CA must first be renewed by its issuer"}
 	case finding.RotationOpen, finding.CARetired:
-		fix = remedy{fix: h.playbook("rotate_kube_ca.yml") + " -e kube_certs_rotate_until=finish"}
+		fix = remedy{h.playbook("rotate_kube_ca.yml") + " -e kube_certs_rotate_until=finish", "if rotate_all.yml was cut short, run that first"}
 	case finding.CADisagreed, finding.CADiffers:
 		fix.hint = "first copy the CA that the running cluster trusts to each host that lacks it"
 	case finding.ExternalCA, finding.NotOurs:

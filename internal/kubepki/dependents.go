@@ -1,6 +1,7 @@
 package kubepki
 
 import (
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"path"
@@ -13,7 +14,7 @@ import (
 	"clustercerts/internal/plan"
 )
 
-// dependent is something that is seen to rely on what a rotation gives up, with what moves it.
+// dependent is something that is seen to rely on what a rotation gives up. Its command can be pasted into a shell.
 type dependent struct{ who, why, command string }
 
 type dependents []dependent
@@ -31,7 +32,7 @@ func (all dependents) report(heading string) []string {
 		lines = []string{heading}
 	}
 	for _, d := range all[:min(shown, len(all))] {
-		lines = append(lines, fmt.Sprintf("- %s %s: %s", d.who, d.why, d.command))
+		lines = append(lines, fmt.Sprintf("%s  # %s %s", d.command, d.who, d.why))
 	}
 	if len(all) > shown {
 		lines = append(lines, fmt.Sprintf("and %d more", len(all)-shown))
@@ -112,7 +113,7 @@ func (r rotation) dependents() dependents {
 	}
 	if !r.back && len(r.moves[ClusterCA].from) > 0 {
 		for _, name := range r.strangers() {
-			all = append(all, dependent{"the node " + name, "is not in the inventory", "add it there, or kubectl delete node " + name})
+			all = append(all, dependent{"the node " + name, "is not in the inventory; add it there if it is to stay", "kubectl delete node " + name})
 		}
 	}
 	return all
@@ -123,6 +124,16 @@ func (r rotation) dependentsOn(node Node) dependents {
 	if files := node.Observed.Use.Tokens[r.account.from]; files.Count > 0 {
 		who := fmt.Sprintf("%d token files on %s, such as %s,", files.Count, node.Name(), files.Example)
 		all = append(all, dependent{who, "are from the old key", refreshCommand})
+	}
+	if root := node.Observed.RootConfig; root != nil {
+		admins := []string{KindNamed(AdminConf).CommonName, KindNamed(SuperAdminConf).CommonName}
+		for _, context := range root.Contexts {
+			if r.leaves(ClusterCA, context.Client) && !slices.Contains(admins, context.Client.Leaf().Subject.CommonName) {
+				who := fmt.Sprintf("that user in %s on %s", root.Path, node.Name())
+				command := "kubectl config delete-user '" + strings.ReplaceAll(context.User, "'", `'\''`) + "'"
+				all = append(all, dependent{who, "has an old login; make it again after the rotation", command})
+			}
+		}
 	}
 	for _, login := range node.Observed.Use.Plugins {
 		if r.signedToken(login.TokenKey) || r.leaves(ClusterCA, login.Client) {
@@ -140,7 +151,7 @@ func (r rotation) switchedAccountKey() bool {
 }
 
 func (r rotation) signedToken(key pki.KeyID) bool {
-	return r.account.from != "" && (key == r.account.from || key == pki.UnnamedKey && !r.back)
+	return r.account.from != "" && (key == r.account.from || key != "" && key != r.account.to && !r.back)
 }
 
 // signingSince is when the last API server began to sign with the key in its file, or later.
@@ -181,12 +192,12 @@ func (r rotation) olderPods(matches func(Workload) bool, changed func(namespace 
 		older := plan.Filter(w.Starts, func(start time.Time) bool {
 			return !start.After(changed(w.Namespace)) && (!r.back || !start.Before(r.standing.record.Began))
 		})
-		command := fmt.Sprintf("kubectl -n %s rollout restart %s/%s", w.Namespace, w.Kind, w.Name)
+		command, advice := fmt.Sprintf("kubectl -n %s rollout restart %s/%s", w.Namespace, w.Kind, w.Name), ""
 		if w.Kind == "pod" {
-			command = fmt.Sprintf("kubectl -n %s delete pod %s, and create it again if nothing else does", w.Namespace, w.Name)
+			command, advice = fmt.Sprintf("kubectl -n %s delete pod %s", w.Namespace, w.Name), "; create it again if nothing else does"
 		}
 		if len(older) > 0 {
-			all = append(all, dependent{fmt.Sprintf("%s/%s/%s", w.Namespace, w.Kind, w.Name), why, command})
+			all = append(all, dependent{fmt.Sprintf("%s/%s/%s", w.Namespace, w.Kind, w.Name), why + advice, command})
 		}
 	}
 	return all
@@ -197,8 +208,8 @@ func (r rotation) oldSecrets() dependents {
 	secrets := r.objects().Secrets
 	for _, id := range slices.Sorted(maps.Keys(secrets)) {
 		if namespace, name, _ := strings.Cut(id, "/"); r.signedToken(secrets[id]) {
-			all = append(all, dependent{"the Secret " + id, "has a token from the old key", fmt.Sprintf(
-				`kubectl -n %s patch secret %s -p '{"data":{"token":null}}', and hand the new token to its users`, namespace, name)})
+			all = append(all, dependent{"the Secret " + id, "has an old token; hand the new one to its users", fmt.Sprintf(
+				`kubectl -n %s patch secret %s -p '{"data":{"token":null}}'`, namespace, name)})
 		}
 	}
 	return all
@@ -220,14 +231,14 @@ func pluginCommand(login PluginLogin) string {
 			return "kubectl -n kube-system rollout restart daemonset/" + plugin[1]
 		}
 	}
-	return "restart the pod that writes " + path.Base(login.Path)
+	return "# restart the pod that writes " + path.Base(login.Path)
 }
 
 // oldTrusters may trust only a CA from before the one in use. Most programs read it once, even those that reload their token.
 func (r rotation) oldTrusters() dependents {
 	objects, swapped := r.objects(), time.Time{}
 	if objects.Problem != "" {
-		return dependents{{"The pods", "cannot be listed", objects.Problem}}
+		return dependents{{"The pods", "cannot be listed: " + objects.Problem, "kubectl get pods -A"}}
 	}
 	for _, node := range r.controlPlanes {
 		swapped = later(swapped, r.clusterTime(node, node.Observed.Authorities[ClusterCA].Cert.Modified))
@@ -283,4 +294,19 @@ func (r rotation) awaitTokenReaders() (Round, error) {
 		return Round{}, nil
 	}
 	return pause("wait for the pods to read their new tokens", min(wait, reloadTime)), nil
+}
+
+// otherCAs names the CAs that an operator has added to a control plane's files. A rotation leaves their clients in.
+func (r rotation) otherCAs() []string {
+	var warnings finding.Grouped
+	for _, node := range r.controlPlanes {
+		for _, ca := range CAs {
+			file, inUse := node.Observed.Authorities[ca].Cert, r.standing.inUse(ca).Leaf()
+			for _, other := range plan.Filter(file.Certs, func(cert *x509.Certificate) bool { return !pki.SameCA(cert, inUse) }) {
+				warnings.Add(node.Name(), "%s", finding.New(finding.CAExtra, file.Path,
+					"it also holds the CA %q, whose clients still get in; remove it unless you need it", other.Subject))
+			}
+		}
+	}
+	return warnings.Lines()
 }

@@ -70,11 +70,11 @@ func checkOutage(cluster Cluster, goal Goal, round Round) error {
 		case turn.Component == APIServer && len(j.controlPlanes) == 1 && goal.Name == "rotate":
 			why = "the only API server, so the API is away each time"
 		case turn.Component == KubeadmEtcd && len(members) > 0 && len(members) < 3:
-			why = fmt.Sprintf("kubeadm's etcd, whose %d members cannot spare one", len(members))
+			why = "kubeadm's etcd, which cannot spare a member while it has fewer than three"
 		}
 		if why != "" {
 			return finding.Refuse(finding.OutageNeeded, "accept that with kube_certs_allow_outage=true",
-				"refusing to begin: the phase %s restarts %s", round.Step, why)
+				"refusing to begin: the job restarts %s", why)
 		}
 	}
 	return nil

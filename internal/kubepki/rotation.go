@@ -296,6 +296,9 @@ func (r rotation) noteRetirement() (Round, error) {
 	for _, m := range r.moves {
 		ledger = ledger.Noting(m.from.Leaf(), true, r.now)
 	}
+	if old := r.moves[ClusterCA].from.Leaf(); old != nil {
+		ledger = ledger.RetiringThumbprints(old, r.now)
+	}
 	round, err := r.round(stance{
 		phase: "retire", does: "note in " + LedgerFile + " what is given up, which cannot be undone", filesOnly: true,
 		place: onControlPlanes(func(Node) []Placement { return []Placement{{File: LedgerFile, Want: Material{Ledger: ledger}}} }),
@@ -344,8 +347,9 @@ func (r rotation) revoked(node Node) []Placement {
 	if r.account.to == "" || !node.hasControlPlane() {
 		return files
 	}
+	// Any key in sa.pub can make a token for any account, so only a rollback leaves others there.
 	others := plan.Filter(node.Observed.material(AccountPublicFile).Public, func(key pki.KeyID) bool {
-		return key != r.account.to && !r.standing.ledger.RetiresKey(key)
+		return r.back && key != r.account.to && !r.standing.ledger.RetiresKey(key)
 	})
 	public := Placement{File: AccountPublicFile, Want: Material{Public: append([]pki.KeyID{r.account.to}, others...)}}
 	return slices.Concat(files, r.signing(node), []Placement{public})
@@ -420,12 +424,13 @@ func (r rotation) finish() (Round, error) {
 func (r rotation) outcome(why string) Round {
 	current := r.standing.inUse(ClusterCA).Leaf()
 	round, _ := conclude(why + ". The cluster's CA is " + pki.Fingerprint(current) + ", and ends on " + pki.Date(current.NotAfter))
+	round.Warnings = r.otherCAs()
 	if len(r.standing.cross) > 0 && !r.back {
 		lines := r.oldTrusters().report("Old credentials are refused, but these started before that and may trust only the old CA. " +
 			"They work while the API servers show the cross-signed CA, and Kubespray's renewal timer is held for as long (" +
 			string(finding.RotationOpen) + "):")
 		lines = append(lines, "When they have moved, "+finishHint)
-		round.Summary, round.Warnings = append(round.Summary, lines...), []string{strings.Join(lines, "\n")}
+		round.Summary, round.Warnings = append(round.Summary, lines...), append(round.Warnings, strings.Join(lines, "\n"))
 	}
 	return round
 }

@@ -20,6 +20,10 @@ func (j job) rotate() (Round, error) {
 	if s.record != nil {
 		return j.resume(s)
 	}
+	if current := s.inUse(ClusterCA).Leaf(); !j.goal.From.Names(current) && !s.ledger.RetiresThumbprint(j.goal.From) {
+		return Round{}, finding.Refuse(finding.CADiffers, "take the fingerprint again; a renewal of the CA changes it",
+			"kube_certs_rotate_from names neither the CA in use, %s, nor one that a rotation has retired", pki.Fingerprint(current))
+	}
 	if why := j.whyNotBegin(s); why != "" {
 		return j.settle(s, why)
 	}
@@ -42,7 +46,7 @@ func (j job) whyNotBegin(s standing) string {
 	case j.goal.Until == "rollback", j.goal.Until == "finish":
 		return "No rotation is under way"
 	case !j.goal.From.Names(s.inUse(ClusterCA).Leaf()):
-		return "No rotation begins, since the CA of kube_certs_rotate_from is not in use"
+		return "No rotation begins, since the CA of kube_certs_rotate_from is retired already"
 	default:
 		return ""
 	}

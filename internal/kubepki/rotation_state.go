@@ -199,7 +199,8 @@ func (s standing) warning() []finding.Finding {
 	switch {
 	case s.record != nil:
 		return finding.One(finding.RotationOpen, s.controlPlanes[0].path(CertFile(ClusterCA)),
-			"the rotation of %s from %s is not finished; run rotate_kube_ca.yml", strings.Join(s.record.targets(), ", "), pki.Date(s.record.Began))
+			"the rotation of %s from %s is not finished; run the playbook that began it again", strings.Join(s.record.targets(), ", "),
+			pki.Date(s.record.Began))
 	case len(s.cross) > 0:
 		return finding.One(finding.RotationOpen, s.controlPlanes[0].path(CertFile(ClusterCA)),
 			"the old CA is retired, but pods from before that may still need "+CrossFile+" to trust the API server; "+finishHint)

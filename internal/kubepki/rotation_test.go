@@ -15,6 +15,7 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
 )
 
 var (
@@ -93,7 +94,7 @@ func TestRotateNowBreaksOnlyThePodThatReadItsTokenOnce(t *testing.T) {
 	w := newWorld(t, 0)
 	w.mustRun(rotateNow)
 	assert.False(t, w.takesToken(w.nodes[0], w.pods[1].held))
-	assert.Contains(t, strings.Join(w.history, "\n"), "are about to be shut out: - default/deployment/reloads")
+	assert.Contains(t, strings.Join(w.history, "\n"), "are about to be shut out: kubectl -n default rollout restart deployment/reloads")
 }
 
 func TestASecondRotationKeepsTheWayToPodsFromBeforeTheFirst(t *testing.T) {
@@ -345,4 +346,29 @@ func TestARenewalKeepsTheKeysAndReachesEveryCopy(t *testing.T) {
 			assert.Greater(t, w.ca().Leaf().NotAfter.Sub(w.now), 9*kubeYear)
 		})
 	}
+}
+
+func TestAFingerprintThatNamesNoCAIsNeverTakenForARotationThatIsOver(t *testing.T) {
+	w := newWorld(t, 0)
+	typo := Goal{Name: "rotate", From: "0123456789ABCDEF"}
+	assert.Equal(t, finding.CADiffers, w.refusal(typo).Code)
+	w.follow(fromNow(w))
+	assert.Equal(t, finding.CADiffers, w.refusal(typo).Code)
+}
+
+func TestOtherKeysAndLoginsOnAControlPlaneDoNotPassInSilence(t *testing.T) {
+	w := newWorld(t, 0)
+	for _, node := range w.controlPlanes() {
+		node.Observed.Materials[AccountPublicFile] = Material{Public: []pki.KeyID{"first sa", "older sa"}}
+	}
+	first, alice := w.nodes[0].Observed, pki.ImagineLeaf(w.ca().Leaf(), pki.Identity{CommonName: "alice"}, pki.ImagineKey("alice"), w.now)
+	context := state.RootContext{KubeContext: state.KubeContext{User: "alice"}, Client: pki.Certs{alice}}
+	first.RootConfig.Contexts = append(first.RootConfig.Contexts, context)
+	proxy := first.Authorities[FrontProxyCA]
+	proxy.Cert.Certs = append(proxy.Cert.Certs, pki.ImagineCA("theirs", "theirs", kubeYear, w.now))
+	first.Authorities[FrontProxyCA] = proxy
+
+	assert.Contains(t, w.refusal(rotate).Message, "\nkubectl config delete-user 'alice'  # ")
+	assert.Contains(t, w.mustRun(rotateNow).Warnings[0], `it also holds the CA "CN=theirs"`)
+	assert.False(t, w.takesToken(w.nodes[0], "older sa"))
 }

@@ -130,6 +130,9 @@ func (r Result) failureLines() []string {
 	const width = 200
 	hosts := map[string][]string{}
 	for _, failure := range r.Failures {
+		if failure.Reason == finding.DependentsRemain {
+			return strings.Split(failure.Message, "\n") // Its commands are to be pasted, and Ansible prints them as JSON.
+		}
 		// A heading is of no use without its first item.
 		first, _, _ := strings.Cut(strings.Replace(strings.TrimSpace(failure.Message), ":\n", ": ", 1), "\n")
 		hosts[first] = append(hosts[first], failure.Host)

@@ -56,7 +56,7 @@ func (t *Thumbprint) UnmarshalText(text []byte) error {
 	digits = strings.TrimPrefix(digits[strings.LastIndex(digits, "=")+1:], "SHA256:")
 	digits = strings.NewReplacer(":", "", " ", "").Replace(digits)
 	if len(digits) < 16 || len(digits) > 64 || strings.Trim(digits, "0123456789ABCDEF") != "" {
-		return fmt.Errorf("%q is not a fingerprint\nhint: openssl x509 -noout -fingerprint -sha256 -in ca.pem", text)
+		return fmt.Errorf("%q is not a fingerprint\nhint: openssl x509 -noout -fingerprint -sha256 -in FILE | cut -d= -f2", text)
 	}
 	*t = Thumbprint(digits)
 	return nil
@@ -64,6 +64,10 @@ func (t *Thumbprint) UnmarshalText(text []byte) error {
 
 // Names reports whether this is the certificate's fingerprint.
 func (t Thumbprint) Names(cert *x509.Certificate) bool {
-	return strings.HasPrefix(strings.ReplaceAll(Fingerprint(cert), ":", ""), string(t)) ||
-		strings.HasPrefix(fmt.Sprintf("%X", sha1.Sum(cert.Raw)), string(t)) //nolint:gosec // See the import.
+	return slices.ContainsFunc(Thumbprints(cert), func(whole string) bool { return strings.HasPrefix(whole, string(t)) })
+}
+
+// Thumbprints are the certificate's SHA-256 and SHA-1 fingerprints, with no colons.
+func Thumbprints(cert *x509.Certificate) []string {
+	return []string{strings.ReplaceAll(Fingerprint(cert), ":", ""), fmt.Sprintf("%X", sha1.Sum(cert.Raw))} //nolint:gosec // See the import.
 }

@@ -102,3 +102,23 @@ func (l Ledger) noting(id pki.CAID, retired bool, now time.Time) Ledger {
 	at := slices.MaxFunc([]time.Time{now.Truncate(time.Second), l[id].At.Add(time.Second)}, time.Time.Compare)
 	return l.Merged(Ledger{id: {Retired: retired, At: at}})
 }
+
+const thumbprintMark = "fingerprint:"
+
+// RetiringThumbprints also notes the fingerprints by which an operator knows the CA.
+func (l Ledger) RetiringThumbprints(ca *x509.Certificate, now time.Time) Ledger {
+	for _, thumbprint := range pki.Thumbprints(ca) {
+		l = l.noting(pki.CAID(thumbprintMark+thumbprint), true, now)
+	}
+	return l
+}
+
+// RetiresThumbprint reports whether it names such a CA.
+func (l Ledger) RetiresThumbprint(thumbprint pki.Thumbprint) bool {
+	for id := range l {
+		if strings.HasPrefix(string(id), thumbprintMark+string(thumbprint)) {
+			return true
+		}
+	}
+	return false
+}

@@ -34,7 +34,9 @@ def note(host: str, module: str, result: dict[str, Any], *, failure_counts: bool
         "Outcome": outcome if isinstance(outcome, str) and len(outcome) <= MAX_OUTCOME else "damaged",
         "Changed": bool(result.get("changed")),
         "Warnings": [str(text)[:MAX_TEXT] for text in warnings[:MAX_WARNINGS]] if isinstance(warnings, list) else [],
-        "Failure": str(result.get("msg") or "it failed")[:MAX_TEXT] if failed else "",
+        "Failure": str(result.get("msg") or "it failed")[: MAX_OUTCOME if module == "kube_plan" else MAX_TEXT]
+        if failed
+        else "",
         "Refusal": str(result.get("refusal", ""))[:MAX_TEXT] if failed else "",
     }
     if any(entry.values()):

@@ -22,7 +22,9 @@
     previous: "{{ kube_certs_plan.previous | default([]) }}"
     absent: "{{ groups.k8s_cluster | difference(ansible_play_batch) if kube_certs_changes_cas else [] }}"
     rotate: "{{ kube_certs_targets }}"
-    rotate_from: "{{ kube_certs_rotate_from }}"
+    # An unset shell variable must not pass for leave to begin another rotation.
+    rotate_from: >-
+      {{ kube_certs_rotate_from or ('(empty)' if kube_certs_goal == 'rotate' and 'kube_certs_rotate_from' in hostvars[kube_certs_first] else '') }}
     rotate_until: "{{ kube_certs_last_phase }}"
     rotate_now: "{{ kube_certs_rotate_now }}"
     outside_signer: "{{ (kube_certs_sign_command or kube_certs_sign_dir) is truthy }}"
