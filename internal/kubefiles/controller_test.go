@@ -174,6 +174,7 @@ func TestEntriesThatCannotWork(t *testing.T) {
 func TestANewClusterWaitsForItsCAsAndGetsNoRoot(t *testing.T) {
 	c := newController(t)
 	require.NoError(t, errors.Join(os.RemoveAll(c.Path("kubernetes")), os.RemoveAll(c.Path("kubelet"))))
+	c.Write("kubelet/pki/kubelet.crt", string(mt.NewCA().PEM()))
 	c.signer, c.outside = kubepki.Signer{Intermediates: true}, signer.Dir(c.dir)
 
 	_, err := c.run()

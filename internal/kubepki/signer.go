@@ -130,11 +130,15 @@ func (s Signer) rootWarnings() []string {
 
 const seedPhase = "seed"
 
-// isNew reports control planes on which kubeadm has not run.
+// isNew reports control planes on which kubeadm has not run. Kubespray starts the kubelet before that, which signs itself a certificate.
 func (c Cluster) isNew() bool {
 	controlPlanes := plan.Filter(c.Nodes, Node.isControlPlane)
 	return len(controlPlanes) > 0 && !slices.ContainsFunc(controlPlanes, func(n Node) bool {
-		return n.Observed == nil || len(n.Observed.Credentials) > 0
+		if n.Observed == nil {
+			return true
+		}
+		_, isInstalled := n.Observed.Components[APIServer]
+		return isInstalled || n.Observed.Credentials[APIServerCert].Cert.Exists || n.Observed.Credentials[KubeletConf].Leaf() != nil
 	})
 }
 

@@ -11,10 +11,9 @@ import (
 	"clustercerts/internal/pki"
 )
 
-func (w *world) useKeylessSigner() *x509.Certificate {
+func (w *world) useKeylessSigner() {
 	ca := pki.ImagineCA("company", "the signer's key", 5*kubeYear, w.now)
 	w.signer = Signer{Keyless: map[CA]*x509.Certificate{ClusterCA: ca}}
-	return ca
 }
 
 func TestAMoveToIntermediatesAsksForEachCAOnce(t *testing.T) {

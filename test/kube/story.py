@@ -63,7 +63,7 @@ def field_of(kubeconfig: str, field: str) -> str:
 
 def keys_in_use(hosts: Iterable[Host]) -> dict[str, str]:
     """Each private key outside the backups, by its public half."""
-    keys = {}
+    keys: dict[str, str] = {}
     for host in hosts:
         paths = [path for top in (CERT_DIR, KUBELET_PKI) for path in host.path(top).rglob("*.key")]
         paths += [path for path in host.cert_dir.glob("*-key.pem") if not path.is_symlink()]
