@@ -13,7 +13,7 @@
   tasks:
     - name: Ask for them
       ansible.builtin.include_role:
-        name: "{{ playbook_dir }}/../../roles/kube_certs" # noqa: role-name[path]
+        name: "{{ (playbook_dir ~ '/../../roles/kube_certs') | realpath }}" # noqa: role-name[path]
         rolespec_validate: false
       vars:
         kube_certs_goal: seed

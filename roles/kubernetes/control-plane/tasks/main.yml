@@ -14,7 +14,7 @@
 
 - name: Have the outside signer sign a new cluster's CAs, before kubeadm would make its own
   ansible.builtin.include_role:
-    name: "{{ role_path | realpath }}/../../kube_certs" # noqa: role-name[path]
+    name: "{{ (role_path ~ '/../../kube_certs') | realpath }}" # noqa: role-name[path]
     rolespec_validate: false
   vars:
     kube_certs_goal: seed
