@@ -16,7 +16,7 @@ DOCUMENTATION:
   module: etcd_plan
   options:
     ca_cert:
-      description: Your own CA as PEM text, with or without its chain.
+      description: Your own CA as PEM text, with or without its chain. With an outside signer it names that one's CA, and needs no key.
       type: str
     ca_key:
       description: Its key as PEM text. It is never returned or logged.
@@ -59,6 +59,14 @@ DOCUMENTATION:
     groups:
       description: Ansible's groups variable.
       type: dict
+    has_sign_command:
+      default: false
+      description: Whether a command is set as the outside signer.
+      type: bool
+    has_sign_dir:
+      default: false
+      description: Or a directory.
+      type: bool
     host:
       description: The member that this task runs on.
       required: true
@@ -67,9 +75,6 @@ DOCUMENTATION:
       description: The hosts that may be changed.
       elements: str
       type: list
-    outside_signer:
-      description: Whether an outside signer is set. ca_cert then names its CA, and needs no key.
-      type: bool
     previous:
       description: The phases of this run's earlier rounds.
       elements: str

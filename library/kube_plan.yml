@@ -37,6 +37,14 @@ DOCUMENTATION:
       default: converge
       description: 'What to plan: the leaves, only a new cluster''s CAs from the outside signer, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use.'
       type: str
+    has_sign_command:
+      default: false
+      description: Whether a command is set as the outside signer.
+      type: bool
+    has_sign_dir:
+      default: false
+      description: Or a directory.
+      type: bool
     kubeconfigs:
       description: From kubeconfig_survey.
       type: str
@@ -44,10 +52,6 @@ DOCUMENTATION:
       description: From kube_survey, for control planes outside the limit. They may sign, and are not changed.
       elements: str
       type: list
-    outside_signer:
-      default: false
-      description: Whether an outside signer is set.
-      type: bool
     partial:
       default: false
       description: If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails.
@@ -88,7 +92,7 @@ DOCUMENTATION:
         - ca
         - leaves
       default: ca
-      description: 'What it signs: the cluster''s CAs, or every leaf.'
+      description: 'What the outside signer signs: the cluster''s CAs, or every leaf.'
       type: str
     surveys:
       description: From kube_survey, for the hosts to work on.

@@ -17,6 +17,20 @@ import (
 	"clustercerts/internal/plan"
 )
 
+// Choice is what a planner is told of the outside signer. The command itself may hold secrets, and stays on the controller.
+type Choice struct {
+	HasCommand bool `json:"has_sign_command" default:"false" doc:"Whether a command is set as the outside signer."`
+	HasDir     bool `json:"has_sign_dir" default:"false" doc:"Or a directory."`
+}
+
+// IsSet refuses two signers at once. The prefix is that of the operator's variables.
+func (c Choice) IsSet(prefix string) (bool, error) {
+	if c.HasCommand && c.HasDir {
+		return false, finding.Refuse(finding.BadInventory, "unset one of them", "both %[1]s_sign_command and %[1]s_sign_dir are set", prefix)
+	}
+	return c.HasCommand || c.HasDir, nil
+}
+
 // Outside is the signer that the operator has set: a command or a directory, both on the controller.
 func Outside(command, dir string, timeout time.Duration) (Signer, error) {
 	switch {

@@ -11,6 +11,7 @@ import (
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 )
 
 // Module decides for the whole cluster.
@@ -46,14 +47,14 @@ type Args struct {
 	Surveys    []Survey         `json:"surveys" doc:"The result of etcd_survey for those hosts and for every member. For a host named twice, the later one counts."`
 	Previous   []string         `json:"previous" doc:"The phases of this run's earlier rounds."`
 	Rounds     int              `json:"rounds" doc:"How many rounds the first of them foresaw. It is only shown."`
-	CACert     string           `json:"ca_cert" validate:"required_with=CAKey" doc:"Your own CA as PEM text, with or without its chain."`
+	CACert     string           `json:"ca_cert" validate:"required_with=CAKey" doc:"Your own CA as PEM text, with or without its chain. With an outside signer it names that one's CA, and needs no key."`
 	CAKey      string           `json:"ca_key" doc:"Its key as PEM text. It is never returned or logged."`
 	Passphrase ansible.Verbatim `json:"ca_passphrase" doc:"The key's passphrase."`
 	From       pki.Thumbprint   `json:"rotate_from" doc:"Rotate only while the CA with this fingerprint is in use."`
 	Since      time.Time        `json:"rotate_since" doc:"Begin no rotation if one has replaced the CA after this time, such as 2030-01-31T12:00:00Z. rotate_from and ca_cert override it."`
 	Until      string           `json:"rotate_until" default:"retire" validate:"oneof=trust reissue retire rollback" doc:"The phase after which a rotation stops."`
 
-	Outside       bool                       `json:"outside_signer" doc:"Whether an outside signer is set. ca_cert then names its CA, and needs no key."`
+	signer.Choice
 	SignedCA      *ansible.Packed[pki.Certs] `json:"signed_ca" doc:"The intermediate that etcd_sign has returned in this run."`
 	Clients       []inventory.EtcdClient     `json:"clients" validate:"dive" doc:"The declared clients."`
 	ClientSurveys []Survey                   `json:"client_surveys" doc:"The result of etcd_survey for each of those within --limit."`

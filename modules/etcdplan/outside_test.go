@@ -21,7 +21,10 @@ func (f *fleet) companyOptions() mt.Args {
 			surveys = append(surveys, survey)
 		}
 	}
-	return mt.Args{"outside_signer": f.signer != nil, "signed_ca": f.signedCA, "clients": f.clients, "client_surveys": surveys}
+	return mt.Args{
+		"has_sign_command": f.signer["sign_command"] != nil, "has_sign_dir": f.signer["sign_dir"] != nil,
+		"signed_ca": f.signedCA, "clients": f.clients, "client_surveys": surveys,
+	}
 }
 
 // company is a root and an intermediate that openssl signs with, away from the hosts.
@@ -125,6 +128,13 @@ func TestASignerThatMisbehavesIsNamedAndChangesNothing(t *testing.T) {
 	}
 	hung := f.stopsAtRequest(t, rotate.With(c.leaves(f, mt.Args{"sign_command": "sleep 600 | cat", "sign_timeout": 1})), "signer_failed")
 	assert.Contains(t, hung.Msg, "no answer")
+}
+
+func TestTwoSignersAreRefusedBeforeAnyRequestIsMade(t *testing.T) {
+	t.Parallel()
+	f := usual(t)
+	f.signer = mt.Args{"sign_command": "true", "sign_dir": t.TempDir()}
+	assert.Contains(t, f.refuses(t, "bad_inventory"), "both etcd_certs_sign_command and etcd_certs_sign_dir")
 }
 
 func TestANewClusterAndItsRenewalWaitForAnOfflineSignerOfLeaves(t *testing.T) {

@@ -11,23 +11,27 @@ import (
 
 // whoSigns tells the planner of the operator's CA or the outside signer. It returns the CAs that an intermediate must be under.
 func whoSigns(args Args, planner *etcddir.Planner) (roots pki.Certs, err error) {
+	outside, err := args.IsSet("etcd_certs")
+	if err != nil {
+		return nil, err
+	}
 	members, now := planner.Cluster.Members(), planner.Cluster.Now()
 	keyless := len(members) > 0 && members[0].Vars.Signs == "leaves"
-	planner.Goal.Outside, planner.Goal.Keyless = args.Outside, keyless
+	planner.Goal.Outside, planner.Goal.Keyless = outside, keyless
 	if args.SignedCA != nil {
 		planner.Signed = args.SignedCA.Value
 	}
 	switch {
 	case len(members) == 0:
-	case keyless && (!args.Outside || args.CACert == ""):
+	case keyless && (!outside || args.CACert == ""):
 		err = finding.Refuse(finding.BadInventory, "set etcd_certs_ca_cert, and etcd_certs_sign_command or etcd_certs_sign_dir",
 			"etcd_certs_signs is leaves, which needs an outside signer and the certificate of its CA")
-	case args.Outside && args.CAKey != "":
+	case outside && args.CAKey != "":
 		err = finding.Refuse(finding.BadInventory, "unset one of them", "both etcd_certs_ca_key and an outside signer are set")
 	case args.CACert == "":
 	case keyless:
 		planner.Own.Cert, err = signersCA(args.CACert, now)
-	case args.Outside:
+	case outside:
 		roots, err = pki.ParseCerts([]byte(args.CACert))
 		err = unusable(err)
 	case args.CAKey == "":

@@ -13,6 +13,7 @@ import (
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 )
 
 // Module decides for the whole cluster.
@@ -46,8 +47,8 @@ type Args struct {
 	Until    string         `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue retire finish rollback" doc:"The phase after which a rotation stops. With finish or rollback, none begins."`
 	Now      bool           `json:"rotate_now" default:"false" doc:"Retire although something still depends on the old CA or key."`
 
-	Outside bool              `json:"outside_signer" default:"false" doc:"Whether an outside signer is set."`
-	Signs   string            `json:"signs" default:"ca" validate:"oneof=ca leaves" doc:"What it signs: the cluster's CAs, or every leaf."`
+	signer.Choice
+	Signs   string            `json:"signs" default:"ca" validate:"oneof=ca leaves" doc:"What the outside signer signs: the cluster's CAs, or every leaf."`
 	CACerts map[string]string `json:"ca_certs" doc:"PEM text by the names of rotate: the CAs with which it signs leaves, or the root that it signs CAs under."`
 	First   string            `json:"first_control_plane" doc:"The host that gets a new cluster's CAs."`
 
@@ -145,7 +146,11 @@ func assemble(args Args) (cluster kubepki.Cluster, err error) {
 	if cluster.First = args.First; args.Kubeconfigs != nil {
 		cluster.Kubeconfigs = args.Kubeconfigs.Value
 	}
-	cluster.Signer, err = kubepki.NewSigner(args.Outside, args.Signs, args.CACerts, cluster.Now())
+	hasSigner, err := args.IsSet("kube_certs")
+	if err != nil {
+		return cluster, err
+	}
+	cluster.Signer, err = kubepki.NewSigner(hasSigner, args.Signs, args.CACerts, cluster.Now())
 	return cluster, err
 }
 

@@ -36,6 +36,15 @@ func survey(t *testing.T, name string, ca pki.CA, skew time.Duration, extraName 
 	return string(packed)
 }
 
+func TestTwoSignersAreRefusedInCheckModeToo(t *testing.T) {
+	ca, err := pki.NewCA("kubernetes", pki.KeySpec{Type: "ecdsa"}, time.Hour, controller)
+	require.NoError(t, err)
+	args := mt.Args{"surveys": []any{survey(t, "cp1", ca, 0, "")}, "has_sign_command": true, "has_sign_dir": true}
+
+	reply := mt.Run(kubeplan.Module, args.With(mt.Check)).Refused(t, "bad_inventory")
+	require.Contains(t, reply.Msg, "both kube_certs_sign_command and kube_certs_sign_dir")
+}
+
 func TestThePlanIsDatedByTheClusterAndIsPartialOnlyOnRequest(t *testing.T) {
 	ca, err := pki.NewCA("kubernetes", pki.KeySpec{Type: "ecdsa"}, time.Hour, controller)
 	require.NoError(t, err)

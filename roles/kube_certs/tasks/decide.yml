@@ -27,7 +27,8 @@
       {{ kube_certs_rotate_from or ('(empty)' if kube_certs_goal == 'rotate' and 'kube_certs_rotate_from' in hostvars[kube_certs_first] else '') }}
     rotate_until: "{{ kube_certs_last_phase }}"
     rotate_now: "{{ kube_certs_rotate_now }}"
-    outside_signer: "{{ (kube_certs_sign_command or kube_certs_sign_dir) is truthy }}"
+    has_sign_command: "{{ kube_certs_sign_command is truthy }}"
+    has_sign_dir: "{{ kube_certs_sign_dir is truthy }}"
     signs: "{{ kube_certs_signs }}"
     ca_certs: "{{ kube_certs_ca_cert if kube_certs_ca_cert is mapping else {'ca': kube_certs_ca_cert} }}"
     first_control_plane: "{{ kube_certs_first }}"
