@@ -30,6 +30,7 @@ cached() {
 keep() {
   sum=$1 size=$2
   name=clustercerts-$sum
+  widen_input
   make_dir && enter_private "$dir" && make_file_in . && receive || miss
   mv -f "$file" "$name" || miss
   remove_other_versions
@@ -38,6 +39,7 @@ keep() {
 
 once() {
   sum=$1 size=$2
+  widen_input
   for place in "${TMPDIR:-/tmp}" /var/tmp /run /dev/shm "$HOME"; do
     if make_file_in "$place"; then
       receive || miss
@@ -46,6 +48,12 @@ once() {
     fi
   done
   miss
+}
+
+# sshd takes data faster than a pipe of 64 KB passes it on, and copies its whole backlog each time that grows.
+# 1031 is F_SETPIPE_SZ. Where this fails, the upload is only slower.
+widen_input() {
+  python3 -ISc "import fcntl; fcntl.fcntl(0, 1031, 1 << 20)" >/dev/null 2>&1
 }
 
 # Reading the rest keeps the sender from a broken pipe.
