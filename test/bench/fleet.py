@@ -18,6 +18,9 @@ from lab.systemd import add_etcd_user
 # Kubespray's ansible.cfg has these, so every contestant gets them.
 SSH = {"ANSIBLE_PIPELINING": "1", "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=30m"}
 
+# With five, a ratio moves by a tenth from one run to the next.
+ROUNDS = 11
+
 
 def measure(size: int, only: str | None) -> None:
     print(f"{size} hosts over ssh: 3 members, 1 control plane, {size - 4} workers with cilium", flush=True)
@@ -31,8 +34,9 @@ def measure(size: int, only: str | None) -> None:
         connect(lab)
         stock = measure_stock(lab, etcd) if os.environ.get("KUBESPRAY_DIR") else None
 
-        first = statistics.median(first_issue(lab) for _ in range(1 if only == "converged" else 3))
-        show("ours, first issue with the upload", first, f"{stock[0] / first:.1f} x stock" if stock else "")
+        for label, uploads in (("with the upload", True), ("without it", False)):
+            first = statistics.median(first_issue(lab, uploads) for _ in range(1 if only == "converged" else 3))
+            show(f"ours, first issue {label}", first, f"{stock[0] / first:.1f} x stock" if stock else "")
         if only == "first":
             return
         etcd.start()
@@ -47,7 +51,7 @@ def measure_converged(lab: Lab, playbooks: list[str]) -> dict[str, float]:
     """The floor and the playbooks take turns, so that a slow minute of the machine bears on them all."""
     runs: dict[str, Callable[[], object]] = {"floor": partial(lab.playbook, FLOOR)}
     runs |= {name: partial(converged, lab, name) for name in playbooks}
-    rounds = [{name: seconds(run) for name, run in runs.items()} for _ in range(5)]
+    rounds = [{name: seconds(run) for name, run in runs.items()} for _ in range(ROUNDS)]
     medians = {name: statistics.median(taken[name] for taken in rounds) for name in runs}
     show("floor", medians["floor"])
     for name in playbooks:
@@ -63,9 +67,9 @@ def connect(lab: Lab) -> None:
     lab.playbook(FLOOR)
 
 
-def first_issue(lab: Lab) -> float:
+def first_issue(lab: Lab, uploads: bool) -> float:
     for host in lab:
-        for path in ("/etc/ssl/etcd", "/var/lib/etcd", "/usr/local/bin/etcd-scripts"):
+        for path in ["/etc/ssl/etcd", "/var/lib/etcd", *(["/usr/local/bin/etcd-scripts"] if uploads else [])]:
             shutil.rmtree(host.path(path), ignore_errors=True)
     connect(lab)
     return seconds(lambda: lab.playbook("etcd_certs.yml"))
