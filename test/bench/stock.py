@@ -13,7 +13,9 @@ class Stock:
         self._lab, self._kubespray = lab, Kubespray(lab)
         if self._kubespray.release < (2, 29):
             raise LabError("the benchmark needs Kubespray 2.29 or later")
-        # Gathering facts is not part of the two files, so it is done once, into the cache.
+        # Making groups and gathering facts are not part of the two files, so neither is timed.
+        self._groups = lab.dir / "groups.ini"
+        self._groups.write_text("[k8s_cluster:children]\nkube_control_plane\nkube_node\n")
         self._play({"roles": ["kubespray_defaults", "network_facts"]})
 
     def run(self) -> None:
@@ -29,4 +31,4 @@ class Stock:
         # In the role's directory, where the tasks find their templates.
         playbook = self._kubespray.dir / "roles/etcd/bench.yml"
         playbook.write_text(json.dumps([{"hosts": "all", "gather_facts": False, **play}]))
-        self._lab.playbook(playbook, env=self._kubespray.env, cwd=self._kubespray.dir, timeout=3600)
+        self._lab.playbook(playbook, "-i", self._groups, env=self._kubespray.env, cwd=self._kubespray.dir, timeout=3600)
