@@ -2,7 +2,8 @@
 - name: Look at the certificates and the processes that use them
   kube_survey:
     use: "{{ kube_certs_changes_cas }}"
-    objects: "{{ kube_certs_changes_cas and inventory_hostname == kube_certs_control_planes | first }}"
+    # Jinja reads every variable that is named, and this one would walk all groups once for each host.
+    objects: "{{ kube_certs_changes_cas and inventory_hostname == lookup('vars', 'kube_certs_first') }}"
   register: kube_certs_survey
 
 - name: Decide
