@@ -34,7 +34,10 @@ def seconds_left(host: Host) -> list[float]:
 
 
 class Traffic:
-    """Each write makes a new connection with a control plane's admin.conf as it is then."""
+    """Each write makes a new connection with a control plane's admin.conf as it is then.
+
+    One that fails, or has no answer within a second, is tried once on each of the others before the next pause.
+    """
 
     def __init__(self, lab: Lab, control_planes: Iterable[Host] = ()) -> None:
         self._hosts = list(control_planes) or lab.hosts
@@ -72,13 +75,18 @@ class Traffic:
             self.faults.append(repr(error))
 
     def _write(self) -> None:
+        for _ in self._hosts:
+            if self._try_next_server():
+                return
+
+    def _try_next_server(self) -> bool:
         self._attempts += 1
         host, name = self._hosts[self._attempts % len(self._hosts)], f"write-{time_ns()}"
         login, config = self._lab.dir / "login.pem", host.path(f"{CONFIG_DIR}/admin.conf").read_text()
         login.write_text(story.field_of(config, "client-certificate") + story.field_of(config, "client-key"))
         context = trusting(story.field_of(config, "certificate-authority"))
         context.load_cert_chain(login)
-        connection = http.client.HTTPSConnection(host.ip, 6443, context=context, timeout=3)
+        connection = http.client.HTTPSConnection(host.ip, 6443, context=context, timeout=1)
         with suppress(OSError, http.client.HTTPException):
             body = json.dumps({"metadata": {"name": name}})
             connection.request(
@@ -91,6 +99,7 @@ class Traffic:
             elif status == http.HTTPStatus.UNAUTHORIZED:
                 self.faults.append(f"{host} rejected its admin.conf")
         connection.close()
+        return self.acknowledged[-1:] == [name]
 
     def _watch(self) -> None:
         self.least_left = min(self.least_left, *(min(seconds_left(host)) for host in self._hosts))
