@@ -79,6 +79,9 @@ func (u Unit) Environment(ctx context.Context) Environment {
 // etcd logs each of its variables with the value, which may be a secret.
 var echoedVariable = regexp.MustCompile(`(?m)^.*recognized (and used )?environment variable.*\n?`)
 
+// A Go program's stack trace would push its cause out of the last lines.
+var stackFrame = regexp.MustCompile(`(?m)^.*\n\t\S+\.(go|s):\d+.*\n?`)
+
 // Journal is the end of the unit's log, or "" where there is none.
 func (u Unit) Journal() string {
 	if u.Command != "" {
@@ -86,8 +89,9 @@ func (u Unit) Journal() string {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	journal, _ := Run(ctx, nil, "journalctl", "--no-pager", "--output=cat", "--lines=15", "--unit", u.Name)
-	return echoedVariable.ReplaceAllString(journal, "")
+	journal, _ := Run(ctx, nil, "journalctl", "--no-pager", "--output=cat", "--lines=100", "--unit", u.Name)
+	lines := strings.Split(stackFrame.ReplaceAllString(echoedVariable.ReplaceAllString(journal, ""), ""), "\n")
+	return strings.Join(lines[max(0, len(lines)-15):], "\n")
 }
 
 // Run runs a program and returns the end of its output, which an error includes.

@@ -137,11 +137,14 @@ func TestAFailedRestartShowsTheEndOfTheJournal(t *testing.T) {
 	m, bin := c.Members[0], t.TempDir()
 	c.addCA()
 	mt.Shell(t, bin, `printf '#!/bin/sh\necho "$*" >>"$0.log"; [ "$1" != restart ]\n' >systemctl
-		printf '#!/bin/sh\necho "recognized and used environment variable X=secret"; echo "last words for $*"\n' >journalctl; chmod +x *`)
+		printf '#!/bin/sh\necho "recognized and used environment variable X=secret"; echo "last words for $*"\n' >journalctl
+		echo 'for frame in 1 2 3 4 5 6 7 8 9; do echo "main.apply(0x1)"; echo "	server@v3/server.go:985 +0x57"; done' >>journalctl
+		chmod +x *`)
 	args := c.args(m).With(quick, mt.Args{"restart_command": nil})
 	reply := mt.Exec(etcdrestart.Module, args, "PATH="+bin).Refused(t, "restart_failed")
 	assert.Regexp(t, "last words for .*--unit etcd", reply.Msg)
 	assert.NotContains(t, reply.Raw, "secret")
+	assert.NotContains(t, reply.Msg, "server.go")
 	assert.Equal(t, "reset-failed -- etcd\nrestart -- etcd\n", string(mt.Read(t, filepath.Join(bin, "systemctl.log"))))
 }
 
