@@ -72,9 +72,6 @@ func PrepareUpgrade(process state.EtcdProcess, from, to Version) (map[string]str
 		return nil, finding.Refuse(finding.UpgradeUnsafe, "run once with etcd_version set to 3.5.26 or a later 3.5, then again with 3.6",
 			"refusing to upgrade %s from %d.%d.%d: etcd 3.6 needs data that 3.5.26 or later has run on",
 			process.Service, from[0], from[1], from[2])
-	// Kubespray has never turned v2 on for etcd-events.
-	case process.Service != "etcd":
-		return nil, nil
 	case !process.Running:
 		return nil, finding.Refuse(finding.UpgradeUnsafe, "start it, or run once with the etcd_version that it has",
 			"refusing to upgrade %s to 3.6: it is stopped, and must first run to clear its v2 log", process.Service)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
 	"path"
 
 	"clustercerts/internal/ansible"
@@ -34,16 +33,18 @@ var Module = ansible.Define(ansible.Doc{
 type Args struct {
 	Inventory inventory.Etcd `json:"inventory" doc:"The host's variables. The action plugin sets this."`
 	Version   string         `json:"version" validate:"required" doc:"The version to go to."`
+	Events    bool           `json:"events" default:"false" doc:"Whether Kubespray runs etcd-events too. etcd_extra_vars may have turned v2 on there."`
 }
 
 // Result is what the module returns.
 type Result struct {
-	Settings map[string]string `json:"settings" doc:"The variables with which etcd must be started once before the upgrade, if any."`
+	Services []string          `json:"services" doc:"Those of etcd and etcd-events that must be started once before the upgrade."`
+	Settings map[string]string `json:"settings" doc:"The variables to start them with."`
 }
 
 // Run is the module.
 func Run(_ *ansible.Task, args Args) (Result, error) {
-	ctx, vars, result := context.Background(), args.Inventory, Result{Settings: map[string]string{}}
+	ctx, vars, result := context.Background(), args.Inventory, Result{Services: []string{}, Settings: map[string]string{}}
 	wanted := etcdpki.ParseVersion(args.Version)
 	if wanted == nil {
 		return result, finding.Refuse(finding.BadInventory, "write it like 3.6.10", "etcd_version is %q", args.Version)
@@ -53,7 +54,7 @@ func Run(_ *ansible.Task, args Args) (Result, error) {
 		if err != nil {
 			return result, err
 		}
-		if !process.HasData {
+		if !process.HasData || service != "etcd" && !args.Events {
 			continue
 		}
 		installed, err := installedVersion(ctx, vars, service)
@@ -64,7 +65,9 @@ func Run(_ *ansible.Task, args Args) (Result, error) {
 		if err != nil {
 			return result, err
 		}
-		maps.Copy(result.Settings, settings)
+		if len(settings) > 0 {
+			result.Services, result.Settings = append(result.Services, service), settings
+		}
 	}
 	return result, nil
 }

@@ -14,6 +14,10 @@ description:
   - 'Only the step from 3.5 to 3.6 needs anything: 3.5.26 or later, and one start with settings that clear the v2 log.'
 module: etcd_upgrade_check
 options:
+  events:
+    default: false
+    description: Whether Kubespray runs etcd-events too. etcd_extra_vars may have turned v2 on there.
+    type: bool
   inventory:
     description: The host's variables. The action plugin sets this.
     type: dict
@@ -32,8 +36,13 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+services:
+  description: Those of etcd and etcd-events that must be started once before the upgrade.
+  elements: str
+  returned: always
+  type: list
 settings:
-  description: The variables with which etcd must be started once before the upgrade, if any.
+  description: The variables to start them with.
   returned: always
   type: dict
 """

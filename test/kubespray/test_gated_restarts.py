@@ -43,6 +43,14 @@ def order_of_restarts(etcd):
     return [member.name for member in members]
 
 
+def log_a_v2_request(lab, member):
+    """With v2 on, a health check is one."""
+    cert, key = member.pair("admin")
+    address = member.client_url.removeprefix("https://")
+    client = ["openssl", "s_client", "-quiet", "-connect", address, "-cert", cert, "-key", key]
+    assert '"health":"true"' in lab.run(*client, stdin="GET /health HTTP/1.0\r\n\r\n", check=False).stdout
+
+
 def environment(member):
     return member.host.run("cat", Path("/proc") / str(member.pid()) / "environ").stdout.split("\0")
 
@@ -106,6 +114,8 @@ def test_the_upgrade_to_3_6_loses_no_write_and_never_quorum(lab, kubespray):
     if kubespray.release < (2, 31):
         pytest.skip("NOT RUN: Kubespray runs etcd 3.6 from 2.31 on")
     etcd, events = installed_etcd(lab, FIVE), installed_etcd(lab, FIVE, "etcd-events")
+    for cluster in (etcd, events):
+        log_a_v2_request(lab, cluster.leader())
     kubespray.use_etcd("3.6")
     write_five(kubespray, GOOD)
     with etcd.writer() as writes, events.writer() as event_writes:
