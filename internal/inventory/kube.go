@@ -34,6 +34,7 @@ type Kube struct {
 	AllowOutage  bool     `json:"kube_certs_allow_outage"`
 
 	OverrideHostname   string         `json:"kube_override_hostname" off:"" blank:"(its own)"`
+	KubeletRotates     bool           `json:"kubelet_rotate_certificates" default:"true"`
 	Port               int            `json:"kube_apiserver_port" validate:"min=0,max=65535"`
 	BindAddress        string         `json:"kube_apiserver_bind_address"`
 	DNSDomain          string         `json:"dns_domain"`

@@ -95,6 +95,11 @@ func Joined(paths inventory.KubePaths, kubelet KubeletSettings) bool {
 	}
 }
 
+// KubeadmHasRun goes by the same file as Kubespray.
+func KubeadmHasRun(paths inventory.KubePaths) bool {
+	return exists(filepath.Join(paths.KubeletDir, "config.yaml"))
+}
+
 // HasLocalProxy reports whether Kubespray's nginx or HAProxy leads from localhost to the API servers.
 func HasLocalProxy(paths inventory.KubePaths) bool {
 	return exists(paths.Manifest("nginx-proxy.yml")) || exists(paths.Manifest("haproxy.yml"))

@@ -216,6 +216,8 @@ func (in installer) certify(recipe kubepki.Recipe) (*x509.Certificate, error) {
 	var made pki.CA
 	var err error
 	switch {
+	case recipe.Makes == kubepki.FirstCA && old.Cert == nil && old.Key != nil:
+		made, err = pki.NewCAFor(kubepki.KubeadmNames[recipe.CA], old.Key, recipe.Validity, now)
 	case recipe.Makes == kubepki.NextCA && old.Cert != nil && nextKey != nil:
 		made, err = pki.Successor(old.Cert, nextKey, recipe.Validity, now)
 	case recipe.Makes == kubepki.CrossSigned && pair.Key.ID.Fits(old.Cert) && nextCert != nil:
@@ -223,7 +225,7 @@ func (in installer) certify(recipe kubepki.Recipe) (*x509.Certificate, error) {
 	case recipe.Makes == kubepki.RenewedCA && pair.Key.ID.Fits(old.Cert):
 		made, err = old.Renew(recipe.Validity, now)
 	default:
-		err = host.ChangedMeanwhile(pair.Cert.Path)
+		err = host.ChangedMeanwhile(in.change.Path)
 	}
 	return made.Cert, err
 }

@@ -31,7 +31,20 @@ func newExecutor() *host.Executor {
 
 // look finds every credential that a plan can name, whether or not its program runs now.
 func look(paths inventory.KubePaths) (kubepki.Host, error) {
-	return observe.KubeFiles(paths, kubepki.Components...)
+	seen, err := observe.KubeFiles(paths, kubepki.Components...)
+	for _, kind := range kubepki.Kinds {
+		if _, exists := seen.Credentials[kind.Name]; !exists && kind.Form == plan.InKubeconfig {
+			seen.Credentials[kind.Name] = kind.Absent(paths)
+		}
+	}
+	// A new CA's key is written before its certificate.
+	for _, ca := range plan.Filter(kubepki.CAs, func(ca kubepki.CA) bool { return err == nil && !seen.Authorities[ca].Cert.Exists }) {
+		home := caAt(filepath.Join(paths.CertDir, kubepki.CertFile(ca)))
+		if seen.Authorities[ca], err = observe.Pair(home.Cert, home.Key); err != nil {
+			break
+		}
+	}
+	return seen, err
 }
 
 // Request makes a signing request for each certificate to be issued, staging a new key where one is needed.

@@ -101,7 +101,15 @@ func judge(nodes []Node, signer Signer, now time.Time, s *stance) Plan {
 		if len(authorities) == 0 {
 			authorities = ownAuthorities(*node.Observed)
 		}
-		plan.Hosts[node.Name()] = CheckHost(want, *node.Observed, authorities, now)
+		switch {
+		case s != nil && s.check != nil:
+			plan.Hosts[node.Name()] = s.check(want, node, authorities)
+		case len(signer.Keyless) > 0 && node.Observed.awaitsJoin():
+			// It may have its certificates already, and kubeadm would refuse a host to which we gave a kubelet.conf.
+			plan.Hosts[node.Name()] = CheckHost(want, Host{}, authorities, now)
+		default:
+			plan.Hosts[node.Name()] = CheckHost(want, *node.Observed, authorities, now)
+		}
 	}
 	return plan
 }
@@ -168,7 +176,7 @@ func (n Node) wanted(fleet fleet) (Wanted, error) {
 	if addresses, _ := n.addresses(); want.SignKubelet {
 		want.KubeletNames = want.KubeletNames.With(addresses)
 	}
-	if _, local := n.Observed.Components[KubeadmEtcd]; local {
+	if _, local := n.Observed.Components[KubeadmEtcd]; local || n.Observed.BeforeKubeadm && variables.KubeadmRunsEtcd() {
 		want.EtcdNames, err = variables.EtcdNames(n.Observed.Addresses)
 	}
 	return want, err

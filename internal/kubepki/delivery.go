@@ -13,7 +13,10 @@ func (h Host) Roots(issue Issue, certs pki.Certs) pki.Certs {
 	if issue.CA == ThrowawayCA {
 		return certs[min(1, len(certs)):]
 	}
-	return h.Authorities[issue.CA].Cert.Certs
+	if own := h.Authorities[issue.CA].Cert; own.Exists {
+		return own.Certs
+	}
+	return issue.Issuers // A worker that has yet to join.
 }
 
 // Shows reports whether a host that was observed again has the change. certs is what was delivered for it.
@@ -36,6 +39,8 @@ func (h Host) Shows(change Change, certs pki.Certs) bool {
 		return sameCerts(h.Kubelet.RotatingServing.Certs, certs)
 	case change.SetCA && (credential.Config == nil || !sameCerts(credential.Config.CA, h.Embeds(change))):
 		return false
+	case change.Issue != nil && change.Name == KubeletConf && credential.Config.Lost():
+		return h.Kubelet.Current.Holds(certs)
 	case change.Issue != nil:
 		return credential.Holds(certs)
 	case change.UseCurrent:

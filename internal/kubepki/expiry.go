@@ -38,7 +38,7 @@ func (r Round) EachCertificate(visit func(host, path string, old *x509.Certifica
 			switch i := slices.IndexFunc(changes, func(c Change) bool { return c.Name == kind.Name && c.Issues() }); {
 			case i >= 0:
 				visit(node.Name(), changes[i].Path, held.Leaf(), changes[i].Issue.Ends)
-			case held.Leaf() == nil, kubelet.Rotates && held.Leaf().Equal(kubelet.Current.Leaf()): // The kubelet renews that one.
+			case held.Leaf() == nil, kubelet.renewsUnder(r.Authorities[ClusterCA]) && held.Leaf().Equal(kubelet.Current.Leaf()):
 			case held.Cert.Certs.Issuer(cas) != nil:
 				visit(node.Name(), held.Cert.Path, held.Leaf(), held.Leaf().NotAfter)
 			}

@@ -41,6 +41,8 @@ type Progress struct {
 	Summary []string
 	// Began is when the rotation that is open, or the one that has just ended, began.
 	Began time.Time
+	// ExternalCA is set by the goal seed when kubeadm will find a CA without its key.
+	ExternalCA bool
 	// over ends the run at a step that has nothing to do.
 	over bool
 }
@@ -54,7 +56,7 @@ func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
 	case cluster.Signer.Intermediates && cluster.isNew():
 		return seed(cluster)
 	case goal.Name == "seed":
-		return Round{}, nil
+		return enrol(cluster, goal)
 	default:
 		round, err = Next(cluster)
 	}
@@ -163,6 +165,8 @@ type stance struct {
 	loads map[string][]string
 	// outdated gives other reasons to restart a component.
 	outdated func(Node) map[string]finding.Finding
+	// check, if set, takes the place of CheckHost.
+	check func(Wanted, Node, map[CA]Authority) Verdict
 	// breaks lets an API server have a certificate that kubeconfigs trust only once this round has changed them.
 	breaks bool
 }

@@ -18,7 +18,8 @@ func (c *hostCheck) checkKubeletLogin(change *Change, kind Kind, login state.Cre
 	kubelet := c.host.Kubelet
 	want := plan.Leaf{Identity: c.nodeIdentity(kind)}
 	currentWant := want
-	if kubelet.Rotates {
+	rotates := kubelet.renewsUnder(c.authorities[kind.CA])
+	if rotates {
 		// The kubelet renews with between 30% and 10% left. Only after that has it failed to.
 		currentWant.RenewBefore = c.life(kubelet.Current.Leaf()) / 10
 	}
@@ -36,7 +37,7 @@ func (c *hostCheck) checkKubeletLogin(change *Change, kind Kind, login state.Cre
 			pair, reasons = login.Pair, own
 		}
 	}
-	if rotating := kubelet.Rotates && pair.Cert.Path == kubelet.Current.Cert.Path; c.want.Force || !rotating {
+	if rotating := rotates && pair.Cert.Path == kubelet.Current.Cert.Path; c.want.Force || !rotating {
 		reasons = append(reasons, c.requested(pair, issuers.Leaf())...)
 	}
 	c.order(change, kind.CA, want.Identity, pair, reasons)
@@ -55,6 +56,9 @@ func (c *hostCheck) checkKubeletLogin(change *Change, kind Kind, login state.Cre
 		change.write(login.Path())
 	}
 }
+
+// renewsUnder is false where the outside signer has the key, since nothing in the cluster would sign the kubelet's request.
+func (k KubeletState) renewsUnder(ca Authority) bool { return k.Rotates && !ca.Outside }
 
 func (c *hostCheck) useCurrent(change *Change, login state.Credential, faults []finding.Finding) {
 	current := c.host.Kubelet.Current

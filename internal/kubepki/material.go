@@ -1,6 +1,7 @@
 package kubepki
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"maps"
@@ -179,6 +180,8 @@ const (
 	NewKey Product = "a new key"
 	// NextCA is for the successor's key.
 	NextCA Product = "a new CA"
+	// FirstCA is for the key in the CA's own file.
+	FirstCA Product = "the cluster's first CA"
 	// CrossSigned is the successor, signed by the CA.
 	CrossSigned Product = "the new CA, signed by the old"
 	RenewedCA   Product = "the CA with new dates"
@@ -213,9 +216,13 @@ func (h Host) with(p Placement, path string, now time.Time) Host {
 
 func (h Host) imagine(p Placement, now time.Time) Material {
 	recipe := p.Make
-	label := func(file string) string { return fmt.Sprint(file, h.material(RotationFile).Rotation.Began.UnixNano()) }
+	began := cmp.Or(h.material(RotationFile).Rotation, &Rotation{}).Began
+	label := func(file string) string { return fmt.Sprint(file, began.UnixNano()) }
 	if recipe.Makes == NewKey {
 		return Material{Key: pki.KeyIDOf(pki.ImagineKey(label(p.File)))}
+	}
+	if recipe.Makes == FirstCA {
+		return Material{Certs: pki.Certs{pki.ImagineCA(KubeadmNames[recipe.CA], label(KeyFile(recipe.CA)), recipe.Validity, now)}}
 	}
 	old, next := AuthorityOf(h.Authorities[recipe.CA], "", now).Cert, NextOf(recipe.CA)
 	var made *x509.Certificate

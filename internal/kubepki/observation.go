@@ -24,6 +24,8 @@ type Host struct {
 	Components map[string]state.KubeProcess
 	Kubelet    KubeletState
 	Kubeadm    Kubeadm `json:",omitzero"`
+	// BeforeKubeadm is set where kubeadm has not run.
+	BeforeKubeadm bool `json:",omitempty"`
 	// LocalProxy is set where a proxy on localhost leads to the API servers.
 	LocalProxy bool `json:",omitempty"`
 	// RootConfig is root's kubeconfig, unless it is absent or a link to one of Credentials.

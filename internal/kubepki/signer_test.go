@@ -74,6 +74,18 @@ func TestAKeylessCAThatCannotWorkIsRefusedBeforeTheFirstWrite(t *testing.T) {
 	}
 }
 
+func TestUnderAKeylessCAAKubeletsLoginIsRenewedWithTheRest(t *testing.T) {
+	c := newKubeCluster(t, 250*kubeDay)
+	isRenewed := func(signer Signer) bool {
+		round, err := Next(Cluster{Nodes: c.nodes(), Controller: c.now, Signer: signer})
+		require.NoError(t, err)
+		return round.Hosts["w1"].issues(KubeletConf)
+	}
+
+	assert.False(t, isRenewed(Signer{}), "the kubelet does that by itself")
+	assert.True(t, isRenewed(Signer{Keyless: map[CA]*x509.Certificate{ClusterCA: c.cas[ClusterCA].Cert}}))
+}
+
 func TestSettingsOfTheSignerThatCannotBeMeant(t *testing.T) {
 	w := newKubeCluster(t, kubeDay)
 	ca := string(w.cp1.Observed.Authorities[ClusterCA].Cert.Certs.PEM())

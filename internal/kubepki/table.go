@@ -29,6 +29,9 @@ const (
 // CAs lists the CAs that have files.
 var CAs = []CA{ClusterCA, FrontProxyCA, EtcdCA}
 
+// KubeadmNames are the common names that kubeadm gives them.
+var KubeadmNames = map[CA]string{ClusterCA: "kubernetes", FrontProxyCA: "front-proxy-ca", EtcdCA: "etcd-ca"}
+
 // AboutCA says what each CA is for, and who relies on it.
 var AboutCA = map[CA]struct{ Label, Purpose, Users string }{
 	ClusterCA:    {"Kubernetes CA", "Signs the API server's certificate and those of its clients", "every component and every kubeconfig"},

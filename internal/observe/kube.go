@@ -52,6 +52,8 @@ func KubeFiles(paths inventory.KubePaths, running ...string) (kubepki.Host, erro
 	}
 	if _, isControlPlane := host.Components[kubepki.APIServer]; isControlPlane {
 		host.Kubeadm = kube.ReadKubeadm(paths)
+	} else {
+		host.BeforeKubeadm = !kube.KubeadmHasRun(paths)
 	}
 	var errs []error
 	for _, ca := range kubepki.CAs {

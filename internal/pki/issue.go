@@ -90,6 +90,11 @@ func NewCA(commonName string, spec KeySpec, validity time.Duration, now time.Tim
 	if err != nil {
 		return CA{}, err
 	}
+	return NewCAFor(commonName, key, validity, now)
+}
+
+// NewCAFor is NewCA for a key that exists.
+func NewCAFor(commonName string, key crypto.Signer, validity time.Duration, now time.Time) (CA, error) {
 	return selfSign(&x509.Certificate{Subject: pkix.Name{CommonName: commonName}}, key, validity, now)
 }
 

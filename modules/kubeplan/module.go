@@ -39,7 +39,7 @@ type Args struct {
 	BeforeUpgrade []string           `json:"before_upgrade" doc:"The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not."`
 	Partial       bool               `json:"partial" default:"false" doc:"If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails."`
 
-	Goal     string         `json:"goal" default:"converge" validate:"oneof=converge seed renew rotate" doc:"What to plan: the leaves, only a new cluster's CAs from the outside signer, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use."`
+	Goal     string         `json:"goal" default:"converge" validate:"oneof=converge seed renew rotate" doc:"What to plan: the leaves, what kubeadm needs from the outside signer before it runs, new dates for the CAs, or new CAs. The last three take several rounds, and the last two need surveys with the option use."`
 	Previous []string       `json:"previous" doc:"The step of each earlier round of this run."`
 	Absent   []string       `json:"absent" doc:"The cluster's hosts that have failed or are outside the limit. No CA changes without them."`
 	Rotate   []string       `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa" doc:"What a rotation replaces. By default all, or what the open rotation replaces."`
@@ -66,6 +66,7 @@ type Result struct {
 	Restarts    []kubepki.Turn                 `json:"restarts" doc:"Every restart on the control planes, in order."`
 	WorkerWaves int                            `json:"worker_waves" doc:"In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1."`
 	Undone      string                         `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
+	ExternalCA  bool                           `json:"external_ca,omitempty" doc:"For the goal seed, whether kubeadm will find a CA without its key."`
 	Notes       []string                       `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
 
 	Progress
@@ -120,6 +121,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		task.Warn("%s", warning)
 	}
 	result := Result{Hosts: map[string]Host{}, Batches: []Batch{}, Turns: []string{}, Restarts: []kubepki.Turn{}, Notes: round.Remarks}
+	result.ExternalCA = round.ExternalCA
 	if err != nil {
 		return result, err
 	}

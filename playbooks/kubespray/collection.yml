@@ -5,18 +5,17 @@
   vars:
     etcd_certs_before_kubespray: true
 
-- name: Have the outside signer sign a new cluster's CAs, before kubeadm would make its own
-  hosts: kube_control_plane
+- name: Ask the outside signer, before kubeadm would sign by itself
+  hosts: k8s_cluster
   gather_facts: false
   strategy: linear
   tags: kube-certs
   tasks:
-    - name: Ask for them
+    - name: Ask for what new hosts need
       ansible.builtin.include_role:
         name: "{{ (playbook_dir ~ '/../../roles/kube_certs') | realpath }}" # noqa: role-name[path]
+        tasks_from: before_kubeadm.yml
         rolespec_validate: false
-      vars:
-        kube_certs_goal: seed
       when: (kube_certs_sign_command | default('') or kube_certs_sign_dir | default('')) is truthy
 
 - name: Switch off Kubespray's certificate tasks

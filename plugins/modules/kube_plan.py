@@ -35,7 +35,7 @@ options:
       - renew
       - rotate
     default: converge
-    description: 'What to plan: the leaves, only a new cluster''s CAs from the outside signer, new dates for the CAs, or new CAs. The last two take several rounds, and surveys with the option use.'
+    description: 'What to plan: the leaves, what kubeadm needs from the outside signer before it runs, new dates for the CAs, or new CAs. The last three take several rounds, and the last two need surveys with the option use.'
     type: str
   has_sign_command:
     default: false
@@ -164,6 +164,10 @@ controller:
   description: The work on the controller's kubeconfigs, if there is any.
   returned: when there is one
   type: dict
+external_ca:
+  description: For the goal seed, whether kubeadm will find a CA without its key.
+  returned: when there is one
+  type: bool
 hosts:
   description: By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check.
   returned: always

@@ -1,6 +1,12 @@
 ---
 # This role stands in for Kubespray's, through a link at playbooks/roles/kubernetes.
-#
+- name: Ask the outside signer, before kubeadm would sign by itself
+  ansible.builtin.include_role:
+    name: "{{ (role_path ~ '/../../kube_certs') | realpath }}" # noqa: role-name[path]
+    tasks_from: before_kubeadm.yml
+    rolespec_validate: false
+  when: (kube_certs_sign_command | default('') or kube_certs_sign_dir | default('')) is truthy
+
 # kubeadm join writes the first control plane's etcd client pair to node-<first>.pem. Through
 # our link of that name it would overwrite this host's own pair, so the links make way for it.
 - name: Remove the links to the etcd client pair until this host has joined
@@ -9,16 +15,10 @@
       find -H {{ etcd_cert_dir | quote }} -maxdepth 1 -type l -name 'node-*.pem'
       ! -name node-{{ inventory_hostname | quote }}.pem ! -name node-{{ inventory_hostname | quote }}-key.pem -delete
     creates: /var/lib/kubelet/config.yaml # Kubespray's own sign that kubeadm has run
-  when: etcd_deployment_type != 'kubeadm' and cert_management | default('script') != 'none'
+  when:
+    - etcd_deployment_type != 'kubeadm' and cert_management | default('script') != 'none'
+    - "'control-plane-prepare/download-certs' not in kubeadm_join_phases_skip | default([])"
   register: kubernetes_joins
-
-- name: Have the outside signer sign a new cluster's CAs, before kubeadm would make its own
-  ansible.builtin.include_role:
-    name: "{{ (role_path ~ '/../../kube_certs') | realpath }}" # noqa: role-name[path]
-    rolespec_validate: false
-  vars:
-    kube_certs_goal: seed
-  when: (kube_certs_sign_command | default('') or kube_certs_sign_dir | default('')) is truthy
 
 - name: Run Kubespray's control plane role
   ansible.builtin.import_role:

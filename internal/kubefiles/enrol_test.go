@@ -1,0 +1,263 @@
+package kubefiles_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/kubepki"
+	mt "clustercerts/internal/moduletest"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/signer"
+)
+
+// founding is hosts on which kubeadm has not run, and an outside signer that keeps its CAs' keys. Each host is a directory.
+type founding struct {
+	t       *testing.T
+	root    string
+	hosts   []string
+	signer  kubepki.Signer
+	outside signer.Signer
+	edit    func(*kubepki.Node)
+	// changesLeft kills the run after so many changes.
+	changesLeft int
+}
+
+var errKilled = errors.New("killed")
+
+func newFounding(t *testing.T, keyless ...string) *founding {
+	f := &founding{t: t, root: t.TempDir(), hosts: []string{"cp2", "cp1", "w1"}, edit: func(*kubepki.Node) {}, changesLeft: -1}
+	certs := map[string]string{}
+	for _, name := range keyless {
+		ca := mt.NewCA().Intermediate(name)
+		mt.Write(t, f.root+"/signer/"+name+".crt", ca.PEM())
+		mt.Write(t, f.root+"/signer/"+name+".key", ca.KeyPEM())
+		certs[name] = string(ca.PEM())
+	}
+	var err error
+	f.signer, err = kubepki.NewSigner(true, "leaves", certs, time.Now())
+	require.NoError(t, err)
+	f.outside = signer.Command{Timeout: time.Minute, Line: "cd " + f.root + "/signer && echo $CERT_NAME >>calls && " +
+		"openssl x509 -req -copy_extensions copy -CA $CERT_CA.crt -CAkey $CERT_CA.key -days $CERT_DAYS"}
+	return f
+}
+
+func (f *founding) paths(host string) inventory.KubePaths {
+	paths := inventory.NewKubePaths(f.root+"/"+host+"/kubernetes", "")
+	paths.KubeletDir, paths.RootKubeconfig = f.root+"/"+host+"/kubelet", f.root+"/"+host+"/config"
+	return paths
+}
+
+func (f *founding) survey() kubepki.Cluster {
+	cluster := kubepki.Cluster{Controller: time.Now(), First: "cp1", Signer: f.signer}
+	for _, name := range f.hosts {
+		observed, err := observe.KubeFiles(f.paths(name))
+		require.NoError(f.t, err)
+		group := map[byte]string{'c': "kube_control_plane", 'w': "kube_node"}[name[0]]
+		node := kubepki.Node{Observed: &observed, Variables: inventory.Kube{
+			Host:      inventory.Host{Name: inventory.HostName(name), Groups: []string{group}},
+			Addresses: inventory.Addresses{IP: "192.0.2." + name[len(name)-1:]}, ConfigDir: f.paths(name).ConfigDir,
+			Validity: inventory.Duration(30 * inventory.Day), CAValidity: inventory.Duration(1825 * inventory.Day), KeyAlgorithm: "ECDSA-P256",
+			Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18", EtcdDeployment: "kubeadm", KubeletRotates: true,
+		}}
+		f.edit(&node)
+		cluster.Nodes = append(cluster.Nodes, node)
+	}
+	return cluster
+}
+
+func (f *founding) run() error {
+	for goal := (kubepki.Goal{Name: "seed"}); ; goal.Previous = append(goal.Previous, "seed") {
+		round, err := kubepki.NextFor(f.survey(), goal)
+		if err != nil || !round.Pending {
+			return err
+		}
+		require.True(f.t, round.ExternalCA && round.Again)
+		if err := f.carryOut(round); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *founding) carryOut(round kubepki.Round) (err error) {
+	requests, signed, sealed := map[string]kubefiles.Requests{}, map[string]kubefiles.Signed{}, map[string]kubefiles.Sealed{}
+	for name, work := range round.Work {
+		work.Paths = f.paths(name)
+		round.Work[name] = work
+		requests[name], err = kubefiles.Request(work)
+		require.NoError(f.t, err)
+	}
+	for _, batch := range round.Batches(time.Now()) {
+		var rejections []error
+		if batch.Signer != "" {
+			sealed, rejections = kubefiles.Seal(batch, requests)
+		} else if signed, rejections, err = kubefiles.SignOutside(f.outside, batch, requests); err != nil {
+			return err
+		}
+		require.Empty(f.t, rejections)
+	}
+	for _, name := range slices.Sorted(maps.Keys(round.Work)) {
+		work, killed := round.Work[name], f.changesLeft >= 0 && f.changesLeft < len(round.Work[name].Changes)
+		if killed {
+			work.Changes = work.Changes[:f.changesLeft]
+		}
+		_, err := kubefiles.Apply(work, signed[name], sealed[name])
+		require.NoError(f.t, err)
+		if f.changesLeft -= len(work.Changes); killed {
+			f.changesLeft = -1
+			return errKilled
+		}
+	}
+	return nil
+}
+
+func (f *founding) files(host string) []string {
+	return strings.Fields(mt.Shell(f.t, f.root+"/"+host, "find . ! -type d ! -path '*backup*' -printf '%P\n' | sort"))
+}
+
+// kubeadmRuns leaves the two signs of that.
+func (f *founding) kubeadmRuns() {
+	for _, name := range f.hosts {
+		mt.Write(f.t, f.paths(name).KubeletDir+"/config.yaml")
+		if name[0] == 'c' {
+			mt.Write(f.t, f.paths(name).Manifest("kube-apiserver.yaml"))
+		}
+	}
+}
+
+func (f *founding) requireShared(hosts ...string) {
+	for _, file := range []string{"ca.crt", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key", "sa.key", "sa.pub"} {
+		for _, host := range hosts {
+			require.Equal(f.t, mt.Read(f.t, f.paths("cp1").CertDir+"/"+file), mt.Read(f.t, f.paths(host).CertDir+"/"+file), file)
+		}
+	}
+	mt.Shell(f.t, f.paths(hosts[0]).CertDir, `set -e
+		openssl pkey -in sa.key -pubout | cmp - sa.pub
+		for ca in front-proxy-ca etcd/ca; do openssl pkey -in $ca.key -pubout >pub; openssl x509 -in $ca.crt -pubkey -noout | cmp - pub; done
+		rm pub`)
+}
+
+func TestANewClusterGetsWhatKubeadmCannotSignOrShare(t *testing.T) {
+	f := newFounding(t, "ca")
+
+	require.NoError(t, f.run())
+
+	f.requireShared("cp2")
+	login := []string{"kubelet/pki/kubelet-client-clustercerts.pem", "kubelet/pki/kubelet-client-current.pem"}
+	assert.Equal(t, login, f.files("w1"), "kubeadm join refuses a worker that has ca.crt or kubelet.conf")
+	assert.ElementsMatch(t, f.files("cp1"), append(f.files("cp2"), "kubernetes/kubelet.conf"))
+	assert.NotContains(t, f.files("cp1"), "kubernetes/ssl/ca.key")
+	assert.Contains(t, string(mt.Read(t, f.paths("cp2").ConfigDir+"/admin.conf")), "\n    server: https://192.0.2.1:6443\n")
+	assert.Contains(t, string(mt.Read(t, f.paths("cp2").ConfigDir+"/scheduler.conf")), "\n    server: https://127.0.0.1:6443\n")
+	assert.Regexp(t, "O ?= ?system:nodes, CN ?= ?system:node:w1", mt.Shell(t, f.root, "openssl x509 -noout -subject -in w1/"+login[1]))
+	mt.Shell(t, f.root, "openssl verify -partial_chain -CAfile signer/ca.crt -verify_ip 192.0.2.1 cp2/kubernetes/ssl/apiserver.crt")
+	calls := strings.Fields(string(mt.Read(t, f.root+"/signer/calls")))
+	assert.Len(t, calls, 7+7+1)
+
+	ordinary, err := kubepki.Next(f.survey())
+	require.NoError(t, err)
+	assert.Empty(t, ordinary.Work["cp2"].Changes, "an ordinary run must not give it a kubelet.conf")
+}
+
+func TestWithEveryCAOutsideOnlyTheServiceAccountKeyIsShared(t *testing.T) {
+	f := newFounding(t, "ca", "front-proxy-ca", "etcd-ca")
+
+	require.NoError(t, f.run())
+
+	for _, host := range []string{"cp1", "cp2"} {
+		assert.Empty(t, slices.DeleteFunc(f.files(host), func(file string) bool { return !strings.HasSuffix(file, "ca.key") }))
+		mt.Shell(t, f.paths(host).CertDir, `set -e
+			openssl verify -partial_chain -CAfile front-proxy-ca.crt front-proxy-client.crt
+			openssl verify -partial_chain -CAfile etcd/ca.crt apiserver-etcd-client.crt etcd/healthcheck-client.crt
+			openssl verify -partial_chain -CAfile etcd/ca.crt -verify_ip 192.0.2.`+host[2:]+` etcd/server.crt etcd/peer.crt
+			cmp sa.key ../../../cp1/kubernetes/ssl/sa.key`)
+	}
+}
+
+func TestAFoundingThatIsKilledAfterAnyChangeIsFinishedByTheNextRun(t *testing.T) {
+	t.Parallel()
+	stride := map[bool]int{true: 7, false: 1}[testing.Short()]
+	for kill := 0; ; kill += stride {
+		f := newFounding(t, "ca")
+		if f.changesLeft = kill; f.run() == nil {
+			require.Greater(t, kill, 25)
+			return
+		}
+		require.NoError(t, f.run(), "killed after %d", kill)
+		f.requireShared("cp2")
+	}
+}
+
+func TestHostsJoinARunningClusterAndNothingElseChanges(t *testing.T) {
+	f := newFounding(t, "ca")
+	require.NoError(t, f.run())
+	f.kubeadmRuns()
+	before := mt.Tree(t, f.root+"/cp1")
+	require.NoError(t, os.Remove(f.paths("cp2").ConfigDir+"/super-admin.conf"))
+	f.hosts = append([]string{"cp3", "w2"}, f.hosts...)
+
+	require.NoError(t, f.run())
+
+	f.requireShared("cp3")
+	assert.NotContains(t, f.files("cp3"), "kubernetes/kubelet.conf")
+	assert.Len(t, f.files("w2"), 2)
+	assert.Contains(t, f.files("cp2"), "kubernetes/super-admin.conf")
+	assert.Equal(t, before, mt.Tree(t, f.root+"/cp1"))
+}
+
+func TestAClusterThatHasYetToMoveIsLeftToKubeadm(t *testing.T) {
+	f := newFounding(t, "ca")
+	require.NoError(t, f.run())
+	f.kubeadmRuns()
+	f.hosts, f.signer = append(f.hosts, "w2"), newFounding(t, "ca").signer
+
+	round, err := kubepki.NextFor(f.survey(), kubepki.Goal{Name: "seed"})
+
+	require.NoError(t, err)
+	assert.False(t, round.Pending || round.ExternalCA)
+}
+
+func TestAFoundingThatCannotWorkIsRefusedBeforeTheFirstWrite(t *testing.T) {
+	on := func(host string, edit func(*kubepki.Node)) func(*founding) {
+		return func(f *founding) {
+			f.edit = func(node *kubepki.Node) {
+				if node.Name() == host {
+					edit(node)
+				}
+			}
+		}
+	}
+	for i, fault := range []struct {
+		code  finding.Code
+		spoil func(*founding)
+	}{
+		{finding.HostAbsent, on("cp2", func(n *kubepki.Node) { n.Observed = nil })},
+		{finding.HostAbsent, on("cp1", func(n *kubepki.Node) { n.OutsideLimit = true })},
+		{finding.BadInventory, on("w1", func(n *kubepki.Node) { n.Variables.KubeletRotates = false })},
+		{finding.CADiffers, func(f *founding) { mt.Write(t, f.paths("cp2").CertDir+"/ca.crt", mt.NewCA().PEM()) }},
+		{finding.WouldNotServe, func(f *founding) { f.signer.Keyless[kubepki.ClusterCA].PermittedDNSDomains = []string{"example.test"} }},
+	} {
+		t.Run(fmt.Sprint(i, fault.code), func(t *testing.T) {
+			f := newFounding(t, "ca")
+			fault.spoil(f)
+			before := mt.Tree(t, f.root)
+
+			refusal, refused := errors.AsType[*finding.Refusal](f.run())
+
+			require.True(t, refused)
+			assert.Equal(t, fault.code, refusal.Code, refusal.Message)
+			assert.Equal(t, before, mt.Tree(t, f.root))
+		})
+	}
+}
