@@ -10,38 +10,43 @@
   vars:
     clustercerts_own_play: true
     renew_nodes: "{{ groups.k8s_cluster | default([]) | intersect(ansible_play_batch) }}"
+    renew_wants_kube: >-
+      {{ renew_nodes | length > 0 and ['all', 'kube-certs'] | intersect(ansible_run_tags) | length > 0 and 'kube-certs' not in ansible_skip_tags }}
+    renew_saw_kube: >-
+      {{ ansible_play_hosts | length == ansible_play_hosts_all | length and not kube_certs_controller.failed | default(false)
+         and renew_nodes | map('extract', hostvars, 'etcd_certs_survey') | selectattr('kube_failed', 'defined') | list == [] }}
   tasks:
-    - name: Look at every host
-      ansible.builtin.import_role:
-        name: etcd_certs
-        tasks_from: survey_both.yml
-      tags: [etcd, etcd-secrets, kube-certs]
-
-    - name: Decide for etcd
-      ansible.builtin.import_role:
-        name: etcd_certs
-        tasks_from: decide.yml
+    - name: Look at every host, and decide
       tags: [etcd, etcd-secrets]
-
-    # Work on etcd restarts API servers and moves the plugins' files, which would outdate this plan.
-    - name: Decide for Kubernetes
-      ansible.builtin.import_role:
-        name: kube_certs
-        tasks_from: decide.yml
       vars:
         kube_certs_surveyed: [etcd_certs_survey, kube_survey]
-      when:
-        - not etcd_certs_plan.pending | default(false)
-        - renew_nodes | length > 0 and ansible_play_hosts | length == ansible_play_hosts_all | length
-        - renew_nodes | map('extract', hostvars, 'etcd_certs_survey') | selectattr('kube_failed', 'defined') | list == []
-      tags: kube-certs
+      block:
+        - name: Look at every host
+          ansible.builtin.import_role:
+            name: etcd_certs
+            tasks_from: survey_both.yml
+
+        - name: Look at what else Kubernetes' plan needs
+          ansible.builtin.import_role:
+            name: kube_certs
+            tasks_from: consult.yml
+          vars:
+            kube_certs_looks_again: true
+          when: renew_wants_kube
+
+        - name: Decide for etcd, and see whether anything is due for Kubernetes
+          ansible.builtin.import_role:
+            name: etcd_certs
+            tasks_from: decide.yml
+          vars:
+            etcd_certs_then_kube_plan: "{{ lookup('vars', 'kube_certs_plan_options') if renew_wants_kube and renew_saw_kube else {} }}"
 
     # Even a skipped task costs a fork for each host, and this costs none.
     - name: End here if nothing is due
       ansible.builtin.meta: end_play
       when:
         - not etcd_certs_plan.pending | default(false)
-        - not kube_certs_plan.pending | default(renew_nodes | length > 0)
+        - etcd_certs_plan.kube_is_idle | default(renew_nodes | length == 0)
         - lookup('summary_if_idle') == 'told'
 
     - name: Renew etcd's certificates
@@ -57,7 +62,7 @@
           ansible.builtin.include_role:
             name: kube_certs
             rolespec_validate: false
-          when: "'k8s_cluster' in group_names and kube_certs_plan.pending | default(true)"
+          when: "'k8s_cluster' in group_names and not etcd_certs_plan.kube_is_idle | default(false)"
 
     - name: Summary
       ansible.builtin.import_role:

@@ -70,7 +70,26 @@ class ActionModule(ActionBase):
         result = transport.run(module, args)
         if module == "cert_report" and args.get("output_dir") and not result.get("failed"):
             write_audit_reports(args["output_dir"], result["files"])
+        # Work on etcd restarts API servers and moves the plugins' files, which would outdate a plan for Kubernetes.
+        if module == "etcd_plan" and result.get("pending") is False and not result.get("failed"):
+            result |= self._ask_whether_kube_is_idle(host, transport, result, task_vars)
         return result
+
+    def _ask_whether_kube_is_idle(
+        self, host: str, transport: Transport, result: dict[str, Any], task_vars: dict[str, Any]
+    ) -> dict[str, Any]:
+        """For renew.yml. On any other answer than yes it looks again, and that plan says what is due or wrong."""
+        if not any(host in task_vars["groups"].get(group, []) for group in ("etcd", "kube_control_plane")):
+            return {}
+        try:
+            options = self._templar.template(task_vars.get("etcd_certs_then_kube_plan"))
+        except AnsibleError:
+            return {}
+        plan = transport.run("kube_plan", journal.restore_payloads(options)) if options else {}
+        if plan.get("failed") or plan.get("pending") is not False:
+            return {}
+        journal.note(host, "kube_plan", plan, failure_counts=False)
+        return {"kube_is_idle": True, "warnings": [*result.get("warnings", []), *plan.get("warnings", [])]}
 
     def _summarise(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         summary = Summary(task_vars, self._templar)

@@ -48,7 +48,7 @@ def headline(run):
 def test_a_converged_run_is_short_and_ends_on_the_next_expiry(lab):
     quiet, verbose = lab.playbook("etcd_certs.yml"), lab.playbook("renew.yml", "-v")
 
-    for run in (quiet, lab.playbook("kube_certs.yml")):
+    for run in (quiet, lab.playbook("kube_certs.yml"), lab.playbook("renew.yml")):
         assert len(run.output.splitlines()) <= 25, run.output
     assert "skipping" not in verbose.output
     assert headline(quiet).startswith("Nothing to do. Next expiry in 36499 days")
@@ -128,5 +128,5 @@ def test_a_controller_without_a_binary_has_a_host_make_the_summary(lab, tmp_path
 @pytest.mark.core
 def test_listing_the_tasks_touches_nothing(lab):
     lab.playbook("etcd_certs.yml")
-    assert "Decide what to renew" in lab.playbook("renew.yml", "--list-tasks").output
+    assert "decide what is wrong" in lab.playbook("renew.yml", "--list-tasks").output
     assert result(lab)["status"] == "unchanged"

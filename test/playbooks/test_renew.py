@@ -43,9 +43,7 @@ def test_a_converged_worker_is_looked_at_once_for_both_plans(lab):
     run = lab.playbook("renew.yml")
 
     assert steps(run, "w1") == ["renew_survey"]
-    assert [plan["pending"] for half in ("etcd", "kube") for plan in run.results(f"{half}_plan").values()] == [
-        False
-    ] * 2
+    assert [(plan["pending"], plan["kube_is_idle"]) for plan in run.results("etcd_plan").values()] == [(False, True)]
     assert not run.changed
 
 
@@ -71,6 +69,9 @@ def test_kubernetes_alone_is_renewed_and_a_tag_picks_a_half(lab):
     assert serials(lab)[0] == etcd
     assert serials(lab)[1] != kube
 
+    assert steps(lab.playbook("renew.yml", "--tags=kube-certs"), "w1") == ["kube_survey"]
+    assert steps(lab.playbook("renew.yml", "--skip-tags=kube-certs"), "w1") == ["renew_survey"]
+
 
 def test_a_bad_variable_of_kubernetes_fails_the_run_but_does_not_hold_etcd_up(lab):
     inventory(lab, kube_certs_renew_before="soon")
@@ -81,6 +82,14 @@ def test_a_bad_variable_of_kubernetes_fails_the_run_but_does_not_hold_etcd_up(la
     (lab["cp"].cert_dir / "node-cp.pem").unlink()
     assert lab.playbook("renew.yml", may_fail=True).code != 0
     assert (lab["cp"].cert_dir / "node-cp.pem").exists()
+
+
+def test_a_bad_kubeconfig_on_the_controller_fails_the_run_but_does_not_hold_etcd_up(lab):
+    (lab["cp"].cert_dir / "node-cp.pem").unlink()
+    for _ in ("with work on etcd", "with none"):
+        run = lab.playbook("renew.yml", extra_vars={"kube_certs_kubeconfigs": [{"user": "ci"}]}, may_fail=True)
+        assert run.code != 0
+        assert (lab["cp"].cert_dir / "node-cp.pem").exists()
 
 
 def test_a_control_plane_that_fails_for_etcd_still_counts_for_kubernetes(lab):

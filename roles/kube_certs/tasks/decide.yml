@@ -1,17 +1,8 @@
 ---
-- name: Look at the control planes outside this play
-  kube_survey:
-  delegate_to: "{{ item }}"
-  loop: "{{ kube_certs_control_planes | reject('in', kube_certs_seen) | list }}"
-  run_once: true # noqa: run-once[task]
-  register: kube_certs_others
-  # Unlike a condition, this leaves the task out with no fork and no output.
-  tags:
-    - "{{ [] if (groups.kube_control_plane | default([]) + groups['kube-master'] | default([])) | difference(ansible_play_hosts) else ['never'] }}"
+- name: Look beyond the hosts of this play
+  ansible.builtin.import_tasks: consult.yml
 
-- name: Look at the kubeconfigs on the controller
-  ansible.builtin.import_tasks: kubeconfigs.yml
-
+# vars/main.yml repeats the options that bear on the goal converge.
 - name: Decide what to renew and what to restart
   kube_plan:
     surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, kube_certs_surveyed) | select('defined') }}"
@@ -30,7 +21,7 @@
     has_sign_command: "{{ kube_certs_sign_command is truthy }}"
     has_sign_dir: "{{ kube_certs_sign_dir is truthy }}"
     signs: "{{ kube_certs_signs }}"
-    ca_certs: "{{ kube_certs_ca_cert if kube_certs_ca_cert is mapping else {'ca': kube_certs_ca_cert} }}"
+    ca_certs: "{{ kube_certs_ca_certs }}"
     first_control_plane: "{{ kube_certs_first }}"
     kubeconfigs: "{{ kube_certs_controller.survey | default('') }}"
   delegate_to: "{{ kube_certs_planner }}"

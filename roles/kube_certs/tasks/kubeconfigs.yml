@@ -17,7 +17,7 @@
     admin_copy: "{{ (artifacts ~ '/admin.conf') | expanduser | realpath }}"
   when: declared is truthy or admin_copy is file
   # On a Mac there is no binary. That must not stop a run that declares nothing.
-  ignore_errors: "{{ declared is falsy }}"
+  ignore_errors: "{{ declared is falsy or kube_certs_looks_again | default(false) }}"
   run_once: true # noqa: run-once[task]
   register: kube_certs_controller
   # Unlike the condition, this leaves the task out with no fork and no output. Only in our own plays can a tag see every variable.

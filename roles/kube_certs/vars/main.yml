@@ -12,6 +12,17 @@ kube_certs_planner: >-
       or kube_certs_outside | selectattr('answered') | map(attribute='item') | list or [inventory_hostname]) | first }}
 # Where among its variables each host has its survey.
 kube_certs_surveyed: [kube_certs_survey, survey]
+# For renew.yml, whose one task for both plans only asks whether anything is due.
+kube_certs_plan_options:
+  surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, kube_certs_surveyed) | select('defined') | list }}"
+  others: "{{ kube_certs_outside | map(attribute='survey') | list }}"
+  has_sign_command: "{{ kube_certs_sign_command is truthy }}"
+  has_sign_dir: "{{ kube_certs_sign_dir is truthy }}"
+  signs: "{{ kube_certs_signs }}"
+  ca_certs: "{{ kube_certs_ca_certs }}"
+  first_control_plane: "{{ kube_certs_first }}"
+  kubeconfigs: "{{ kube_certs_controller.survey | default('') }}"
+kube_certs_ca_certs: "{{ kube_certs_ca_cert if kube_certs_ca_cert is mapping else {'ca': kube_certs_ca_cert} }}"
 kube_certs_host: "{{ kube_certs_plan.hosts[inventory_hostname] }}"
 kube_certs_changes_cas: "{{ kube_certs_goal in ['renew', 'rotate'] }}"
 
