@@ -32,6 +32,7 @@ def lacking(group_names: Iterable[str]) -> list[str]:
 def join(hostvars: Any, hosts: Iterable[str]) -> None:
     """Do what group_by would, in this process's copy of the inventory."""
     inventory = hostvars._inventory
+    inventory.add_group("k8s_cluster")  # Ansible warns of a play that names a group which does not exist.
     for host in map(inventory.get_host, hosts):
         for group in lacking(group.name for group in host.get_groups()):
             inventory.add_group(group)

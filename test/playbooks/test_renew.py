@@ -103,7 +103,9 @@ def test_a_control_plane_that_fails_for_etcd_still_counts_for_kubernetes(lab):
 
 def test_either_half_may_be_absent(lab):
     lab.inventory(["e1"], variables=SETTINGS)
-    assert steps(lab.playbook("renew.yml"), "e1") == ["renew_survey", "etcd_plan"]
+    alone = lab.playbook("renew.yml")
+    assert steps(alone, "e1") == ["renew_survey", "etcd_plan"]
+    assert "Could not match" not in alone.output
 
     inventory(lab)
     _, kube = serials(lab)
