@@ -13,6 +13,11 @@
     kubeadm_ignore_preflight_errors: "{{ ignored if 'all' in ignored else ignored | union(['Port-10250']) }}"
     # Kubespray's template needs one, although nothing is encrypted with it.
     kubeadm_certificate_key: "{{ kubeadm_certificate_key | default(lookup('password', '/dev/null length=64 chars=digits,abcdef')) }}"
+    # By default it logs in with ca.crt and ca.key when it waits for the API server.
+    kube_apiserver_client_cert: "{{ stand_in ~ '.crt' if logs_in_as_ca else kube_apiserver_client_cert }}"
+    kube_apiserver_client_key: "{{ stand_in ~ '.key' if logs_in_as_ca else kube_apiserver_client_key }}"
   vars:
     ignored: "{{ kubeadm_ignore_preflight_errors | default([]) }}"
+    logs_in_as_ca: "{{ kube_apiserver_client_key | default('ca.key') | basename == 'ca.key' }}"
+    stand_in: "{{ kube_certs_host.kube_cert_dir }}/apiserver-kubelet-client"
   when: kube_certs_plan.external_ca | default(false) and inventory_hostname in kube_certs_control_planes
