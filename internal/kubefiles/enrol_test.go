@@ -200,9 +200,7 @@ func TestAFoundingThatIsKilledAfterAnyChangeIsFinishedByTheNextRun(t *testing.T)
 }
 
 func TestHostsJoinARunningClusterAndNothingElseChanges(t *testing.T) {
-	f := newFounding(t, "ca")
-	require.NoError(t, f.run())
-	f.kubeadmRuns()
+	f := running(t, "ca")
 	before := mt.Tree(t, f.root+"/cp1")
 	require.NoError(t, os.Remove(f.paths("cp2").ConfigDir+"/super-admin.conf"))
 	f.hosts = append([]string{"cp3", "w2"}, f.hosts...)
@@ -216,10 +214,56 @@ func TestHostsJoinARunningClusterAndNothingElseChanges(t *testing.T) {
 	assert.Equal(t, before, mt.Tree(t, f.root+"/cp1"))
 }
 
-func TestAClusterThatHasYetToMoveIsLeftToKubeadm(t *testing.T) {
-	f := newFounding(t, "ca")
+func running(t *testing.T, keyless ...string) *founding {
+	f := newFounding(t, keyless...)
 	require.NoError(t, f.run())
 	f.kubeadmRuns()
+	return f
+}
+
+func TestWhatAnEarlierTryLeftIsCompleted(t *testing.T) {
+	f := running(t, "ca")
+	f.hosts = append([]string{"cp3", "w2"}, f.hosts...)
+	mt.Write(t, f.paths("cp3").CertDir+"/front-proxy-ca.crt", mt.Read(t, f.paths("cp1").CertDir+"/front-proxy-ca.crt"))
+	mt.Write(t, f.paths("cp3").CertDir+"/sa.key", mt.NewCA().KeyPEM())
+	mt.Write(t, f.paths("w2").KubeletDir+"/config.yaml")
+
+	require.NoError(t, f.run())
+
+	f.requireShared("cp3")
+	assert.Contains(t, f.files("w2"), "kubelet/pki/kubelet-client-current.pem")
+}
+
+func TestAnAddressThatIsCorrectedBeforeKubeadmRunsReachesTheKubeconfigs(t *testing.T) {
+	f := newFounding(t, "ca")
+	require.NoError(t, f.run())
+	f.edit = func(n *kubepki.Node) { n.Variables.IP, n.Variables.Port = "198.51.100."+n.Name()[len(n.Name())-1:], 8443 }
+
+	require.NoError(t, f.run())
+
+	servers := strings.Fields(mt.Shell(t, f.root, "grep -ho 'https://.*' cp?/kubernetes/*.conf | sort -u"))
+	assert.Equal(t, []string{"https://127.0.0.1:8443", "https://198.51.100.1:8443"}, servers)
+}
+
+func TestAControlPlaneDoesNotJoinWithoutAKeyThatItNeeds(t *testing.T) {
+	for code, spoil := range map[finding.Code]func(*founding){
+		finding.ExternalCA: func(f *founding) { delete(f.signer.Keyless, kubepki.FrontProxyCA) },
+		finding.KeyMissing: func(f *founding) { mt.Shell(t, f.root, "rm cp?/kubernetes/ssl/sa.key") },
+	} {
+		f := running(t, "ca", "front-proxy-ca")
+		spoil(f)
+		f.hosts = append(f.hosts, "cp3")
+
+		refusal, refused := errors.AsType[*finding.Refusal](f.run())
+
+		require.True(t, refused, code)
+		assert.Equal(t, code, refusal.Code, refusal.Message)
+		assert.NoDirExists(t, f.root+"/cp3")
+	}
+}
+
+func TestAClusterThatHasYetToMoveIsLeftToKubeadm(t *testing.T) {
+	f := running(t, "ca")
 	f.hosts, f.signer = append(f.hosts, "w2"), newFounding(t, "ca").signer
 
 	round, err := kubepki.NextFor(f.survey(), kubepki.Goal{Name: "seed"})
@@ -246,6 +290,7 @@ func TestAFoundingThatCannotWorkIsRefusedBeforeTheFirstWrite(t *testing.T) {
 		{finding.HostAbsent, on("cp1", func(n *kubepki.Node) { n.OutsideLimit = true })},
 		{finding.BadInventory, on("w1", func(n *kubepki.Node) { n.Variables.KubeletRotates = false })},
 		{finding.CADiffers, func(f *founding) { mt.Write(t, f.paths("cp2").CertDir+"/ca.crt", mt.NewCA().PEM()) }},
+		{finding.ExternalCA, func(f *founding) { mt.Write(t, f.paths("cp2").CertDir+"/etcd/ca.crt", mt.NewCA().PEM()) }},
 		{finding.WouldNotServe, func(f *founding) { f.signer.Keyless[kubepki.ClusterCA].PermittedDNSDomains = []string{"example.test"} }},
 	} {
 		t.Run(fmt.Sprint(i, fault.code), func(t *testing.T) {

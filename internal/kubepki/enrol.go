@@ -75,14 +75,19 @@ func (n Node) ownCAs() []CA {
 	return plan.Filter(CAs, func(ca CA) bool { return ca != EtcdCA || n.Variables.KubeadmRunsEtcd() })
 }
 
-func (h Host) awaitsJoin() bool {
+func (h Host) lacksKubeletConf() bool {
 	config := h.Credentials[KubeletConf].Config
-	return h.BeforeKubeadm && (config == nil || !config.Exists)
+	return config == nil || !config.Exists
 }
 
-// isNewcomer allows for the first control plane, which gets its kubelet.conf from us.
+func (h Host) awaitsJoin() bool { return h.BeforeKubeadm && h.lacksKubeletConf() }
+
+// isNewcomer goes by the files by which Kubespray decides to run kubeadm.
 func (n Node) isNewcomer() bool {
-	return !n.OutsideLimit && (n.Observed.awaitsJoin() || n.isControlPlane() && n.Observed.BeforeKubeadm)
+	if n.isControlPlane() {
+		return !n.OutsideLimit && n.Observed.BeforeKubeadm
+	}
+	return !n.OutsideLimit && n.Observed.lacksKubeletConf()
 }
 
 func (e enrolment) checkNewcomers() error {
@@ -106,8 +111,40 @@ func (e enrolment) checkNewcomers() error {
 					"refusing to set %s up: %s has a key beside it, or is not the signer's CA", node.Name(), own.Cert.Path)
 			}
 		}
+		if err := e.checkKeysFor(node); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// checkKeysFor finds a key that a new control plane needs and nobody can give it.
+func (e enrolment) checkKeysFor(node Node) error {
+	if !node.isControlPlane() {
+		return nil
+	}
+	for _, ca := range plan.Filter(node.ownCAs(), func(ca CA) bool { return !e.isKeyless(ca) }) {
+		if authority := e.authorities[ca]; authority.Holder == "" && (authority.Cert != nil || !e.founds) {
+			return finding.Refuse(finding.ExternalCA,
+				"if the signer has it, add that CA to kube_certs_ca_cert; if the certificate is a leftover, move it away",
+				"refusing to set %s up: no control plane that answered has the key of %s", node.Name(), node.path(CertFile(ca)))
+		}
+	}
+	if !e.founds && e.accountKey() == "" {
+		return finding.Refuse(finding.KeyMissing, "bring back a control plane that has it",
+			"refusing to set %s up: no control plane that answered has %s", node.Name(), node.path(AccountKeyFile))
+	}
+	return nil
+}
+
+// accountKey is "" until the first control plane has made it. One that a newcomer brought does not count in a running cluster.
+func (e enrolment) accountKey() pki.KeyID {
+	for _, holder := range e.controlPlanes {
+		if key := holder.Observed.material(AccountKeyFile).Key; key != "" && (e.founds || !holder.Observed.BeforeKubeadm) {
+			return key
+		}
+	}
+	return ""
 }
 
 func (e enrolment) initialises(node Node) bool { return e.founds && node.Name() == e.First }
@@ -120,12 +157,12 @@ func (e enrolment) materials(node Node) []Placement {
 	var files []Placement
 	newKey := &Recipe{Makes: NewKey, Key: node.Variables.KeySpec()}
 	for _, ca := range node.ownCAs() {
-		switch authority := e.authorities[ca]; {
-		case node.Observed.Authorities[ca].Cert.Exists:
-		case authority.Holder != "":
-			files = append(files,
-				Placement{File: KeyFile(ca), Want: Material{Key: pki.KeyIDOf(authority.Cert.PublicKey)}},
-				Placement{File: CertFile(ca), Want: Material{Certs: authority.Trusted}})
+		authority, own := e.authorities[ca], node.Observed.Authorities[ca]
+		if authority.Holder != "" && (!own.Cert.Exists || !own.Key.Exists) {
+			files = append(files, Placement{File: KeyFile(ca), Want: Material{Key: pki.KeyIDOf(authority.Cert.PublicKey)}})
+		}
+		switch {
+		case own.Cert.Exists:
 		case authority.Cert != nil:
 			files = append(files, Placement{File: CertFile(ca), Want: Material{Certs: authority.Trusted}})
 		case e.isKeyless(ca):
@@ -136,11 +173,9 @@ func (e enrolment) materials(node Node) []Placement {
 				Placement{File: CertFile(ca), Make: &Recipe{Makes: FirstCA, CA: ca, Validity: time.Duration(node.Variables.CAValidity)}})
 		}
 	}
-	for _, holder := range e.controlPlanes {
-		if key := holder.Observed.material(AccountKeyFile).Key; key != "" {
-			return append(files,
-				Placement{File: AccountKeyFile, Want: Material{Key: key}}, Placement{File: AccountPublicFile, Want: Material{Public: []pki.KeyID{key}}})
-		}
+	if key := e.accountKey(); key != "" {
+		return append(files,
+			Placement{File: AccountKeyFile, Want: Material{Key: key}}, Placement{File: AccountPublicFile, Want: Material{Public: []pki.KeyID{key}}})
 	}
 	if e.initialises(node) {
 		files = append(files, Placement{File: AccountKeyFile, Make: newKey})
@@ -157,13 +192,14 @@ func (e enrolment) credentials(want Wanted, node Node, authorities map[CA]Author
 			c.checkJoiningLogin(kind)
 			continue
 		}
-		credential, exists := c.host.Credentials[kind.Name]
-		if !exists {
-			credential = kind.Absent(node.Variables.Paths())
-		}
 		// kubeadm publishes the administrator's server to the hosts that join, and calls it before this host's own is up.
 		if c.want.Server = want.Server; kind.Name == AdminConf || kind.Name == SuperAdminConf {
 			c.want.Server = node.Variables.WorkerServer(false, e.controlPlanes[0].APIServer())
+		}
+		// kubeadm would keep a kubeconfig from a try with another address.
+		credential, exists := c.host.Credentials[kind.Name]
+		if !exists || credential.Config != nil && credential.Config.Server != c.want.Server {
+			credential = kind.Absent(node.Variables.Paths())
 		}
 		c.checkCredential(kind, credential)
 	}
