@@ -237,7 +237,9 @@ func TestWhatAnEarlierTryLeftIsCompleted(t *testing.T) {
 func TestAnAddressThatIsCorrectedBeforeKubeadmRunsReachesTheKubeconfigs(t *testing.T) {
 	f := newFounding(t, "ca")
 	require.NoError(t, f.run())
-	f.edit = func(n *kubepki.Node) { n.Variables.IP, n.Variables.Port = "198.51.100."+n.Name()[len(n.Name())-1:], 8443 }
+	f.edit = func(n *kubepki.Node) {
+		n.Variables.IP, n.Variables.Port = "198.51.100."+n.Name()[len(n.Name())-1:], 8443
+	}
 
 	require.NoError(t, f.run())
 

@@ -32,7 +32,8 @@ func CheckProcess(name string, process state.KubeProcess, files []state.File, no
 			doubts = append(doubts, finding.New(finding.DriftUnknown, file.Path,
 				"its date is in the future, so %s may not have loaded it; check the host's clock", name))
 		case state.ChangedSince(file.Modified, process.Started):
-			stale = append(stale, finding.New(finding.FilesNewer, file.Path, "%s started on %s, before it changed", name, pki.Date(process.Started)))
+			stale = append(stale, finding.New(finding.FilesNewer, file.Path,
+				"%s started on %s, before %s changed", name, pki.Date(process.Started), path.Base(file.Path)))
 		}
 	}
 	for _, serving := range process.Serving {
