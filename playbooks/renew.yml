@@ -10,8 +10,8 @@
   vars:
     clustercerts_own_play: true
     renew_nodes: "{{ groups.k8s_cluster | default([]) | intersect(ansible_play_batch) }}"
-    renew_wants_kube: >-
-      {{ renew_nodes | length > 0 and ['all', 'kube-certs'] | intersect(ansible_run_tags) | length > 0 and 'kube-certs' not in ansible_skip_tags }}
+    renew_tags_kube: "{{ ['all', 'kube-certs'] | intersect(ansible_run_tags) | length > 0 and 'kube-certs' not in ansible_skip_tags }}"
+    renew_wants_kube: "{{ renew_tags_kube and renew_nodes | length > 0 }}"
     renew_saw_kube: >-
       {{ ansible_play_hosts | length == ansible_play_hosts_all | length and not kube_certs_controller.failed | default(false)
          and renew_nodes | map('extract', hostvars, 'etcd_certs_survey') | selectattr('kube_failed', 'defined') | list == [] }}
@@ -64,8 +64,10 @@
             rolespec_validate: false
           when: "'k8s_cluster' in group_names and not etcd_certs_plan.kube_is_idle | default(false)"
 
+    # With the tags of both halves, skipping one half would skip this too.
     - name: Summary
       ansible.builtin.import_role:
         name: cert_summary
         rolespec_validate: false
-      tags: [etcd, etcd-secrets, kube-certs]
+      when: etcd_certs_plan is defined or renew_tags_kube
+      tags: always

@@ -73,6 +73,16 @@ def test_kubernetes_alone_is_renewed_and_a_tag_picks_a_half(lab):
     assert steps(lab.playbook("renew.yml", "--skip-tags=kube-certs"), "w1") == ["renew_survey"]
 
 
+@pytest.mark.parametrize("skipped", ["etcd", "kube-certs"])
+def test_with_one_half_skipped_a_check_still_fails_for_the_other(lab, skipped):
+    settings = {"force_etcd_cert_refresh": True, "kube_certs_force": True, "certs_fail_if_pending": True}
+
+    run = lab.playbook("renew.yml", f"--skip-tags={skipped}", extra_vars=settings, check=True, may_fail=True)
+
+    assert [task.action for task in run.tasks if task.status == "failed"] == ["cert_summary"]
+    assert "Would renew" in run.output
+
+
 def test_a_bad_variable_of_kubernetes_fails_the_run_but_does_not_hold_etcd_up(lab):
     inventory(lab, kube_certs_renew_before="soon")
     quiet = lab.playbook("renew.yml", may_fail=True)
