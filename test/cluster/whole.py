@@ -110,6 +110,8 @@ class WholeCluster:
             return self.kubectl("get", "pod", name, "--output=jsonpath={.status.phase}").stdout
 
         wait_for(f"the pod {name} to end", lambda: phase() in ("Succeeded", "Failed"), PATIENCE)
+        # After a renewal, the API server drops the call during which it loads its new certificate for kubelets.
+        self.kubectl("logs", name, check=False)
         output = self.kubectl("logs", name).stdout
         if phase() == "Failed":
             raise LabError(f"the pod failed:\n{output}\n{self.kubectl('describe', 'pod', name).stdout}")
