@@ -35,6 +35,8 @@ type Kube struct {
 
 	OverrideHostname   string         `json:"kube_override_hostname" off:"" blank:"(its own)"`
 	KubeletRotates     bool           `json:"kubelet_rotate_certificates" default:"true"`
+	ServingRotates     bool           `json:"kubelet_rotate_server_certificates"`
+	KubeadmRenews      bool           `json:"auto_renew_certificates"`
 	Port               int            `json:"kube_apiserver_port" validate:"min=0,max=65535"`
 	BindAddress        string         `json:"kube_apiserver_bind_address"`
 	DNSDomain          string         `json:"dns_domain"`

@@ -101,9 +101,8 @@ func (e enrolment) checkNewcomers() error {
 			"the new hosts still lack files after %d rounds", len(e.goal.Previous))
 	}
 	for _, node := range newcomers {
-		if e.isKeyless(ClusterCA) && !node.Variables.KubeletRotates && !e.initialises(node) {
-			return finding.Refuse(finding.BadInventory, "set kubelet_rotate_certificates to true",
-				"refusing to let %s join: its kubelet would pass over the login that it is given, and wait for the cluster to sign one", node.Name())
+		if why, fix := e.badSetting(node); why != "" {
+			return finding.Refuse(finding.BadInventory, fix, "refusing to set %s up: %s", node.Name(), why)
 		}
 		for _, ca := range plan.Filter(CAs, e.isKeyless) {
 			if own := node.Observed.Authorities[ca]; own.Key.Exists || own.Cert.Exists && !own.Cert.Certs.HasCA(e.Signer.Keyless[ca]) {
@@ -116,6 +115,28 @@ func (e enrolment) checkNewcomers() error {
 		}
 	}
 	return nil
+}
+
+// badSetting finds a variable of Kubespray's that counts on a CA's key.
+func (e enrolment) badSetting(node Node) (why, fix string) {
+	v, keyless := node.Variables, e.isKeyless(ClusterCA)
+	// Whether Kubespray fetches the pair for Cilium depends on its release.
+	fetchesEtcdClient := v.SharesEtcdClient() && (v.NetworkPlugin == "flannel" || v.NetworkPlugin == "calico")
+	switch {
+	case keyless && !v.KubeletRotates && !e.initialises(node):
+		return "its kubelet would pass over the login that it is given, and wait for the cluster to sign one",
+			"set kubelet_rotate_certificates to true"
+	case keyless && v.ServingRotates:
+		return "its kubelet would wait for the cluster to sign a serving certificate, and serve no logs",
+			"set kubelet_rotate_server_certificates to false, and see kube_certs_sign_kubelets"
+	case node.isControlPlane() && v.KubeadmRenews:
+		return "Kubespray's timer cannot renew what the outside signer signs",
+			"set auto_renew_certificates to false, and run renew.yml on a schedule"
+	case !node.isControlPlane() && fetchesEtcdClient && !node.Observed.Credentials[EtcdClientCert].Key.Exists:
+		return "for " + string(v.NetworkPlugin) + " on kubeadm's etcd, Kubespray would copy the CAs' keys to it",
+			"use another etcd_deployment_type, or Calico with calico_datastore: kdd"
+	}
+	return "", ""
 }
 
 // checkKeysFor finds a key that a new control plane needs and nobody can give it.
