@@ -185,6 +185,18 @@ func TestWithEveryCAOutsideOnlyTheServiceAccountKeyIsShared(t *testing.T) {
 	}
 }
 
+func TestADirectoryIsToldWhichCASignsEachRequest(t *testing.T) {
+	f := newFounding(t, "ca", "front-proxy-ca", "etcd-ca")
+	f.hosts, f.outside = []string{"cp1", "w1"}, signer.Dir(f.root+"/requests")
+
+	require.ErrorContains(t, f.run(), `kube-front-proxy-client@cp1.csr (30 days under "CN=front-proxy-ca")`)
+
+	mt.Shell(t, f.root, `for request in requests/*.csr; do
+		openssl x509 -req -in $request -copy_extensions copy -CA signer/ca.crt -CAkey signer/ca.key -days 30 -out ${request%.csr}.crt
+	done`)
+	require.ErrorContains(t, f.run(), `it is wanted for 30 days under "CN=front-proxy-ca"`)
+}
+
 func TestAFoundingThatIsKilledAfterAnyChangeIsFinishedByTheNextRun(t *testing.T) {
 	t.Parallel()
 	stride := map[bool]int{true: 7, false: 1}[testing.Short()]

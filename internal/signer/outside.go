@@ -79,7 +79,7 @@ func (o Order) accept(certs pki.Certs, planned time.Time) (pki.Certs, error) {
 		return chain, o.JudgeCA(chain, o.Issuers, now)
 	}
 	if len(o.Issuers) == 0 || !pki.SignedBy(cert, o.Issuers[0]) {
-		return nil, fmt.Errorf("it was signed by %q, which is not the CA that ca_cert names", cert.Issuer)
+		return nil, fmt.Errorf("it was signed by %q, which is not the CA that ca_cert names; it is wanted for %s", cert.Issuer, o.terms(now))
 	}
 	chain := slices.Concat(pki.Certs{cert}, o.Chain)
 	return chain, o.Judge(chain, o.Issuers, now)
@@ -122,13 +122,13 @@ func (o Order) judge(answer []byte, now time.Time) (pki.Certs, error) {
 
 // Failure says why none of an outside signer's answers may be used, or is nil. A bad request concerns only its own host.
 func Failure(by Signer, now time.Time, orders []Order, answers []Answer) error {
-	count, waiting := 0, map[int64][]string{}
+	count, waiting := 0, map[string][]string{}
 	for i, answer := range answers {
 		_, isHosts := errors.AsType[badRequest](answer.Err)
 		switch {
 		case errors.Is(answer.Err, errWaiting):
-			days := orders[i].days(now)
-			count, waiting[days] = count+1, append(waiting[days], orders[i].Label+".csr")
+			terms := orders[i].terms(now)
+			count, waiting[terms] = count+1, append(waiting[terms], orders[i].Label+".csr")
 		case answer.Err != nil && !isHosts && !errors.Is(answer.Err, errNotAsked):
 			return answer.Err
 		}
@@ -136,19 +136,27 @@ func Failure(by Signer, now time.Time, orders []Order, answers []Answer) error {
 	if count == 0 {
 		return nil
 	}
-	// The most usual life comes last, so that its list may be cut short.
-	lives := slices.SortedFunc(maps.Keys(waiting), func(a, b int64) int { return cmp.Or(len(waiting[a])-len(waiting[b]), cmp.Compare(a, b)) })
-	groups := make([]string, len(lives))
-	for i, days := range lives {
-		names := strings.Join(waiting[days], ", ")
-		if i == len(lives)-1 {
-			names = finding.Some(waiting[days])
+	// The most usual terms come last, so that their list may be cut short.
+	kinds := slices.SortedFunc(maps.Keys(waiting), func(a, b string) int { return cmp.Or(len(waiting[a])-len(waiting[b]), cmp.Compare(a, b)) })
+	groups := make([]string, len(kinds))
+	for i, terms := range kinds {
+		names := strings.Join(waiting[terms], ", ")
+		if i == len(kinds)-1 {
+			names = finding.Some(waiting[terms])
 		}
-		groups[i] = fmt.Sprintf("%s (%d days)", names, days)
+		groups[i] = fmt.Sprintf("%s (%s)", names, terms)
 	}
 	return finding.Refuse(finding.Waiting,
 		"have each NAME.csr signed, put the certificate in PEM beside it as NAME.crt, and run the same command again",
 		"waiting for %d certificate(s) in %v: %s", count, by, strings.Join(groups, "; "))
+}
+
+// terms is what a request cannot tell whoever signs it: for how long, and with which CA.
+func (o Order) terms(now time.Time) string {
+	if o.Identity.IsCA || len(o.Issuers) == 0 {
+		return fmt.Sprintf("%d days", o.days(now))
+	}
+	return fmt.Sprintf("%d days under %q", o.days(now), o.Issuers[0].Subject)
 }
 
 // days is the life to ask for, which ends no later than the CA.
