@@ -20,6 +20,7 @@ import (
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/signer"
+	"clustercerts/internal/state"
 )
 
 // founding is hosts on which kubeadm has not run, and an outside signer that keeps its CAs' keys. Each host is a directory.
@@ -231,6 +232,20 @@ func running(t *testing.T, keyless ...string) *founding {
 	require.NoError(t, f.run())
 	f.kubeadmRuns()
 	return f
+}
+
+func TestAKubeletThatWaitsForTheClusterToSignIsNamed(t *testing.T) {
+	f := running(t, "ca")
+	f.edit = func(n *kubepki.Node) {
+		if n.Name() == "cp1" {
+			n.Observed.Kubelet.RotatingServing = &state.CertFile{File: state.File{Path: "kubelet-server-current.pem"}}
+		}
+	}
+
+	round, err := kubepki.Next(f.survey())
+
+	require.NoError(t, err)
+	assert.Regexp(t, "cp1.*kubelet_rotate_server_certificates", round.Warnings)
 }
 
 func TestWhatAnEarlierTryLeftIsCompleted(t *testing.T) {

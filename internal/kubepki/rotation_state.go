@@ -294,6 +294,10 @@ func (c *hostCheck) shifted(issue Issue, kind Kind, pair state.Pair) Issue {
 // checkRotatingServing moves a serving certificate that the kubelet asked the cluster for. It would ask again only in months.
 func (c *hostCheck) checkRotatingServing() {
 	file, kind := c.host.Kubelet.RotatingServing, KindNamed(KubeletCert)
+	if file != nil && c.authorities[ClusterCA].Outside {
+		c.Warnings = append(c.Warnings, finding.New(finding.BadInventory, file.Path,
+			"the kubelet asks the cluster for it, which cannot sign; set kubelet_rotate_server_certificates to false, and run cluster.yml"))
+	}
 	if issuers, trusted := c.issuers(ClusterCA); file == nil || !trusted || file.Certs.Issuer(issuers) == nil {
 		return
 	}
