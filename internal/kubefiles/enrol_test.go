@@ -169,6 +169,7 @@ func TestANewClusterGetsWhatKubeadmCannotSignOrShare(t *testing.T) {
 	ordinary, err := kubepki.Next(f.survey())
 	require.NoError(t, err)
 	assert.Empty(t, ordinary.Work["cp2"].Changes, "an ordinary run must not give it a kubelet.conf")
+	assert.Regexp(t, "cp2, w1.*not_joined", ordinary.Warnings)
 }
 
 func TestWithEveryCAOutsideOnlyTheServiceAccountKeyIsShared(t *testing.T) {

@@ -13,7 +13,7 @@ PAYLOAD = re.compile(r"[A-Za-z0-9+/]{100}")
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Three members, which are also a control plane and two workers."""
+    """Three members, which are also a control plane and two workers that have yet to join."""
     with Loopback(3, ["e1"], ["e2", "e3"]) as lab:
         install_kubernetes_certs(lab["e1"].dir / "kubernetes", days=90)
         inventory(lab)
@@ -52,7 +52,8 @@ def test_a_converged_run_is_short_and_ends_on_the_next_expiry(lab):
         assert len(run.output.splitlines()) <= 25, run.output
     assert "skipping" not in verbose.output
     assert headline(quiet).startswith("Nothing to do. Next expiry in 36499 days")
-    assert headline(verbose).startswith("Nothing to do. Next expiry in 89 days")
+    assert "e2, e3: Kubernetes is not set up" in verbose.output
+    assert headline(verbose).startswith("Nothing to do; 1 warning above. Next expiry in 89 days")
     assert len(verbose.output) < len(quiet.output) + 5000
     assert not PAYLOAD.search(verbose.output)
     assert result(lab).items() >= {"version": 1, "status": "unchanged", "lines": [headline(verbose)]}.items()
