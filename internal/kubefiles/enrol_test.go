@@ -213,19 +213,35 @@ func TestAFoundingThatIsKilledAfterAnyChangeIsFinishedByTheNextRun(t *testing.T)
 	}
 }
 
-func TestHostsJoinARunningClusterAndNothingElseChanges(t *testing.T) {
+func TestWorkersJoinARunningClusterAndNothingElseChanges(t *testing.T) {
 	f := running(t, "ca")
 	before := mt.Tree(t, f.root+"/cp1")
 	require.NoError(t, os.Remove(f.paths("cp2").ConfigDir+"/super-admin.conf"))
-	f.hosts = append([]string{"cp3", "w2"}, f.hosts...)
+	f.hosts = append([]string{"w2"}, f.hosts...)
+
+	require.NoError(t, f.run())
+
+	assert.Len(t, f.files("w2"), 2)
+	assert.Contains(t, f.files("cp2"), "kubernetes/super-admin.conf")
+	assert.Equal(t, before, mt.Tree(t, f.root+"/cp1"))
+}
+
+func TestRunningAPIServersGetTheNamesOfANewControlPlaneAndALoadBalancer(t *testing.T) {
+	f := running(t, "ca")
+	asked := len(strings.Fields(string(mt.Read(t, f.root+"/signer/calls"))))
+	f.hosts = append([]string{"cp3"}, f.hosts...)
+	f.edit = func(n *kubepki.Node) { n.Variables.LoadBalancer = map[string]any{"address": "192.0.2.100"} }
 
 	require.NoError(t, f.run())
 
 	f.requireShared("cp3")
 	assert.NotContains(t, f.files("cp3"), "kubernetes/kubelet.conf")
-	assert.Len(t, f.files("w2"), 2)
-	assert.Contains(t, f.files("cp2"), "kubernetes/super-admin.conf")
-	assert.Equal(t, before, mt.Tree(t, f.root+"/cp1"))
+	for _, address := range []string{"192.0.2.3", "192.0.2.100"} {
+		mt.Shell(t, f.root, "openssl verify -partial_chain -CAfile signer/ca.crt -verify_ip "+address+" cp1/kubernetes/ssl/apiserver.crt")
+	}
+	calls := strings.Fields(string(mt.Read(t, f.root+"/signer/calls")))[asked:]
+	assert.ElementsMatch(t, []string{"kube-apiserver@cp1", "kube-apiserver@cp2"},
+		slices.DeleteFunc(calls, func(name string) bool { return strings.HasSuffix(name, "@cp3") }))
 }
 
 func running(t *testing.T, keyless ...string) *founding {

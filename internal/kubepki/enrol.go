@@ -208,7 +208,7 @@ func (e enrolment) materials(node Node) []Placement {
 func (e enrolment) credentials(want Wanted, node Node, authorities map[CA]Authority) Verdict {
 	c := &hostCheck{want: want, host: *node.Observed, authorities: authorities, now: e.now}
 	c.host.Kubelet.NodeName = want.NodeName // The kubelet may not be set up yet.
-	for _, kind := range plan.Filter(Kinds, func(kind Kind) bool { return e.needs(node, kind) }) {
+	for _, kind := range plan.Filter(Kinds, func(kind Kind) bool { return e.needs(node, kind, want) }) {
 		if kind.Name == KubeletConf && !e.initialises(node) {
 			c.checkJoiningLogin(kind)
 			continue
@@ -227,13 +227,16 @@ func (e enrolment) credentials(want Wanted, node Node, authorities map[CA]Author
 	return Verdict{Changes: c.Changes, Blocked: c.Blocked}
 }
 
-func (e enrolment) needs(node Node, kind Kind) bool {
-	_, exists := node.Observed.Credentials[kind.Name]
+func (e enrolment) needs(node Node, kind Kind, want Wanted) bool {
+	credential, exists := node.Observed.Credentials[kind.Name]
 	switch {
 	case node.OutsideLimit || kind.Name == KubeletCert || !e.isKeyless(kind.CA):
 		return false
 	case !node.isControlPlane():
 		return node.isNewcomer() && kind.Name == KubeletConf
+	case kind.Name == APIServerCert && credential.Leaf() != nil && !node.isNewcomer():
+		// Kubespray leaves this file alone under a CA without its key, but still points every kubeconfig at a new address.
+		return len(want.APIServerNames.Without(pki.NamesOf(credential.Leaf()))) > 0
 	default:
 		// Under a CA without its key, the kubeadm commands of an upgrade insist on this file on every control plane.
 		return node.isNewcomer() || kind.Name == SuperAdminConf && !exists

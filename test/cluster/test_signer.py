@@ -41,17 +41,28 @@ def test_an_offline_ca_is_asked_once_for_every_node_and_before_kubeadm_runs():
         cluster.set(kube_certs_signs="leaves", kube_certs_sign_dir=str(requests), kube_certs_ca_cert=ca.read_text())
         cluster.install()
 
+        def sign_all():
+            sign = ["openssl", "x509", "-req", "-copy_extensions", "copy", "-CA", ca, "-CAkey", key, "-days", "365"]
+            for request in requests.glob("*.csr"):
+                if not request.with_suffix(".crt").exists():
+                    sh(*sign, "-in", request, "-out", request.with_suffix(".crt"))
+
         first = cluster.run("cluster.yml", may_fail=True)
 
         assert first.code != 0
         assert "waiting for" in first.output
         assert not lab["node1"].path("/var/lib/kubelet/config.yaml").exists()
-        for request in requests.glob("*.csr"):
-            sign = ["openssl", "x509", "-req", "-copy_extensions", "copy", "-CA", ca, "-CAkey", key, "-days", "365"]
-            sh(*sign, "-in", request, "-out", request.with_suffix(".crt"))
+        sign_all()
 
         cluster.run("cluster.yml")
 
         assert_works(cluster, NEW, ["node1", "node2"])
         assert not lab["node1"].path("/etc/kubernetes/ssl/ca.key").exists()
         assert faults(cluster) == set()
+
+        # Kubespray points its kubeconfigs at a new name whether or not the certificate has it.
+        cluster.set(supplementary_addresses_in_ssl_keys=["api.example.test"])
+        assert "waiting for 1 " in cluster.run("cluster.yml", tags="node", may_fail=True).output
+        sign_all()
+        cluster.run("cluster.yml", tags="node,cluster-roles")
+        cluster.kubectl("get", "--raw=/readyz", "--tls-server-name=api.example.test")
