@@ -115,7 +115,7 @@ func (p Plan) Pending() bool {
 func Next(cluster Cluster, goal Goal) (Plan, error) {
 	if len(cluster.Members()) == 0 {
 		if unmanaged := cluster.where(func(h Host) bool { return h.Vars.IsMember() && !h.Vars.Managed() }); len(unmanaged) > 0 {
-			return Plan{Outline: []string{"No etcd CA to look after: cert_management is none, or kubeadm runs etcd and its certificates count as Kubernetes'."}}, nil
+			return Plan{Outline: []string{"No etcd CA of ours: cert_management is none, or kubeadm manages etcd."}}, nil
 		}
 		return Plan{}, finding.Refuse(finding.HostAbsent, "check the group etcd, and that its hosts are reachable", "no etcd member answered")
 	}
