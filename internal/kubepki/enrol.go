@@ -80,7 +80,11 @@ func (h Host) lacksKubeletConf() bool {
 	return config == nil || !config.Exists
 }
 
-func (h Host) awaitsJoin() bool { return h.BeforeKubeadm && h.lacksKubeletConf() }
+// awaitsJoin reports a host that has been given its kubelet's login, and so seems to have lost its kubelet.conf.
+func (h Host) awaitsJoin() bool {
+	_, expected := h.Credentials[KubeletConf]
+	return h.BeforeKubeadm && expected && h.lacksKubeletConf()
+}
 
 // isNewcomer goes by the files by which Kubespray decides to run kubeadm.
 func (n Node) isNewcomer() bool {
