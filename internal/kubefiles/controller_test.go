@@ -57,7 +57,7 @@ func (c *controller) run() (reasons []string, err error) {
 		requests[name], err = kubefiles.Request(work)
 		require.NoError(c.t, err)
 	}
-	for _, batch := range round.Batches(now) {
+	for _, batch := range round.Batches() {
 		some, _ := kubefiles.Sign(batch, requests)
 		if batch.Signer == "" {
 			if some, _, err = kubefiles.SignOutside(c.outside, batch, requests); err != nil {

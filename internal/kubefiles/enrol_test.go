@@ -99,7 +99,7 @@ func (f *founding) carryOut(round kubepki.Round) (err error) {
 		requests[name], err = kubefiles.Request(work)
 		require.NoError(f.t, err)
 	}
-	for _, batch := range round.Batches(time.Now()) {
+	for _, batch := range round.Batches() {
 		var rejections []error
 		if batch.Signer != "" {
 			sealed, rejections = kubefiles.Seal(batch, requests)

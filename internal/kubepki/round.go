@@ -46,6 +46,7 @@ type Round struct {
 	Warnings, Remarks []string
 
 	kubeconfigs []ControllerFile
+	now         time.Time
 }
 
 // Work is one host's changes. A credential comes before its copies, and they must be made in that order.
@@ -103,7 +104,7 @@ func Next(cluster Cluster) (Round, error) {
 func newRound(cluster Cluster, judged Plan) (Round, error) {
 	now := cluster.Now()
 	round := Round{
-		Plan: judged, Work: map[string]Work{}, ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
+		Plan: judged, now: now, Work: map[string]Work{}, ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
 		Targets: plan.Filter(cluster.Nodes, func(n Node) bool { return n.Observed != nil && !n.OutsideLimit }),
 	}
 	round.report(cluster)
@@ -138,7 +139,7 @@ func (r Round) Peers(node Node) []string {
 }
 
 // Batches gives each order to whoever signs with its CA. What needs no CA goes along with the cluster CA's orders.
-func (r Round) Batches(now time.Time) []Batch {
+func (r Round) Batches() []Batch {
 	signers := plan.Filter(r.ControlPlanes, func(n Node) bool { return n.Observed != nil })
 	if len(signers) == 0 {
 		return nil
@@ -157,11 +158,11 @@ func (r Round) Batches(now time.Time) []Batch {
 		take(node.Name(), node.NodeName())
 	}
 	take(ControllerName, "")
-	batches := []Batch{{Orders: orders[""], Now: now}}
+	batches := []Batch{{Orders: orders[""], Now: r.now}}
 	for _, signer := range signers {
 		name := signer.Name()
 		batches = append(batches,
-			Batch{Signer: name, CertDir: signer.Variables.Paths().CertDir, Orders: orders[name], Grants: r.grants(name), Now: now})
+			Batch{Signer: name, CertDir: signer.Variables.Paths().CertDir, Orders: orders[name], Grants: r.grants(name), Now: r.now})
 	}
 	return plan.Filter(batches, func(batch Batch) bool { return len(batch.Orders)+len(batch.Grants) > 0 })
 }

@@ -79,7 +79,7 @@ func (o Order) accept(certs pki.Certs, planned time.Time) (pki.Certs, error) {
 		return chain, o.JudgeCA(chain, o.Issuers, now)
 	}
 	if len(o.Issuers) == 0 || !pki.SignedBy(cert, o.Issuers[0]) {
-		return nil, fmt.Errorf("it was signed by %q, which is not the CA that ca_cert names; it is wanted for %s", cert.Issuer, o.terms(now))
+		return nil, fmt.Errorf("it was signed by %q, which is not the CA that ca_cert names; it is wanted for %s", cert.Issuer, o.terms(planned))
 	}
 	chain := slices.Concat(pki.Certs{cert}, o.Chain)
 	return chain, o.Judge(chain, o.Issuers, now)
@@ -159,7 +159,7 @@ func (o Order) terms(now time.Time) string {
 	return fmt.Sprintf("%d days under %q", o.days(now), o.Issuers[0].Subject)
 }
 
-// days is the life to ask for, which ends no later than the CA.
+// days is the life to ask for, which ends no later than the CA. It rounds down, so now must be the plan's time.
 func (o Order) days(now time.Time) int64 { return max(1, o.hours(now)/24) }
 
 func (o Order) hours(now time.Time) int64 { return max(1, (o.Ends.Unix()-now.Unix())/3600) }

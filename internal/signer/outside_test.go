@@ -58,6 +58,17 @@ func TestADroppedOrganisationIsNamed(t *testing.T) {
 	assert.ErrorContains(t, answers[0].Err, `it is for "CN=w1", not for w1 in the groups ["system:nodes"]`)
 }
 
+func TestARefusalNamesTheLifeThatWasAskedForHoweverLateTheAnswer(t *testing.T) {
+	dir, planned, asked := t.TempDir(), time.Now().Add(-time.Hour), order(t, mt.NewCA(), "w1", nil)
+	asked.Ends = planned.Add(asked.Identity.Validity)
+	mt.NewCA().Intermediate("another").Save(t, dir, "ca")
+	line := "cd " + dir + "; openssl x509 -req -copy_extensions copy -CA ca.pem -CAkey ca-key.pem -days $CERT_DAYS"
+
+	answers := signer.Command{Line: line, Timeout: time.Minute}.Sign(t.Context(), planned, []signer.Order{asked})
+
+	assert.ErrorContains(t, answers[0].Err, "it is wanted for 90 days under")
+}
+
 func TestFiveHundredCallsOverlapAndNoneRepeats(t *testing.T) {
 	ca, dir, now := mt.NewCA(), t.TempDir(), time.Now()
 	var orders []signer.Order

@@ -53,7 +53,7 @@ func newControlPlane(t *testing.T, age time.Duration) controlPlane {
 func (c controlPlane) issueAll(then time.Time) {
 	round, err := kubepki.Next(kubepki.Cluster{Nodes: []kubepki.Node{{Variables: c.vars.Kube, Observed: c.observe()}}, Controller: then})
 	require.NoError(c.t, err)
-	work, batch := round.Work["cp1"], round.Batches(then)[0]
+	work, batch := round.Work["cp1"], round.Batches()[0]
 	work.Paths, batch.CertDir = c.paths, c.paths.CertDir
 	requests, err := kubefiles.Request(work)
 	require.NoError(c.t, err)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
@@ -138,7 +137,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if !round.Again {
 		task.Outcome.Plan.Notes = round.Summary
 	}
-	task.Message = result.fill(round, cluster.Now(), task.CheckMode)
+	task.Message = result.fill(round, task.CheckMode)
 	result.Progress = result.progress(round, args.Previous, task.CheckMode)
 	return result, nil
 }
@@ -156,7 +155,7 @@ func assemble(args Args) (cluster kubepki.Cluster, err error) {
 	return cluster, err
 }
 
-func (r *Result) fill(round kubepki.Round, now time.Time, checkMode bool) (message string) {
+func (r *Result) fill(round kubepki.Round, checkMode bool) (message string) {
 	r.Pending, r.WorkerWaves, r.Restarts = round.Pending, round.WaveCount, append(r.Restarts, round.Turns...)
 	changes := 0
 	for _, node := range round.Targets {
@@ -165,7 +164,7 @@ func (r *Result) fill(round kubepki.Round, now time.Time, checkMode bool) (messa
 	if _, has := round.Work[kubepki.ControllerName]; has {
 		r.Controller = new(workOf(round, kubepki.ControllerName, checkMode))
 	}
-	for _, batch := range round.Batches(now) {
+	for _, batch := range round.Batches() {
 		if batch.Signer == "" {
 			r.Outside = ansible.Pack(batch)
 		} else {
