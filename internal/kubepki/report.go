@@ -32,6 +32,10 @@ func (r *Round) report(cluster Cluster) {
 		}
 		for _, note := range r.Hosts[node.Name()].Notes {
 			remarks.Add(node.Name(), "%s", note)
+			// Nothing is due on a host that was wiped, which must not read as if all were well.
+			if note.Code == finding.NotJoined {
+				warnings.Add(node.Name(), "%s (%s)", note.Message, note.Code)
+			}
 		}
 	}
 	r.Warnings, r.Remarks = append(r.Warnings, warnings.Lines()...), remarks.Lines()

@@ -87,18 +87,7 @@ type Check struct {
 
 // Next decides the round. With an error nothing may be done, but Warnings and Remarks still hold.
 func Next(cluster Cluster) (Round, error) {
-	round, err := newRound(cluster, judge(cluster.Nodes, cluster.Signer, cluster.Now(), nil))
-	// Nothing is due on a host that was wiped, which must not read as if all were well.
-	var unjoined finding.Grouped
-	for _, node := range round.Targets {
-		for _, note := range round.Hosts[node.Name()].Notes {
-			if note.Code == finding.NotJoined {
-				unjoined.Add(node.Name(), "%s (%s)", note.Message, note.Code)
-			}
-		}
-	}
-	round.Warnings = append(round.Warnings, unjoined.Lines()...)
-	return round, err
+	return newRound(cluster, judge(cluster.Nodes, cluster.Signer, cluster.Now(), nil))
 }
 
 func newRound(cluster Cluster, judged Plan) (Round, error) {

@@ -13,6 +13,7 @@ import (
 
 	"clustercerts/internal/audit"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/service"
 )
@@ -58,7 +59,7 @@ func (in Install) Run() (Outcome, error) {
 		return in.remove(settings.MetricsFile)
 	}
 	schedule := cmp.Or(options.Schedule, settings.ownHour(string(vars.Etcd.Name)))
-	if err := cmp.Or(options.checkAlone(), in.checkAlone(), checkSchedule(options.Schedule)); err != nil {
+	if err := cmp.Or(checkAloneIn(vars.Kube), in.checkAlone(), checkSchedule(options.Schedule)); err != nil {
 		return Outcome{}, err
 	}
 	changed, err := in.install(settings, schedule)
@@ -99,8 +100,8 @@ func (s Settings) ownHour(name string) string {
 
 const moveOver = "set auto_renew_certificates: false, and run `systemctl disable --now " + kubespraysUnit + "` on the control planes"
 
-func (o Options) checkAlone() error {
-	if o.KubespraysTimer {
+func checkAloneIn(vars inventory.Kube) error {
+	if vars.KubeadmRenews {
 		return finding.Refuse(finding.OtherTimer, moveOver, "refusing to install the timer: auto_renew_certificates is set, "+
 			"and Kubespray's timer restarts the control plane with no lock and no gate")
 	}

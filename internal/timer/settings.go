@@ -27,8 +27,6 @@ type Options struct {
 	State      string `json:"renew_timer_state" default:"present" validate:"oneof=present absent"`
 	Schedule   string `json:"renew_timer_schedule"`
 	MetricsDir string `json:"renew_timer_metrics_dir" validate:"omitempty,abspath"`
-	// KubespraysTimer asks for Kubespray's own renewal.
-	KubespraysTimer bool `json:"auto_renew_certificates"`
 }
 
 // Variables are a host's inventory variables.
