@@ -172,6 +172,22 @@ func TestANewClusterGetsWhatKubeadmCannotSignOrShare(t *testing.T) {
 	assert.Regexp(t, "cp2, w1.*not_joined", ordinary.Warnings)
 }
 
+func TestTheAuditSendsAnEnrolledHostToKubespray(t *testing.T) {
+	f := newFounding(t, "ca")
+	require.NoError(t, f.run())
+	cluster := f.survey()
+
+	judged := kubepki.Judge(cluster.Nodes, cluster.Now())
+	worker, err := judged.CheckWorker(cluster.Nodes[2], cluster.Now())
+
+	require.NoError(t, err)
+	for _, verdict := range []kubepki.Verdict{judged.Hosts["cp2"], worker} {
+		assert.Empty(t, verdict.Changes)
+		assert.Empty(t, verdict.Blocked)
+		assert.Regexp(t, string(finding.NotJoined), verdict.Notes)
+	}
+}
+
 func TestWithEveryCAOutsideOnlyTheServiceAccountKeyIsShared(t *testing.T) {
 	f := newFounding(t, "ca", "front-proxy-ca", "etcd-ca")
 

@@ -118,7 +118,7 @@ func (p *Plan) checkAuthority(authority Authority, path string, now time.Time) {
 	}
 	if authority.Holder == "" {
 		p.Notes = append(p.Notes, finding.New(finding.ExternalCA, path,
-			"no control plane has its key, so its certificates are renewed elsewhere"))
+			"no control plane has its key, so only an outside signer can renew its certificates"))
 	}
 }
 

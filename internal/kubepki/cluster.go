@@ -101,13 +101,9 @@ func judge(nodes []Node, signer Signer, now time.Time, s *stance) Plan {
 		if len(authorities) == 0 {
 			authorities = ownAuthorities(*node.Observed)
 		}
-		switch {
-		case s != nil && s.check != nil:
+		if s != nil && s.check != nil {
 			plan.Hosts[node.Name()] = s.check(want, node, authorities)
-		case len(signer.Keyless) > 0 && node.Observed.awaitsJoin():
-			// It may have its certificates already, and kubeadm would refuse a host to which we gave a kubelet.conf.
-			plan.Hosts[node.Name()] = CheckHost(want, Host{}, authorities, now)
-		default:
+		} else {
 			plan.Hosts[node.Name()] = CheckHost(want, *node.Observed, authorities, now)
 		}
 	}

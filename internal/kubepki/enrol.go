@@ -81,9 +81,10 @@ func (h Host) lacksKubeletConf() bool {
 }
 
 // awaitsJoin reports a host that has been given its kubelet's login, and so seems to have lost its kubelet.conf.
-func (h Host) awaitsJoin() bool {
+// kubeadm would refuse it if it got one. Only hosts under a CA without its key get a login before they join.
+func (h Host) awaitsJoin(cluster Authority) bool {
 	_, expected := h.Credentials[KubeletConf]
-	return h.BeforeKubeadm && expected && h.lacksKubeletConf()
+	return cluster.Holder == "" && h.BeforeKubeadm && expected && h.lacksKubeletConf()
 }
 
 // isNewcomer goes by the files by which Kubespray decides to run kubeadm.
