@@ -36,7 +36,8 @@ def measure(size: int, only: str | None) -> None:
 
         for label, uploads in (("with the upload", True), ("without it", False)):
             first = statistics.median(first_issue(lab, uploads) for _ in range(1 if only == "converged" else 3))
-            show(f"ours, first issue {label}", first, f"{stock[0] / first:.1f} x stock" if stock else "")
+            # Both of stock's runs issue everything, and the faster one keeps a slow minute from flattering us.
+            show(f"ours, first issue {label}", first, f"{min(stock) / first:.1f} x stock" if stock else "")
         if only == "first":
             return
         etcd.start()
