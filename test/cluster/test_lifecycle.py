@@ -20,6 +20,7 @@ SNAPSHOTS = "/var/backups/clustercerts-snapshots"
 def cluster():
     with Nodes([]) as lab:
         cluster = WholeCluster(lab, OLD)
+        cluster.expect_upgrade()
         cluster.inventory(etcd=["node1"], control_plane=CONTROL_PLANES, workers=CONTROL_PLANES)
         cluster.install()
         yield cluster
