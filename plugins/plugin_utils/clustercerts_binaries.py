@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import mmap
 import os
 import shutil
 import subprocess
@@ -25,6 +26,11 @@ class Binary:
     path: Path
     checksum: str
     crc: str
+
+    def followed_by(self, payload: bytes) -> bytes:
+        """Mapping the file spares each host's fork a second copy of it."""
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+            return b"".join([content, payload])
 
 
 def by_machine() -> dict[str, Binary]:

@@ -3,8 +3,8 @@
 # Runs the binary on a host, with the task's arguments on standard input.
 #
 #   cached DIR MACHINE=SUM:CRC  run the copy in DIR, or print "clustercerts-miss MACHINE keep|once"
-#   keep DIR SUM SIZE           read the binary from standard input first, and leave it in DIR
-#   once DIR SUM SIZE           the same, but leave nothing
+#   keep DIR SUM CRC SIZE       read the binary from standard input first, and leave it in DIR
+#   once DIR SUM CRC SIZE       the same, but leave nothing
 #
 # Some login shells cannot take a command of several lines, so the plugin joins these. It drops whole-line comments,
 # and puts a semicolon after each line that does not end in {, (, do, then, else, in or ;;.
@@ -28,8 +28,7 @@ cached() {
 }
 
 keep() {
-  sum=$1 size=$2
-  name=clustercerts-$sum
+  name=clustercerts-$1 crc=$2 size=$3
   widen_input
   make_dir && enter_private "$dir" && make_file_in . && receive || miss
   mv -f "$file" "$name" || miss
@@ -38,7 +37,7 @@ keep() {
 }
 
 once() {
-  sum=$1 size=$2
+  crc=$2 size=$3
   widen_input
   for place in "${TMPDIR:-/tmp}" /var/tmp /run /dev/shm "$HOME"; do
     if make_file_in "$place"; then
@@ -51,9 +50,9 @@ once() {
 }
 
 # sshd takes data faster than a pipe of 64 KB passes it on, and copies its whole backlog each time that grows.
-# 1031 is F_SETPIPE_SZ. Where this fails, the upload is only slower.
+# perl starts before there is one; python3 is late. 1031 is F_SETPIPE_SZ. Where this fails, the upload is only slower.
 widen_input() {
-  python3 -ISc "import fcntl; fcntl.fcntl(0, 1031, 1 << 20)" >/dev/null 2>&1
+  (perl -e "fcntl STDIN, 1031, 1 << 20" || python3 -ISc "import fcntl; fcntl.fcntl(0, 1031, 1 << 20)") >/dev/null 2>&1
 }
 
 # Reading the rest keeps the sender from a broken pipe.
@@ -63,18 +62,10 @@ miss() {
   exit 0
 }
 
-# Nobody else can have written the file, so this only has to find damage. It takes a quarter of SHA-256's time.
+# Nobody else can have written the file, and the sum came the same way as it did, so this only has to find damage.
 is_undamaged() {
   case $(cksum <"$1") in
     "$crc "*) return 0 ;;
-  esac
-  return 1
-}
-
-# openssl uses the processor's SHA instructions, which makes it several times as fast.
-is_intact() {
-  case $(openssl dgst -sha256 -r "$1" 2>/dev/null || sha256sum "$1") in
-    *"$sum "*) return 0 ;;
   esac
   return 1
 }
@@ -129,7 +120,7 @@ make_file_in() {
 receive() {
   trap 'rm -f "$file"' EXIT
   trap 'exit 1' HUP INT TERM PIPE
-  head -c "$size" >>"$file" && is_intact "$file"
+  head -c "$size" >>"$file" && is_undamaged "$file"
 }
 
 # And what a killed upload left behind.

@@ -93,9 +93,9 @@ class Transport:
         if not miss:
             return _parse(reply)
         binary = _binary_for(miss[1])
-        content = binary.path.read_bytes()
+        upload = binary.followed_by(payload)
         for mode in ["once"] if task.check_mode or read_only or miss[2] == "once" else ["keep", "once"]:
-            reply = self._shell(content + payload, mode, binary.checksum, str(len(content)))
+            reply = self._shell(upload, mode, binary.checksum, binary.crc, str(len(upload) - len(payload)))
             if not re.search(r"^clustercerts-miss", reply["stdout"], re.MULTILINE):
                 return _parse(reply)
         return None
