@@ -21,10 +21,12 @@ mkdir -p library
 exec {lock}<library
 if command -v flock >/dev/null; then flock "$lock"; fi
 
-# The tag lets the linker drop unused methods, which saves over a megabyte. Not inlining our own code saves half of one.
+# Every host is sent the binary. The tag lets the linker drop unused methods, which saves over a megabyte.
+# Inlining only where it counts, in the runtime and the arithmetic, and packing the functions save another.
+inlining=(-gcflags all=-l -gcflags runtime= -gcflags internal/...= -gcflags crypto/internal/...=)
 for arch in ${arches//native/$native}; do
-  CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false -tags validator_novalidatefn \
-    -gcflags 'clustercerts/...=-l' -ldflags "-s -w -buildid= -X main.version=$version" -o "library/clustercerts-linux-$arch" ./modules
+  CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false -tags validator_novalidatefn "${inlining[@]}" \
+    -ldflags "-funcalign=8 -s -w -buildid= -X main.version=$version" -o "library/clustercerts-linux-$arch" ./modules
 done
 
 cd library
