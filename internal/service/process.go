@@ -124,18 +124,22 @@ func Flags(args []string) map[string]string {
 
 // Listening returns the process of a program that accepts connections at address.
 func Listening(program string, address netip.AddrPort) (Process, bool) {
-	// Reading either table makes the kernel walk all of its connections, so the second is read only if need be.
-	if process, found := owner(program, listeners("/proc/net/tcp", address)); found {
+	// Reading either table makes the kernel walk all of its connections, so each is read only if need be.
+	candidates := Named(program)
+	if len(candidates) == 0 {
+		return Process{}, false
+	}
+	if process, found := owner(candidates, listeners("/proc/net/tcp", address)); found {
 		return process, true
 	}
-	return owner(program, listeners("/proc/net/tcp6", address))
+	return owner(candidates, listeners("/proc/net/tcp6", address))
 }
 
-func owner(program string, sockets []string) (Process, bool) {
+func owner(candidates []Process, sockets []string) (Process, bool) {
 	if len(sockets) == 0 {
 		return Process{}, false
 	}
-	for _, process := range Named(program) {
+	for _, process := range candidates {
 		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", process.PID))
 		for _, descriptor := range descriptors {
 			if target, _ := os.Readlink(descriptor); slices.Contains(sockets, target) {
