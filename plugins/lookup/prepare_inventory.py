@@ -6,6 +6,7 @@ skipped task, would cost a fork for each host.
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import re
 import sys
@@ -37,8 +38,7 @@ FACT = re.compile(rf"ansible_(?!{NO_FACT}$)")
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Mapping[str, Any], **_: Any) -> list[str]:
-        # What Ansible has loaded so far stays until the end. Each collection would walk it, and copy it into a fork.
-        gc.freeze()
+        _spare_the_controller()
         hostvars = variables["hostvars"]
         consulted = [host for group in groups.CONSULTED for host in variables["groups"].get(group, [])]
         # Other hosts stay as they are: a Kubespray that runs next would demand cached facts for them.
@@ -57,6 +57,14 @@ class LookupModule(LookupBase):
             for name in ADDRESS_FACTS:
                 hostvars._variable_manager.set_host_variable(host, name, DERIVED[name])
         return ["needs facts"]
+
+
+def _spare_the_controller() -> None:
+    # What Ansible has loaded so far stays until the end. Each collection would walk it, and copy it into a fork.
+    gc.freeze()
+    # While all forks are busy, Ansible looks at them 10,000 times a second. This lets Linux wake it a millisecond late.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/timerslack_ns").write_text("1000000")
 
 
 def _any_needs_facts(hostvars: Any, hosts: list[str]) -> bool:
