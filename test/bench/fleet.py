@@ -1,4 +1,7 @@
-"""Ours, the floor and stock on real hosts over ssh, with etcd live."""
+"""Ours, the floor and stock on real hosts over ssh, with etcd live.
+
+The timed runs have no timeout: with one, Python would look for their end only every 50 ms.
+"""
 
 import os
 import re
@@ -20,6 +23,8 @@ SSH = {"ANSIBLE_PIPELINING": "1", "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o 
 
 # With five, a ratio moves by a tenth from one run to the next.
 ROUNDS = 11
+# The time that an RSA key takes is a matter of luck.
+FIRST_ISSUES = 7
 
 
 def measure(size: int, only: str | None) -> None:
@@ -34,8 +39,9 @@ def measure(size: int, only: str | None) -> None:
         connect(lab)
         stock = measure_stock(lab, etcd) if os.environ.get("KUBESPRAY_DIR") else None
 
+        repeats = 1 if only == "converged" else FIRST_ISSUES
         for label, uploads in (("with the upload", True), ("without it", False)):
-            first = statistics.median(first_issue(lab, uploads) for _ in range(1 if only == "converged" else 3))
+            first = statistics.median(first_issue(lab, uploads) for _ in range(repeats))
             # Both of stock's runs issue everything, and the faster one keeps a slow minute from flattering us.
             show(f"ours, first issue {label}", first, f"{min(stock) / first:.1f} x stock" if stock else "")
         if only == "first":
@@ -50,7 +56,7 @@ def measure(size: int, only: str | None) -> None:
 
 def measure_converged(lab: Lab, playbooks: list[str]) -> dict[str, float]:
     """The floor and the playbooks take turns, so that a slow minute of the machine bears on them all."""
-    runs: dict[str, Callable[[], object]] = {"floor": partial(lab.playbook, FLOOR)}
+    runs: dict[str, Callable[[], object]] = {"floor": partial(lab.playbook, FLOOR, timeout=None)}
     runs |= {name: partial(converged, lab, name) for name in playbooks}
     rounds = [{name: seconds(run) for name, run in runs.items()} for _ in range(ROUNDS)]
     medians = {name: statistics.median(taken[name] for taken in rounds) for name in runs}
@@ -73,12 +79,12 @@ def first_issue(lab: Lab, uploads: bool) -> float:
         for path in ["/etc/ssl/etcd", "/var/lib/etcd", *(["/usr/local/bin/etcd-scripts"] if uploads else [])]:
             shutil.rmtree(host.path(path), ignore_errors=True)
     connect(lab)
-    return seconds(lambda: lab.playbook("etcd_certs.yml"))
+    return seconds(lambda: lab.playbook("etcd_certs.yml", timeout=None))
 
 
 def converged(lab: Lab, playbook: str, *args: str) -> Run:
     # No kubelet runs on these hosts, which the audit takes for a fault.
-    run = lab.playbook(playbook, *args, may_fail=playbook == "audit.yml")
+    run = lab.playbook(playbook, *args, may_fail=playbook == "audit.yml", timeout=None)
     plans = [*run.results("etcd_plan").values(), *run.results("kube_plan").values()]
     if run.changed or any(plan["pending"] for plan in plans) or not (plans or run.results("cert_report")):
         raise LabError(f"{playbook} was not converged: {run!r}")

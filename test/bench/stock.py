@@ -31,4 +31,4 @@ class Stock:
         # In the role's directory, where the tasks find their templates.
         playbook = self._kubespray.dir / "roles/etcd/bench.yml"
         playbook.write_text(json.dumps([{"hosts": "all", "gather_facts": False, **play}]))
-        self._lab.playbook(playbook, "-i", self._groups, env=self._kubespray.env, cwd=self._kubespray.dir, timeout=3600)
+        self._lab.playbook(playbook, "-i", self._groups, env=self._kubespray.env, cwd=self._kubespray.dir, timeout=None)

@@ -92,7 +92,7 @@ class Controller(ABC):
         may_fail: bool = False,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
-        timeout: float = 1800,
+        timeout: float | None = 1800,
     ) -> Run:
         """Run one of playbooks/, or any playbook by its absolute path.
 
