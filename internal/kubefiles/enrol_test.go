@@ -172,6 +172,17 @@ func TestANewClusterGetsWhatKubeadmCannotSignOrShare(t *testing.T) {
 	assert.Regexp(t, "cp2, w1.*not_joined", ordinary.Warnings)
 }
 
+func TestAHostThatHasOnlyTheFrontProxysCertificateHasNotJoined(t *testing.T) {
+	f := newFounding(t, "front-proxy-ca")
+	require.NoError(t, f.run())
+
+	ordinary, err := kubepki.Next(f.survey())
+
+	require.NoError(t, err)
+	assert.Empty(t, ordinary.Work["cp2"].Changes)
+	assert.Regexp(t, "cp2.*not_joined", ordinary.Warnings)
+}
+
 func TestTheAuditSendsAnEnrolledHostToKubespray(t *testing.T) {
 	f := newFounding(t, "ca")
 	require.NoError(t, f.run())
