@@ -78,7 +78,7 @@ func (issue Issue) JudgeCA(chain, roots pki.Certs, now time.Time) error {
 	case subject != nil && !bytes.Equal(ca.RawSubject, subject):
 		return fmt.Errorf("its subject has changed to %q, so the CA's certificates would not verify under it", ca.Subject)
 	case len(roots) > 0 && chain.Issuer(roots) == nil:
-		return fmt.Errorf("it was signed by %q, which is not under the CA that ca_cert names", ca.Issuer)
+		return fmt.Errorf("it was signed by %q, which is not under the CA that your *_certs_ca_cert names", ca.Issuer)
 	default:
 		return pki.CheckCA(ca, now)
 	}

@@ -79,7 +79,8 @@ func (o Order) accept(certs pki.Certs, planned time.Time) (pki.Certs, error) {
 		return chain, o.JudgeCA(chain, o.Issuers, now)
 	}
 	if len(o.Issuers) == 0 || !pki.SignedBy(cert, o.Issuers[0]) {
-		return nil, fmt.Errorf("it was signed by %q, which is not the CA that ca_cert names; it is wanted for %s", cert.Issuer, o.terms(planned))
+		return nil, fmt.Errorf("it was signed by %q, which is not the CA that your *_certs_ca_cert names; it is wanted for %s",
+			cert.Issuer, o.terms(planned))
 	}
 	chain := slices.Concat(pki.Certs{cert}, o.Chain)
 	return chain, o.Judge(chain, o.Issuers, now)

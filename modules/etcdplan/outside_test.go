@@ -120,7 +120,7 @@ func TestASignerThatMisbehavesIsNamedAndChangesNothing(t *testing.T) {
 		{"yes s3cret", "signer_failed", "failed for etcd-"},
 		{c.openssl("issuing", "30"), "bad_delivery", "its life is 30 days, not 365 days"},
 		{c.openssl("issuing", "365") + " -subj /CN=other", "bad_delivery", `it is for "CN=other"`},
-		{c.openssl("root", "365"), "bad_delivery", "not the CA that ca_cert names"},
+		{c.openssl("root", "365"), "bad_delivery", "not the CA that your *_certs_ca_cert names"},
 	} {
 		reply := f.stopsAtRequest(t, rotate.With(c.leaves(f, mt.Args{"sign_command": test.command})), test.code)
 		assert.Contains(t, reply.Msg, test.says)

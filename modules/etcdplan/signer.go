@@ -36,7 +36,7 @@ func whoSigns(args Args, planner *etcddir.Planner) (roots pki.Certs, err error) 
 		err = unusable(err)
 	case args.CAKey == "":
 		err = finding.Refuse(finding.BadInventory, "set etcd_certs_ca_key too, or an outside signer",
-			"with etcd_certs_ca_cert, ca_key is required")
+			"with etcd_certs_ca_cert, etcd_certs_ca_key is required")
 	default:
 		planner.Own, err = ownCA(args, now)
 	}
