@@ -36,6 +36,8 @@ type Progress struct {
 	Step string
 	// Again is set when the caller has to survey and ask once more.
 	Again bool
+	// GoesOn is set in check mode where the rehearsal saw more rounds.
+	GoesOn bool
 	// Wait is how long to wait before the next survey.
 	Wait    time.Duration
 	Summary []string
@@ -81,8 +83,9 @@ func nextRehearsed(cluster Cluster, goal Goal) (Round, error) {
 		return round, err
 	}
 	outline, err := rehearseJob(cluster, goal, round)
-	if isFirst {
-		round.Summary = append(round.Summary, outline...)
+	if isFirst && err == nil {
+		round.Summary = slices.Concat(round.Summary, outline, previewDependents(cluster, goal))
+		round.GoesOn = goal.DryRun && len(outline) > 0
 	}
 	return round, err
 }

@@ -17,7 +17,6 @@ import (
 // It returns a line for each round after the first. Live proofs are taken to succeed.
 func rehearseJob(cluster Cluster, goal Goal, round Round) (outline []string, err error) {
 	const maxRounds = 30
-	preview := previewDependents(cluster, goal)
 	if goal.Until == "stage" {
 		goal.Until = "" // Staging is of no use by itself.
 	}
@@ -37,7 +36,7 @@ func rehearseJob(cluster Cluster, goal Goal, round Round) (outline []string, err
 			outline = append(outline, "then "+round.Summary[0])
 		}
 	}
-	return append(outline, preview...), nil
+	return outline, nil
 }
 
 // previewDependents tells check mode who will have to move.

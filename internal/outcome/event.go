@@ -71,6 +71,8 @@ type Plan struct {
 	Before, After Expiry
 	// Notes say where a job stands: why it stopped, or in check mode what its later phases would do.
 	Notes []string `json:",omitempty"`
+	// GoesOn is set in check mode where a real run would have more phases than this one.
+	GoesOn bool `json:",omitempty"`
 	// Undone is what the run must fail for after it has done the rest.
 	Undone string `json:",omitempty"`
 }

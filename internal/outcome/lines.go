@@ -53,6 +53,9 @@ func (r Result) headline() string {
 	default:
 		work = cmp.Or(work, "see the tasks that report a change")
 	}
+	if r.goesOn {
+		work += ", then go on with the phases above"
+	}
 	if len(r.Warnings) > 0 {
 		work += "; " + counted(len(r.Warnings), "warning") + " above"
 	}

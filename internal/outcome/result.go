@@ -61,7 +61,8 @@ type Result struct {
 	NextExpiry  *Expiry        `json:"next_expiry"`
 	Verdict     string         `json:"audit_verdict,omitempty"`
 
-	notes []string
+	notes  []string
+	goesOn bool
 	// left is the time to NextExpiry, by the cluster's clock.
 	left time.Duration
 }
@@ -170,7 +171,7 @@ func (r Run) lastPlans() []Plan {
 
 func (r *Result) addPlans(plans []Plan) {
 	for _, plan := range plans {
-		r.notes = append(r.notes, plan.Notes...)
+		r.notes, r.goesOn = append(r.notes, plan.Notes...), r.goesOn || plan.GoesOn
 		next := plan.After
 		if r.CheckMode {
 			next = plan.Before

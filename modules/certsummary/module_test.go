@@ -79,6 +79,15 @@ func TestCheckModeSaysWhatWouldHappenAndFailsOnlyOnRequest(t *testing.T) {
 	require.Equal(t, []string{"Nothing to do. Expired 3 days ago: /etcd_plan.crt on cp1."}, file.Lines)
 }
 
+func TestCheckModeDoesNotPassAFirstPhaseOffAsTheWholeJob(t *testing.T) {
+	plan := &outcome.Plan{Domain: "etcd", Now: now, GoesOn: true}
+	rotation := entry{"Host": "cp1", "Module": "etcd_plan", "Outcome": ansible.Pack(outcome.Event{Plan: plan})}
+
+	file, _ := summarise(t, mt.Args{"_ansible_check_mode": true}, rotation, did("cp1", outcome.Changed, "/ssl/ca-next.pem", finding.Forced))
+
+	require.Equal(t, "Would change 1 other file, then go on with the phases above.", file.Lines[1])
+}
+
 func TestNothingThatWentWrongReadsAsSuccess(t *testing.T) {
 	undone := ansible.Pack(outcome.Event{Plan: &outcome.Plan{Undone: "no key"}})
 	for name, test := range map[string]struct {

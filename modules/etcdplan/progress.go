@@ -57,6 +57,7 @@ func outlook(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) *outcom
 		seen.Notes = plan.Outline
 	case checkMode && len(plan.Rounds) > 1:
 		seen.Notes = slices.Concat([]string{"The whole job, as rehearsed:"}, plan.Rounds, []string{"Its first phase:"})
+		seen.GoesOn = true
 	}
 	return seen
 }

@@ -132,7 +132,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		task.Warn("%s", round.Undone.Message)
 		result.Undone = round.Undone.Error()
 	}
-	task.Outcome.Plan = &outcome.Plan{Domain: "Kubernetes", Now: cluster.Now(), Undone: result.Undone}
+	task.Outcome.Plan = &outcome.Plan{Domain: "Kubernetes", Now: cluster.Now(), GoesOn: round.GoesOn, Undone: result.Undone}
 	round.EachCertificate(task.Outcome.Plan.Count)
 	if !round.Again {
 		task.Outcome.Plan.Notes = round.Summary

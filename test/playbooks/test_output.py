@@ -105,6 +105,10 @@ def test_the_audit_fails_from_the_severity_asked_for(lab):
         assert "<html" not in run.output
 
 
+def test_a_rehearsed_rotation_does_not_end_as_if_its_first_phase_were_all(lab):
+    assert "then go on with the phases above" in headline(lab.playbook("rotate_etcd_ca.yml", check=True))
+
+
 @pytest.mark.slow
 def test_a_rotation_shows_its_phases_in_250_lines(lab):
     run = lab.playbook("rotate_etcd_ca.yml")
