@@ -11,3 +11,8 @@
       ansible.builtin.import_role:
         name: renew_timer
         rolespec_validate: false
+
+    - name: Summary
+      ansible.builtin.import_role:
+        name: cert_summary
+        rolespec_validate: false

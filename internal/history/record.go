@@ -57,6 +57,15 @@ func Restart(program string, reasons []finding.Finding) {
 	}
 }
 
+// Reason is the code that Why starts with, or "" where it names none.
+func (e Entry) Reason() finding.Code {
+	code, _, found := strings.Cut(e.Why, ": ")
+	if !found {
+		return ""
+	}
+	return finding.Code(code)
+}
+
 func describe(reasons []finding.Finding) string {
 	const shown, maxLength = 3, 200
 	var parts []string

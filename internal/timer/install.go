@@ -13,6 +13,7 @@ import (
 
 	"clustercerts/internal/audit"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/history"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/service"
@@ -35,6 +36,8 @@ type Outcome struct {
 	// Changed are the paths that were written or removed, and the units that were enabled.
 	Changed  []string
 	Schedule string
+	// Did is what the service did when it was run.
+	Did []history.Entry
 }
 
 // Run installs or removes the timer. A host that is no longer a member or a control plane loses it.
@@ -63,10 +66,11 @@ func (in Install) Run() (Outcome, error) {
 		return Outcome{}, err
 	}
 	changed, err := in.install(settings, schedule)
+	done := Outcome{Present: true, Changed: changed, Schedule: schedule}
 	if err == nil && !in.CheckMode {
-		err = prove(len(changed) > 0)
+		done.Did, err = in.prove(len(changed) > 0)
 	}
-	return Outcome{Present: true, Changed: changed, Schedule: schedule}, err
+	return done, err
 }
 
 var plainPath = regexp.MustCompile(`^/[\w/.-]*$`)
@@ -185,22 +189,6 @@ func (in Install) enable(changed []string) ([]string, error) {
 func runsAsWritten(unit string) bool {
 	shown, _ := command("systemctl", "show", "--property=ActiveState,NeedDaemonReload", unit)
 	return strings.Contains(shown, "ActiveState=active") && !strings.Contains(shown, "NeedDaemonReload=yes")
-}
-
-// prove runs the service, unless it is as it was when it last succeeded.
-func prove(changed bool) error {
-	if _, working := command("systemctl", "is-failed", serviceUnit); working != nil && !changed {
-		return nil
-	}
-	began := time.Now()
-	if _, err := command("systemctl", "start", serviceUnit); err != nil {
-		_, _ = command("journalctl", "--sync")
-		log, _ := command("journalctl", "--no-pager", "--output=cat", "--lines=30", fmt.Sprint("--since=@", began.Unix()-1),
-			"_SYSTEMD_UNIT="+serviceUnit)
-		return finding.Refuse(finding.TimerFailed, "mend that, then run timer.yml again", "the timer is installed, but its run failed:\n%s",
-			cmp.Or(log, err.Error()))
-	}
-	return nil
 }
 
 func (in Install) remove(metricsFile string) (Outcome, error) {

@@ -31,6 +31,11 @@ func On(binDir string) Host { return Host{BinDir: binDir, UnitDir: "/etc/systemd
 
 func (h Host) home() Home { return HomeIn(h.BinDir) }
 
+const (
+	recordedAs  = "the timer"
+	endOfTotals = " programs\n"
+)
+
 type run struct {
 	vars  audit.Settings
 	paths inventory.KubePaths
@@ -65,7 +70,7 @@ func (h Host) Run(out io.Writer) error {
 
 	r := &run{vars: vars, paths: vars.Kube.Paths(), peers: settings.peers(vars.Kube), out: out}
 	counts, failure := map[bool]int{}, h.checkAlone()
-	stop := history.Recorder{Path: history.Path(h.BinDir), By: "the timer", Why: "a renewal", Tell: func(entry history.Entry) {
+	stop := history.Recorder{Path: history.Path(h.BinDir), By: recordedAs, Why: "a renewal", Tell: func(entry history.Entry) {
 		counts[entry.Action == history.Restarted]++
 		fmt.Fprintln(out, entry.Line())
 	}}.Start()
@@ -80,8 +85,11 @@ func (h Host) Run(out io.Writer) error {
 		seen = audit.Gather(context.Background(), vars)
 	}
 	report := audit.Alone(vars, seen)
+	if failure != nil && strings.Contains(failure.Error(), "_allow_outage") {
+		failure = fmt.Errorf("%w\nhint: the timer itself never takes an outage; give that variable to renew.yml", failure)
+	}
 	failure = errors.Join(failure, r.undone(report), settings.checkOftenEnough())
-	fmt.Fprintf(out, "changed %d files, restarted %d programs\n", counts[false], counts[true])
+	fmt.Fprintf(out, "changed %d files, restarted %d"+endOfTotals, counts[false], counts[true])
 	return errors.Join(failure, h.home().writeMetrics(settings.MetricsFile, report, failure == nil))
 }
 

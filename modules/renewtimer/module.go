@@ -2,10 +2,14 @@
 package renewtimer
 
 import (
+	"path/filepath"
 	"strings"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/history"
 	"clustercerts/internal/kubefiles"
+	"clustercerts/internal/outcome"
+	"clustercerts/internal/plan"
 	"clustercerts/internal/timer"
 )
 
@@ -45,8 +49,26 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if done.Present {
 		result, diff.Before, diff.After = Result{State: "present", Schedule: done.Schedule}, "", diff.Before
 	}
-	if task.Changed = len(done.Changed) > 0; task.Changed {
+	if len(done.Changed) > 0 {
 		task.Diffs = append(task.Diffs, diff)
 	}
+	task.Changed, task.Outcome = len(done.Changed)+len(done.Did) > 0, account(done)
 	return result, err
+}
+
+func account(done timer.Outcome) (event outcome.Event) {
+	for _, path := range plan.Filter(done.Changed, filepath.IsAbs) {
+		event.Add(outcome.Changed, path, nil)
+	}
+	for _, entry := range done.Did {
+		step := outcome.Step{Action: outcome.Changed, Subject: entry.What, Reason: entry.Reason()}
+		switch {
+		case entry.Action == history.Restarted:
+			step.Action = outcome.Restarted
+		case entry.NewSerial != "" && entry.NewSerial != entry.OldSerial:
+			step.Action = outcome.Renewed
+		}
+		event.Steps = append(event.Steps, step)
+	}
+	return event
 }

@@ -13,6 +13,8 @@ from lab.tools import ROOT, tool
 
 MEMBERS = ["e1", "e2", "e3"]
 SETTINGS = {"etcd_certs_key_type": "ecdsa", "certificates_duration": 365, "etcd_certs_restart": "change"}
+# Kubespray's sample has variables that plain ansible-core cannot evaluate, and one that writes a password.
+SETTINGS |= {"none_of_ours": "{{ lookup('file', '/no/such/file') }}", "certs_result_file": "result.json"}
 HOME = "/usr/local/bin/etcd-scripts/timer"
 METRICS = "/var/lib/clustercerts/clustercerts.prom"
 SUCCESS = "clustercerts_renewal_last_success_timestamp_seconds"
@@ -38,6 +40,10 @@ def traces(host):
 
 def metric(host, name):
     return int(re.search(rf"^{name}\S* (\d+)$", host.path(METRICS).read_text(), re.MULTILINE)[1])
+
+
+def result(lab):
+    return json.loads((lab.dir / "result.json").read_text())
 
 
 def history(host):
@@ -73,8 +79,12 @@ def test_check_mode_and_refusals_leave_nothing(lab):
 
 def test_it_is_installed_once_and_reports(lab):
     certs = cert_states(lab)
-    assert lab.playbook("timer.yml").changed
+    assert lab.playbook("timer.yml", "-e", "certs_fail_if_pending=true", check=True, may_fail=True).code == 2
+    assert "the timer is on e1, e2, e3" in lab.playbook("timer.yml").output
+    assert result(lab)["status"] == "changed"
+    assert "/etc/systemd/system/clustercerts-renew.timer" in [step["subject"] for step in result(lab)["steps"]]
     assert not lab.playbook("timer.yml").changed
+    assert result(lab)["status"] == "unchanged"
     assert cert_states(lab) == certs
     for host, minute in zip(lab, ("00", "10", "20"), strict=True):
         assert f"03:{minute}:00" in host.run("systemctl show --property=TimersCalendar clustercerts-renew.timer").stdout
@@ -100,6 +110,9 @@ def test_any_run_keeps_its_program_and_thresholds_current(lab):
     assert list(run.changed.values()) == [["e1", "e3"]]
     assert program.read_bytes() == current
     assert run.output.count(f"<{lab['e3'].ip}> SSH: EXEC") == 1
+    assert f"{HOME}/settings.json" in [step["subject"] for step in result(lab)["steps"]]
+    too_short = lab.playbook("etcd_certs.yml", extra_vars={"certificates_duration": 2}, check=True)
+    assert "the renewal timer will fail" in too_short.output
 
 
 def test_three_timers_at_once_renew_and_take_turns(lab):
@@ -119,7 +132,7 @@ def test_three_timers_at_once_renew_and_take_turns(lab):
             host.run(f"openssl x509 -checkend {days * DAY} -in /etc/ssl/etcd/ssl/admin-{host}.pem", check=False)
             for days in (199, 201)
         ]
-        assert [result.returncode for result in lasts] == [0, 1]
+        assert [check.returncode for check in lasts] == [0, 1]
         assert [(e["action"], e["by"]) for e in history(host)[-3:]] == [
             (action, "the timer") for action in ("replaced", "replaced", "restarted")
         ]
@@ -138,6 +151,18 @@ def test_the_manuals_way_to_put_a_backup_back_works(lab):
     assert (serial(e2.cert_dir / name), (e2.cert_dir / name).stat().st_uid) == (entry["old_serial"], owner)
     lab.etcd.wait_healthy()
     e2.run("systemctl start clustercerts-renew.timer clustercerts-renew.service")
+
+
+def test_what_the_first_run_renews_is_in_the_summary(lab):
+    e3 = lab["e3"]
+    redate([e3], 10 * DAY, ca=False, leaves=True)
+    before = serial(e3.cert_dir / "member-e3.pem")
+
+    run = lab.playbook("timer.yml", limit="e3", extra_vars={"renew_timer_schedule": "yearly"})
+
+    assert serial(e3.cert_dir / "member-e3.pem") != before
+    assert "renewed 2 (renewal_due): admin-e3.pem, member-e3.pem on e3" in run.output
+    assert result(lab)["totals"]["restarted"] == 1
 
 
 @pytest.mark.slow
@@ -169,6 +194,7 @@ def test_a_host_that_cannot_sign_fails_in_good_time(lab):
 
     assert refusal(run) == "timer_failed"
     assert "member-e1.pem: it ends on" in run.results("renew_timer")["e1"]["msg"]
+    assert re.search(r"failed on e1: .*-e1.pem", run.output)
     assert (metric(e1, SUCCESS), metric(e1, "clustercerts_renewal_failed")) == (succeeded, 1)
 
 

@@ -17,7 +17,8 @@
   ansible.builtin.debug:
     msg: >-
       {{ 'the timer ' ~ ('would be' if ansible_check_mode else 'is') ~ ' on '
-         ~ (renew_timer_hosts | map(attribute='inventory_hostname') | join(', ') or 'no host of this run') }}
+         ~ (ansible_play_hosts | zip(states) | selectattr('1', '==', 'present') | map('first') | join(', ') or 'no host of this run') }}
   vars:
-    renew_timer_hosts: "{{ ansible_play_hosts | map('extract', hostvars) | selectattr('renew_timer_result.state', '==', 'present') }}"
+    # A value that held a host's variables whole would make Ansible evaluate each of them.
+    states: "{{ ansible_play_hosts | map('extract', hostvars, ['renew_timer_result', 'state']) }}"
   run_once: true # noqa: run-once[task]
