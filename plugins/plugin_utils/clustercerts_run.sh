@@ -40,7 +40,7 @@ once() {
   crc=$2 size=$3
   widen_input
   for place in "${TMPDIR:-/tmp}" /var/tmp /run /dev/shm "$HOME"; do
-    if make_file_in "$place"; then
+    if has_room "$place" && make_file_in "$place"; then
       receive || miss
       "$file" -
       exit
@@ -106,6 +106,13 @@ make_dir() {
   )
 }
 
+# The upload can be read only once, so a place must be ruled out before it.
+has_room() {
+  free=$(stat -f -c "%f * %S" "$1" 2>/dev/null) || return 0
+  # shellcheck disable=SC2004 # it holds an expression
+  [ "$(($free))" -gt "$size" ]
+}
+
 # The test for -x fails on a noexec mount.
 make_file_in() {
   file=$(mktemp "$1/.clustercerts.XXXXXX" 2>/dev/null) || return
@@ -128,6 +135,8 @@ remove_other_versions() {
   find . -maxdepth 1 \( -name 'clustercerts-*' ! -name "$name" -o -name '.clustercerts.*' -mmin +10 \) -exec rm -f {} +
 }
 
+# A login script may have left its last line open.
+echo
 mode=$1 dir=$2
 shift 2
 "$mode" "$@"

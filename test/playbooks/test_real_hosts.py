@@ -194,6 +194,7 @@ SLOW = pytest.mark.slow
 SUDO = {"ansible_user": "operator1", "ansible_become": True, "ansible_become_password": "secret"}
 SU = {**SUDO, "ansible_become_method": "su"}
 READ_ONLY_USR = "mount --bind /usr /usr && mount -o remount,bind,ro /usr"
+NEARLY_FULL = "for d in /tmp /var/tmp; do mount -t tmpfs -o size=8m small $d; done"
 NOEXEC = "for d in {}; do mount --bind $d $d && mount -o remount,bind,noexec $d; done"
 
 
@@ -215,6 +216,8 @@ def odd_host(lab):
         pytest.param("true", SUDO, True, id="sudo with a password", marks=pytest.mark.core),
         pytest.param("true", {"ansible_pipelining": False}, False, id="no pipelining", marks=pytest.mark.core),
         pytest.param("chmod 777 /usr/local/bin", {}, False, id="a bin_dir that others can write"),
+        pytest.param("sed -i '1i printf Welcome' /root/.bashrc", {}, True, id="a greeting with no newline"),
+        pytest.param(f"{READ_ONLY_USR} && {NEARLY_FULL}", {}, False, id="a nearly full disk"),
         pytest.param("echo 'Defaults requiretty' >>/etc/sudoers.d/ops", SUDO, False, id="requiretty", marks=SLOW),
         pytest.param("true", SU, False, id="su", marks=SLOW),
         pytest.param(NOEXEC.format("/tmp /var/tmp /root"), {}, True, id="noexec temp", marks=SLOW),
