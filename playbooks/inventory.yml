@@ -26,7 +26,7 @@
   tasks:
     - name: Add Kubespray's groups
       ansible.builtin.meta: end_batch
-      when: cluster_has_hosts and lookup('prepare_inventory') == 'ready'
+      when: lookup('prepare_inventory') == 'ready' and cluster_has_hosts
 
     - name: Refuse to work on nothing
       ansible.builtin.fail:
