@@ -43,8 +43,12 @@ func (h *hostAudit) checkEtcdProcess(host etcdpki.Host, process state.EtcdProces
 	drift, doubts := etcdpki.Drift(process, host.Vars.Restart == "change", host.Report.Clock)
 	h.process(process.Service, process.Running, drift, doubts)
 	if !process.Running {
-		h.add(Warning, finding.Finding{Code: finding.NotRunning, Message: process.Service + " is stopped, so only its files were checked"},
-			remedy{"systemctl start " + process.Service, "on that host"})
+		severity, message := Warning, process.Service+" is stopped, so only its files were checked"
+		// A host that audits itself does not see the other members.
+		if !h.Alone && h.etcd.LacksQuorum(process.Service) {
+			severity, message = Critical, process.Service+" is stopped, and its cluster has no quorum"
+		}
+		h.add(severity, finding.Finding{Code: finding.NotRunning, Message: message}, remedy{"systemctl start " + process.Service, "on that host"})
 	}
 	for _, fault := range slices.Concat(drift, doubts) {
 		// Policy names the port. People look for the file.

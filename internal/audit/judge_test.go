@@ -26,6 +26,11 @@ func onMembers(prefix, file string) []string {
 	return []string{prefix + " e1:" + file, prefix + " e2:" + file, prefix + " e3:" + file}
 }
 
+func stop(f *fleet, member string, hasData bool) {
+	process := &f.seen[member].Etcd.Processes[0]
+	process.Running, process.HasData = false, hasData
+}
+
 func TestFaults(t *testing.T) {
 	const ca, apiserver = etcdDir + "/ca.pem", kubeDir + "/apiserver.crt"
 	apiserverHas := func(left time.Duration) func(*fleet) {
@@ -134,7 +139,15 @@ func TestFaults(t *testing.T) {
 			[]string{"warning drift_unknown e3:" + etcdDir + "/member-e3.pem"}, "etcd_certs.yml",
 		},
 		"a member is stopped": {
-			func(f *fleet) { f.seen["e3"].Etcd.Processes[0].Running = false }, []string{"warning not_running e3:"}, "systemctl start etcd",
+			func(f *fleet) { stop(f, "e3", true) }, []string{"warning not_running e3:"}, "systemctl start etcd",
+		},
+		"two members of three are stopped": {
+			func(f *fleet) { stop(f, "e2", true); stop(f, "e3", true) },
+			[]string{"critical not_running e2:", "critical not_running e3:"}, "systemctl start etcd",
+		},
+		"two members have yet to join": {
+			func(f *fleet) { stop(f, "e2", false); stop(f, "e3", false) },
+			[]string{"warning not_running e2:", "warning not_running e3:"}, "systemctl start etcd",
 		},
 		"the first member has another CA": {
 			func(f *fleet) { f.dir("e1").CA.Cert.Certs = pki.Certs{f.newCA("etcd-ca", year).Cert} },

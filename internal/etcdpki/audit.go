@@ -18,6 +18,8 @@ type Audit struct {
 	ordinary   func(Host) (Wanted, error)
 	isStranger func(Host) bool
 	undeclared func(Host) []Loose
+	// LacksQuorum is the cluster's method of that name.
+	LacksQuorum func(service string) bool
 	// Refusal is why an ordinary run would change nothing, or nil.
 	Refusal *finding.Refusal
 }
@@ -26,7 +28,7 @@ type Audit struct {
 func (c Cluster) Audit() Audit {
 	owners, undeclared := c.keyOwners(), c.undeclared()
 	c.Hosts = c.where(func(h Host) bool { return h.Vars.IsMember() })
-	a := Audit{undeclared: undeclared}
+	a := Audit{undeclared: undeclared, LacksQuorum: c.LacksQuorum}
 	var refusal, badNames error
 	if len(c.Members()) > 0 {
 		a.authority = c.bestCA(Goal{})

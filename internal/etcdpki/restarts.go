@@ -60,6 +60,9 @@ func (p *Plan) addRestarts(c Cluster, policy func(Host) string) {
 			drift, unknown := Drift(process, restart.Policy == "change", host.Report.Clock)
 			restart.Predicted = drift
 			switch {
+			case !process.Running && c.LacksQuorum(process.Service):
+				p.Warnings = append(p.Warnings, finding.New(finding.NotRunning, host.Name,
+					"%s is stopped, and is left so, although its cluster has no quorum", process.Service))
 			case !process.Running:
 				p.Warnings = append(p.Warnings, finding.New(finding.NotRunning, host.Name, "%s is stopped, and is left so", process.Service))
 			case host.Vars.BeforeKubespray && host.Vars.ClusterSetup && awaitsKubespray(process, drift):
@@ -118,4 +121,20 @@ func assumeIssuerTrusted(p *state.Port, bundle pki.Certs) {
 	if issuer := p.Served.Issuer(bundle); issuer != nil && len(p.CA.Certs) == 0 {
 		p.Trust = map[string]state.Trust{pki.Fingerprint(issuer): {Trusted: true, Evidence: "served certificate"}}
 	}
+}
+
+// LacksQuorum reports that half or more of a service's members have run before, and are stopped.
+// A member that has yet to join has no vote, and one that did not answer is taken to run.
+func (c Cluster) LacksQuorum(service string) bool {
+	running, stopped := len(c.absentMembers()), 0
+	for _, host := range c.Members() {
+		for _, process := range plan.Filter(host.Report.Processes, func(p state.EtcdProcess) bool { return p.Service == service }) {
+			if process.Running {
+				running++
+			} else if process.HasData {
+				stopped++
+			}
+		}
+	}
+	return stopped > 0 && stopped >= running
 }

@@ -90,6 +90,16 @@ def test_a_failure_shows_no_payload_and_replaces_the_last_result(lab):
     assert (result(lab)["status"], len(result(lab)["failures"])) == ("failed", 3)
 
 
+def test_an_inventory_with_no_hosts_leaves_no_earlier_result(lab):
+    lab.playbook("etcd_certs.yml")
+    lab.inventory()
+
+    run = lab.playbook("etcd_certs.yml", extra_vars={"certs_result_file": "results/lab.json"}, may_fail=True)
+
+    assert "the inventory has no hosts" in run.output
+    assert result(lab)["status"] == "unfinished"
+
+
 def test_a_result_file_that_cannot_be_written_stops_the_run_at_its_start(lab):
     run = lab.playbook("etcd_certs.yml", extra_vars={"certs_result_file": lab.inventory_file / "r"}, may_fail=True)
     assert run.code != 0
@@ -103,6 +113,20 @@ def test_the_audit_fails_from_the_severity_asked_for(lab):
         assert (run.code, result(lab)["status"], result(lab)["audit_verdict"]) == (code, status, "warning")
         assert not PAYLOAD.search(run.output)
         assert "<html" not in run.output
+
+
+def test_a_cluster_without_quorum_is_named_and_fails_the_audit(lab):
+    try:
+        lab.etcd["e3"].stop()
+        assert "no quorum" not in lab.playbook("etcd_certs.yml").output
+        lab.etcd["e2"].stop()
+        assert "its cluster has no quorum" in lab.playbook("etcd_certs.yml").output
+        audit = lab.playbook("audit.yml", may_fail=True)
+    finally:
+        lab.etcd.start()
+
+    assert audit.code == 2
+    assert "[critical] not_running on e2, e3" in audit.output
 
 
 def test_a_rehearsed_rotation_does_not_end_as_if_its_first_phase_were_all(lab):
