@@ -117,10 +117,10 @@ def test_the_audit_fails_from_the_severity_asked_for(lab):
 
 def test_a_cluster_without_quorum_is_named_and_fails_the_audit(lab):
     try:
-        lab.etcd["e3"].stop()
-        assert "no quorum" not in lab.playbook("etcd_certs.yml").output
-        lab.etcd["e2"].stop()
-        assert "its cluster has no quorum" in lab.playbook("etcd_certs.yml").output
+        for member, naming_quorum in (("e3", 0), ("e2", 2)):
+            lab.etcd[member].stop()
+            lab.playbook("etcd_certs.yml")
+            assert sum("its cluster has no quorum" in warning for warning in result(lab)["warnings"]) == naming_quorum
         audit = lab.playbook("audit.yml", may_fail=True)
     finally:
         lab.etcd.start()

@@ -111,8 +111,8 @@ def test_any_run_keeps_its_program_and_thresholds_current(lab):
     assert program.read_bytes() == current
     assert run.output.count(f"<{lab['e3'].ip}> SSH: EXEC") == 1
     assert f"{HOME}/settings.json" in [step["subject"] for step in result(lab)["steps"]]
-    too_short = lab.playbook("etcd_certs.yml", extra_vars={"certificates_duration": 2}, check=True)
-    assert "the renewal timer will fail" in too_short.output
+    lab.playbook("etcd_certs.yml", extra_vars={"certificates_duration": 2}, check=True)
+    assert "the renewal timer will fail" in str(result(lab)["warnings"])
 
 
 def test_three_timers_at_once_renew_and_take_turns(lab):
