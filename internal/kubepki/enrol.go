@@ -2,7 +2,6 @@ package kubepki
 
 import (
 	"cmp"
-	"maps"
 	"path"
 	"slices"
 	"time"
@@ -81,13 +80,18 @@ func (h Host) lacksKubeletConf() bool {
 	return config == nil || !config.Exists
 }
 
-// awaitsJoin reports a host that has been given only what kubeadm cannot sign, which is what is under a CA without its key.
-// With its kubelet's login it seems to have lost its kubelet.conf, and kubeadm would refuse it if it got one.
-func (h Host) awaitsJoin(authorities map[CA]Authority) bool {
-	isEnrolled := func(name string) bool { return authorities[KindNamed(name).CA].Holder == "" }
-	names := slices.Collect(maps.Keys(h.Credentials))
-	hasLogin := slices.Contains(names, KubeletConf) && isEnrolled(KubeletConf)
-	return h.BeforeKubeadm && h.lacksKubeletConf() && (hasLogin || len(plan.Filter(names, isEnrolled)) == len(names))
+func (h Host) hasCredentialUnder(ca CA) bool {
+	return slices.ContainsFunc(Kinds, func(kind Kind) bool {
+		_, exists := h.Credentials[kind.Name]
+		return exists && kind.CA == ca
+	})
+}
+
+// awaitsJoin reports a host that has been given its kubelet's login, and so seems to have lost its kubelet.conf.
+// kubeadm would refuse it if it got one. Only hosts under a CA without its key get a login before they join.
+func (h Host) awaitsJoin(cluster Authority) bool {
+	_, expected := h.Credentials[KubeletConf]
+	return cluster.Holder == "" && h.BeforeKubeadm && expected && h.lacksKubeletConf()
 }
 
 // isNewcomer goes by the files by which Kubespray decides to run kubeadm.

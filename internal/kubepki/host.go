@@ -129,8 +129,11 @@ type hostCheck struct {
 // CheckHost judges one host against the cluster's CAs.
 func CheckHost(want Wanted, host Host, authorities map[CA]Authority, now time.Time) Verdict {
 	c := &hostCheck{want: want, host: host, authorities: authorities, now: now}
-	if len(host.Credentials) == 0 || host.awaitsJoin(authorities) {
+	leftAlone := len(host.Credentials) == 0 || host.awaitsJoin(authorities[ClusterCA])
+	if leftAlone || host.BeforeKubeadm && !host.hasCredentialUnder(ClusterCA) {
 		c.Notes = append(c.Notes, finding.New(finding.NotJoined, KubeletConf, "Kubernetes is not set up on this host"))
+	}
+	if leftAlone {
 		return c.Verdict
 	}
 	if _, local := host.Components[KubeadmEtcd]; want.ControlPlane && !local {
