@@ -6,7 +6,7 @@ python -m lab up DIR e1 e2 e3 cp w1    boot hosts; names that start with e are m
 python -m lab etcd DIR                 install etcd on those members, without starting it
 python -m lab on DIR HOST COMMAND...   run a command on a host
 python -m lab run DIR COMMAND...       run a command, such as etcdctl, where it can reach the hosts
-python -m lab down DIR                 remove a lab, also one that a killed test left in /tmp/cclab-*
+python -m lab down DIR                 remove a lab, also one that a killed test left in /tmp/cclab_*
 
 The first two print the path of an inventory that works with any ansible-playbook.
 """

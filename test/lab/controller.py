@@ -23,7 +23,8 @@ class Controller(ABC):
     """Use it in a `with` block, or call up() and down()."""
 
     def __init__(self, directory: Path | None = None) -> None:
-        self.dir = directory or Path(tempfile.mkdtemp(prefix="cclab-"))
+        # Ansible tries ANSIBLE_HOME as Python, which warns about a word such as 5if after a hyphen.
+        self.dir = directory or Path(tempfile.mkdtemp(prefix="cclab_"))
         self.inventory_file = self.dir / "inventory/hosts.yml"
         self.inventory_file.parent.mkdir(parents=True, exist_ok=True)
         self.prefix: list[str] = []  # put before a command, so that it can reach the hosts
