@@ -3,7 +3,7 @@ package etcddir
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"path"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcdpki"
@@ -24,30 +24,48 @@ type Planner struct {
 	CheckMode bool
 }
 
-// Next also reports whether it stored a CA, or would have.
-func (p Planner) Next() (_ etcdpki.Plan, stored bool, err error) {
+// Next also names the files in which it stored a CA, or would have.
+func (p Planner) Next() (_ etcdpki.Plan, stored []finding.Finding, err error) {
 	p.Goal.Own, p.Goal.Shake = p.Own.Cert, handshake.InMemory
 	plan, err := etcdpki.Next(p.Cluster, p.Goal)
 	if err != nil || plan.NeedsCA == nil {
-		return plan, false, err
+		return plan, nil, err
 	}
 	request := *plan.NeedsCA
 	plan, err = p.withNewCA(request)
-	return plan, err == nil && request.Renew == nil && plan.Phase != etcdpki.RequestPhase, err
+	if err != nil || request.Renew != nil || plan.Phase == etcdpki.RequestPhase {
+		return plan, nil, err
+	}
+	planner, _ := p.planner()
+	certName, keyName := request.Files()
+	if !request.KeyOnly {
+		stored = append(stored, finding.Finding{Code: finding.CAMissing, Path: path.Join(planner.Vars.CertDir, certName)})
+	}
+	if !p.Goal.Keyless {
+		stored = append(stored, finding.Finding{Code: finding.CAKeyMissing, Path: path.Join(planner.Vars.CertDir, keyName)})
+	}
+	return plan, stored, nil
+}
+
+func (p Planner) planner() (etcdpki.Host, error) {
+	for _, member := range p.Cluster.Members() {
+		if member.Name == p.Goal.Planner {
+			return member, nil
+		}
+	}
+	return etcdpki.Host{}, errors.New("etcd_plan must run on a member that has answered")
 }
 
 // withNewCA makes the CA in memory and plans as if it were stored, so that check mode and a refusal leave none behind.
 func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
 	cluster, goal, own := p.Cluster, p.Goal, p.Own
-	members := cluster.Members()
-	index := slices.IndexFunc(members, func(h etcdpki.Host) bool { return h.Name == goal.Planner })
-	if index < 0 {
-		return etcdpki.Plan{}, errors.New("etcd_plan must run on a member that has answered")
+	planner, err := p.planner()
+	if err != nil {
+		return etcdpki.Plan{}, err
 	}
-	planner := members[index]
 	vars, seen := planner.Vars, planner.Report.Dir
 
-	ca, err := own, error(nil)
+	ca := own
 	switch {
 	case p.wantsIntermediate(request) && goal.Asked:
 		ca, err = p.signedCA(vars.CertDir)
@@ -90,9 +108,10 @@ func storeCA(want etcdpki.Wanted, owner certstore.Owner, seen etcdpki.Dir, ca pk
 	}
 	defer s.Close()
 	defer history.Because(finding.One(finding.CAMissing, want.Dir, "the job needs a CA that no member had"))()
-	certName, keyName, now, then := etcdpki.CAFile, etcdpki.CAKeyFile, s.Before.CA, seen.CA
+	certName, keyName := request.Files()
+	now, then := s.Before.CA, seen.CA
 	if request.AsNext {
-		certName, keyName, now, then = etcdpki.NextCAFile, etcdpki.NextCAKeyFile, s.Before.Next, seen.Next
+		now, then = s.Before.Next, seen.Next
 	}
 	if string(now.Cert.Certs.PEM()) != string(then.Cert.Certs.PEM()) {
 		return fmt.Errorf("another run has just written %s\nhint: run again", now.Cert.Path)

@@ -70,6 +70,14 @@ type CARequest struct {
 	Ledger state.Ledger
 }
 
+// Files are the names under which the CA is stored.
+func (r CARequest) Files() (cert, key string) {
+	if r.AsNext {
+		return NextCAFile, NextCAKeyFile
+	}
+	return CAFile, CAKeyFile
+}
+
 // Plan is one round of work. Longer jobs take several, each planned from a new survey.
 type Plan struct {
 	NeedsCA *CARequest

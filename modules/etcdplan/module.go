@@ -79,8 +79,11 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		return Result{}, err
 	}
 	plan, stored, err := planner.Next()
-	if task.Changed = stored; stored {
+	if task.Changed = len(stored) > 0; task.Changed {
 		task.Outcome.Add(outcome.Issued, "etcd's CA", nil)
+	}
+	for _, file := range stored {
+		task.Outcome.Steps = append(task.Outcome.Steps, outcome.Step{Action: outcome.Changed, Subject: file.Path, Reason: file.Code})
 	}
 	for _, warning := range plan.Warnings {
 		task.Warn("%s", warning)

@@ -78,6 +78,18 @@ def test_check_mode_can_fail_for_pending_work_and_the_real_run_names_the_file(la
     assert "etcd-admin-e2" in x509(lost, "-subject")
 
 
+def test_a_first_issue_does_what_its_check_said():
+    with Loopback(3, ["e1"], ["e2", "e3"]) as lab:
+        inventory(lab)
+        lab.playbook("etcd_certs.yml", check=True)
+        predicted = result(lab)["steps"]
+
+        run = lab.playbook("etcd_certs.yml")
+
+        assert sorted(result(lab)["steps"], key=str) == sorted(predicted, key=str)
+        assert "{{" not in run.output
+
+
 def test_a_failure_shows_no_payload_and_replaces_the_last_result(lab):
     inventory(lab, etcd_certs_key_type="quantum")
     one = lab.playbook("etcd_certs.yml", may_fail=True)

@@ -6,3 +6,4 @@
   loop_control:
     # The next phase is included from within this loop, so each needs a variable of its own.
     loop_var: etcd_certs_step_{{ etcd_certs_plan.phases | length }}
+    label: "{{ lookup('vars', ansible_loop_var) }}"
