@@ -18,8 +18,6 @@ type Audit struct {
 	ordinary   func(Host) (Wanted, error)
 	isStranger func(Host) bool
 	undeclared func(Host) []Loose
-	// LacksQuorum is the cluster's method of that name.
-	LacksQuorum func(service string) bool
 	// Refusal is why an ordinary run would change nothing, or nil.
 	Refusal *finding.Refusal
 }
@@ -28,7 +26,7 @@ type Audit struct {
 func (c Cluster) Audit() Audit {
 	owners, undeclared := c.keyOwners(), c.undeclared()
 	c.Hosts = c.where(func(h Host) bool { return h.Vars.IsMember() })
-	a := Audit{undeclared: undeclared, LacksQuorum: c.LacksQuorum}
+	a := Audit{undeclared: undeclared}
 	var refusal, badNames error
 	if len(c.Members()) > 0 {
 		a.authority = c.bestCA(Goal{})
@@ -50,6 +48,9 @@ func (c Cluster) Audit() Audit {
 
 // CA is the cluster's CA, or the likeliest where the members disagree. It is nil when they know none.
 func (a Audit) CA() *x509.Certificate { return a.authority.Signer }
+
+// LacksQuorum reports that half or more of a service's members are stopped.
+func (a Audit) LacksQuorum(service string) bool { return a.w.lacksQuorum(service) }
 
 // Rotating reports whether a rotation is under way.
 func (a Audit) Rotating() bool { return a.authority.Next != nil }

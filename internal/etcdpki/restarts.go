@@ -60,11 +60,8 @@ func (p *Plan) addRestarts(c Cluster, policy func(Host) string) {
 			drift, unknown := Drift(process, restart.Policy == "change", host.Report.Clock)
 			restart.Predicted = drift
 			switch {
-			case !process.Running && c.LacksQuorum(process.Service):
-				p.Warnings = append(p.Warnings, finding.New(finding.NotRunning, host.Name,
-					"%s is stopped, and is left so, although its cluster has no quorum", process.Service))
 			case !process.Running:
-				p.Warnings = append(p.Warnings, finding.New(finding.NotRunning, host.Name, "%s is stopped, and is left so", process.Service))
+				p.Warnings = append(p.Warnings, c.leftStopped(host, process.Service))
 			case host.Vars.BeforeKubespray && host.Vars.ClusterSetup && awaitsKubespray(process, drift):
 			case host.InPlay && restart.Policy != "never":
 				if restart.AfterChanges || len(drift)+len(unknown) > 0 {
@@ -78,6 +75,14 @@ func (p *Plan) addRestarts(c Cluster, policy func(Host) string) {
 		}
 	}
 	slices.SortStableFunc(p.Restarts, func(a, b Restart) int { return cmp.Compare(a.rank, b.rank) })
+}
+
+func (c Cluster) leftStopped(host Host, service string) finding.Finding {
+	warning := finding.New(finding.NotRunning, host.Name, "%s is stopped, and is left so", service)
+	if c.lacksQuorum(service) {
+		warning.Message += ", although its cluster has no quorum"
+	}
+	return warning
 }
 
 func (h Host) whyNoRestart() string {
@@ -123,9 +128,9 @@ func assumeIssuerTrusted(p *state.Port, bundle pki.Certs) {
 	}
 }
 
-// LacksQuorum reports that half or more of a service's members have run before, and are stopped.
+// lacksQuorum reports that half or more of a service's members have run before, and are stopped.
 // A member that has yet to join has no vote, and one that did not answer is taken to run.
-func (c Cluster) LacksQuorum(service string) bool {
+func (c Cluster) lacksQuorum(service string) bool {
 	running, stopped := len(c.absentMembers()), 0
 	for _, host := range c.Members() {
 		for _, process := range plan.Filter(host.Report.Processes, func(p state.EtcdProcess) bool { return p.Service == service }) {
