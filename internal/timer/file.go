@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // file is one of the timer's own. Unlike a certificate it gets no backup, and is not history.
@@ -54,6 +55,17 @@ func update(files []file, checkMode bool) (changed []string, err error) {
 		}
 	}
 	return changed, nil
+}
+
+// exposed is a directory through which another user could replace the program that root runs, or "".
+func (h Home) exposed() string {
+	for dir := string(h); dir != "/"; dir = filepath.Dir(dir) {
+		var stat syscall.Stat_t
+		if syscall.Stat(dir, &stat) == nil && (stat.Uid != 0 || stat.Mode&0o022 != 0 && stat.Mode&syscall.S_ISVTX == 0) {
+			return dir
+		}
+	}
+	return ""
 }
 
 // programAndSettings has the program first: a newer one reads older settings, but not the other way round.

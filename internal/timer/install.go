@@ -38,6 +38,8 @@ type Outcome struct {
 	Schedule string
 	// Did is what the service did when it was run.
 	Did []history.Entry
+	// Exposed is a directory above the program that someone besides root can change.
+	Exposed string
 }
 
 // Run installs or removes the timer. A host that is no longer a member or a control plane loses it.
@@ -66,7 +68,7 @@ func (in Install) Run() (Outcome, error) {
 		return Outcome{}, err
 	}
 	changed, err := in.install(settings, schedule)
-	done := Outcome{Present: true, Changed: changed, Schedule: schedule}
+	done := Outcome{Present: true, Changed: changed, Schedule: schedule, Exposed: in.home().exposed()}
 	if err == nil && !in.CheckMode {
 		done.Did, err = in.prove(len(changed) > 0)
 	}
@@ -151,7 +153,7 @@ func (in Install) install(settings Settings, schedule string) ([]string, error) 
 	}
 	// The collector would go on serving the file in the old place.
 	if earlier, installed, _ := home.settings(); installed && earlier.MetricsFile != settings.MetricsFile && !in.CheckMode {
-		_ = os.Remove(earlier.MetricsFile)
+		_, _ = os.Remove(earlier.MetricsFile), os.Remove(ownMetricsDir)
 	}
 	files = slices.Concat([]file{{path: home.path(markFile), mode: 0o600}}, files, in.unitFiles(schedule, settings.MetricsFile))
 	changed, err := update(files, in.CheckMode)

@@ -127,7 +127,7 @@ func (s Settings) encode() []byte {
 	return append(encoded, '\n')
 }
 
-// Home is the timer's directory. It is below one that only root can write, and that Kubespray's reset.yml removes.
+// Home is the timer's directory. It is below one that Kubespray's reset.yml removes.
 type Home string
 
 // HomeIn is the home under this bin_dir.

@@ -96,6 +96,24 @@ def test_it_is_installed_once_and_reports(lab):
     assert first["why"].startswith("missing") and first["by"].endswith("(etcd_certs.yml)")
 
 
+def test_a_bin_dir_that_others_can_change_is_named(lab):
+    assert not result(lab)["warnings"]
+    lab["e1"].run("chmod g+w /usr/local/bin")
+    lab.playbook("timer.yml", limit="e1")
+    lab["e1"].run("chmod g-w /usr/local/bin")
+
+    assert "whoever can change /usr/local/bin can" in str(result(lab)["warnings"])
+
+
+def test_the_metrics_move_and_leave_nothing_behind(lab):
+    lab.playbook("timer.yml", limit="e1", extra_vars={"renew_timer_metrics_dir": "/var/lib/collector"})
+    assert lab["e1"].path("/var/lib/collector/clustercerts.prom").exists()
+    assert not lab["e1"].path(METRICS).parent.exists()
+
+    lab.playbook("timer.yml", limit="e1")
+    assert list(lab["e1"].path("/var/lib/collector").iterdir()) == []
+
+
 def test_any_run_keeps_its_program_and_thresholds_current(lab):
     program = lab["e1"].path(f"{HOME}/clustercerts")
     current = program.read_bytes()
