@@ -50,6 +50,9 @@ func (h *hostAudit) checkEtcdProcess(host etcdpki.Host, process state.EtcdProces
 		}
 		h.add(severity, finding.Finding{Code: finding.NotRunning, Message: message}, remedy{"systemctl start " + process.Service, "on that host"})
 	}
+	for _, fault := range etcdpki.CheckLeader("", process) {
+		h.add(Critical, fault, remedy{"journalctl -u " + process.Service, "on every member; start those that are stopped, or mend the network"})
+	}
 	for _, fault := range slices.Concat(drift, doubts) {
 		// Policy names the port. People look for the file.
 		for _, port := range process.Ports() {

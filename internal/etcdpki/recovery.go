@@ -143,7 +143,9 @@ func (c Cluster) accepting(ca *x509.Certificate) int {
 // revive rolls the members that can be rolled, and restarts the others together.
 func (p *Plan) revive(c Cluster, ca *x509.Certificate, goal Goal) error {
 	p.addRestarts(c, onDrift)
-	p.Warnings = slices.DeleteFunc(p.Warnings, func(f finding.Finding) bool { return f.Code == finding.NotRunning })
+	p.Warnings = slices.DeleteFunc(p.Warnings, func(f finding.Finding) bool {
+		return f.Code == finding.NotRunning || f.Code == finding.NoLeader
+	})
 	var outage []string
 	consent := true
 	p.Restarts = slices.DeleteFunc(p.Restarts, func(r Restart) bool {

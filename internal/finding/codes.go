@@ -169,7 +169,10 @@ var (
 		"etcd's binary differs from the one that runs", restarted)
 	NotReady = process.code("not_ready", Warning,
 		"A component with a repaired credential is still not ready", restarted)
-	NotRunning   = process.code("not_running", Warning, "The process is stopped", "Read its log, and start it")
+	NotRunning = process.code("not_running", Warning,
+		"The process is stopped. It is critical once etcd has no quorum", "Read its log, and start it")
+	NoLeader = process.code("no_leader", Critical,
+		"A member of etcd runs, but has no leader", "Start the other members, or mend the network between them")
 	DriftUnknown = process.code("drift_unknown", Warning,
 		"A port did not answer, the process was not found, or a file is dated in the future",
 		"Read its log and restart it by hand, or set the clock")

@@ -57,6 +57,12 @@ func (p EtcdProcess) Ports() []Port {
 	return slices.DeleteFunc([]Port{p.Client, p.Peer}, func(port Port) bool { return port.Address == "" })
 }
 
+// LacksLeader reports that the member itself says so. It is cut off, or its cluster has no quorum.
+func (p EtcdProcess) LacksLeader() bool {
+	own := p.Cluster.Own()
+	return own.Problem == "" && own.Leader == 0
+}
+
 // Rejects reports live evidence that the process would turn the CA's leaves away.
 func (p EtcdProcess) Rejects(ca *x509.Certificate) bool {
 	return slices.ContainsFunc(p.Ports(), func(port Port) bool { return port.Rejects(ca) })

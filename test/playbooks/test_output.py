@@ -7,6 +7,7 @@ import pytest
 
 from lab import Loopback
 from lab.certs import install_kubernetes_certs, x509
+from lab.shell import wait_for
 
 PAYLOAD = re.compile(r"[A-Za-z0-9+/]{100}")
 
@@ -139,6 +140,25 @@ def test_a_cluster_without_quorum_is_named_and_fails_the_audit(lab):
 
     assert audit.code == 2
     assert "[critical] not_running on e2, e3" in audit.output
+
+
+def test_a_member_with_no_leader_is_named_and_fails_the_audit(lab):
+    """The other two have no data, so they could be members that have yet to join."""
+    data_dirs = [lab[name].dir / "etcd-data" for name in ("e2", "e3")]
+    try:
+        for name, data in zip(("e2", "e3"), data_dirs, strict=True):
+            lab.etcd[name].stop()
+            data.rename(data.with_name("aside"))
+        wait_for("e1 to notice", lambda: lab.playbook("audit.yml", may_fail=True).code == 2, 60)
+        audit = lab.playbook("audit.yml", may_fail=True)
+        lab.playbook("etcd_certs.yml")
+    finally:
+        for data in data_dirs:
+            data.with_name("aside").rename(data)
+        lab.etcd.start()
+
+    assert "[critical] no_leader on e1" in audit.output
+    assert "e1: etcd has no leader" in str(result(lab)["warnings"])
 
 
 def test_a_rehearsed_rotation_does_not_end_as_if_its_first_phase_were_all(lab):
