@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Unit is a systemd service, or whatever Command restarts.
@@ -98,12 +100,13 @@ func (u Unit) Journal() string {
 func Run(ctx context.Context, env []string, program string, args ...string) (string, error) {
 	const kept = 8 << 10
 	// A file, because a daemon that the command leaves behind would hold a pipe open, then die of it.
-	output, err := os.CreateTemp("", "clustercerts")
+	// It is in memory, since on a full disk the output would be lost with no error.
+	descriptor, err := unix.MemfdCreate("clustercerts", unix.MFD_CLOEXEC)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("cannot run %s: %w", program, err)
 	}
+	output := os.NewFile(uintptr(descriptor), "output")
 	defer func() { _ = output.Close() }()
-	_ = os.Remove(output.Name())
 
 	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // The operator chooses the command.
 	command.Env, command.Stdout, command.Stderr = append(os.Environ(), env...), output, output
