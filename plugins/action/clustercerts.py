@@ -61,8 +61,9 @@ class ActionModule(ActionBase):
         if module in SURVEYED:
             transport.give_up_early()
             result = survey.take(module, args, variables, transport)
-            # A host outside the play is only consulted. What its silence means is for the plan to say.
-            return {**result, "failed": False, "unreachable": False} if transport.outside_limit else result
+            # What the silence of a consulted host means is for the plan to say. Ansible would end the play for all.
+            consulted = transport.outside_limit or (self._task.delegate_to and self._in_our_role())
+            return {**result, "failed": False, "unreachable": False} if consulted else result
 
         # When no member answers, another host runs etcd's plan in order to say so. It must get no secret.
         if module == "etcd_plan" and self._in_our_role() and host not in task_vars["groups"].get("etcd", []):

@@ -154,7 +154,7 @@ def take(module: str, args: dict[str, Any], variables: HostVariables, transport:
         result = transport.run(module, {**args, **kube_half, "inventory": inventory})
     except AnsibleConnectionFailure as error:
         result = {"unreachable": True, "msg": str(error)}
-    except AnsibleActionFail as error:
+    except AnsibleError as error:
         result = {"failed": True, "msg": str(error)}
 
     report, kube_report = result.pop("report", None), result.pop("kube_report", None)

@@ -13,8 +13,6 @@
     # The lookup cannot read a limit that is in a file.
     within_limit: >-
       {{ ansible_play_hosts_all if '@' in ansible_limit | default('') else query('inventory_hostnames', ansible_limit | default('all')) }}
-  ignore_unreachable: true
-  failed_when: false
   run_once: true # noqa: run-once[task]
   register: etcd_certs_client_surveys
   # Unlike a condition, this leaves the task out with no fork and no output. Only in our own plays can a tag see every variable.

@@ -4,8 +4,6 @@
   delegate_to: "{{ item }}"
   loop: "{{ (groups.get('kube_control_plane', []) + groups.get('kube-master', [])) | unique }}"
   run_once: true # noqa: run-once[task]
-  ignore_unreachable: true
-  failed_when: false
   register: renew_timer_control_planes
 
 - name: Install or remove the renewal timer
