@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -57,15 +58,26 @@ func update(files []file, checkMode bool) (changed []string, err error) {
 	return changed, nil
 }
 
-// exposed is a directory through which another user could replace the program that root runs, or "".
-func (h Home) exposed() string {
-	for dir := string(h); dir != "/"; dir = filepath.Dir(dir) {
-		var stat syscall.Stat_t
-		if syscall.Stat(dir, &stat) == nil && (stat.Uid != 0 || stat.Mode&0o022 != 0 && stat.Mode&syscall.S_ISVTX == 0) {
-			return dir
+// exposed lists the directories through which another user could replace the program that root runs.
+func (h Home) exposed() []string {
+	var dirs []string
+	for _, written := range upFrom(string(h)) {
+		if resolved, err := filepath.EvalSymlinks(written); err == nil {
+			dirs = append(dirs, upFrom(resolved)...)
 		}
 	}
-	return ""
+	slices.Sort(dirs)
+	return slices.DeleteFunc(slices.Compact(dirs), func(dir string) bool {
+		var stat syscall.Stat_t
+		return syscall.Stat(dir, &stat) != nil || stat.Uid == 0 && (stat.Mode&0o022 == 0 || stat.Mode&syscall.S_ISVTX != 0)
+	})
+}
+
+func upFrom(dir string) (dirs []string) {
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	return dirs
 }
 
 // programAndSettings has the program first: a newer one reads older settings, but not the other way round.

@@ -3,6 +3,7 @@ package timer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -37,9 +38,8 @@ type Outcome struct {
 	Changed  []string
 	Schedule string
 	// Did is what the service did when it was run.
-	Did []history.Entry
-	// Exposed is a directory above the program that someone besides root can change.
-	Exposed string
+	Did      []history.Entry
+	Warnings []string
 }
 
 // Run installs or removes the timer. A host that is no longer a member or a control plane loses it.
@@ -60,7 +60,11 @@ func (in Install) Run() (Outcome, error) {
 			return Outcome{}, finding.Refuse(finding.BadInventory, hint, "%q cannot stand in a systemd unit", path)
 		}
 	}
-	if renews := vars.Etcd.IsMember() || vars.Etcd.IsControlPlane(); options.State == "absent" || !renews {
+	renews := vars.Etcd.IsMember() || vars.Etcd.IsControlPlane()
+	if renews && os.Geteuid() != 0 {
+		return Outcome{}, errors.New("only root can see and change the timer\nhint: run with --become")
+	}
+	if options.State == "absent" || !renews {
 		return in.remove(settings.MetricsFile)
 	}
 	schedule := cmp.Or(options.Schedule, settings.ownHour(string(vars.Etcd.Name)))
@@ -68,7 +72,11 @@ func (in Install) Run() (Outcome, error) {
 		return Outcome{}, err
 	}
 	changed, err := in.install(settings, schedule)
-	done := Outcome{Present: true, Changed: changed, Schedule: schedule, Exposed: in.home().exposed()}
+	done := Outcome{Present: true, Changed: changed, Schedule: schedule}
+	for _, dir := range in.home().exposed() {
+		done.Warnings = append(done.Warnings,
+			fmt.Sprintf("%s: whoever can change %s can have the timer run a program as root; let only root write to it", vars.Etcd.Name, dir))
+	}
 	if err == nil && !in.CheckMode {
 		done.Did, err = in.prove(len(changed) > 0)
 	}
@@ -135,8 +143,12 @@ func checkSchedule(schedule string) error {
 	if schedule == "" {
 		return nil
 	}
-	if _, err := command("systemd-analyze", "calendar", "--", schedule); err != nil || strings.Contains(schedule, "\n") {
-		return finding.Refuse(finding.BadInventory, "write it as systemd's OnCalendar, such as 03:00 or Mon..Fri 10:00",
+	shown, err := command("systemd-analyze", "calendar", "--", schedule)
+	if strings.Contains(shown, "Next elapse: never") {
+		err = errors.New("that time never comes")
+	}
+	if err != nil || strings.Contains(schedule, "\n") {
+		return finding.Refuse(finding.BadInventory, `write it as systemd's OnCalendar, in quotes, such as "03:00" or "Mon..Fri 10:00"`,
 			"cannot use %q as renew_timer_schedule: %v", schedule, err)
 	}
 	return nil
@@ -209,6 +221,7 @@ func (in Install) remove(metricsFile string) (Outcome, error) {
 	}
 	output, err := command("sh", "-c", in.cleanup(metricsFile))
 	if left := present(); len(left) > 0 {
+		outcome.Changed = slices.DeleteFunc(outcome.Changed, func(path string) bool { return slices.Contains(left, path) })
 		err = fmt.Errorf("cannot remove %s: %s\nhint: run with --become", left[0], output)
 	}
 	return outcome, err

@@ -52,9 +52,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if len(done.Changed) > 0 {
 		task.Diffs = append(task.Diffs, diff)
 	}
-	if done.Exposed != "" {
-		task.Warn("whoever can change %s can have the timer run a program as root; let only root write to it", done.Exposed)
-	}
+	task.Warnings = append(task.Warnings, done.Warnings...)
 	task.Changed, task.Outcome = len(done.Changed)+len(done.Did) > 0, account(done)
 	return result, err
 }

@@ -96,13 +96,48 @@ def test_it_is_installed_once_and_reports(lab):
     assert first["why"].startswith("missing") and first["by"].endswith("(etcd_certs.yml)")
 
 
-def test_a_bin_dir_that_others_can_change_is_named(lab):
+def test_directories_that_others_can_change_are_named(lab):
     assert not result(lab)["warnings"]
-    lab["e1"].run("chmod g+w /usr/local/bin")
-    lab.playbook("timer.yml", limit="e1")
-    lab["e1"].run("chmod g-w /usr/local/bin")
+    scripts = "/usr/local/bin/etcd-scripts"
+    lab["e1"].run("systemctl stop clustercerts-renew-cleanup.path; chmod g+w /usr/local/bin")
+    lab["e1"].run(f"install -d -o nobody /opt/app; mv {scripts} /opt/app; ln -s /opt/app/etcd-scripts {scripts}")
+    lab.playbook("timer.yml", limit="e1", check=True)
+    lab["e1"].run(f"rm {scripts}; mv /opt/app/etcd-scripts {scripts}; chmod g-w /usr/local/bin")
+    lab["e1"].run("systemctl start clustercerts-renew-cleanup.path")
 
-    assert "whoever can change /usr/local/bin can" in str(result(lab)["warnings"])
+    assert re.findall(r"e1: whoever can change (\S+)", str(result(lab)["warnings"])) == ["/opt/app", "/usr/local/bin"]
+
+
+def test_a_schedule_is_judged_on_a_host_whose_tmp_is_full(lab):
+    lab["e1"].run("mount -t tmpfs -o size=4k full /tmp; head -c 4096 /dev/zero >/tmp/filling")
+    unchanged = lab.playbook("timer.yml", limit="e1")
+    past = lab.playbook("timer.yml", limit="e1", extra_vars={"renew_timer_schedule": "2020-01-01"}, may_fail=True)
+    lab["e1"].run("umount /tmp")
+
+    assert not unchanged.changed
+    assert "that time never comes" in past.results("renew_timer")["e1"]["msg"]
+
+
+def test_a_control_plane_that_is_away_does_not_keep_the_timer_from_the_others(lab):
+    lab.inventory(MEMBERS, MEMBERS, variables=SETTINGS, host_vars={"e1": {"ansible_port": 2222}})
+    run = lab.playbook("timer.yml", check=True, may_fail=True)
+    lab.inventory(MEMBERS, variables=SETTINGS)
+
+    assert "the timer would be on e2, e3" in run.output
+    assert (result(lab)["status"], [failure["host"] for failure in result(lab)["failures"]]) == ("failed", ["e1"])
+
+
+def test_a_login_that_is_not_root_is_told_why_it_cannot_work(lab):
+    lab["e1"].run("useradd -m -s /bin/sh guest; cp -r /root/.ssh ~guest; chown -R guest ~guest")
+    lab["e1"].run("echo guest:unknown | chpasswd; echo 'guest ALL=(ALL) ALL' >/etc/sudoers.d/guest")
+    lab.inventory(MEMBERS, variables=SETTINGS, host_vars={"e1": {"ansible_user": "guest"}})
+    audit = lab.playbook("audit.yml", "--become", may_fail=True)
+    removal = lab.playbook("timer.yml", limit="e1", extra_vars={"renew_timer_state": "absent"}, may_fail=True)
+    lab.inventory(MEMBERS, variables=SETTINGS)
+
+    assert "e1: it was not audited: Missing sudo password" in audit.output
+    assert "hint: run with --become" in removal.results("renew_timer")["e1"]["msg"]
+    assert result(lab)["steps"] == []
 
 
 def test_the_metrics_move_and_leave_nothing_behind(lab):
