@@ -133,7 +133,7 @@ def test_a_cluster_without_quorum_is_named_and_fails_the_audit(lab):
         for member, naming_quorum in (("e3", 0), ("e2", 2)):
             lab.etcd[member].stop()
             lab.playbook("etcd_certs.yml")
-            assert sum("its cluster has no quorum" in warning for warning in result(lab)["warnings"]) == naming_quorum
+            assert str(result(lab)["warnings"]).count("left so, although its cluster has no quorum") == naming_quorum
         audit = lab.playbook("audit.yml", may_fail=True)
     finally:
         lab.etcd.start()
