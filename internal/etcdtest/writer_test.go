@@ -4,6 +4,7 @@ import (
 	"os/exec"
 	"slices"
 	"testing"
+	"time"
 
 	"clustercerts/internal/etcdtest"
 )
@@ -20,6 +21,8 @@ func TestWriteChecker(t *testing.T) {
 					t.Fatalf("%v: %s", err, out)
 				}
 				m.WaitHealthy()
+				// The checker counts a member as down until it has connected again, which under load can be later.
+				time.Sleep(time.Second)
 			}
 		})
 		if writes.Acknowledged == 0 || writes.Lost != 0 || writes.QuorumLost {
