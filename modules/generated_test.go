@@ -28,8 +28,6 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 	surveyed := map[string][]string{}
 	for _, module := range modules {
 		doc, returns := documentation(t, module), options(t, module.Result, true)
-		expectFile(t, "library/"+module.Name+".yml", "---\n# Generated from the Go structs by `make generate`.\n"+
-			toYAML(t, map[string]any{"DOCUMENTATION": doc, "EXAMPLES": module.Examples, "RETURN": returns}))
 		expectFile(t, "plugins/modules/"+module.Name+".py", fmt.Sprintf(
 			"# Generated from the Go structs by `make generate`. The module itself is in the binary.\n\n"+
 				"DOCUMENTATION = r\"\"\"\n%s\"\"\"\n\nEXAMPLES = r\"\"\"\n%s\"\"\"\n\nRETURN = r\"\"\"\n%s\"\"\"\n",

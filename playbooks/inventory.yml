@@ -36,16 +36,14 @@
 
     # What the silence of a host means is for the survey to say.
     - name: Gather the facts, whatever the cache holds
-      ansible.builtin.setup: &subset
-        gather_subset: ["!all", network]
+      gather_addresses:
       ignore_unreachable: true
 
     - name: Gather those of the members and control planes outside the limit # noqa: ignore-errors
-      ansible.builtin.setup: *subset
+      gather_addresses:
       delegate_to: "{{ item }}"
       delegate_facts: true
       loop: "{{ (groups.etcd | default([]) + groups.kube_control_plane | default([])) | unique | reject('in', ansible_play_hosts_all) | list }}"
       ignore_unreachable: true
       ignore_errors: true
-      timeout: 120 # Kubespray's ssh settings would wait far longer for a dead host
       run_once: true # noqa: run-once[task]

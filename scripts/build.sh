@@ -1,6 +1,6 @@
 #!/bin/bash
 # Builds the modules into library/: one binary for each of ARCHES (default "amd64 arm64";
-# "native" means this machine's), their checksums, and a link for each module's name.
+# "native" means this machine's), their checksums, and a link and a page for each module's name.
 set -euo pipefail
 
 cd "$(dirname "$0")/.."
@@ -35,6 +35,11 @@ cksum clustercerts-linux-* >CKSUMS.new
 mv CKSUMS.new CKSUMS
 "${sum[@]}" clustercerts-linux-* >SHA256SUMS.new
 mv SHA256SUMS.new SHA256SUMS
+
+# Beside a binary, ansible-doc reads a module's page only as YAML.
+for page in ../plugins/modules/*.py; do
+  sed -e '/^"""$/d' -e 's/^EXAMPLES = r"""$/EXAMPLES: |/;t' -e 's/ = r"""$/:/;t' -e 's/^/  /' "$page" >"$(basename "$page" .py).yml"
+done
 
 binary=clustercerts-linux-$native
 if [[ $(go env GOHOSTOS) == linux && -x $binary ]]; then

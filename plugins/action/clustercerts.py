@@ -9,60 +9,64 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.errors import AnsibleActionFail, AnsibleError
-from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 # Through the shim this file is loaded outside any collection, where no package import can reach its helpers.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
 import clustercerts_journal as journal
 import clustercerts_survey as survey
+from clustercerts_ansible import CORE, Action, untrusted
 from clustercerts_names import ROLES, SURVEYED
 from clustercerts_summary import Summary, write_audit_reports
-from clustercerts_transport import Transport, untrusted
+from clustercerts_transport import Transport, give_up_on_a_dead_host
 
 # As in roles/cert_audit/vars/main.yml.
 AUDIT_ROOM = 48_000_000
 
 
-class ActionModule(ActionBase):
+class ActionModule(Action):
     """Runs a module from the binary that fits the host."""
-
-    _supports_async = True
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         task_vars = task_vars or {}
         super().run(tmp, task_vars)
-        module = self._task.action.rpartition(".")[2]
+        module = self.task.action.rpartition(".")[2]
         self._refuse_hosts_out_of_step()
+        give_up_on_a_dead_host(self, task_vars)
         if module == "cert_summary":
             return self._summarise(task_vars)
 
-        host = str(self._task.delegate_to or task_vars["inventory_hostname"])
+        host = str(self.task.delegate_to or task_vars["inventory_hostname"])
         if host == "localhost" and host not in task_vars["groups"]["all"]:
             host = "(controller)"
-        excused = self._task.failed_when or self._task.ignore_errors or self._task.ignore_unreachable
+        excused = self.task.failed_when or self.task.ignore_errors or self.task.ignore_unreachable
         try:
             result = self._run_module(module, host, task_vars)
         except AnsibleError as error:
             journal.note(host, module, {"failed": True, "msg": str(error)}, failure_counts=not excused)
             raise
-        if self._task.check_mode and not task_vars.get("ansible_check_mode") and self._in_our_role():
+        if self.task.check_mode and not task_vars.get("ansible_check_mode") and self._in_our_role():
             # A rehearsal within a real run has changed nothing.
             result.pop("outcome", None)
             result["changed"] = False
         journal.note(host, module, result, failure_counts=not excused)
-        return self._for_printing(module, result, task_vars) if self._in_our_role() else result
+        if not self._in_our_role():
+            return result
+        if result.get("failed") and not excused:
+            result = self._tell_failure(host, result)
+        return self._for_printing(module, result, task_vars)
 
     def _run_module(self, module: str, host: str, task_vars: dict[str, Any]) -> dict[str, Any]:
         variables = survey.HostVariables(self, task_vars)
         transport = Transport(self, task_vars, variables.read(["bin_dir"])["bin_dir"])
-        args = journal.restore_payloads(self._task.args)
+        args = journal.restore_payloads(self.task.args)
         if module in SURVEYED:
-            transport.give_up_early()
             result = survey.take(module, args, variables, transport)
             # What the silence of a consulted host means is for the plan to say. Ansible would end the play for all.
-            consulted = transport.outside_limit or (self._task.delegate_to and self._in_our_role())
+            consulted = transport.outside_limit or (self.task.delegate_to and self._in_our_role())
             return {**result, "failed": False, "unreachable": False} if consulted else result
 
         # When no member answers, another host runs etcd's plan in order to say so. It must get no secret.
@@ -83,7 +87,7 @@ class ActionModule(ActionBase):
         if not any(host in task_vars["groups"].get(group, []) for group in ("etcd", "kube_control_plane")):
             return {}
         try:
-            options = self._templar.template(task_vars.get("etcd_certs_then_kube_plan"))
+            options = self.templar.template(task_vars.get("etcd_certs_then_kube_plan"))
         except AnsibleError:
             return {}
         plan = transport.run("kube_plan", journal.restore_payloads(options)) if options else {}
@@ -93,7 +97,7 @@ class ActionModule(ActionBase):
         return {"kube_is_idle": True, "warnings": [*result.get("warnings", []), *plan.get("warnings", [])]}
 
     def _summarise(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        summary = Summary(task_vars, self._templar)
+        summary = Summary(task_vars, self.templar)
         result = summary.make_here()
         if result is None:
             bin_dir = survey.HostVariables(self, task_vars).read(["bin_dir"])["bin_dir"]
@@ -103,9 +107,17 @@ class ActionModule(ActionBase):
             result.pop("lines", None)  # Ansible would print them again.
         return untrusted(result)
 
+    def _tell_failure(self, host: str, result: dict[str, Any]) -> dict[str, Any]:
+        """Ansible prints the result as one line of JSON, and only from 2.19 on the message as well."""
+        if CORE < (2, 19) and not self.task.no_log and "json" not in constants.DEFAULT_STDOUT_CALLBACK:
+            # A host's text must not steer the terminal.
+            text = "".join(c if c.isprintable() or c == "\n" else "?" for c in f"{host}: {result.get('msg')}")
+            Display().display(text, color=constants.COLOR_ERROR)
+        return {key: value for key, value in result.items() if value}
+
     def _for_printing(self, module: str, result: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         """Ansible prints a result that failed, and under -v every one. Payloads show only from -vvv on."""
-        verbosity = self._display.verbosity
+        verbosity = Display().verbosity
         if verbosity >= 3 or not (verbosity or result.get("failed") or result.get("unreachable")):
             return result
         result.pop("files", None)
@@ -115,11 +127,11 @@ class ActionModule(ActionBase):
         return hidden
 
     def _in_our_role(self) -> bool:
-        return bool(self._task._role) and Path(self._task._role._role_path).resolve().parent == ROLES
+        return self.role_path is not None and self.role_path.parent == ROLES
 
     def _refuse_hosts_out_of_step(self) -> None:
         """Our roles plan from every host's survey, and restart one host at a time."""
-        strategy = str(self._task.get_play().strategy)
+        strategy = str(self.task.get_play().strategy)
         if strategy.endswith(("free", "host_pinned")) and self._in_our_role():
             raise AnsibleActionFail(
                 f"refusing to run under the strategy {strategy}: the hosts must take each step together\n"

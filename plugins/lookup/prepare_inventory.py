@@ -6,8 +6,6 @@ skipped task, would cost a fork for each host.
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -20,6 +18,7 @@ from ansible.plugins.lookup import LookupBase
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
 import clustercerts_groups as groups
+from clustercerts_ansible import inventory, set_variable
 from clustercerts_defaults import DERIVED
 from clustercerts_names import READ
 from clustercerts_summary import Summary
@@ -38,7 +37,6 @@ FACT = re.compile(rf"ansible_(?!{NO_FACT}$)")
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Mapping[str, Any], **_: Any) -> list[str]:
-        _spare_the_controller()
         hostvars = variables["hostvars"]
         consulted = [host for group in groups.CONSULTED for host in variables["groups"].get(group, [])]
         # Other hosts stay as they are: a Kubespray that runs next would demand cached facts for them.
@@ -47,24 +45,16 @@ class LookupModule(LookupBase):
 
         Summary(variables, self._templar).watch()
 
-        everyone = hostvars._inventory.groups["all"]
-        if "bastion" in hostvars._inventory.hosts and "ansible_ssh_common_args" not in everyone.vars:
+        everyone = inventory(hostvars).groups["all"]
+        if "bastion" in inventory(hostvars).hosts and "ansible_ssh_common_args" not in everyone.vars:
             everyone.set_variable("ansible_ssh_common_args", DERIVED["ansible_ssh_common_args"])
 
         if not _any_needs_facts(hostvars, hosts):
             return ["ready"]
         for host in hostvars:
             for name in ADDRESS_FACTS:
-                hostvars._variable_manager.set_host_variable(host, name, DERIVED[name])
+                set_variable(hostvars, host, name, DERIVED[name])
         return ["needs facts"]
-
-
-def _spare_the_controller() -> None:
-    # What Ansible has loaded so far stays until the end. Each collection would walk it, and copy it into a fork.
-    gc.freeze()
-    # While all forks are busy, Ansible looks at them 10,000 times a second. This lets Linux wake it a millisecond late.
-    with contextlib.suppress(OSError):
-        Path("/proc/self/timerslack_ns").write_text("1000000")
 
 
 def _any_needs_facts(hostvars: Any, hosts: list[str]) -> bool:

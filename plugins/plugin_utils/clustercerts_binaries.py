@@ -47,7 +47,7 @@ def _needs_build() -> bool:
     if not (ROOT / ".git").exists():
         return False
     # These are generated from the modules' options, so older binaries would not understand the roles.
-    interface = [*LIBRARY.glob("*.yml"), ROOT / "plugins/plugin_utils/surveyed_variables.json"]
+    interface = [*ROOT.glob("plugins/modules/*.py"), ROOT / "plugins/plugin_utils/surveyed_variables.json"]
     newer = any(CHECKSUMS.stat().st_mtime < path.stat().st_mtime < time.time() for path in interface)
     return newer and shutil.which("go") is not None
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import clustercerts_ansible
+
 # Each group takes in the hosts of these others. k8s_cluster is last, since it builds on the rest.
 DERIVED = {
     "kube_control_plane": {"kube-master"},
@@ -31,7 +33,7 @@ def lacking(group_names: Iterable[str]) -> list[str]:
 
 def join(hostvars: Any, hosts: Iterable[str]) -> None:
     """Do what group_by would, in this process's copy of the inventory."""
-    inventory = hostvars._inventory
+    inventory = clustercerts_ansible.inventory(hostvars)
     inventory.add_group("k8s_cluster")  # Ansible warns of a play that names a group which does not exist.
     for host in map(inventory.get_host, hosts):
         for group in lacking(group.name for group in host.get_groups()):

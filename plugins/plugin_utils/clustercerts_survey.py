@@ -17,7 +17,7 @@ from typing import Any
 import clustercerts_defaults as defaults
 import clustercerts_groups as groups
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
-from ansible.plugins.action import ActionBase
+from clustercerts_ansible import Action, variables_anew
 from clustercerts_defaults import DEFAULTS
 from clustercerts_names import SURVEYED, refuse_near_misses
 from clustercerts_transport import Transport
@@ -39,10 +39,10 @@ class _NotTheInventorys(Exception):
 class HostVariables:
     """The variables of the host that a task runs on, over Kubespray's defaults."""
 
-    def __init__(self, action: ActionBase, task_vars: dict[str, Any]) -> None:
+    def __init__(self, action: Action, task_vars: dict[str, Any]) -> None:
         self._action = action
         self._task_vars = task_vars
-        self._host = str(action._task.delegate_to or task_vars["inventory_hostname"])
+        self._host = str(action.task.delegate_to or task_vars["inventory_hostname"])
         self._own = self._in_all_its_groups(task_vars.get("ansible_delegated_vars", {}).get(self._host, task_vars))
         # The guard in the inventory looks for clustercerts_is_reading.
         self._variables = {**defaults.DERIVED, **DEFAULTS, **self._own, "clustercerts_is_reading": True}
@@ -50,17 +50,15 @@ class HostVariables:
         for name, default in DEFAULTS.items():
             if self._variables[name] in (None, "") and not isinstance(default, list):
                 self._variables[name] = default
-        self._templar = action._templar.copy_with_new_env(available_variables=self._variables)
+        self._templar = action.templar.copy_with_new_env(available_variables=self._variables)
         self._remedies = [self._add_checkout_defaults, self._gather_facts]
 
     def _in_all_its_groups(self, own: dict[str, Any]) -> dict[str, Any]:
         """Kubespray's own playbooks make their groups only of the hosts within --limit."""
         if not groups.lacking(own.get("group_names", [])):
             return own
-        hostvars, task = self._task_vars["hostvars"], self._action._task
-        groups.join(hostvars, [self._host])
-        host = hostvars._inventory.get_host(self._host)
-        return {**own, **hostvars._variable_manager.get_vars(play=task.get_play(), host=host, task=task)}
+        groups.join(self._task_vars["hostvars"], [self._host])
+        return {**own, **variables_anew(self._task_vars["hostvars"], self._host, self._action.task)}
 
     def identity(self) -> dict[str, Any]:
         return {"inventory_hostname": self._host, "group_names": list(self._variables.get("group_names", []))}
@@ -130,9 +128,7 @@ class HostVariables:
 
     def _gather_facts(self) -> None:
         """For a play that did not start with inventory.yml."""
-        result = self._action._execute_module(
-            "ansible.legacy.setup", {"gather_subset": "network"}, None, self._task_vars
-        )
+        result = self._action.gather_addresses(self._task_vars)
         if result.get("unreachable"):
             raise AnsibleConnectionFailure(result.get("msg", "unreachable"))
         facts = result.get("ansible_facts", {})

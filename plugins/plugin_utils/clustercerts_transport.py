@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import clustercerts_binaries as binaries
-from ansible import constants, context
+from ansible import context
 from ansible.errors import AnsibleActionFail, AnsibleError
-from ansible.plugins.action import ActionBase
-from ansible.release import __version__ as core_version
+from clustercerts_ansible import Action, untrusted
 
 
 def _on_one_line(script: str) -> str:
@@ -31,27 +30,31 @@ READ_ONLY = {"cert_audit", "cert_report", "cert_summary"}
 COMMANDING = ("ansible_", "_ansible_", "add_host", "add_group")
 
 
+def give_up_on_a_dead_host(action: Action, task_vars: dict[str, Any]) -> None:
+    """Kubespray's ssh settings wait minutes for one. Any task may be the one that opens the shared connection."""
+    if action.connection.transport == "ssh":
+        bounds = "-o ConnectionAttempts=1 -o ConnectTimeout=15 -o ServerAliveInterval=10"
+        # A shared connection from an earlier run would hang, and nothing else would find this host dead.
+        fresh = "-o ControlPath=none" if _is_outside_limit(action, task_vars) else ""
+        # ssh takes the first value of an option.
+        action.connection.set_option("ssh_args", f"{bounds} {fresh} {action.connection.get_option('ssh_args') or ''}")
+
+
+def _is_outside_limit(action: Action, task_vars: dict[str, Any]) -> bool:
+    return bool(action.task.delegate_to) and action.task.delegate_to not in task_vars["ansible_play_hosts"]
+
+
 class Transport:
-    def __init__(self, action: ActionBase, task_vars: dict[str, Any], bin_dir: str) -> None:
+    def __init__(self, action: Action, task_vars: dict[str, Any], bin_dir: str) -> None:
         self._action = action
-        self._connection = action._connection
+        self._connection = action.connection
         self._task_vars = task_vars
-        delegate = action._task.delegate_to
-        self.outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts"]
+        self.outside_limit = _is_outside_limit(action, task_vars)
         # The controller keeps no history.
-        self._bin_dir = "" if self.outside_limit and delegate == "localhost" else bin_dir
+        self._bin_dir = "" if self.outside_limit and action.task.delegate_to == "localhost" else bin_dir
         self._cache = f"{bin_dir}/etcd-scripts"
         if not self._cache.startswith("/"):
             raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")
-
-    def give_up_early(self) -> None:
-        """Kubespray's ssh settings wait minutes for a dead host. ssh takes the first value of an option."""
-        if self._connection.transport == "ssh":
-            given = self._connection.get_option("ssh_args") or ""
-            bounds = "-o ConnectionAttempts=1 -o ConnectTimeout=15 -o ServerAliveInterval=10"
-            # A shared connection from an earlier run would hang, and nothing else would find this host dead.
-            fresh = "-o ControlPath=none" if self.outside_limit else ""
-            self._connection.set_option("ssh_args", f"{bounds} {fresh} {given}")
 
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
         read_only = self.outside_limit or module in READ_ONLY
@@ -63,20 +66,20 @@ class Transport:
     def _can_use_stdin(self) -> bool:
         """Pipelining is off by default only because of requiretty, so unless someone turned it off it is tried."""
         become = self._connection.become
-        if self._action._task.async_val or not self._connection.has_pipelining or (become and become.name == "su"):
+        if self._action.task.async_val or not self._connection.has_pipelining or (become and become.name == "su"):
             return False
         if not self._connection.has_option("pipelining") or self._connection.get_option("pipelining"):
             return True
         # The task's own variables always have ansible_pipelining, set or not.
         own = self._task_vars["hostvars"].raw_get(
-            self._action._task.delegate_to or self._task_vars["inventory_hostname"]
+            self._action.task.delegate_to or self._task_vars["inventory_hostname"]
         )
         if isinstance(own, dict) and ("ansible_pipelining" in own or "ansible_ssh_pipelining" in own):
             return False
         return bool(self._connection.get_option_and_origin("pipelining")[1] == "default")
 
     def _over_stdin(self, args: dict[str, Any], read_only: bool) -> dict[str, Any] | None:
-        task = self._action._task
+        task = self._action.task
         flags = {"_ansible_check_mode": bool(task.check_mode), "_ansible_diff": bool(task.diff)}
         payload = json.dumps({**args, **flags}, default=str).encode()
         sums = [f"{machine}={binary.checksum}:{binary.crc}" for machine, binary in binaries.by_machine().items()]
@@ -101,34 +104,16 @@ class Transport:
         return None
 
     def _shell(self, stdin: bytes, mode: str, *args: str) -> dict[str, Any]:
-        command = shlex.join(["sh", "-c", SCRIPT, "sh", mode, self._cache, *args])
-        environment = self._action._compute_environment_string()
-        # Naming the shell keeps Ansible from adding a `sleep 0`, which only a terminal needs.
-        reply: dict[str, Any] = self._action._low_level_execute_command(
-            f"{environment} {command}", in_data=stdin, executable=self._action._play_context.executable
-        )
-        return reply
+        return self._action.shell(shlex.join(["sh", "-c", SCRIPT, "sh", mode, self._cache, *args]), stdin)
 
     def _ordinary(self, args: dict[str, Any]) -> dict[str, Any]:
-        action = self._action
-        machine = action._low_level_execute_command("uname -m", sudoable=False)["stdout"].split()
-        binary = _binary_for(machine[-1] if machine else "unknown")
-        action._shared_loader_obj.module_loader.add_directory(str(binaries.LIBRARY))
-        action._task.collections = None  # The file's name is not valid within a collection.
-        in_background = bool(action._task.async_val)
-        try:
-            result: dict[str, Any] = action._execute_module(
-                binary.path.name, args, task_vars=self._task_vars, wrap_async=in_background
-            )
-        finally:
-            if not in_background and not constants.DEFAULT_KEEP_REMOTE_FILES:
-                action._remove_tmp_path(self._connection._shell.tmpdir)
+        result = self._action.run_binary(_binary_for(self._action.machine()).path, args, self._task_vars)
         if result.get("rc") == 126:
             result["msg"] = (
                 "cannot run the clustercerts binary from Ansible's temporary directory\n"
                 "hint: set ansible_remote_tmp to a directory that is not mounted noexec"
             )
-        return {key: result[key] for key in result if in_background or not key.startswith(COMMANDING)}
+        return {key: result[key] for key in result if self._action.task.async_val or not key.startswith(COMMANDING)}
 
 
 def _who() -> str:
@@ -159,13 +144,3 @@ def _parse(reply: dict[str, Any]) -> dict[str, Any]:
         output = (reply["stderr"] or reply["stdout"]).strip()[-2000:]
         result = {"failed": True, "msg": f"clustercerts ended with status {reply['rc']} and no result: {output}"}
     return untrusted({key: value for key, value in result.items() if not key.startswith(COMMANDING)})
-
-
-def untrusted(result: dict[str, Any]) -> dict[str, Any]:
-    """Before ansible-core 2.19, text is templated unless it is marked."""
-    if tuple(map(int, core_version.split(".")[:2])) >= (2, 19):
-        return result
-    from ansible.utils.unsafe_proxy import wrap_var
-
-    marked: dict[str, Any] = wrap_var(result)
-    return marked

@@ -72,7 +72,7 @@ def assert_does_the_job(lab, tmp_path, **options):
     linked.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "roles": ["etcd_certs"]}]))
     assert not lab.playbook(linked).changed
 
-    modules = sorted(path.stem for path in ROOT.glob("library/*.yml"))
+    modules = sorted(path.stem for path in ROOT.glob("plugins/modules/*.py"))
     docs = json.loads(
         ansible(lab, "ansible-doc", "--json", *(f"clustercerts.kubespray.{name}" for name in modules)).stdout
     )
@@ -88,6 +88,15 @@ def test_the_tarball_is_reproducible_and_needs_no_go(new, tmp_path):
     ansible(new, "ansible-galaxy", "collection", "install", "--offline", tarball)
 
     assert_does_the_job(new, tmp_path, env={"PATH": path_without_go(tmp_path)})
+
+
+def test_a_checkout_shows_a_modules_page(new):
+    shown = ansible(new, "ansible-doc", "--json", "-M", ROOT / "library", "etcd_cert")
+
+    page = json.loads(shown.stdout)["etcd_cert"]
+    assert page["doc"]["options"]["days"]["default"] == 36500
+    assert page["examples"].startswith("- name:")
+    assert "certificates" in page["return"]
 
 
 def path_without_go(tmp_path):

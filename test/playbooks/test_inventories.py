@@ -189,7 +189,7 @@ def test_facts_are_fresh_and_of_every_member_before_a_variable_is_read(new):
 def test_a_plain_inventory_with_the_guard_gathers_no_facts(new):
     write_vars(new, "all.yml", (ROOT / "plugins/plugin_utils/clustercerts_guard.yml").read_text())
     new.inventory(["e1"], variables={"ansible_host": "127.0.0.1", "access_ip": "{{ ansible_host }}"})
-    assert not new.playbook("etcd_certs.yml", check=True).results("setup")
+    assert not new.playbook("etcd_certs.yml", check=True).results("gather_addresses")
 
 
 def test_the_defaults_of_the_checkout_that_holds_the_inventory_count(new):

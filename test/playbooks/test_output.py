@@ -103,6 +103,30 @@ def test_a_failure_shows_no_payload_and_replaces_the_last_result(lab):
     assert (result(lab)["status"], len(result(lab)["failures"])) == ("failed", 3)
 
 
+def test_a_refusal_is_printed_as_its_message_and_hint(lab):
+    run = lab.playbook("etcd_certs.yml", extra_vars={"etcd_certs_signs": "leaves"}, may_fail=True)
+
+    assert re.search(r"needs an outside signer.*\nhint: set etcd_certs_ca_cert", run.output)
+    (failed,) = (task.result for task in run.tasks if task.status == "failed")
+    assert {key for key in failed if not key.startswith("_")} <= {"changed", "msg", "refusal", "exception"}
+
+
+def test_every_connection_gives_up_on_a_dead_host(new):
+    """This ssh notes its options, and runs the command here."""
+    ssh, calls = new.dir / "ssh", new.dir / "calls"
+    ssh.write_text(f'#!/bin/bash\necho "${{@:1:$#-1}}" >>{calls}\nexec sh -c "${{@: -1}}"\n')
+    ssh.chmod(0o755)
+    over_ssh = {"ansible_connection": "ssh", "ansible_ssh_executable": ssh, "ansible_ssh_transfer_method": "piped"}
+    needs_facts = {"etcd_cert_alt_names": ["{{ ansible_hostname }}.example.test"]}
+    new.inventory(["e1"], variables=needs_facts, host_vars={"e1": over_ssh})
+
+    run = new.playbook("etcd_certs.yml")
+
+    assert run.results("gather_addresses")
+    assert run.changed
+    assert all("ServerAliveInterval=10" in call for call in calls.read_text().splitlines())
+
+
 def test_an_inventory_with_no_hosts_leaves_no_earlier_result(lab):
     lab.playbook("etcd_certs.yml")
     lab.inventory()
