@@ -53,6 +53,8 @@
       ansible.builtin.import_role:
         name: etcd_certs
         tasks_from: apply.yml
+      vars:
+        etcd_certs_fails_at_the_summary: true # Kubernetes' certificates are renewed all the same
       tags: [etcd, etcd-secrets]
 
     - name: Renew Kubernetes' certificates

@@ -42,7 +42,7 @@ func (h *hostAudit) checkEtcd() {
 func (h *hostAudit) checkEtcdProcess(host etcdpki.Host, process state.EtcdProcess) {
 	drift, doubts := etcdpki.Drift(process, host.Vars.Restart == "change", host.Report.Clock)
 	h.process(process.Service, process.Running, drift, doubts)
-	if !process.Running {
+	if !process.Running && !process.Crashes {
 		severity, message := Warning, process.Service+" is stopped, so only its files were checked"
 		// A host that audits itself does not see the other members.
 		if !h.Alone && h.etcd.LacksQuorum(process.Service) {
@@ -50,7 +50,7 @@ func (h *hostAudit) checkEtcdProcess(host etcdpki.Host, process state.EtcdProces
 		}
 		h.add(severity, finding.Finding{Code: finding.NotRunning, Message: message}, remedy{"systemctl start " + process.Service, "on that host"})
 	}
-	for _, fault := range etcdpki.CheckLeader("", process) {
+	for _, fault := range etcdpki.CheckWorking("", process) {
 		h.add(Critical, fault, remedy{"journalctl -u " + process.Service, "on every member; start those that are stopped, or mend the network"})
 	}
 	for _, fault := range slices.Concat(drift, doubts) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -22,12 +23,13 @@ const (
 // membership reads the live member list and every member's status.
 func (a *api) membership(ctx context.Context) state.Membership {
 	own := state.Member{}
-	a.status(ctx, a.ownURL(), &own)
+	_, err := a.status(ctx, a.ownURL(), &own)
+	timedOut := os.IsTimeout(err)
 	members, err := a.list(ctx, own.Problem == "" && own.Leader != 0)
 	if err != nil {
-		return state.Membership{Problem: err.Error()}
+		return state.Membership{Problem: err.Error(), TimedOut: timedOut}
 	}
-	cluster := state.Membership{ID: a.clusterID, Members: members, Self: own.ID}
+	cluster := state.Membership{ID: a.clusterID, Members: members, Self: own.ID, TimedOut: timedOut}
 	for _, member := range members {
 		if cluster.Self == 0 && member.Name != "" && member.Name == a.settings["ETCD_NAME"] {
 			cluster.Self = member.ID
@@ -120,7 +122,7 @@ func (a *api) statuses(ctx context.Context, cluster *state.Membership, chosen fu
 	var all sync.WaitGroup
 	for i, member := range cluster.Members {
 		if endpoint := a.endpoint(*cluster, member); chosen(member) {
-			all.Go(func() { committed[i] = a.status(ctx, endpoint, &cluster.Members[i]) })
+			all.Go(func() { committed[i], _ = a.status(ctx, endpoint, &cluster.Members[i]) })
 		}
 	}
 	all.Wait()
@@ -135,10 +137,10 @@ type memberStatus struct {
 }
 
 // status fills in the member and returns its committed index.
-func (a *api) status(ctx context.Context, endpoint string, member *state.Member) uint64 {
+func (a *api) status(ctx context.Context, endpoint string, member *state.Member) (uint64, error) {
 	if endpoint == "" {
 		member.Problem = "it has never started"
-		return 0
+		return 0, nil
 	}
 	status, err := a.askStatus(ctx, endpoint)
 	if isDenied(err) {
@@ -150,11 +152,11 @@ func (a *api) status(ctx context.Context, endpoint string, member *state.Member)
 	}
 	if err != nil {
 		member.Problem = err.Error()
-		return 0
+		return 0, err
 	}
 	member.ID, member.Leader, member.Applied, member.Corrupt = status.id, status.leader, status.applied, status.corrupt
 	member.DatabaseSize = int64(status.size) //nolint:gosec // An int64 on the wire.
-	return status.committed
+	return status.committed, nil
 }
 
 func (a *api) askStatus(ctx context.Context, endpoint string) (memberStatus, error) {

@@ -6,11 +6,13 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/service"
 	"clustercerts/internal/state"
@@ -27,6 +29,26 @@ func (c Config) Observe(ctx context.Context) (state.EtcdProcess, error) {
 		process.Cluster = api.membership(ctx)
 	}
 	return process, err
+}
+
+// ObserveSettled is Observe once an election has had time to end, and systemd to start a member that has just ended.
+func (c Config) ObserveSettled(ctx context.Context, unit service.Unit) (state.EtcdProcess, error) {
+	for began := time.Now(); ; time.Sleep(5 * pollEvery) {
+		process, err := c.Observe(ctx)
+		process.Crashes = !process.Running && unit.IsMeantToRun(ctx)
+		if err != nil || etcdpki.CheckWorking("", process) == nil || time.Since(began) > c.patience(process) {
+			return process, err
+		}
+	}
+}
+
+// patience allows for two elections, each of up to twice the timeout, or for twice the pause in Kubespray's unit.
+func (c Config) patience(process state.EtcdProcess) time.Duration {
+	if process.Crashes {
+		return 20 * time.Second
+	}
+	millis, _ := strconv.Atoi(c.settings["ETCD_ELECTION_TIMEOUT"])
+	return 4 * min(max(time.Duration(millis)*time.Millisecond, time.Second), 10*time.Second)
 }
 
 // ObservePorts is Observe without the other members.

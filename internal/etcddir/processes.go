@@ -89,7 +89,11 @@ func surveyMember(ctx context.Context, vars inventory.Etcd, running []etcd.Insta
 		report.Dialled = report.Dialled.With(found.ListensOn())
 		all.Go(func() {
 			process := &report.Processes[i]
-			*process, errs[i] = found.Observe(ctx)
+			if vars.BeforeKubespray {
+				*process, errs[i] = found.Observe(ctx)
+			} else {
+				*process, errs[i] = found.ObserveSettled(ctx, service.Unit{Name: found.Service, Command: vars.RestartCommand})
+			}
 			process.Undeclared = found.undeclared
 			process.HasUsers = found.Service == "etcd" && process.Cluster.Own().Leader != 0 && found.HasUsers(ctx)
 			for _, port := range []*state.Port{&process.Client, &process.Peer} {

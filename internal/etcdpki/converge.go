@@ -47,6 +47,8 @@ func planConverge(c Cluster, goal Goal) (Plan, error) {
 		err = c.checkAPIServers(plan, ca)
 	}
 	plan.addRestarts(c, Host.restartPolicy)
+	// Nothing can be learnt of a member that hangs. It must not hold up the others, and fails the run at its end.
+	plan.Restarts = slices.DeleteFunc(plan.Restarts, func(r Restart) bool { return len(r.Predicted) == 0 && r.Host.process(r.Service).Hangs() })
 	plan.Warnings = append(plan.Warnings, c.CAFindings(authority)...)
 	return plan, err
 }

@@ -96,8 +96,10 @@ type Plan struct {
 	Revivals   []Restart
 	APIServers []Host
 	// Checks close the round.
-	Checks   []Check
-	Again    bool
+	Checks []Check
+	Again  bool
+	// Undone is what stays wrong after the round. The rest can go ahead, but the run must then fail.
+	Undone   *finding.Refusal
 	Warnings []finding.Finding
 }
 
@@ -131,6 +133,9 @@ func Next(cluster Cluster, goal Goal) (Plan, error) {
 	plan, err := planProven(cluster, goal)
 	if err == nil {
 		plan.Warnings = append(plan.Warnings, cluster.identityWarnings(plan)...)
+	}
+	if err == nil && goal.Name == "converge" && plan.NeedsCA == nil {
+		plan.failWhereNotWorking(cluster, goal)
 	}
 	if err == nil && goal.Outside {
 		plan.Warnings = append(plan.Warnings, cluster.outsideFindings(goal, plan)...)

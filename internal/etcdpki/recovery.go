@@ -144,7 +144,7 @@ func (c Cluster) accepting(ca *x509.Certificate) int {
 func (p *Plan) revive(c Cluster, ca *x509.Certificate, goal Goal) error {
 	p.addRestarts(c, onDrift)
 	p.Warnings = slices.DeleteFunc(p.Warnings, func(f finding.Finding) bool {
-		return f.Code == finding.NotRunning || f.Code == finding.NoLeader
+		return f.Code == finding.NotRunning || f.Code == finding.NoLeader || f.Code == finding.Crashing
 	})
 	var outage []string
 	consent := true

@@ -55,12 +55,13 @@ func (p *Plan) addRestarts(c Cluster, policy func(Host) string) {
 				"etcd has data here, but is stopped and has no %s", host.Vars.EnvFile("etcd")))
 		}
 		for _, process := range host.Report.Processes {
-			p.Warnings = append(p.Warnings, CheckLeader(host.Name, process)...)
+			p.Warnings = append(p.Warnings, c.checkWorking(host, process)...)
 			restart := Restart{Host: host, Service: process.Service, Policy: policy(host), PID: process.PID, rank: TurnRank(process)}
 			process, restart.AfterChanges = p.orderFor(host).predict(process)
 			drift, unknown := Drift(process, restart.Policy == "change", host.Report.Clock)
 			restart.Predicted = drift
 			switch {
+			case process.Crashes:
 			case !process.Running:
 				p.Warnings = append(p.Warnings, c.leftStopped(host, process.Service))
 			case host.Vars.BeforeKubespray && host.Vars.ClusterSetup && awaitsKubespray(process, drift):
@@ -76,14 +77,6 @@ func (p *Plan) addRestarts(c Cluster, policy func(Host) string) {
 		}
 	}
 	slices.SortStableFunc(p.Restarts, func(a, b Restart) int { return cmp.Compare(a.rank, b.rank) })
-}
-
-// CheckLeader finds a member that runs and can take no write.
-func CheckLeader(where string, process state.EtcdProcess) []finding.Finding {
-	if !process.LacksLeader() {
-		return nil
-	}
-	return finding.One(finding.NoLeader, where, "%s has no leader: it is cut off, or its cluster has no quorum", process.Service)
 }
 
 func (c Cluster) leftStopped(host Host, service string) finding.Finding {

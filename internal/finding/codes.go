@@ -172,7 +172,8 @@ var (
 	NotRunning = process.code("not_running", Warning,
 		"The process is stopped. It is critical once etcd has no quorum", "Read its log, and start it")
 	NoLeader = process.code("no_leader", Critical,
-		"A member of etcd runs, but has no leader", "Start the other members, or mend the network between them")
+		"A member of etcd runs, but has no leader, or hangs", "Start the other members, or mend the network between them")
+	Crashing     = process.code("crashing", Critical, "A program ends whenever it is started", "Read its log, and mend the cause")
 	DriftUnknown = process.code("drift_unknown", Warning,
 		"A port did not answer, the process was not found, or a file is dated in the future",
 		"Read its log and restart it by hand, or set the clock")

@@ -49,6 +49,29 @@ func (u Unit) Reload(ctx context.Context) error {
 	return err
 }
 
+// IsMeantToRun reports that systemd is starting the unit, or has given up after starting it too often.
+func (u Unit) IsMeantToRun(ctx context.Context) bool {
+	if u.Command != "" {
+		return false
+	}
+	shown, _ := Run(ctx, nil, "systemctl", "show", "--property=ActiveState,NRestarts,StartLimitBurst", "--", u.Name)
+	properties := map[string]string{}
+	for line := range strings.Lines(shown) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		properties[name] = value
+	}
+	switch properties["ActiveState"] {
+	case "activating":
+		return true
+	case "active", "deactivating":
+		return properties["NRestarts"] != "0"
+	case "failed": // So may one be that somebody has stopped.
+		return properties["NRestarts"] == properties["StartLimitBurst"]
+	default:
+		return false
+	}
+}
+
 // Environment is where a unit's variables come from. Files win over assignments, and a later file over an earlier.
 type Environment struct {
 	Assignments, Files, DropIns []string

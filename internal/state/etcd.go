@@ -13,6 +13,8 @@ import (
 type EtcdProcess struct {
 	Service string
 	Running bool
+	// Crashes is true for one that is not running although systemd has been starting it.
+	Crashes bool `json:",omitempty"`
 	HasData bool `json:",omitempty"`
 	PID     int  `json:",omitempty"`
 	// Started is zero when the process could not be identified.
@@ -62,6 +64,9 @@ func (p EtcdProcess) LacksLeader() bool {
 	own := p.Cluster.Own()
 	return own.Problem == "" && own.Leader == 0
 }
+
+// Hangs reports that the member takes connections and does not say how it is.
+func (p EtcdProcess) Hangs() bool { return p.Cluster.TimedOut && p.Cluster.Own().Problem != "" }
 
 // Rejects reports live evidence that the process would turn the CA's leaves away.
 func (p EtcdProcess) Rejects(ca *x509.Certificate) bool {

@@ -16,6 +16,8 @@ func Overlap[S ~[]string, T ~[]string](a S, b T) bool {
 type Membership struct {
 	// Problem says why there is no list.
 	Problem string `json:",omitempty"`
+	// TimedOut is true where the member that was asked gave no status in time.
+	TimedOut bool `json:",omitempty"`
 	// ID is the cluster's, in hexadecimal.
 	ID      string `json:",omitempty"`
 	Self    uint64

@@ -58,6 +58,11 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if args.FailIfPending && result.Status == outcome.Pending {
 		err = errors.New("something is pending, and certs_fail_if_pending is set\nhint: run the same playbook without --check")
 	}
+	for _, entry := range whole.Entries {
+		if plan := entry.Event.Plan; plan != nil && plan.Undone != "" {
+			err = errors.New(plan.Undone)
+		}
+	}
 	if result.Verdict != "" {
 		result.Lines = []string{} // The audit has printed its own.
 	}

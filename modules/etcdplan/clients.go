@@ -2,6 +2,7 @@ package etcdplan
 
 import (
 	"slices"
+	"strings"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcdpki"
@@ -35,6 +36,6 @@ func (r *Result) setClientsApart(task *ansible.Task, cluster etcdpki.Cluster, pl
 	case cluster.Members()[0].Vars.BeforeKubespray:
 		task.Warn("%s", undone)
 	default:
-		r.Undone, r.Pending = undone, true
+		r.Undone, r.Pending = strings.TrimSpace(r.Undone+"\n"+undone), true
 	}
 }

@@ -68,6 +68,9 @@ func newResult(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) Resul
 		Restarts: restarts(plan.Restarts), Revivals: restarts(plan.Revivals), APIServers: apiServers(cluster, plan.APIServers),
 	}
 	result.First, result.Checks = plan.First, map[string]*ansible.Packed[etcdpki.Check]{}
+	if plan.Undone != nil {
+		result.Undone, result.Pending = plan.Undone.Error(), true
+	}
 	for _, check := range plan.Checks {
 		if !checkMode {
 			result.Checks[check.Host] = ansible.Pack(check)

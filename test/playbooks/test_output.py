@@ -156,7 +156,8 @@ def test_a_cluster_without_quorum_is_named_and_fails_the_audit(lab):
     try:
         for member, naming_quorum in (("e3", 0), ("e2", 2)):
             lab.etcd[member].stop()
-            lab.playbook("etcd_certs.yml")
+            run = lab.playbook("etcd_certs.yml", may_fail=True)
+            assert bool(run.code) == bool(naming_quorum)
             assert str(result(lab)["warnings"]).count("left so, although its cluster has no quorum") == naming_quorum
         audit = lab.playbook("audit.yml", may_fail=True)
     finally:
@@ -166,7 +167,7 @@ def test_a_cluster_without_quorum_is_named_and_fails_the_audit(lab):
     assert "[critical] not_running on e2, e3" in audit.output
 
 
-def test_a_member_with_no_leader_is_named_and_fails_the_audit(lab):
+def test_a_member_with_no_leader_fails_the_audit_and_a_renewal_but_not_a_run_before_kubespray(lab):
     """The other two have no data, so they could be members that have yet to join."""
     data_dirs = [lab[name].dir / "etcd-data" for name in ("e2", "e3")]
     try:
@@ -175,14 +176,16 @@ def test_a_member_with_no_leader_is_named_and_fails_the_audit(lab):
             data.rename(data.with_name("aside"))
         wait_for("e1 to notice", lambda: lab.playbook("audit.yml", may_fail=True).code == 2, 60)
         audit = lab.playbook("audit.yml", may_fail=True)
-        lab.playbook("etcd_certs.yml")
+        lab.playbook("etcd_certs.yml", extra_vars={"etcd_certs_before_kubespray": True})
+        run = lab.playbook("renew.yml", may_fail=True)
     finally:
         for data in data_dirs:
             data.with_name("aside").rename(data)
         lab.etcd.start()
 
     assert "[critical] no_leader on e1" in audit.output
-    assert "e1: etcd has no leader" in str(result(lab)["warnings"])
+    assert (run.code, result(lab)["status"]) == (2, "failed")
+    assert "e1: etcd has no leader" in result(lab)["failures"][0]["message"]
 
 
 def test_a_rehearsed_rotation_does_not_end_as_if_its_first_phase_were_all(lab):

@@ -160,6 +160,24 @@ def test_a_roll_is_refused_with_a_member_down_and_stops_at_one_that_does_not_com
     lab.playbook("etcd_certs.yml", limit="etcd")
 
 
+@pytest.mark.slow
+def test_a_member_that_keeps_crashing_fails_the_run_and_the_audit_until_it_is_stopped(lab):
+    drop_in = "/etc/systemd/system/etcd.service.d/crash.conf"
+    lab["e3"].write(drop_in, "[Service]\nExecStart=\nExecStart=/usr/local/bin/etcd --no-such-flag\n")
+    lab["e3"].run("systemctl daemon-reload; systemctl stop etcd; systemctl start --no-block etcd")
+    try:
+        run, audit = (lab.playbook(name, may_fail=True) for name in ("etcd_certs.yml", "audit.yml"))
+        lab["e3"].run("systemctl stop etcd")
+        stopped = lab.playbook("etcd_certs.yml")
+    finally:
+        lab["e3"].run(f"rm {drop_in}; systemctl daemon-reload; systemctl restart etcd")
+
+    assert (run.code, audit.code) == (2, 2), run.output
+    assert "e3: etcd ends whenever systemd starts it" in run.output
+    assert "[critical] crashing on e3" in audit.output
+    assert "etcd is stopped, and is left so" in stopped.output
+
+
 def test_only_the_cluster_that_has_drifted_restarts(lab, tmp_path):
     append_ca([lab["e2"]], other_ca(tmp_path)[0])
     lab.etcd["e2"].restart()
