@@ -12,12 +12,14 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/internal/{inventory,pki,finding,state,plan,etcdpki,kubepki}/**", "!$test"]
+          files: ["**/internal/{inventory,pki,finding,state,plan,job,outcome,etcdpki,kubepki}/**", "!$test"]
           list-mode: lax
           allow:
             - net/netip
             - clustercerts/internal/finding
             - clustercerts/internal/inventory
+            - clustercerts/internal/job
+            - clustercerts/internal/outcome
             - clustercerts/internal/pki
             - clustercerts/internal/plan
             - clustercerts/internal/state

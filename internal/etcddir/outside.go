@@ -10,6 +10,7 @@ import (
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
@@ -125,22 +126,22 @@ func (p Planner) signedCA(dir string) (pki.CA, error) {
 }
 
 // askFirst puts the round that asks the outside signer before a job that has passed its rehearsal.
-func (p Planner) askFirst(job etcdpki.Plan, planner etcdpki.Host, request etcdpki.CARequest, ca pki.CA) (round etcdpki.Plan, err error) {
+func (p Planner) askFirst(rehearsed etcdpki.Plan, planner etcdpki.Host, request etcdpki.CARequest, ca pki.CA) (round etcdpki.Plan, err error) {
 	does := "First the outside signer is asked for every certificate. Nothing in use changes until all are there."
 	if !p.Goal.Keyless {
 		does = "First the outside signer is asked for the CA, whose key is on " + planner.Name + ". A stand-in was rehearsed."
 	}
 	switch {
 	case p.CheckMode:
-		job.Outline = append([]string{does}, job.Outline...)
-		return job, nil
+		rehearsed.Summary = append([]string{does}, rehearsed.Summary...)
+		return rehearsed, nil
 	case p.Goal.Keyless:
 		round, err = etcdpki.AskAhead(p.Cluster, p.Goal)
 	default:
 		round, err = p.askForCA(planner, request, ca)
 	}
-	round.Again, round.Outline, round.Warnings = true, []string{does}, job.Warnings
-	round.Rounds = append([]string{etcdpki.RequestPhase + ": ask the outside signer"}, job.Rounds...)
+	round.Again, round.Summary, round.Warnings = true, []string{does}, rehearsed.Warnings
+	round.Rounds = append([]string{job.RequestPhase + ": ask the outside signer"}, rehearsed.Rounds...)
 	return round, err
 }
 
@@ -156,7 +157,7 @@ func (p Planner) askForCA(planner etcdpki.Host, request etcdpki.CARequest, stand
 	ask := &etcdpki.CAOrder{Replaces: pki.Serial(request.Renew)}
 	ask.Issue = plan.Issue{Identity: identity, Outside: true, Ends: pki.LeafEnd(nil, identity.Validity, p.Cluster.Now())}
 	ask.CSR, err = pki.NewRequestFor(key, identity)
-	return etcdpki.Plan{Phase: etcdpki.RequestPhase, Ask: ask}, err
+	return etcdpki.Plan{Progress: job.Progress{Phase: job.RequestPhase}, Ask: ask}, err
 }
 
 func keepRequestKey(planner etcdpki.Host, fresh crypto.Signer) (crypto.Signer, error) {

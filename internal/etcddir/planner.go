@@ -10,6 +10,7 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
 	"clustercerts/internal/history"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 )
 
@@ -33,7 +34,7 @@ func (p Planner) Next() (_ etcdpki.Plan, stored []finding.Finding, err error) {
 	}
 	request := *plan.NeedsCA
 	plan, err = p.withNewCA(request)
-	if err != nil || request.Renew != nil || plan.Phase == etcdpki.RequestPhase {
+	if err != nil || request.Renew != nil || plan.Phase == job.RequestPhase {
 		return plan, nil, err
 	}
 	planner, _ := p.planner()
@@ -67,7 +68,7 @@ func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
 
 	ca := own
 	switch {
-	case p.wantsIntermediate(request) && goal.Asked:
+	case p.wantsIntermediate(request) && goal.Asked():
 		ca, err = p.signedCA(vars.CertDir)
 	case request.Renew != nil:
 		if ca, err = LoadCA(vars.CertDir, request.Renew); err == nil {
@@ -83,7 +84,7 @@ func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
 	if err == nil && plan.NeedsCA != nil {
 		err = errors.New("the new CA did not settle the plan\nhint: run again; if that does not help, report a bug")
 	}
-	if err == nil && !goal.Asked && (p.wantsIntermediate(request) || goal.Keyless && request.AsNext) {
+	if err == nil && !goal.Asked() && (p.wantsIntermediate(request) || goal.Keyless && request.AsNext) {
 		return p.askFirst(plan, planner, request, ca)
 	}
 	// A renewed CA has no new key, and reaches the hosts with their orders.
@@ -91,7 +92,7 @@ func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
 		return plan, err
 	}
 	if !goal.Keyless {
-		plan.Outline = append(plan.Outline, planner.Name+": store the key of a CA that no member had")
+		plan.Summary = append(plan.Summary, planner.Name+": store the key of a CA that no member had")
 	}
 	if p.CheckMode {
 		return plan, nil

@@ -34,10 +34,10 @@ func planConverge(c Cluster, goal Goal) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	plan, err := c.round("converge", w.ordinary(authority, goal.Previous != "converge"))
+	plan, err := c.round("converge", w.ordinary(authority, goal.Last() != "converge"))
 	if unready := w.unready(ca); len(unready) > 0 && plan.issues() && err == nil {
 		// A leaf is live the moment it is written, so these members must load the CA first.
-		if goal.Previous != "" || slices.ContainsFunc(unready, func(h Host) bool { return !h.InPlay || h.restartPolicy() == "never" }) {
+		if goal.Last() != "" || slices.ContainsFunc(unready, func(h Host) bool { return !h.InPlay || h.restartPolicy() == "never" }) {
 			return plan, finding.Refuse(finding.CAUntrusted, "allow its restart: no --limit, -e etcd_certs_restart=drift, and not from scale.yml",
 				"refusing to issue certificates: %s does not trust the cluster's CA yet", finding.Some(hostNames(unready)))
 		}

@@ -32,13 +32,13 @@ func (h Host) HasStaleAPIServer() bool {
 // checkPlugins stops for a network plugin that uses etcd: always after this run
 // changed its files, and later for as long as one of its processes is older than they are.
 func (c Cluster) checkPlugins(phase string, goal Goal) error {
-	if goal.rehearsing {
+	if goal.Rehearsing {
 		return nil
 	}
 	for _, host := range c.targets() {
 		for _, plugin := range host.Plugins() {
 			stale := func(h Host) bool { return h.Report != nil && slices.Contains(h.Report.StalePlugins, plugin.Name) }
-			if !plugin.UsesEtcd || goal.Previous != phase && !stale(host) {
+			if !plugin.UsesEtcd || goal.Last() != phase && !stale(host) {
 				continue
 			}
 			return finding.Refuse(finding.PluginRestartNeeded,

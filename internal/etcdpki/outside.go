@@ -5,12 +5,10 @@ import (
 	"slices"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
-
-// RequestPhase is the round in which an outside signer is asked, before a job changes anything that is in use.
-const RequestPhase = "request"
 
 // RequestKeyFile is the key of an intermediate CA that the outside signer has yet to sign. It waits on the member that plans.
 const RequestKeyFile = "ca-request-key.pem"
@@ -48,7 +46,7 @@ func AskAhead(c Cluster, goal Goal) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	return c.round(RequestPhase, func(h Host) (Wanted, error) {
+	return c.round(job.RequestPhase, func(h Host) (Wanted, error) {
 		want, err := rotation{wanter: w, to: goal.Own}.reissued(h)
 		want.Hold = true
 		return want, err

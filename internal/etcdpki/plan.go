@@ -3,59 +3,36 @@
 package etcdpki
 
 import (
+	"cmp"
 	"crypto/x509"
 	"slices"
 	"time"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
 
-// Goal is what the operator asked for.
+// Goal is what the operator asked for, with the CAs that the job has at hand.
 type Goal struct {
-	// Name is converge, renew, rotate or recover.
-	Name string
+	job.Goal
 	// Planner is the member on which a new CA would be stored.
 	Planner string
 	// Own is the operator's CA, whose key is at hand.
 	Own *x509.Certificate
 	// Outside is set where there is an outside signer. With Keyless it signs every leaf, and Own is its CA, of which no key is at hand.
 	Outside, Keyless bool
-	// Asked is set once this run has had the round RequestPhase, which does not count as Previous.
-	Asked bool
 	// Renewed is the cluster's CA with new dates, once it has been made.
 	Renewed *x509.Certificate
 	// Replaced is set once recovery has made a new CA.
 	Replaced *x509.Certificate
-	// From and Until are etcd_certs_rotate_from and etcd_certs_rotate_until.
-	From  pki.Thumbprint
-	Until string
 	// Since, if set, is when a job began of which this rotation is a part. A CA from after that stays.
 	Since time.Time
-	// Previous is the phase of this run's last round, or "" in the first.
-	Previous string
 	// Room is how many bytes the surveys may still grow by, or 0 where they are far from any limit.
-	Room       int
-	Shake      plan.Handshaker
-	rehearsing bool
-}
-
-// After is the goal for the round that follows these phases. It refuses a job that does not end.
-func (g Goal) After(phases []string) (Goal, error) {
-	for _, phase := range phases {
-		if phase == RequestPhase {
-			g.Asked = true
-		} else {
-			g.Previous = phase
-		}
-	}
-	if len(phases) >= MaxRounds {
-		return g, finding.Refuse(finding.RestartFailed, "look for something that rewrites ca.pem, or a clock that was set back",
-			"the phase %s is still not complete after %d rounds", g.Previous, MaxRounds)
-	}
-	return g, nil
+	Room  int
+	Shake plan.Handshaker
 }
 
 // CARequest asks the planner for a CA before there can be a plan: this package has no randomness.
@@ -80,11 +57,9 @@ func (r CARequest) Files() (cert, key string) {
 
 // Plan is one round of work. Longer jobs take several, each planned from a new survey.
 type Plan struct {
+	job.Progress
 	NeedsCA *CARequest
 	Ask     *CAOrder
-	Phase   string
-	// Outline tells the operator what this round and the later ones do.
-	Outline []string
 	// Rounds are what the rehearsal saw this round and the later ones do.
 	Rounds []string
 	Orders []Order
@@ -96,10 +71,7 @@ type Plan struct {
 	Revivals   []Restart
 	APIServers []Host
 	// Checks close the round.
-	Checks []Check
-	Again  bool
-	// Undone is what stays wrong after the round. The rest can go ahead, but the run must then fail.
-	Undone   *finding.Refusal
+	Checks   []Check
 	Warnings []finding.Finding
 }
 
@@ -125,7 +97,7 @@ func (p Plan) Pending() bool {
 func Next(cluster Cluster, goal Goal) (Plan, error) {
 	if len(cluster.Members()) == 0 {
 		if unmanaged := cluster.where(func(h Host) bool { return h.Vars.IsMember() && !h.Vars.Managed() }); len(unmanaged) > 0 {
-			return Plan{Outline: []string{"No etcd CA of ours: cert_management is none, or kubeadm manages etcd."}}, nil
+			return concluded("No etcd CA of ours: cert_management is none, or kubeadm manages etcd."), nil
 		}
 		return Plan{}, finding.Refuse(finding.HostAbsent, "check the group etcd, and that its hosts are reachable", "no etcd member answered")
 	}
@@ -140,7 +112,7 @@ func Next(cluster Cluster, goal Goal) (Plan, error) {
 	if err == nil && goal.Outside {
 		plan.Warnings = append(plan.Warnings, cluster.outsideFindings(goal, plan)...)
 	}
-	if err == nil && goal.Name == "rotate" && goal.Previous == "" {
+	if err == nil && goal.Name == "rotate" && goal.Last() == "" {
 		plan.Warnings = append(plan.Warnings, cluster.doomedPairs(goal)...)
 	}
 	plan.Warnings = slices.Concat(cluster.HostFindings(), cluster.censusFindings(), plan.Warnings)
@@ -150,8 +122,11 @@ func Next(cluster Cluster, goal Goal) (Plan, error) {
 	return plan, cluster.withWayOut(err, goal)
 }
 
+// concluded is a plan with nothing to do, and why.
+func concluded(why string) Plan { return Plan{Progress: job.Progress{Summary: []string{why}}} }
+
 func planProven(cluster Cluster, goal Goal) (Plan, error) {
-	if err := cluster.checkCensus(); err != nil {
+	if err := cmp.Or(goal.CheckEnds(), cluster.checkCensus()); err != nil {
 		return Plan{}, err
 	}
 	plan, err := planRound(cluster, goal)
@@ -176,7 +151,7 @@ func planRound(cluster Cluster, goal Goal) (Plan, error) {
 
 // round gives an order to each host that differs from what is wanted, and finds a member to sign.
 func (c Cluster) round(phase string, wanted func(Host) (Wanted, error)) (Plan, error) {
-	plan := Plan{Phase: phase}
+	plan := Plan{Progress: job.Progress{Phase: phase}}
 	signers := c.Members()
 	for _, host := range c.targets() {
 		want, err := wanted(host)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
@@ -56,7 +57,7 @@ func planRecovery(c Cluster, goal Goal) (Plan, error) {
 		return planned, err
 	}
 	// Such a member's files are mended first, so that it can be started.
-	if unknown := plan.Filter(c.targets(), Host.isStoppedAndUndeclared); len(unknown) > 0 && !goal.rehearsing {
+	if unknown := plan.Filter(c.targets(), Host.isStoppedAndUndeclared); len(unknown) > 0 && !goal.Rehearsing {
 		if planned.Again = len(planned.Orders)+len(planned.Revivals)+len(planned.Restarts) > 0; !planned.Again {
 			return planned, finding.Refuse(finding.NotRunning, "start it yourself, or set etcd_certs_env_dir; then run again",
 				"etcd on %s is stopped, and there is no %s to say how it runs", finding.Some(hostNames(unknown)), unknown[0].Vars.EnvFile("etcd"))
@@ -72,7 +73,7 @@ func (h Host) isStoppedAndUndeclared() bool {
 // isStranded reports a rotation that lacks a key both to finish and to go back.
 func (c Cluster) isStranded(authority Authority, goal Goal) bool {
 	lacksKey := func(until string) bool {
-		_, err := planProven(c, Goal{Name: "rotate", Planner: goal.Planner, Until: until})
+		_, err := planProven(c, Goal{Goal: job.Goal{Name: "rotate", Until: until}, Planner: goal.Planner})
 		refusal, ok := errors.AsType[*finding.Refusal](err)
 		return ok && (refusal.Code == finding.CAKeyLost || refusal.Code == finding.CAExpired || refusal.Code == finding.RollbackTooLate)
 	}
@@ -174,7 +175,7 @@ func (p *Plan) revive(c Cluster, ca *x509.Certificate, goal Goal) error {
 			p.APIServers = append(p.APIServers, host)
 		}
 	}
-	p.Outline = p.recoveryOutline(c, ca, goal, outage)
+	p.Summary = p.recoveryOutline(c, ca, goal, outage)
 	if outage != nil || goal.Replaced != nil || goal.Renewed != nil {
 		if err := c.checkNobodyIsLeftOut(); err != nil {
 			return err
@@ -182,7 +183,7 @@ func (p *Plan) revive(c Cluster, ca *x509.Certificate, goal Goal) error {
 	}
 	if !consent {
 		return finding.Refuse(finding.OutageNeeded, "run again with -e etcd_certs_allow_outage=true",
-			"recovery needs an outage, and has changed nothing. It would:\n  %s", strings.Join(p.Outline, "\n  "))
+			"recovery needs an outage, and has changed nothing. It would:\n  %s", strings.Join(p.Summary, "\n  "))
 	}
 	return nil
 }

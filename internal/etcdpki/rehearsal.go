@@ -12,9 +12,6 @@ import (
 	"clustercerts/internal/plan"
 )
 
-// MaxRounds bounds the rounds of one run.
-const MaxRounds = 20
-
 // rehearsal plays a job through on a model, and refuses now what any of its rounds would refuse or break.
 type rehearsal struct {
 	model
@@ -31,7 +28,7 @@ type rehearsal struct {
 // rehearse returns the plan with its proofs and the outline of the later rounds.
 func rehearse(c Cluster, goal Goal, plan Plan) (Plan, error) {
 	r := rehearsal{model: newModel(c), goal: goal, changed: map[string]bool{}, hasUsers: c.hasUsers()}
-	r.worked, r.goal.rehearsing = r.connections(), true
+	r.worked, r.goal.Rehearsing = r.connections(), true
 	if r.goal.Room > 0 {
 		r.size = r.reportsSize()
 	}
@@ -46,7 +43,7 @@ func rehearse(c Cluster, goal Goal, plan Plan) (Plan, error) {
 	}
 	plan.addProofs(c, afterOrders, r.proofs(r.worked))
 	// A run's later rounds have been rehearsed by its first.
-	if goal.Previous != "" {
+	if goal.Last() != "" {
 		return plan, nil
 	}
 	plan.Rounds, err = r.playOn(first)
@@ -57,11 +54,8 @@ func rehearse(c Cluster, goal Goal, plan Plan) (Plan, error) {
 func (r *rehearsal) playOn(round Plan) ([]string, error) {
 	rounds := []string{round.describe()}
 	for round.Again {
-		if len(rounds) == MaxRounds {
-			return nil, fmt.Errorf("in a rehearsal, the phase %s does not end\nhint: this is a bug in clustercerts; please report it", round.Phase)
-		}
-		r.goal.Previous, r.goal.Renewed, r.goal.Replaced = round.Phase, nil, nil
-		err := r.checkCensus()
+		r.goal.Goal, r.goal.Renewed, r.goal.Replaced = r.goal.After(round.Phase), nil, nil
+		err := cmp.Or(r.goal.CheckEnds(), r.checkCensus())
 		if err != nil {
 			return nil, err
 		}

@@ -37,7 +37,7 @@ func planRenewal(c Cluster, goal Goal) (Plan, error) {
 	}
 	plan, err := c.loaded("renew", func(h Host) (Wanted, error) { return w.trusting(h, ca), nil })
 	plan.Again = plan.Pending()
-	plan.Outline = []string{
+	plan.Summary = []string{
 		"The CA ends on " + pki.Date(ca.NotAfter) + ". It is due when a third of its life is left, or less than etcd_certs_renew_before.",
 	}
 	if err == nil && !plan.Pending() {

@@ -67,7 +67,7 @@ func (r rotation) plan() (Plan, error) {
 	plan, err := r.next()
 	plan.Again = plan.Pending() && plan.Phase != "finish"
 	if plan.Pending() {
-		plan.Outline = r.outline(plan.Phase)
+		plan.Summary = r.outline(plan.Phase)
 	}
 	return plan, err
 }
@@ -108,7 +108,7 @@ func (c Cluster) beginRotation(authority Authority, goal Goal) (Plan, error) {
 		why = "etcd's CA was replaced earlier in this job"
 	case pki.SameCA(goal.Own, current):
 		why = "etcd_certs_ca_cert is in use already"
-	case goal.Previous != "":
+	case goal.Last() != "":
 		why = "the rotation is over"
 	default:
 		return Plan{NeedsCA: &CARequest{AsNext: true, Ledger: c.ledger().Noting(goal.Own, false, c.Now())}}, nil
@@ -124,7 +124,7 @@ func (c Cluster) beginRotation(authority Authority, goal Goal) (Plan, error) {
 			return plan, err
 		}
 	}
-	return Plan{Outline: []string{"Nothing to do: " + why + ". The cluster's CA is " + pki.Fingerprint(current)}}, nil
+	return concluded("Nothing to do: " + why + ". The cluster's CA is " + pki.Fingerprint(current)), nil
 }
 
 // next reads like the runbook. Each step returns while it has work, so a later one never starts early.
@@ -239,9 +239,8 @@ func (r rotation) settled(phase string, wanted func(Host) (Wanted, error)) (Plan
 }
 
 func (r rotation) paused(phase string) (Plan, error) {
-	return Plan{Outline: []string{
-		"Stopped after the phase " + phase + ". Run again without etcd_certs_rotate_until to finish.",
-	}}, r.checkPlugins(phase, r.goal)
+	return concluded("Stopped after the phase " + phase + ". Run again without etcd_certs_rotate_until to finish."),
+		r.checkPlugins(phase, r.goal)
 }
 
 func (r rotation) outline(current string) []string {

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Summary is the round in sentences, cut short for a large fleet.
-func (p Plan) Summary() []string {
+// Sentences are the round in words, cut short for a large fleet.
+func (p Plan) Sentences() []string {
 	const shown = 40
 	var reasons []string
 	for _, order := range p.Orders {
@@ -35,7 +35,7 @@ func (p Plan) Summary() []string {
 	if len(p.Rounds) > 1 {
 		reasons = slices.Concat(reasons, []string{"The whole job, as rehearsed:"}, p.Rounds)
 	}
-	return slices.Concat([]string{}, p.Outline, reasons)
+	return slices.Concat([]string{}, p.Summary, reasons)
 }
 
 // EachCertificate visits the leaves and the CAs that issued them, with their ends once the round is carried out.

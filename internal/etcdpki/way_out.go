@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 )
 
 const recoverHint = "run recover_etcd.yml; with --check it says what it would do"
@@ -29,11 +30,11 @@ func needsRecovery(code finding.Code, byHand, format string, args ...any) error 
 	return refusal
 }
 
-func leadTo(r *finding.Refusal, job string) {
+func leadTo(r *finding.Refusal, name string) {
 	if r.Hint != "" {
 		r.Hint += ", or "
 	}
-	r.Hint, r.Then = r.Hint+jobHints[job], job
+	r.Hint, r.Then = r.Hint+jobHints[name], name
 }
 
 // withWayOut names the gentlest job that a rehearsal finds able to go on, so that no hint leads in a circle.
@@ -51,7 +52,7 @@ func (c Cluster) withWayOut(err error, goal Goal) error {
 
 func (c Cluster) jobThatWorks(refused Goal, code finding.Code) string {
 	authority, _ := c.FindCA()
-	rotate := Goal{Name: "rotate", Planner: refused.Planner, Until: "retire", Shake: refused.Shake, Own: refused.Own}
+	rotate := Goal{Goal: job.Goal{Name: "rotate", Until: "retire"}, Planner: refused.Planner, Shake: refused.Shake, Own: refused.Own}
 	rollback := rotate
 	rollback.Until = "rollback"
 	wasRollback := refused.Name == "rotate" && refused.Until == "rollback"

@@ -52,7 +52,7 @@ func (p *Plan) failWhereNotWorking(c Cluster, goal Goal) {
 	}
 	switch {
 	case lines == nil, p.Again:
-	case p.Pending() && goal.Previous != "converge":
+	case p.Pending() && goal.Last() != "converge":
 		p.Again = true
 	default:
 		p.Undone = &finding.Refusal{

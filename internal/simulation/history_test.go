@@ -13,6 +13,7 @@ import (
 
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 )
 
@@ -60,7 +61,7 @@ func pick[T any](h *history, choices ...T) T { return choices[h.random.IntN(len(
 func (h *history) live() (broken any) {
 	defer func() { broken = recover() }()
 	h.fleet = newFleet(pick(h, 3, 3, 3, 3, 5, 2, 1))
-	if err := h.play(job{goal: "converge"}); err != nil {
+	if err := h.play(command{goal: "converge"}); err != nil {
 		panic(fmt.Sprint("the first install failed: ", err))
 	}
 	for _, host := range h.hosts[:len(h.hosts)-1] {
@@ -76,11 +77,11 @@ func (h *history) live() (broken any) {
 	return nil
 }
 
-func (h *history) anyJob() job {
+func (h *history) anyJob() command {
 	j := pick(h,
-		job{goal: "converge"}, job{goal: "converge", force: true}, job{goal: "renew"}, job{goal: "recover"},
-		job{goal: "rotate", until: "retire"}, job{goal: "rotate", until: "retire"}, job{goal: "rotate", until: "retire"},
-		job{goal: "rotate", until: "trust"}, job{goal: "rotate", until: "reissue"}, job{goal: "rotate", until: "rollback"})
+		command{goal: "converge"}, command{goal: "converge", force: true}, command{goal: "renew"}, command{goal: "recover"},
+		command{goal: "rotate", until: "retire"}, command{goal: "rotate", until: "retire"}, command{goal: "rotate", until: "retire"},
+		command{goal: "rotate", until: "trust"}, command{goal: "rotate", until: "reissue"}, command{goal: "rotate", until: "rollback"})
 	j.consent = h.random.IntN(8) == 0 || len(h.members()) < 3 && h.random.IntN(2) == 0
 	if h.random.IntN(3) == 0 {
 		j.killAfter = 1 + h.random.IntN(pick(h, 5, 60))
@@ -141,7 +142,7 @@ func (h *history) mendByHand() {
 }
 
 // play runs a job, and holds it to the guarantees.
-func (h *history) play(j job) error {
+func (h *history) play(j command) error {
 	h.note("RUN %+v", j)
 	h.now = h.now.Add(time.Minute)
 	// A client that only a retired CA lets in is meant to be shut out.
@@ -150,7 +151,7 @@ func (h *history) play(j job) error {
 	})
 	before := h.signers()
 	blind := slices.ContainsFunc(h.members(), func(m *host) bool { return m.process.running && m.leaf() == nil })
-	r := &run{fleet: h.fleet, job: j, blind: blind}
+	r := &run{fleet: h.fleet, command: j, blind: blind}
 	r.afterStep = func(what string) {
 		h.log[len(h.log)-1] += " | " + what
 		for _, client := range served {
@@ -223,7 +224,7 @@ func (h *history) requireRetiredTrustedNowhere() {
 func (h *history) followTheHints() {
 	const patience = 8
 	h.mendByHand()
-	next := job{goal: "converge"}
+	next := command{goal: "converge"}
 	for range patience {
 		refusal, isRefusal := errors.AsType[*finding.Refusal](h.play(next))
 		if isRefusal {
@@ -239,11 +240,11 @@ func (h *history) followTheHints() {
 	panic(fmt.Sprint("the hints did not lead to a healthy cluster in ", patience, " runs"))
 }
 
-func (h *history) afterRefusal(last job, refusal *finding.Refusal) job {
+func (h *history) afterRefusal(last command, refusal *finding.Refusal) command {
 	switch {
 	case refusal.Then != "":
 		h.counts["hint: "+refusal.Then]++
-		return map[string]job{
+		return map[string]command{
 			"rotate": {goal: "rotate", until: "retire"}, "rollback": {goal: "rotate", until: "rollback"}, "recover": {goal: "recover"},
 		}[refusal.Then]
 	case refusal.Code == finding.OtherCluster:
@@ -270,23 +271,23 @@ func (h *history) afterRefusal(last job, refusal *finding.Refusal) job {
 }
 
 // afterSuccess reads the warnings of an ordinary run, and what the audit says of processes.
-func (h *history) afterSuccess() (next job, done bool) {
-	cluster := h.survey(job{})
-	plan, err := etcdpki.Next(cluster, etcdpki.Goal{Name: "converge", Planner: "e1"})
+func (h *history) afterSuccess() (next command, done bool) {
+	cluster := h.survey(command{})
+	plan, err := etcdpki.Next(cluster, etcdpki.Goal{Goal: job.Goal{Name: "converge"}, Planner: "e1"})
 	warns := func(code finding.Code) bool {
 		return slices.ContainsFunc(plan.Warnings, func(f finding.Finding) bool { return f.Code == code })
 	}
 	switch server := h.host("cp"); {
 	case err != nil || plan.Pending() || plan.NeedsCA != nil:
-		return job{goal: "converge"}, false
+		return command{goal: "converge"}, false
 	case warns(finding.NotRunning), !server.process.running:
-		return job{goal: "recover"}, false
+		return command{goal: "recover"}, false
 	case warns(finding.RotationOpen), warns(finding.CAKeyLost):
-		return job{goal: "rotate", until: "retire"}, false
+		return command{goal: "rotate", until: "retire"}, false
 	case warns(finding.CAExpiring), slices.ContainsFunc(cluster.Hosts, etcdpki.Host.HasStaleAPIServer):
-		return job{goal: "renew"}, false
+		return command{goal: "renew"}, false
 	default:
-		return job{}, true
+		return command{}, true
 	}
 }
 

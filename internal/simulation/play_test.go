@@ -8,11 +8,12 @@ import (
 
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 )
 
-// job is one ansible-playbook command.
-type job struct {
+// command is one ansible-playbook command.
+type command struct {
 	goal, until    string
 	consent, force bool
 	// skip are the hosts outside --limit.
@@ -26,7 +27,7 @@ var errKilled = errors.New("killed")
 // run plays the role: survey, plan, request, install, revive, restart, API servers, and again.
 type run struct {
 	*fleet
-	job
+	command
 	steps int
 	// afterStep sees the fleet whenever it is at rest between two steps.
 	afterStep func(what string)
@@ -46,8 +47,8 @@ func (r *run) step(format string, args ...any) error {
 }
 
 func (r *run) play() error {
-	goal := etcdpki.Goal{Name: r.goal, Until: r.until}
-	for range etcdpki.MaxRounds {
+	goal := etcdpki.Goal{Goal: job.Goal{Name: r.goal, Until: r.until}}
+	for range job.MaxRounds {
 		plan, err := r.plan(goal)
 		if err == nil {
 			err = r.round(plan)
@@ -55,13 +56,13 @@ func (r *run) play() error {
 		if r.finished = plan.Phase == "finish"; err != nil || !plan.Again {
 			return err
 		}
-		goal.Previous = plan.Phase
+		goal.Goal = goal.After(plan.Phase)
 	}
 	return errors.New("the run does not end")
 }
 
 func (r *run) plan(goal etcdpki.Goal) (etcdpki.Plan, error) {
-	cluster := r.survey(r.job)
+	cluster := r.survey(r.command)
 	planners := cluster.Members()
 	rank := func(h etcdpki.Host) string {
 		return fmt.Sprint(!h.InPlay, !slices.ContainsFunc(h.Report.Dir.CA.Cert.Certs, h.Report.Dir.HoldsKey))

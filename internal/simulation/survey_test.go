@@ -9,7 +9,7 @@ import (
 	"clustercerts/internal/state"
 )
 
-func (f *fleet) variables(h *host, j job) inventory.Etcd {
+func (f *fleet) variables(h *host, j command) inventory.Etcd {
 	return inventory.Etcd{
 		Host: inventory.Host{Name: inventory.HostName(h.name), Groups: []string{h.group}}, Cluster: f.groups(),
 		CertDir: certDir, NetworkPlugin: "flannel", ClusterSetup: true, Days: 365, KeyType: "ecdsa", Restart: "drift",
@@ -18,7 +18,7 @@ func (f *fleet) variables(h *host, j job) inventory.Etcd {
 }
 
 // survey is what the role gathers: every host of the play, and every member.
-func (f *fleet) survey(j job) etcdpki.Cluster {
+func (f *fleet) survey(j command) etcdpki.Cluster {
 	cluster := etcdpki.Cluster{Groups: f.groups(), Controller: f.now}
 	for _, h := range f.hosts {
 		inLimit := !slices.Contains(j.skip, h.name)

@@ -11,6 +11,7 @@ import (
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
@@ -26,7 +27,7 @@ func (r *run) renewEtcd(own etcdpki.Host) (renewed bool, err error) {
 		r.leaveUnsigned(faults)
 		return false, err
 	}
-	planned, err := etcdpki.Next(cluster, etcdpki.Goal{Name: "converge", Planner: own.Name})
+	planned, err := etcdpki.Next(cluster, etcdpki.Goal{Goal: job.Goal{Name: "converge"}, Planner: own.Name})
 	if err != nil || len(planned.Orders) == 0 {
 		return false, err
 	}

@@ -9,6 +9,7 @@ import (
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/job"
 	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/signer"
@@ -66,10 +67,8 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	goal, err := etcdpki.Goal{Name: args.Goal, Planner: args.Host, From: args.From, Until: args.Until, Since: args.Since}.After(args.Previous)
-	if err != nil {
-		return Result{}, err
-	}
+	asked := job.Goal{Name: args.Goal, From: args.From, Until: args.Until, Previous: args.Previous}
+	goal := etcdpki.Goal{Goal: asked, Planner: args.Host, Since: args.Since}
 	if task.ArgsSize > ansible.MaxArgsSize/4 {
 		goal.Room = ansible.MaxArgsSize + 1 - task.ArgsSize
 	}

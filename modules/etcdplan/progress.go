@@ -54,7 +54,7 @@ func outlook(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) *outcom
 	plan.EachCertificate(cluster, seen.Count)
 	switch {
 	case !plan.Pending():
-		seen.Notes = plan.Outline
+		seen.Notes = plan.Summary
 	case checkMode && len(plan.Rounds) > 1:
 		seen.Notes = slices.Concat([]string{"The whole job, as rehearsed:"}, plan.Rounds, []string{"Its first phase:"})
 		seen.GoesOn = true

@@ -63,7 +63,7 @@ type APIServer struct {
 func newResult(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) Result {
 	result := Result{
 		// Check mode cannot see the round after one that it has not carried out.
-		Pending: plan.Pending(), Again: plan.Again && !checkMode, Phase: plan.Phase, Signer: plan.Signer, Summary: plan.Summary(),
+		Pending: plan.Pending(), Again: plan.Again && !checkMode, Phase: plan.Phase, Signer: plan.Signer, Summary: plan.Sentences(),
 		Orders:   map[string]*ansible.Packed[etcdpki.Wanted]{},
 		Restarts: restarts(plan.Restarts), Revivals: restarts(plan.Revivals), APIServers: apiServers(cluster, plan.APIServers),
 	}
