@@ -44,7 +44,8 @@ class ActionModule(Action):
             host = "(controller)"
         excused = self.task.failed_when or self.task.ignore_errors or self.task.ignore_unreachable
         try:
-            result = self._run_module(module, host, task_vars)
+            variables = survey.HostVariables(self, task_vars)
+            result = variables.reach(lambda transport: self._run_module(module, host, task_vars, variables, transport))
         except AnsibleError as error:
             journal.note(host, module, {"failed": True, "msg": str(error)}, failure_counts=not excused)
             raise
@@ -59,9 +60,9 @@ class ActionModule(Action):
             result = self._tell_failure(host, result)
         return self._for_printing(module, result, task_vars)
 
-    def _run_module(self, module: str, host: str, task_vars: dict[str, Any]) -> dict[str, Any]:
-        variables = survey.HostVariables(self, task_vars)
-        transport = Transport(self, task_vars, variables.read(["bin_dir"])["bin_dir"])
+    def _run_module(
+        self, module: str, host: str, task_vars: dict[str, Any], variables: survey.HostVariables, transport: Transport
+    ) -> dict[str, Any]:
         args = journal.restore_payloads(self.task.args)
         if module in SURVEYED:
             result = survey.take(module, args, variables, transport)
@@ -100,8 +101,8 @@ class ActionModule(Action):
         summary = Summary(task_vars, self.templar)
         result = summary.make_here()
         if result is None:
-            bin_dir = survey.HostVariables(self, task_vars).read(["bin_dir"])["bin_dir"]
-            result = Transport(self, task_vars, bin_dir).run("cert_summary", summary.args())
+            variables = survey.HostVariables(self, task_vars)
+            result = variables.reach(lambda transport: transport.run("cert_summary", summary.args()))
         summary.tell(result)
         if result.get("failed"):
             result.pop("lines", None)  # Ansible would print them again.

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.lookup import LookupBase
 
 # Outside a collection, no package import can reach the helpers.
@@ -48,6 +49,10 @@ class LookupModule(LookupBase):
         everyone = inventory(hostvars).groups["all"]
         if "bastion" in inventory(hostvars).hosts and "ansible_ssh_common_args" not in everyone.vars:
             everyone.set_variable("ansible_ssh_common_args", DERIVED["ansible_ssh_common_args"])
+
+        # Kubespray puts Flatcar's Python there, and has Ansible look for it in the same way.
+        pythons = constants.config.get_config_value("INTERPRETER_PYTHON_FALLBACK", variables=everyone.vars)
+        everyone.set_variable("ansible_interpreter_python_fallback", [*pythons, "/opt/bin/python"])
 
         if not _any_needs_facts(hostvars, hosts):
             return ["ready"]

@@ -44,10 +44,11 @@ class Action(ActionBase):
         # Naming the shell keeps Ansible from adding a `sleep 0`, which only a terminal needs.
         return self._low_level_execute_command(command, in_data=stdin, executable=self._play_context.executable)
 
-    def machine(self) -> str:
-        """Facts may be absent, or another cluster's, and gathering them needs Python."""
-        words = self._low_level_execute_command("uname -m", sudoable=False)["stdout"].split()
-        return words[-1] if words else "unknown"
+    def system(self) -> tuple[str, bool]:
+        """The machine, and whether it is Flatcar. Facts may be absent or another cluster's, and need Python."""
+        output = self._low_level_execute_command("grep -s ^ID= /etc/os-release; uname -m", sudoable=False)["stdout"]
+        words = output.replace('"', "").split()
+        return words[-1] if words else "unknown", "ID=flatcar" in words
 
     def run_binary(self, path: Path, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         """Ansible's own route, which takes a module by its name alone, and cannot choose one by architecture."""
@@ -68,6 +69,11 @@ class Action(ActionBase):
 def inventory(hostvars: Any) -> Any:
     """The public way to change it is group_by or add_host, which cost a fork for each host."""
     return hostvars._inventory
+
+
+def is_extra_variable(hostvars: Any, name: str) -> bool:
+    """A task's variables do not say where each came from."""
+    return name in hostvars._variable_manager.extra_vars
 
 
 def set_variable(hostvars: Any, host: str, name: str, template: Any) -> None:

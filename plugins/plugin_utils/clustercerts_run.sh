@@ -3,6 +3,7 @@
 # Runs the binary on a host, with the task's arguments on standard input.
 #
 #   cached DIR MACHINE=SUM:CRC  run the copy in DIR, or print "clustercerts-miss MACHINE keep|once"
+#   guessed DIR MACHINE=SUM:CRC the same, but on Flatcar, where DIR is wrong, print "clustercerts-miss flatcar"
 #   keep DIR SUM CRC SIZE       read the binary from standard input first, and leave it in DIR
 #   once DIR SUM CRC SIZE       the same, but leave nothing
 #
@@ -25,6 +26,13 @@ cached() {
     miss "$machine" keep
   fi
   miss "$machine" once
+}
+
+guessed() {
+  if grep -Eqs '^ID="?flatcar"?$' /etc/os-release; then
+    miss flatcar
+  fi
+  cached "$@"
 }
 
 keep() {

@@ -11,7 +11,7 @@ import contextlib
 import json
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import clustercerts_defaults as defaults
@@ -20,7 +20,7 @@ from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleE
 from clustercerts_ansible import Action, variables_anew
 from clustercerts_defaults import DEFAULTS
 from clustercerts_names import SURVEYED, refuse_near_misses
-from clustercerts_transport import Transport
+from clustercerts_transport import FLATCAR_BIN_DIR, IsFlatcar, Transport
 
 # A cached fact may be stale, or another cluster's. It counts only for a host that does not answer.
 ADDRESS_FACTS = ("ansible_default_ipv4", "ansible_default_ipv6")
@@ -70,6 +70,15 @@ class HostVariables:
                 with contextlib.suppress(_NotTheInventorys):
                     values[name] = self._value(name)
         return values
+
+    def reach(self, work: Callable[[Transport], dict[str, Any]]) -> dict[str, Any]:
+        """Does the work with the host's bin_dir, which only the host can tell where it is Flatcar."""
+        try:
+            return work(Transport(self._action, self._task_vars, self.read(["bin_dir"])["bin_dir"]))
+        except IsFlatcar:
+            self._variables["bin_dir"] = FLATCAR_BIN_DIR
+            self._templar.available_variables = self._variables
+            return work(Transport(self._action, self._task_vars, FLATCAR_BIN_DIR))
 
     def refuse_near_misses(self) -> None:
         refuse_near_misses(self._own, self._host)

@@ -12,7 +12,7 @@ from typing import Any
 import clustercerts_binaries as binaries
 from ansible import context
 from ansible.errors import AnsibleActionFail, AnsibleError
-from clustercerts_ansible import Action, untrusted
+from clustercerts_ansible import Action, is_extra_variable, untrusted
 
 
 def _on_one_line(script: str) -> str:
@@ -28,6 +28,12 @@ READ_ONLY = {"cert_audit", "cert_report", "cert_summary"}
 
 # A reply is data. These keys would let a host change the inventory or the facts.
 COMMANDING = ("ansible_", "_ansible_", "add_host", "add_group")
+
+FLATCAR_BIN_DIR = "/opt/bin"
+
+
+class IsFlatcar(Exception):
+    """Kubespray gives such a host its own bin_dir, whatever the inventory says. Nothing has run yet."""
 
 
 def give_up_on_a_dead_host(action: Action, task_vars: dict[str, Any]) -> None:
@@ -53,6 +59,7 @@ class Transport:
         # The controller keeps no history.
         self._bin_dir = "" if self.outside_limit and action.task.delegate_to == "localhost" else bin_dir
         self._cache = f"{bin_dir}/etcd-scripts"
+        self._is_guess = bin_dir != FLATCAR_BIN_DIR and not is_extra_variable(task_vars["hostvars"], "bin_dir")
         if not self._cache.startswith("/"):
             raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")
 
@@ -84,7 +91,7 @@ class Transport:
         payload = json.dumps({**args, **flags}, default=str).encode()
         sums = [f"{machine}={binary.checksum}:{binary.crc}" for machine, binary in binaries.by_machine().items()]
         try:
-            reply = self._shell(payload, "cached", *sums)
+            reply = self._shell(payload, "guessed" if self._is_guess else "cached", *sums)
         except AnsibleError as error:
             # This is how requiretty shows when sudo has a password, and the test below when it has none.
             if "waiting for privilege escalation" in str(error):
@@ -92,6 +99,8 @@ class Transport:
             raise
         if "tty" in reply["stderr"] and not reply["stdout"]:
             return None
+        if self._is_guess and re.search(r"^clustercerts-miss flatcar", reply["stdout"], re.MULTILINE):
+            raise IsFlatcar
         miss = re.search(r"^clustercerts-miss (\S+) (keep|once)", reply["stdout"], re.MULTILINE)
         if not miss:
             return _parse(reply)
@@ -107,7 +116,10 @@ class Transport:
         return self._action.shell(shlex.join(["sh", "-c", SCRIPT, "sh", mode, self._cache, *args]), stdin)
 
     def _ordinary(self, args: dict[str, Any]) -> dict[str, Any]:
-        result = self._action.run_binary(_binary_for(self._action.machine()).path, args, self._task_vars)
+        machine, is_flatcar = self._action.system()
+        if is_flatcar and self._is_guess:
+            raise IsFlatcar
+        result = self._action.run_binary(_binary_for(machine).path, args, self._task_vars)
         if result.get("rc") == 126:
             result["msg"] = (
                 "cannot run the clustercerts binary from Ansible's temporary directory\n"
