@@ -16,7 +16,7 @@ lint_shell() { find . -name '.?*' -prune -o -type f -name '*.sh' -exec shellchec
 # Our wrappers import ../../roles/NAME, which is Kubespray's when seen from a checkout's playbooks.
 # ansible-lint writes its trial playbooks in TMPDIR, so that gets the same layout, with empty roles.
 lint_ansible() {
-  mkdir -p .cache/kubespray/{playbooks/roles,roles/etcd,roles/kubernetes/{control-plane,node}}
+  mkdir -p .cache/kubespray/{playbooks/roles,roles/etcd,roles/kubernetes/{control-plane,node,preinstall}}
   TMPDIR=$PWD/.cache/kubespray/playbooks ansible-lint </dev/null 2>&1 | cat # Ansible refuses non-blocking streams
 }
 

@@ -6,6 +6,11 @@
     etcd_kubespray: "{{ playbook_dir | dirname }}"
   tags: [etcd-secrets, upgrade]
 
+- name: Have the renewal timers stand aside
+  ansible.builtin.import_tasks: mark.yml
+  vars:
+    kubespray_is_at_work: true
+
 - name: Manage the certificates
   tags: etcd-secrets
   block:
@@ -61,3 +66,9 @@
   ansible.builtin.set_fact:
     etcd_secret_changed: "{{ etcd_files_changed | default(false) }}"
   tags: always
+
+- name: Let the renewal timers go on, if no later role will
+  ansible.builtin.import_tasks: mark.yml
+  vars:
+    kubespray_is_at_work: false
+  when: kubespray_ends_with_preinstall is not defined

@@ -1,5 +1,11 @@
 ---
 # This role stands in for Kubespray's, through a link at playbooks/roles/kubernetes.
+# An upgrade comes here for each batch of hosts, so the mark does not lapse however long it takes.
+- name: Have the renewal timers stand aside
+  ansible.builtin.import_tasks: ../../../etcd/tasks/mark.yml
+  vars:
+    kubespray_is_at_work: true
+
 - name: Run Kubespray's node role
   ansible.builtin.import_role:
     name: ../../roles/kubernetes/node # noqa: role-name[path]
