@@ -36,7 +36,8 @@ func (h *hostAudit) isDeclared(name string) bool {
 func (j *judge) controller() *hostAudit {
 	h := j.newHost(Survey{Name: kubepki.ControllerName})
 	h.Roles = []string{"controller"}
-	for _, file := range j.Kubeconfigs {
+	files := j.kube.Picked(j.Kubeconfigs)
+	for _, file := range files {
 		is := about{otherFile, "declared kubeconfig", "A login from kube_certs_kubeconfigs", file.User}
 		if !file.IsDeclared() {
 			is = about{rootConfig, "Kubespray's kubeconfig", "The controller's copy of the administrator's login", "kubectl"}
@@ -44,7 +45,7 @@ func (j *judge) controller() *hostAudit {
 		listed := h.list(state.Pair{Cert: state.CertFile{File: file.Config.File}}, is)
 		listed.Certificates = append(h.describe(file.Cert.Certs, "user", file.Config.User), h.describe(file.Config.CA, "cluster", "")...)
 	}
-	verdict := j.kube.CheckKubeconfigs(j.Kubeconfigs, j.now)
+	verdict := j.kube.CheckKubeconfigs(files, j.now)
 	for _, fault := range append(verdict.Findings(), verdict.Notes...) {
 		h.add(h.severity(fault), fault, h.kubeRemedy(fault.Code))
 	}

@@ -10,6 +10,7 @@ import (
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
 
@@ -112,10 +113,17 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 		is := kubepki.AboutCA[ca]
 		h.list(host.Authorities[ca], about{kubeCA, is.Label, is.Purpose, is.Users})
 	}
-	for _, kind := range kubepki.Kinds {
-		if credential, exists := host.Credentials[kind.Name]; exists {
+	for _, kind := range host.Kinds() {
+		if credential, exists := host.Credentials[kind.ID()]; exists {
 			h.listCredential(kind, credential)
 		}
+	}
+	for _, n := range plan.Filter(host.Named, func(n kubepki.Named) bool { return n.IsElsewhere() && !host.IsEtcdsOwn(n) }) {
+		h.listNamed(host, n)
+	}
+	if memory := host.Components[kubepki.APIServer].Memory; len(memory) > 0 {
+		h.list(state.Pair{Cert: state.CertFile{File: state.File{Path: kubepki.MemoryPath, Exists: true}, Certs: memory}},
+			about{otherFile, "apiserver loopback", "The API server makes it at its start, and calls itself with it", kubepki.APIServer})
 	}
 	login := about{otherFile, "kubelet login", "The kubelet's login, which it renews by itself", kubepki.Kubelet}
 	h.list(host.Kubelet.Current, login).InUse = false
@@ -123,9 +131,9 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 		purpose := kubepki.KindNamed(kubepki.KubeletCert).Purpose
 		h.list(state.Pair{Cert: *serving}, about{rotatingServing, "kubelet serving", purpose, kubepki.Kubelet})
 	}
-	if root := host.RootConfig; root != nil {
-		is := about{rootConfig, "root's kubeconfig", "Root's copy of the administrator's login", "kubectl"}
-		file := h.list(state.Pair{Cert: state.CertFile{File: root.File}}, is)
+	for _, root := range host.Kubeconfigs {
+		h.list(state.Pair{Cert: state.CertFile{File: root.File}}, about{rootConfig, "root's kubeconfig", "Root's copy of the administrator's login", "kubectl"})
+		file := &h.Files[h.listed[plain(root.Path)]]
 		for _, context := range root.Contexts {
 			// Other clusters' logins are not this audit's business.
 			if context.Client.Issuer(host.Authorities[kubepki.ClusterCA].Cert.Certs) != nil {
@@ -136,6 +144,17 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 	for _, copied := range host.PluginCopies {
 		h.list(copied, aboutPluginLink(kubepki.EtcdClientCert+".crt"))
 	}
+}
+
+func (h *hostAudit) listNamed(host kubepki.Host, n kubepki.Named) {
+	if n.IsTheirs() {
+		h.listCredential(n.Kind(), host.Credentials[n.Holds])
+		return
+	}
+	held, exists := host.Material(n.Holds)
+	pair := state.Pair{Cert: state.CertFile{File: state.File{Path: n.Holds, Exists: exists}, Certs: held.Certs}}
+	pair.Key.File = state.File{Path: n.KeyHolds, Exists: path.IsAbs(n.KeyHolds)}
+	h.list(pair, about{kubeCA, n.Option, "Named by " + n.String(), n.Component})
 }
 
 func (h *hostAudit) listCredential(kind kubepki.Kind, credential state.Credential) {

@@ -81,3 +81,12 @@ func entries(dir string) []state.CertFile {
 	}
 	return all
 }
+
+// WithObjects adds what the API holds, if this host's API server works.
+func (o Observation) WithObjects(s Settings) Observation {
+	if o.Kube != nil && o.Kube.Components[kubepki.APIServer].PID != 0 && o.Kube.Components[kubepki.APIServer].Fault == "" {
+		o.Kube.Use.Objects = observe.Holders(s.Kube.Paths(), *o.Kube)
+		o.Clock = time.Now()
+	}
+	return o
+}

@@ -75,10 +75,10 @@ func TestFaults(t *testing.T) {
 			func(f *fleet) {
 				host, admin := f.seen["cp1"].Kube, f.credential(kubepki.AdminConf, "cp1", 50*day)
 				host.Credentials[kubepki.AdminConf] = admin
-				host.RootConfig = &state.RootKubeconfig{
+				host.Kubeconfigs = []state.SharedKubeconfig{{
 					File:     state.File{Path: "/root/.kube/config", Exists: true},
-					Contexts: []state.RootContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}},
-				}
+					Contexts: []state.SharedContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}},
+				}}
 			},
 			[]string{"warning renewal_due cp1:/etc/kubernetes/admin.conf"}, "kube_certs.yml",
 		},

@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/kubepki"
@@ -20,7 +21,7 @@ func (h *hostAudit) checkKube() {
 		h.badInventory(err)
 		return
 	}
-	findings := slices.Concat(verdict.Warnings, verdict.Notes, verdict.Unenforced, h.kubeCAFindings(node))
+	findings := slices.Concat(verdict.Warnings, verdict.Notes, verdict.Unenforced, verdict.Down, h.kubeCAFindings(node))
 	for _, change := range verdict.Changes {
 		findings = append(findings, slices.DeleteFunc(slices.Clone(change.Reasons), node.Observed.Predicts)...)
 	}
@@ -32,8 +33,10 @@ func (h *hostAudit) checkKube() {
 		var stale, doubts []finding.Finding
 		if process.PID != 0 {
 			stale, doubts = node.Observed.CheckComponent(name)
+			stale = append(stale, kubepki.CheckMemory(process, time.Duration(node.Variables.RenewBefore), node.Observed.Now)...)
 		}
-		h.process(name, process.PID != 0, stale, doubts)
+		// One that runs and does not work is never current.
+		h.process(name, process.PID != 0, stale, append(plan.Filter(verdict.Down, func(f finding.Finding) bool { return f.Path == name }), doubts...))
 		findings = slices.Concat(findings, stale, doubts)
 	}
 	for _, fault := range findings {
@@ -42,6 +45,8 @@ func (h *hostAudit) checkKube() {
 			continue
 		case finding.NotRunning:
 			fault.Path, fault.Message = "", fault.Path+" is not running, so only its files were checked"
+		case finding.OutOfService:
+			fault.Path, fault.Message = "", fault.Path+" does not work: "+fault.Message
 		case finding.NotJoined:
 			fault.Path = ""
 		}
@@ -51,6 +56,18 @@ func (h *hostAudit) checkKube() {
 		h.add(h.severity(blocked.Finding), blocked.Finding, h.kubeRemedy(blocked.Cause))
 	}
 	h.checkSigningKeys(node)
+	h.checkHolders(*node.Observed)
+}
+
+func (h *hostAudit) checkHolders(host kubepki.Host) {
+	if objects := host.Use.Objects; objects != nil && objects.Problem != "" {
+		h.add(Warning, finding.Finding{Code: finding.NotInspected, Message: "Secrets and webhooks were not read: " + objects.Problem},
+			remedy{h.playbook("kube_certs.yml"), "that repairs admin.conf; then audit again"})
+	}
+	holders, faults := host.StaleHolders(h.now)
+	for i, holder := range holders {
+		h.add(Warning, finding.New(finding.ObjectStale, holder.String(), "%s", faults[i]), remedy{holder.Edit(), "then restart its users"})
+	}
 }
 
 // checkSigningKeys covers the keys that an ordinary run never touches. Paths in a command come from the inventory, never from a report.
@@ -70,7 +87,7 @@ func (h *hostAudit) checkSigningKeys(node kubepki.Node) {
 	}
 	for _, entry := range h.survey.Observed.Entries {
 		if unsafe := plan.CheckMode(entry.File, true); unsafe != nil && slices.Contains(keys, entry.Path) {
-			h.add(Warning, unsafe[0], remedy{"chmod 600 " + shellWord(entry.Path), "on that host"})
+			h.add(Warning, unsafe[0], remedy{"chmod 600 " + finding.ShellWord(entry.Path), "on that host"})
 		}
 	}
 }
@@ -99,15 +116,19 @@ func (h *hostAudit) kubeRemedy(code finding.Code) remedy {
 		fix = remedy{h.playbook("rotate_kube_ca.yml") + " -e kube_certs_rotate_until=finish", "if rotate_all.yml was cut short, run that first"}
 	case finding.CADisagreed, finding.CADiffers:
 		fix.hint = "first copy the CA that the running cluster trusts to each host that lacks it"
-	case finding.ExternalCA, finding.NotOurs:
+	case finding.ExternalCA, finding.NotOurs, finding.TheirFile:
 		fix.hint = "its issuer renews it; this then restarts its users"
+	case finding.WouldNotStart:
+		fix.hint = "first put that file back, or correct the flag"
+	case finding.StrayManifest:
+		fix.hint = "first move one of the two out of that directory"
 	case finding.ForeignCertificate, finding.NamesDropped:
 		fix.hint = "first do what the message says"
 	case finding.PolicyDiffers:
 		fix = remedy{fix.fix + " -e kube_certs_enforce=true", "only if the inventory's key type and lifetime are to be the rule"}
 	case finding.NotJoined:
 		fix = remedy{h.playbook("audit.yml"), "join the host with Kubespray or take it out of the inventory, then audit again"}
-	case finding.NotRunning:
+	case finding.NotRunning, finding.OutOfService:
 		fix.hint = "this brings it back if a certificate stopped it; otherwise see its log"
 	}
 	return fix

@@ -32,13 +32,6 @@ func plain(text string) string {
 // sentence is plain for a message, which may have several lines.
 func sentence(text string) string { return plain(strings.Join(strings.Fields(text), " ")) }
 
-func shellWord(text string) string {
-	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789/._-") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 func counted(count int, noun string) string {
 	if count != 1 {
 		noun += "s"

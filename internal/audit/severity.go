@@ -20,7 +20,7 @@ func (j *judge) playbook(name string) string { return j.Playbooks + name }
 
 func (h *hostAudit) severity(f finding.Finding) Severity {
 	file := h.file(f.Path)
-	ending := f.Code == finding.RenewalDue || f.Code == finding.CAExpiring
+	ending := slices.Contains([]finding.Code{finding.RenewalDue, finding.CAExpiring, finding.MemoryDue, finding.TheirFile}, f.Code)
 	outdated := ending || f.Code == finding.Expired || f.Code == finding.SerialDiffers
 	switch {
 	case f.Code.Severity() == finding.Info:
@@ -57,7 +57,8 @@ func (h *hostAudit) checkCertificates() {
 			continue
 		}
 		// The planners speak for the cluster's CAs. A finding for each copy would only repeat it.
-		reported := h.has(file.Path, finding.Expired, finding.RenewalDue, finding.CAExpired, finding.CAExpiring, finding.ForeignCertificate)
+		reported := h.has(file.Path, finding.Expired, finding.RenewalDue, finding.CAExpired, finding.CAExpiring, finding.ForeignCertificate,
+			finding.MemoryDue, finding.TheirFile)
 		if !reported && !slices.ContainsFunc(file.Certificates, h.isClusterCA) {
 			h.add(h.severity(end), end, h.renewal(file, isCA))
 		}
@@ -74,7 +75,7 @@ func (j *judge) isClusterCA(described Certificate) bool {
 
 func (h *hostAudit) strayCAKey(path, holder string) {
 	h.add(Warning, finding.Finding{Code: finding.ForeignKeys, Path: path, Message: "it is a CA's key, which only " + holder + " needs"},
-		remedy{"rm " + shellWord(path), "on that host, once you have seen that " + holder + " has it"})
+		remedy{"rm " + finding.ShellWord(path), "on that host, once you have seen that " + holder + " has it"})
 }
 
 func (h *hostAudit) renewal(file File, isCA bool) remedy {

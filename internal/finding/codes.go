@@ -52,6 +52,13 @@ var (
 	Interrupted = files.code("interrupted", Warning, "A killed run left a new key staged", repaired)
 	Leftover    = files.code("leftover", Info, "A killed run left a temporary file", repaired)
 	NotOurs     = files.code("not_ours", Info, "Someone else issues this credential", "Nothing")
+	TheirFile   = files.code("their_file", Warning,
+		"A flag names a file that [someone else issues](kubernetes.md#which-files-count), and it is near its end or stands in a rotation's way",
+		"Have its issuer renew it, or follow the hint")
+	CrossMissing = files.code("cross_missing", Critical,
+		"The API server's certificate lacks the cross-signed CA, which [older pods need](kube-ca.md#after-retire)", repaired)
+	ObjectStale = files.code("object_stale", Warning,
+		"A Secret or a `caBundle` under one of the cluster's CAs is near its end, or its CA is retired", "Replace its content, and restart its users")
 )
 
 // Codes for copies, links and files on the wrong host.
@@ -93,8 +100,9 @@ var (
 	ca = topic("A CA")
 
 	CAMissing    = ca.code("ca_missing", Critical, "The host's `ca.pem` lacks the cluster's CA", repaired)
-	CAKeyMissing = ca.code("ca_key_missing", Warning, "A member lacks the CA's key", repaired)
-	CAOutdated   = ca.code("ca_outdated", Warning,
+	CAKeyMissing = ca.code("ca_key_missing", Warning,
+		"A member lacks the CA's key, or a controller manager the one that it signs with", "A run repairs a member's. Copy the other from a control plane")
+	CAOutdated = ca.code("ca_outdated", Warning,
 		"The host has an older certificate of the cluster's CA",
 		"A run repairs etcd's. For Kubernetes, [run `renew_kube_ca.yml`](kube-ca.md#renew-an-expiring-ca)")
 	CAExtra    = ca.code("ca_extra", Info, "`ca.pem` holds another CA too", "Nothing, if you put it there")
@@ -169,6 +177,12 @@ var (
 		"etcd's binary differs from the one that runs", restarted)
 	NotReady = process.code("not_ready", Warning,
 		"A component with a repaired credential is still not ready", restarted)
+	MemoryDue = process.code("memory_due", Warning,
+		"The certificate that an API server made in memory at its start is near its end. Critical with less than 14 days left", restarted)
+	OutOfService = process.code("out_of_service", Critical,
+		"A program of Kubernetes should be running, and does not work", "Read its log. A run ends by quoting that")
+	StrayManifest = process.code("stray_manifest", Warning,
+		"Two files in the manifests' directory are for one pod, and the kubelet runs the last", "Move one out of that directory")
 	NotRunning = process.code("not_running", Warning,
 		"The process is stopped. It is critical once etcd has no quorum", "Read its log, and start it")
 	NoLeader = process.code("no_leader", Critical,
@@ -216,15 +230,15 @@ var (
 	WouldNotServe = refusals.code("would_not_serve", Warning,
 		"The new certificate would not verify, or the cipher suites do not fit its key", "Change the key type, or the CA")
 	WouldNotStart = refusals.code("would_not_start", Warning,
-		"The member would not start with its files", "Run `etcd_certs.yml`")
+		"The program would not start or work with its files, so it is left running", "Run `renew.yml`, or put the file back")
 	WouldNotRejoin = refusals.code("would_not_rejoin", Warning,
 		"Its peers would reject the member, now or after a step of the job",
 		"Follow the hint: set a clock, put the CA back in `ca.pem`, or recover")
 	WouldLoseClient = refusals.code("would_lose_client", Warning,
 		"A client that can connect now could not afterwards",
 		"Follow the hint: set a clock, put its CA back, or reissue the client and delete the pair")
-	KubeletWouldFail = refusals.code("kubelet_would_fail", Warning,
-		"The kubelet's login is unusable, so it would not start again", "See the warnings for that host")
+	PodsUnready = refusals.code("pods_unready", Warning,
+		"A pod that was Ready before its kubelet's restart is not Ready again, so no other kubelet is restarted", "See to that pod, and run again")
 	QuorumAtRisk = refusals.code("quorum_at_risk", Warning,
 		"The other members would not hold quorum, or one is down while this one would load new settings or a new binary",
 		"Bring them back, or set `etcd_certs_allow_outage` (for kubeadm's etcd, `kube_certs_allow_outage`)")

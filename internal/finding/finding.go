@@ -57,3 +57,11 @@ func Some(names []string) string {
 func Has(findings []Finding, codes ...Code) bool {
 	return slices.ContainsFunc(findings, func(f Finding) bool { return slices.Contains(codes, f.Code) })
 }
+
+// ShellWord quotes the text for a command that people paste.
+func ShellWord(text string) string {
+	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789/._-") == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -16,6 +16,8 @@ import (
 type Home struct {
 	Cert, Key string
 	Embedded  bool
+	// Context is the kubeconfig's, where it is not the current one.
+	Context string
 	// Rebuild, if set, makes the kubeconfig anew. Amend makes further changes to it in the same write.
 	Rebuild func() (*kubeconfig.File, error)
 	Amend   func(kubeconfig.Context)
@@ -26,7 +28,7 @@ func (h Home) read() (cert, key []byte, err error) {
 	cert, _, certErr := certstore.Read(h.Cert)
 	key, _, keyErr := certstore.Read(h.Key)
 	if h.Embedded {
-		context, unusable := kubeconfig.ParseCurrent(key)
+		context, unusable := kubeconfig.ParseContext(key, h.Context)
 		if cert, key = nil, nil; unusable == nil {
 			cert, key = context.Cert().Content(filepath.Dir(h.Key)), context.Key().Content(filepath.Dir(h.Key))
 		}

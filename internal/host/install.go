@@ -98,10 +98,10 @@ func (e *Executor) writePair(home Home, cert []byte, keyIsStaged bool) error {
 	})
 }
 
-// EditContext changes the current context of the kubeconfig at home, with the home's own amendments.
+// EditContext changes the context of the kubeconfig at home, with the home's own amendments.
 func (e *Executor) EditContext(home Home, edit func(kubeconfig.Context)) error {
 	return e.EditKubeconfig(home.Cert, home.Rebuild, func(file *kubeconfig.File) error {
-		context, err := file.Current()
+		context, err := file.Context(home.Context)
 		if err != nil {
 			return ChangedMeanwhile(home.Cert)
 		}

@@ -4,7 +4,6 @@ package kube
 
 import (
 	"cmp"
-	"fmt"
 	"net"
 	"net/url"
 	"os"
@@ -23,6 +22,36 @@ import (
 type Component struct {
 	Name  string
 	Paths inventory.KubePaths
+	// moment is nil for one that looks again at every call.
+	moment *moment
+}
+
+type moment struct {
+	processes map[string][]service.Process
+	pods      []Pod
+}
+
+// Components has them all as they are now, for the price of one look at the processes and manifests.
+func Components(paths inventory.KubePaths) map[string]Component {
+	all, now := map[string]Component{}, &moment{service.ByProgram(kubepki.Components...), Pods(paths)}
+	for _, name := range kubepki.Components {
+		all[name] = Component{name, paths, now}
+	}
+	return all
+}
+
+func (c Component) processes() []service.Process {
+	if c.moment != nil {
+		return c.moment.processes[c.Name]
+	}
+	return service.Named(c.Name)
+}
+
+func (c Component) pods() []Pod {
+	if c.moment != nil {
+		return c.moment.pods
+	}
+	return Pods(c.Paths)
 }
 
 var securePorts = map[string]string{kubepki.APIServer: "6443", kubepki.ControllerManager: "10257", kubepki.Scheduler: "10259"}
@@ -33,32 +62,69 @@ func (c Component) Installed() bool {
 	return err == nil
 }
 
-// Definition is the file that makes the component run.
+// Definition is the file that makes the component run. For a pod that no manifest has, it is where that would be.
 func (c Component) Definition() string {
-	switch c.Name {
-	case kubepki.Kubelet:
-		return filepath.Join(c.Paths.ConfigDir, kubepki.KubeletConf)
-	case kubepki.KubeVIP:
+	switch files := c.Pod().Files; {
+	case len(files) > 0:
+		return files[len(files)-1]
+	case c.Name == kubepki.Kubelet:
+		return cmp.Or(Flag(c.Args(), "kubeconfig"), filepath.Join(c.Paths.ConfigDir, kubepki.KubeletConf))
+	case c.Name == kubepki.KubeVIP:
 		return c.Paths.Manifest(c.Name + ".yml") // Kubespray's, not kubeadm's
 	default:
 		return c.Paths.Manifest(c.Name + ".yaml")
 	}
 }
 
+// Pod is the static pod that runs the component with this host's files, whatever its manifest is called. It may be empty.
+func (c Component) Pod() Pod {
+	var found Pod
+	if c.Name == kubepki.Kubelet {
+		return found
+	}
+	for _, pod := range c.pods() {
+		// kube-vip has images such as kube-vip-iptables.
+		runs := pod.Program == c.Name || slices.Contains(pod.Files, c.Paths.Manifest(c.Name+".yaml")) ||
+			c.Name == kubepki.KubeVIP && strings.HasPrefix(pod.Program, c.Name) && !strings.Contains(pod.Program, "cloud")
+		if runs && (c.Name != kubepki.KubeadmEtcd || slices.ContainsFunc(pod.Command, c.namesOurs)) {
+			found = pod
+		}
+	}
+	return found
+}
+
+func (c Component) namesOurs(arg string) bool {
+	return strings.Contains(arg, c.Paths.ConfigDir+"/") || strings.Contains(arg, c.Paths.CertDir+"/")
+}
+
+// Args is the command line of its process or, while none runs, the one that it would get.
+func (c Component) Args() []string {
+	if process, running := c.Find(); running {
+		return process.Args
+	}
+	if c.Name == kubepki.Kubelet {
+		return strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(read(filepath.Join(c.Paths.ConfigDir, "kubelet.env")))))
+	}
+	return c.Pod().Command
+}
+
+// Log is the end of its own log or, where it has written none, of the kubelet's.
+func (c Component) Log() string {
+	if log := c.Pod().log(); log != "" {
+		return log
+	}
+	return kubeletUnit.Journal()
+}
+
 // Find returns the component's newest process. Pods may run the same program
 // for other clusters, so it must be on the host's network and use this host's files.
 func (c Component) Find() (service.Process, bool) {
-	network, _ := os.Readlink("/proc/self/ns/net")
-	ours := func(arg string) bool {
-		if c.Name == kubepki.KubeVIP {
-			return c.Installed() // It names no file, and without a manifest it is a DaemonSet's.
-		}
-		return strings.Contains(arg, c.Paths.ConfigDir+"/") || strings.Contains(arg, c.Paths.CertDir+"/")
-	}
 	var newest service.Process
-	for _, process := range service.Named(c.Name) {
-		its, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", process.PID))
-		if its == network && slices.ContainsFunc(process.Args, ours) && process.Started.After(newest.Started) {
+	for _, process := range c.processes() {
+		// kube-vip names no file, and without a manifest it is a DaemonSet's.
+		isOurs := slices.ContainsFunc(process.Args, c.namesOurs) || c.Name == kubepki.KubeVIP && c.Installed() ||
+			len(process.Args) > 1 && slices.Equal(process.Args, c.Pod().Command)
+		if isOurs && process.SharesNetwork() && process.Started.After(newest.Started) {
 			newest = process
 		}
 	}
@@ -75,16 +141,23 @@ type Port struct {
 // Ports returns the process's TLS ports. etcd has two, and kube-vip none.
 func (c Component) Ports(process service.Process) []Port {
 	flag := func(name string) string { return Flag(process.Args, name) }
+	file := func(name string) string {
+		onHost, _ := c.Pod().OnHost(flag(name))
+		return onHost
+	}
 	switch c.Name {
 	case kubepki.Kubelet:
-		settings := ReadKubeletSettings(c.Paths)
+		settings := c.KubeletSettings()
 		return []Port{{settings.Address, settings.CertFile}}
 	case kubepki.KubeVIP:
 		return nil
 	case kubepki.KubeadmEtcd:
-		return slices.Concat(etcdPort(flag("listen-client-urls"), flag("cert-file")), etcdPort(flag("listen-peer-urls"), flag("peer-cert-file")))
+		return slices.Concat(etcdPort(flag("listen-client-urls"), file("cert-file")), etcdPort(flag("listen-peer-urls"), file("peer-cert-file")))
 	default:
-		return []Port{{dialAddress(flag("bind-address"), cmp.Or(flag("secure-port"), securePorts[c.Name])), flag("tls-cert-file")}}
+		if flag("secure-port") == "0" {
+			return nil
+		}
+		return []Port{{dialAddress(flag("bind-address"), cmp.Or(flag("secure-port"), securePorts[c.Name])), file("tls-cert-file")}}
 	}
 }
 
@@ -99,15 +172,19 @@ func etcdPort(urls, certFile string) []Port {
 
 // Flag returns the last value of --name.
 func Flag(args []string, name string) string {
-	var value string
+	values := append([]string{""}, flagValues(args, name)...)
+	return values[len(values)-1]
+}
+
+func flagValues(args []string, name string) (values []string) {
 	for i, arg := range args {
 		if rest, found := strings.CutPrefix(arg, "--"+name+"="); found {
-			value = rest
+			values = append(values, rest)
 		} else if arg == "--"+name && i+1 < len(args) {
-			value = args[i+1]
+			values = append(values, args[i+1])
 		}
 	}
-	return value
+	return values
 }
 
 // dialAddress turns a listening address into one to connect to.

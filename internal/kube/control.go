@@ -71,9 +71,6 @@ func KubeletWanted() bool {
 	return err == nil && state != "ActiveState=inactive"
 }
 
-// KubeletJournal is the end of the kubelet's log.
-func KubeletJournal() string { return kubeletUnit.Journal() }
-
 // Await calls check until it passes or the time is up, and returns its last answer.
 func Await(limit time.Duration, check func() error) error {
 	const pause = 500 * time.Millisecond

@@ -29,17 +29,24 @@ type Door struct {
 	header     http.Header
 }
 
+// DoorTo is a kubeconfig's server.
+func DoorTo(context state.KubeContext) (Door, bool) {
+	server, err := url.Parse(context.Server)
+	if err != nil || server.Scheme != "https" {
+		return Door{}, false
+	}
+	return Door{
+		Address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")), roots: context.CA, header: http.Header{},
+		serverName: cmp.Or(context.TLSServerName, server.Hostname()), path: strings.TrimSuffix(server.Path, "/") + "/api",
+	}, true
+}
+
 // DoorFor finds the server of a login. It finds none for a serving certificate, or where that server does not run here.
 func DoorFor(kind kubepki.Kind, login state.Credential, seen kubepki.Host, paths inventory.KubePaths) (Door, bool) {
 	door := Door{server: Component{Name: kind.Verifier, Paths: paths}, path: "/api", header: http.Header{}}
-	if config := login.Config; config != nil {
-		server, err := url.Parse(config.Server)
-		if err != nil || server.Scheme != "https" || login.WithoutCertificate() {
-			return door, false
-		}
-		door.Address, door.roots = net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")), config.CA
-		door.serverName, door.path = cmp.Or(config.TLSServerName, server.Hostname()), strings.TrimSuffix(server.Path, "/")+door.path
-		return door, true
+	if login.Config != nil {
+		door, found := DoorTo(login.Config.KubeContext)
+		return door, found && !login.WithoutCertificate()
 	}
 	if kind.Verifier == "" {
 		return door, false
@@ -77,7 +84,7 @@ func (d Door) Try(pair tls.Certificate) (result handshake.Result) {
 	return result
 }
 
-// knock counts "forbidden" as success: the server then knows who is asking.
+// knock counts "forbidden" as success: the server then knows who is asking. Any other failure may be a proxy's, and shows nothing.
 func (d Door) knock(pair tls.Certificate) (handshake.Verdict, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
@@ -98,8 +105,12 @@ func (d Door) knock(pair tls.Certificate) (handshake.Verdict, error) {
 	if err != nil {
 		return handshake.Unreachable, err
 	}
-	if _ = response.Body.Close(); response.StatusCode == http.StatusUnauthorized {
+	switch _ = response.Body.Close(); response.StatusCode {
+	case http.StatusOK, http.StatusForbidden:
+		return handshake.Admitted, nil
+	case http.StatusUnauthorized:
 		return handshake.Rejected, errors.New("it rejects the certificate")
+	default:
+		return handshake.Unreachable, statusError(response.StatusCode)
 	}
-	return handshake.Admitted, nil
 }

@@ -37,12 +37,12 @@ type kubeadmConfig struct {
 }
 
 // ReadKubeadm gathers what kubeadm was told on a control plane. What cannot be read is left out.
-func ReadKubeadm(paths inventory.KubePaths) kubepki.Kubeadm {
+func ReadKubeadm(server Component) kubepki.Kubeadm {
 	var config kubeadmConfig
-	documents := yaml.NewDecoder(bytes.NewReader(read(filepath.Join(paths.ConfigDir, "kubeadm-config.yaml"))))
+	documents := yaml.NewDecoder(bytes.NewReader(read(filepath.Join(server.Paths.ConfigDir, "kubeadm-config.yaml"))))
 	for documents.Decode(&config) == nil {
 	}
-	image, command := Component{Name: kubepki.APIServer, Paths: paths}.Manifest()
+	image, command := server.Pod().Image, server.Args()
 	advertised := Flag(command, "advertise-address")
 	names := slices.Concat(config.APIServer.Names, []string{advertised, (&url.URL{Host: config.Endpoint}).Hostname()})
 	if config.Networking.Domain != "" {
@@ -54,36 +54,17 @@ func ReadKubeadm(paths inventory.KubePaths) kubepki.Kubeadm {
 	}
 	// The manifest comes first: Kubespray writes the next version into the configuration before it upgrades.
 	_, tag, _ := strings.Cut(filepath.Base(image), ":v")
-	_, manager := Component{Name: kubepki.ControllerManager, Paths: paths}.Manifest()
-	signs := Flag(manager, "cluster-signing-cert-file")+Flag(manager, "cluster-signing-key-file") != ""
-	return kubepki.Kubeadm{Version: cmp.Or(tag, config.Version), SignsRequests: signs, Names: map[string]pki.Names{
+	return kubepki.Kubeadm{Version: cmp.Or(tag, config.Version), Names: map[string]pki.Names{
 		kubepki.APIServerCert:  kubepki.ValidNames(names...),
 		kubepki.EtcdServerCert: kubepki.ValidNames(append(config.Etcd.Local.Server, advertised)...),
 		kubepki.EtcdPeerCert:   kubepki.ValidNames(append(config.Etcd.Local.Peer, advertised)...),
 	}}
 }
 
-// Manifest returns a static pod's image and command line. Both are empty if its manifest cannot be read.
-func (c Component) Manifest() (image string, command []string) {
-	var pod struct {
-		Spec struct {
-			Containers []struct {
-				Image         string
-				Command, Args []string
-			}
-		}
-	}
-	if yaml.Unmarshal(read(c.Definition()), &pod) != nil || len(pod.Spec.Containers) == 0 {
-		return "", nil
-	}
-	container := pod.Spec.Containers[0]
-	return container.Image, slices.Concat(container.Command, container.Args)
-}
-
 // Joined reports whether the host is a node of a cluster, even if it has lost kubelet.conf.
 func Joined(paths inventory.KubePaths, kubelet KubeletSettings) bool {
 	switch {
-	case Component{Name: kubepki.Kubelet, Paths: paths}.Installed():
+	case exists(kubelet.Kubeconfig):
 		return true
 	case !exists(filepath.Join(paths.CertDir, "ca.crt")):
 		return false
@@ -108,7 +89,7 @@ func HasLocalProxy(paths inventory.KubePaths) bool {
 // FindCertDir is for a host with no inventory. It returns "" where no directory has the cluster's CA.
 func FindCertDir(configDir string) string {
 	dirs := []string{filepath.Join(configDir, "ssl"), filepath.Join(configDir, "pki")}
-	_, command := Component{Name: kubepki.APIServer, Paths: inventory.NewKubePaths(configDir, "")}.Manifest()
+	command := Component{Name: kubepki.APIServer, Paths: inventory.NewKubePaths(configDir, "")}.Args()
 	if served := Flag(command, "tls-cert-file"); served != "" {
 		dirs = slices.Insert(dirs, 0, filepath.Dir(served))
 	}

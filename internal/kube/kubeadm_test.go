@@ -39,7 +39,7 @@ kind: KubeletConfiguration
 		kubepki.APIServerCert:  {"api.example.test", "192.0.2.1", "2001:db8::9", "kubernetes.default.svc.k8s.test", "10.96.0.1"},
 		kubepki.EtcdServerCert: {"192.0.2.1"},
 		kubepki.EtcdPeerCert:   {"peer.example.test", "192.0.2.1"},
-	}}, kube.ReadKubeadm(inventory.NewKubePaths(dir, "")))
+	}}, kube.ReadKubeadm(kube.Component{Name: kubepki.APIServer, Paths: inventory.NewKubePaths(dir, "")}))
 }
 
 func TestTheCertificateDirectoryIsFoundWithNoInventory(t *testing.T) {

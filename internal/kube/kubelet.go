@@ -15,23 +15,25 @@ import (
 
 // KubeletSettings are those of the kubelet's settings that concern its certificates.
 type KubeletSettings struct {
-	NodeName string
-	CertDir  string
-	Rotates  bool
+	NodeName   string
+	Kubeconfig string
+	CertDir    string
+	Rotates    bool
 	// CertFile and KeyFile are its serving pair. They are empty when it asks the cluster for one.
 	CertFile, KeyFile string
+	ClientCAFile      string
 	// Address is its TLS port, and Health its plain one for probes.
 	Address, Health string
 }
 
 // ReadKubeletSettings combines the kubelet's flags and configuration file as it does.
-// The flags of a kubelet that is not running are in Kubespray's kubelet.env.
 func ReadKubeletSettings(paths inventory.KubePaths) KubeletSettings {
-	process, running := Component{Name: kubepki.Kubelet, Paths: paths}.Find()
-	args := process.Args
-	if !running {
-		args = strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(read(filepath.Join(paths.ConfigDir, "kubelet.env")))))
-	}
+	return Component{Name: kubepki.Kubelet, Paths: paths}.KubeletSettings()
+}
+
+// KubeletSettings is ReadKubeletSettings, for the component that is the kubelet.
+func (c Component) KubeletSettings() KubeletSettings {
+	args, paths := c.Args(), c.Paths
 	var config struct {
 		Address            string `yaml:"address"`
 		Port               string `yaml:"port"`
@@ -41,18 +43,25 @@ func ReadKubeletSettings(paths inventory.KubePaths) KubeletSettings {
 		ServerTLSBootstrap bool   `yaml:"serverTLSBootstrap"`
 		TLSCertFile        string `yaml:"tlsCertFile"`
 		TLSPrivateKeyFile  string `yaml:"tlsPrivateKeyFile"`
+		Authentication     struct {
+			X509 struct {
+				ClientCAFile string `yaml:"clientCAFile"`
+			}
+		}
 	}
 	// A file that cannot be read leaves the defaults, as an absent one does.
 	_ = yaml.Unmarshal(read(cmp.Or(Flag(args, "config"), filepath.Join(paths.KubeletDir, "config.yaml"))), &config)
 
 	hostname, _ := os.Hostname()
 	settings := KubeletSettings{
-		NodeName: strings.ToLower(cmp.Or(Flag(args, "hostname-override"), hostname)),
-		CertDir:  filepath.Clean(cmp.Or(Flag(args, "cert-dir"), filepath.Join(paths.KubeletDir, "pki"))),
-		Rotates:  switchedOn(args, "rotate-certificates", config.RotateCertificates),
-		CertFile: cmp.Or(Flag(args, "tls-cert-file"), config.TLSCertFile),
-		KeyFile:  cmp.Or(Flag(args, "tls-private-key-file"), config.TLSPrivateKeyFile),
-		Address:  dialAddress(cmp.Or(Flag(args, "address"), config.Address), cmp.Or(Flag(args, "port"), config.Port, "10250")),
+		NodeName:     strings.ToLower(cmp.Or(Flag(args, "hostname-override"), hostname)),
+		Kubeconfig:   c.Definition(),
+		CertDir:      filepath.Clean(cmp.Or(Flag(args, "cert-dir"), filepath.Join(paths.KubeletDir, "pki"))),
+		Rotates:      switchedOn(args, "rotate-certificates", config.RotateCertificates),
+		CertFile:     cmp.Or(Flag(args, "tls-cert-file"), config.TLSCertFile),
+		KeyFile:      cmp.Or(Flag(args, "tls-private-key-file"), config.TLSPrivateKeyFile),
+		ClientCAFile: config.Authentication.X509.ClientCAFile,
+		Address:      dialAddress(cmp.Or(Flag(args, "address"), config.Address), cmp.Or(Flag(args, "port"), config.Port, "10250")),
 		Health: dialAddress(cmp.Or(Flag(args, "healthz-bind-address"), config.HealthAddress),
 			cmp.Or(Flag(args, "healthz-port"), config.HealthPort, "10248")),
 	}

@@ -30,7 +30,8 @@ type configMap struct {
 type pod struct {
 	Metadata metadata
 	Spec     struct {
-		Volumes []struct {
+		Containers []struct{ ReadinessProbe, StartupProbe *struct{} }
+		Volumes    []struct {
 			HostPath  struct{ Path string }
 			Secret    struct{ SecretName string }
 			Projected struct {
@@ -38,20 +39,21 @@ type pod struct {
 			}
 		}
 	}
-	Status struct{ StartTime time.Time }
+	Status struct {
+		StartTime  time.Time
+		Conditions []struct {
+			Type, Status       string
+			LastTransitionTime time.Time
+		}
+	}
 }
 
 // Objects reads who relies on the CAs and the service account key. It keeps no token, only the name of its key.
-func (a API) Objects(pluginDirs []string) (kubepki.Objects, error) {
-	objects := kubepki.Objects{Nodes: map[string]bool{}, Secrets: map[string]pki.KeyID{}, Published: map[kubepki.Publication]pki.Certs{}}
-	nodesErr := each(a, "nodes", "", func(node struct{ Metadata metadata }) {
+func (a API) Objects(host kubepki.Host, pluginDirs []string) (kubepki.Objects, error) {
+	objects, secretsErr := a.Holders(host)
+	objects.Nodes, objects.Published = map[string]bool{}, map[kubepki.Publication]pki.Certs{}
+	nodesErr := each(a, "/api/v1/nodes", "", func(node struct{ Metadata metadata }) {
 		_, objects.Nodes[node.Metadata.Name] = node.Metadata.Labels["node-role.kubernetes.io/control-plane"]
-	})
-	secretsErr := each(a, "secrets", "type=kubernetes.io/service-account-token", func(secret struct {
-		Metadata metadata
-		Data     struct{ Token []byte }
-	}) {
-		objects.Secrets[secret.Metadata.Namespace+"/"+secret.Metadata.Name] = pki.TokenKey(secret.Data.Token)
 	})
 	var workloadsErr, rootsErr error
 	objects.Workloads, workloadsErr = a.workloads(objects.Secrets, pluginDirs)
@@ -62,9 +64,9 @@ func (a API) Objects(pluginDirs []string) (kubepki.Objects, error) {
 func (a API) workloads(tokenSecrets map[string]pki.KeyID, pluginDirs []string) ([]kubepki.Workload, error) {
 	var workloads []kubepki.Workload
 	index := map[[3]string]int{}
-	err := each(a, "pods", "status.phase!=Succeeded,status.phase!=Failed", func(p pod) {
+	err := each(a, "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed", func(p pod) {
 		workload := p.workload(tokenSecrets, pluginDirs)
-		if !workload.HasToken && !workload.UsesEtcd || p.Status.StartTime.IsZero() || !p.Metadata.DeletionTimestamp.IsZero() {
+		if !workload.HasToken && !workload.UsesEtcd && !workload.UsesTypha || p.Status.StartTime.IsZero() || !p.Metadata.DeletionTimestamp.IsZero() {
 			return
 		}
 		key := [3]string{workload.Namespace, workload.Kind, workload.Name}
@@ -92,6 +94,7 @@ func (p pod) workload(tokenSecrets map[string]pki.KeyID, pluginDirs []string) ku
 			workload.HasToken = workload.HasToken || source.ServiceAccountToken != nil
 		}
 		workload.HasToken = workload.HasToken || tokenSecrets[workload.Namespace+"/"+volume.Secret.SecretName] != ""
+		workload.UsesTypha = workload.UsesTypha || kubepki.IsTyphas(workload.Namespace, volume.Secret.SecretName)
 		workload.UsesEtcd = workload.UsesEtcd || slices.Contains(pluginDirs, path.Clean(volume.HostPath.Path))
 	}
 	return workload
@@ -100,7 +103,7 @@ func (p pod) workload(tokenSecrets map[string]pki.KeyID, pluginDirs []string) ku
 func (a API) rootCAs() ([]kubepki.RootCA, error) {
 	var roots []kubepki.RootCA
 	index := map[string]int{}
-	err := each(a, "configmaps", "metadata.name=kube-root-ca.crt", func(found configMap) {
+	err := each(a, "/api/v1/configmaps", "metadata.name=kube-root-ca.crt", func(found configMap) {
 		text, changed := found.Data["ca.crt"], time.Time{}
 		if _, known := index[text]; !known {
 			certs, _ := pki.ParseCerts([]byte(text))
@@ -126,7 +129,7 @@ func (a API) readPublished(published map[kubepki.Publication]pki.Certs) error {
 	for _, entry := range kubepki.Publications {
 		var found configMap
 		path, key := locate(entry)
-		if err := a.call(path, nil, &found); err != nil && !errors.Is(err, statusError(http.StatusNotFound)) {
+		if err := a.get(path, &found); err != nil && !errors.Is(err, statusError(http.StatusNotFound)) {
 			return err
 		}
 		data := []byte(found.Data[key])
@@ -144,14 +147,14 @@ func (a API) readPublished(published map[kubepki.Publication]pki.Certs) error {
 func (a API) Publish(entry kubepki.Publication, cas pki.Certs) error {
 	var found configMap
 	path, key := locate(entry)
-	err := a.call(path, nil, &found)
+	err := a.get(path, &found)
 	data := cas.PEM()
 	if err == nil && entry == kubepki.ClusterInfo {
 		data, err = withDiscoveryCA([]byte(found.Data[key]), cas)
 	}
 	if err == nil {
 		version := map[string]string{"resourceVersion": found.Metadata.ResourceVersion}
-		err = a.call(path, map[string]any{"metadata": version, "data": map[string]string{key: string(data)}}, nil)
+		err = a.call(http.MethodPatch, path, map[string]any{"metadata": version, "data": map[string]string{key: string(data)}}, nil)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the ConfigMap %s: %w\nhint: run again", entry, err)

@@ -3,12 +3,14 @@ package kube
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -16,7 +18,6 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/service"
@@ -39,13 +40,16 @@ func (c Component) dialer(address string) *net.Dialer {
 	return dialer
 }
 
-// ServedSerial returns the serial of the certificate that one of the component's ports presents.
-func (c Component) ServedSerial(address string) (string, error) {
-	var serial string
+// LoopbackName is the one under which an API server shows the certificate that it made at its start.
+const LoopbackName = "apiserver-loopback-client"
+
+// Served returns the certificate that one of the component's ports presents under a name, which may be "".
+func (c Component) Served(address, name string) (*x509.Certificate, error) {
+	var leaf *x509.Certificate
 	config := &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // It only looks at the certificate, which may have expired.
+		ServerName: name, InsecureSkipVerify: true, //nolint:gosec // It only looks at the certificate, which may have expired.
 		VerifyConnection: func(state tls.ConnectionState) error {
-			serial = pki.Serial(state.PeerCertificates[0])
+			leaf = state.PeerCertificates[0]
 			return nil
 		},
 	}
@@ -54,13 +58,26 @@ func (c Component) ServedSerial(address string) (string, error) {
 		_ = connection.Close()
 	}
 	// etcd shows its certificate, then turns away a client that has none.
-	if serial != "" {
-		return serial, nil
+	if leaf != nil {
+		return leaf, nil
 	}
-	return "", err
+	return nil, err
 }
 
-// Ready returns why the component is not ready for work, or nil. For etcd, see its own package.
+// Works is Ready, and more than a restart can wait for: a kubelet must also have got its serving certificate.
+func (c Component) Works() error {
+	if err := c.Ready(); err != nil || c.Name != kubepki.Kubelet {
+		return err
+	}
+	settings := c.KubeletSettings()
+	_, err := c.Served(settings.Address, "")
+	if err != nil && settings.CertFile == "" {
+		return fmt.Errorf("its port shakes no hands, so logs and exec fail; see whether its request is approved, with kubectl get csr: %w", err)
+	}
+	return err
+}
+
+// Ready returns why the component is not ready for work, or nil.
 func (c Component) Ready() error {
 	process, running := c.Find()
 	if !running {
@@ -75,14 +92,28 @@ func (c Component) Ready() error {
 		return APIServerReady(address, c.Paths)
 	case kubepki.Kubelet:
 		return c.kubeletReady()
+	case kubepki.KubeadmEtcd:
+		return etcdReady(process)
 	default:
 		// These two serve a certificate that exists only in their memory. Nothing secret is sent.
-		return get("https://"+address+"/healthz", &tls.Config{InsecureSkipVerify: true}) //nolint:gosec // See above.
+		if err := get("https://"+address+"/healthz", &tls.Config{InsecureSkipVerify: true}); !errors.Is(err, errDenied) { //nolint:gosec // See above.
+			return err
+		}
+		return nil
 	}
 }
 
+// etcdReady asks the plain port that kubeadm opens for its probes. It fails without a leader.
+func etcdReady(process service.Process) error {
+	first, _, _ := strings.Cut(Flag(process.Args, "listen-metrics-urls"), ",")
+	if listener, err := url.Parse(first); err == nil && listener.Scheme == "http" {
+		return get("http://"+dialAddress(listener.Hostname(), listener.Port())+"/health", nil)
+	}
+	return nil
+}
+
 func (c Component) kubeletReady() error {
-	settings := ReadKubeletSettings(c.Paths)
+	settings := c.KubeletSettings()
 	if err := get("http://"+settings.Health+"/healthz", nil); !errors.Is(err, syscall.ECONNREFUSED) {
 		return err
 	}
@@ -125,26 +156,19 @@ func AnyAPIServerReady(addresses []string, paths inventory.KubePaths) error {
 	return errors.Join(errs...)
 }
 
-// APIServerReady asks /readyz of an API server, which must prove itself with the cluster's CA.
-// It logs in only where anonymous requests are switched off.
+// APIServerReady asks /readyz of an API server. It logs in only where anonymous requests are switched off.
 func APIServerReady(address string, paths inventory.KubePaths) error {
-	ca, err := ProbeCA(paths)
+	api, err := apiAt(address, paths)
 	if err != nil {
 		return err
 	}
-	ask := func(logins ...tls.Certificate) error {
-		// Every API server has this name, but not always the address at which it is reached.
-		return get("https://"+address+"/readyz", &tls.Config{ServerName: "kubernetes", RootCAs: ca.Pool(), Certificates: logins})
-	}
-	err = ask()
+	err = get("https://"+address+"/readyz", api.config)
 	for _, name := range []string{"scheduler.conf", "controller-manager.conf", kubepki.AdminConf} {
 		if !errors.Is(err, errDenied) {
 			break
 		}
-		if context, unusable := kubeconfig.ParseCurrent(read(filepath.Join(paths.ConfigDir, name))); unusable == nil {
-			if login, unusable := tls.X509KeyPair(context.Cert().Data, context.Key().Data); unusable == nil {
-				err = ask(login)
-			}
+		if login, unusable := loginIn(paths, name); unusable == nil {
+			err = get("https://"+address+"/readyz", api.as(login, nil).config)
 		}
 	}
 	return err
@@ -160,10 +184,10 @@ func ProbeCA(paths inventory.KubePaths) (pki.Certs, error) {
 		"cannot tell whether an API server is ready: %s is missing or holds no certificate", path)
 }
 
-func get(url string, config *tls.Config) error {
+func get(address string, config *tls.Config) error {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return err
 	}

@@ -26,21 +26,28 @@ var ErrUntried = errors.New("its key is not on this host, it has expired, or kub
 func (a API) acceptsLogin(login tls.Certificate, proxied bool) (bool, error) {
 	header := http.Header{}
 	if proxied {
-		header.Set("X-Remote-User", handshake.TrialUser)
+		name, _, _ := strings.Cut(Flag(a.args, "requestheader-username-headers"), ",")
+		header.Set(cmp.Or(name, "X-Remote-User"), handshake.TrialUser)
 	}
 	return a.as(login, header).authenticates()
 }
 
-// acceptsTokenOf signs a token for one of the cluster's service accounts, and reports whether the API server takes it.
-func (a API) acceptsTokenOf(key crypto.Signer) (bool, error) {
+// anAccount is one of the cluster's service accounts.
+func (a API) anAccount() (metadata, error) {
 	var accounts struct{ Items []struct{ Metadata metadata } }
-	if err := a.call("/api/v1/namespaces/kube-system/serviceaccounts?limit=1", nil, &accounts); err != nil {
+	if err := a.get("/api/v1/namespaces/kube-system/serviceaccounts?limit=1", &accounts); err != nil || len(accounts.Items) == 0 {
+		return metadata{}, cmp.Or(err, ErrUntried)
+	}
+	return accounts.Items[0].Metadata, nil
+}
+
+// acceptsTokenOf signs a token for that account, and reports whether the API server takes it.
+func (a API) acceptsTokenOf(key crypto.Signer) (bool, error) {
+	account, err := a.anAccount()
+	if err != nil {
 		return false, err
 	}
-	if len(accounts.Items) == 0 {
-		return false, ErrUntried
-	}
-	account, issuer, now := accounts.Items[0].Metadata, Flag(a.args, "service-account-issuer"), time.Now()
+	issuer, now := Flag(a.args, "service-account-issuer"), time.Now()
 	token, err := pki.SignToken(key, map[string]any{
 		"iss": issuer, "aud": append(strings.Split(Flag(a.args, "api-audiences"), ","), issuer),
 		"sub": "system:serviceaccount:kube-system:" + account.Name,
@@ -52,11 +59,15 @@ func (a API) acceptsTokenOf(key crypto.Signer) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	return a.acceptsToken(token)
+}
+
+func (a API) acceptsToken(token string) (bool, error) {
 	return a.as(tls.Certificate{}, http.Header{"Authorization": {"Bearer " + token}}).authenticates()
 }
 
 func (a API) authenticates() (bool, error) {
-	switch err := a.call("/version", nil, nil); {
+	switch err := a.get("/version", nil); {
 	case errors.Is(err, statusError(http.StatusUnauthorized)):
 		return false, nil
 	case errors.Is(err, statusError(http.StatusForbidden)):
@@ -80,7 +91,8 @@ type Trial struct {
 func NewTrial(paths inventory.KubePaths, host kubepki.Host, keys map[pki.KeyID]crypto.Signer) Trial {
 	t := Trial{paths: paths, host: host, keys: keys}
 	if t.api, t.apiErr = LocalAPI(paths); t.apiErr == nil {
-		t.apiErr = t.api.call("/readyz", nil, nil)
+		t.api.timeout = 2 * probeTimeout
+		t.apiErr = t.api.get("/readyz", nil)
 	}
 	return t
 }
@@ -112,6 +124,17 @@ func (t Trial) Rotation(ctx context.Context) map[string]kubepki.Acceptance {
 		accepted, err := t.AccountKey(key)
 		note(kubepki.APIServer, key, accepted, err)
 	}
+	// A token of our own making shows nothing about the key with which the server signs.
+	if t.apiErr != nil {
+		return servers
+	}
+	if account, err := t.api.anAccount(); err == nil {
+		key, accepted, err := t.api.tryOwnToken(account)
+		note(kubepki.APIServer, key, accepted, err)
+		server := servers[kubepki.APIServer]
+		server.Signs = key
+		servers[kubepki.APIServer] = server
+	}
 	return servers
 }
 
@@ -122,8 +145,8 @@ func (t Trial) CA(ctx context.Context, ca kubepki.CA, cert *x509.Certificate) (b
 		return false, ErrUntried
 	}
 	// The API server lets only certain names speak for other users.
-	if proxy := t.host.Credentials["front-proxy-client"].Leaf(); ca == kubepki.FrontProxyCA && proxy != nil {
-		user = proxy.Subject.CommonName
+	if allowed, _, _ := strings.Cut(Flag(t.api.args, "requestheader-allowed-names"), ","); ca == kubepki.FrontProxyCA {
+		user = cmp.Or(allowed, user)
 	}
 	var chain pki.Certs
 	if cross := t.host.Materials[kubepki.CrossFile].Certs; pki.SameCA(cross.Leaf(), cert) {

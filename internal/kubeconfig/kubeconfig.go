@@ -6,6 +6,8 @@ package kubeconfig
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -22,8 +24,8 @@ type File struct{ document yaml.Node }
 
 // Context is a cluster and a user of one File. Its setters edit that File.
 type Context struct {
-	UserName      string
-	cluster, user *yaml.Node
+	Name, ClusterName, UserName string
+	cluster, user               *yaml.Node
 }
 
 // Source is PEM data that a kubeconfig embeds, or else the path that it names. Both may be empty.
@@ -72,12 +74,15 @@ func Parse(data []byte) (*File, error) {
 }
 
 // ParseCurrent is Parse and Current, for reading.
-func ParseCurrent(data []byte) (Context, error) {
+func ParseCurrent(data []byte) (Context, error) { return ParseContext(data, "") }
+
+// ParseContext is Parse and Context, for reading.
+func ParseContext(data []byte, name string) (Context, error) {
 	file, err := Parse(data)
 	if err != nil {
 		return Context{}, err
 	}
-	return file.Current()
+	return file.Context(name)
 }
 
 // New returns a kubeconfig with one context and no credentials.
@@ -107,20 +112,24 @@ func quoted(text string) []byte {
 }
 
 // Current returns the context that a program uses when it is given this file.
-func (f *File) Current() (Context, error) {
-	root := f.document.Content[0]
-	context, ok := f.resolve(entry(root, "context", text(root, "current-context")))
+func (f *File) Current() (Context, error) { return f.Context("") }
+
+// Context finds one by its name. "" is the current one.
+func (f *File) Context(name string) (Context, error) {
+	context, ok := f.resolve(cmp.Or(name, text(f.document.Content[0], "current-context")))
 	if !ok {
 		return Context{}, errors.New("its current-context does not lead to a cluster and a user")
 	}
 	return context, nil
 }
 
-// Contexts returns every context that has both its cluster and its user.
+// Contexts returns every context that has both its cluster and its user, the current one first.
 func (f *File) Contexts() []Context {
 	var all []Context
 	for _, item := range child(f.document.Content[0], "contexts").Content {
-		if context, ok := f.resolve(child(item, "context")); ok {
+		if context, ok := f.resolve(text(item, "name")); ok && context.Name == text(f.document.Content[0], "current-context") {
+			all = slices.Insert(all, 0, context)
+		} else if ok {
 			all = append(all, context)
 		}
 	}
@@ -150,10 +159,12 @@ func (f *File) Bytes() ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-func (f *File) resolve(context *yaml.Node) (Context, bool) {
-	root, userName := f.document.Content[0], text(context, "user")
-	cluster, user := entry(root, "cluster", text(context, "cluster")), entry(root, "user", userName)
-	return Context{userName, cluster, user}, cluster.Kind == yaml.MappingNode && user.Kind == yaml.MappingNode
+func (f *File) resolve(name string) (Context, bool) {
+	root := f.document.Content[0]
+	names := entry(root, "context", name)
+	context := Context{Name: name, ClusterName: text(names, "cluster"), UserName: text(names, "user")}
+	context.cluster, context.user = entry(root, "cluster", context.ClusterName), entry(root, "user", context.UserName)
+	return context, context.cluster.Kind == yaml.MappingNode && context.user.Kind == yaml.MappingNode
 }
 
 // Server is the API server's URL.
@@ -170,6 +181,11 @@ func (c Context) Cert() Source { return source(c.user, certField) }
 
 // Key is the client's private key.
 func (c Context) Key() Source { return source(c.user, keyField) }
+
+// Login is the pair, for a kubeconfig that lies in dir.
+func (c Context) Login(dir string) (tls.Certificate, error) {
+	return tls.X509KeyPair(c.Cert().Content(dir), c.Key().Content(dir))
+}
 
 // Token is the bearer token that the client logs in with, if it embeds one.
 func (c Context) Token() string { return text(c.user, "token") }

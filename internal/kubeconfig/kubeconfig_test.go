@@ -71,7 +71,7 @@ func TestReadsTheCurrentContext(t *testing.T) {
 		require.Equal(t, "cert", string(context.Cert().Data))
 		require.Equal(t, "secret", string(context.Key().Data))
 		require.Len(t, file.Contexts(), 2)
-		require.Equal(t, kubeconfig.Source{Path: "other.crt"}, file.Contexts()[0].CA())
+		require.Equal(t, kubeconfig.Source{Path: "other.crt"}, file.Contexts()[1].CA())
 	}
 }
 

@@ -1,6 +1,8 @@
 package kubefiles
 
 import (
+	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -20,6 +22,7 @@ import (
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
 )
 
 // SurveyController observes the declared kubeconfigs, and Kubespray's copy of admin.conf if it exists.
@@ -52,7 +55,8 @@ func surveyKubeconfig(entry inventory.Kubeconfig) (file kubepki.ControllerFile, 
 	if !filepath.IsAbs(path) {
 		return file, errors.New("the path must be absolute, as in {{ inventory_dir }}/credentials/ci.conf, or start with ~/")
 	}
-	if server, err := url.Parse(entry.Server); entry.Server != "" && (err != nil || server.Scheme != "https" || server.Host == "") {
+	server, err := url.Parse(entry.Server)
+	if err != nil || entry.Server != "" && (server.Scheme != "https" || server.Host == "") {
 		return file, fmt.Errorf("the server %q is not a URL such as https://192.0.2.1:6443", entry.Server)
 	}
 	if strings.HasSuffix(entry.Path, "/") {
@@ -63,65 +67,61 @@ func surveyKubeconfig(entry inventory.Kubeconfig) (file kubepki.ControllerFile, 
 	} else if target, err := os.Readlink(path); err == nil {
 		return file, fmt.Errorf("it is a link to %s, which does not exist", target)
 	}
-	file.Credential, err = observe.Kubeconfig(filepath.Clean(path))
+	contexts, err := observe.Contexts(filepath.Clean(path))
+	file.Credential, file.Others, file.ServerName = contexts[0], contexts[1:], server.Hostname()
 	return file, err
 }
 
-func kubeconfigAt(path string) host.Home { return host.Home{Cert: path, Key: path, Embedded: true} }
-
-// applyOnController keeps no backup: the file can be made again, and a stray copy of its key might end up in git.
+// applyOnController keeps no backup, since a stray copy of the key might end up in git. It tries the file before it writes it.
 func applyOnController(work kubepki.Work, change kubepki.Change, certs pki.Certs) error {
-	executor, home := newExecutor(), kubeconfigAt(change.Path)
+	executor, home := newExecutor(), amended(kubeconfigAt(change.Path, change.Context), change)
 	executor.NoBackups = true
 	defer executor.Close()
-	if _, err := os.Stat(change.Path); err != nil {
-		home.Rebuild = func() (*kubeconfig.File, error) { return kubeconfig.New(change.Server, change.User) }
-	}
-	home.Amend = func(context kubeconfig.Context) {
-		if change.SetCA {
-			context.SetCA(kubeconfig.Source{Data: change.CA.PEM()})
-		}
-		if change.Server != "" {
-			context.SetServer(change.Server)
-		}
-	}
 	for path, mode := range change.Modes {
 		if err := executor.Edit(path, func(store *certstore.Store, name string) error { return store.Chmod(name, mode) }); err != nil {
 			return err
 		}
 	}
-	if change.Issue == nil {
-		return executor.EditContext(home, func(kubeconfig.Context) {})
+	load, write := home.Load, func() error { return executor.EditContext(home, func(kubeconfig.Context) {}) }
+	if issue := change.Issue; issue != nil {
+		delivery := host.Delivery{Home: home, Issue: issue.Issue, Certs: certs, Roots: issue.Issuers, Now: timeToJudge(work, *issue)}
+		load, write = delivery.Judge, func() error { return executor.Install(delivery) }
 	}
-	issue := change.Issue
-	delivery := host.Delivery{Home: home, Issue: issue.Issue, Certs: certs, Roots: issue.Issuers, Now: timeToJudge(work, *issue)}
-	if err := executor.Install(delivery); err != nil {
+	pair, err := load()
+	if err == nil && work.Running && change.User != "" {
+		err = tryOnController(change, pair)
+	}
+	if err == nil {
+		err = write()
+	}
+	if err != nil {
 		return err
 	}
 	return executor.SettleKey(home)
 }
 
-func checkOnController(paths []string) (connected int, silent []string, err error) {
-	for _, path := range paths {
-		login, err := observe.Kubeconfig(path)
-		if err != nil {
-			return connected, silent, err
-		}
-		pair, err := kubeconfigAt(path).Load()
-		door, found := kube.DoorFor(kubepki.KindNamed(kubepki.AdminConf), login, kubepki.Host{}, inventory.KubePaths{})
-		if err != nil || !found {
-			return connected, silent, host.ChangedMeanwhile(path)
-		}
-		switch answer := door.Try(pair); answer.Verdict {
-		case handshake.Admitted:
-			connected++
-		case handshake.Unreachable:
-			silent = append(silent, fmt.Sprintf("%s at %s: %v", path, door.Address, answer.Err))
-		default:
-			return connected, silent, finding.Refuse(finding.NotWorking,
-				"correct its server, or add that name to supplementary_addresses_in_ssl_keys; then run again",
-				"%s cannot connect to %s: %v", path, door.Address, answer.Err)
-		}
+// tryOnController lets a server that does not answer pass, unless the file works as it is: the controller may have no way there.
+func tryOnController(change kubepki.Change, pair tls.Certificate) error {
+	contexts, _ := observe.Contexts(change.Path)
+	old := contexts[max(0, slices.IndexFunc(contexts, func(c state.Credential) bool { return c.Config.Context == change.Context }))]
+	next := old.Config.KubeContext
+	if next.Server = cmp.Or(change.Server, next.Server); change.CA != nil {
+		next.CA = change.CA
 	}
-	return connected, silent, nil
+	door, found := kube.DoorTo(next)
+	if !found {
+		return nil
+	}
+	answer := door.Try(pair)
+	if answer.Verdict == handshake.Admitted || answer.Verdict == handshake.Unreachable && !connects(old) {
+		return nil
+	}
+	return finding.Refuse(finding.NotWorking, "correct its server, or add that name to supplementary_addresses_in_ssl_keys; then run again",
+		"refusing to write %s, which could not connect to %s: %v", change.Path, door.Address, answer.Err)
+}
+
+func connects(login state.Credential) bool {
+	door, found := kube.DoorTo(login.Config.KubeContext)
+	pair, unusable := inUse(login).Load()
+	return found && unusable == nil && door.Try(pair).Verdict == handshake.Admitted
 }

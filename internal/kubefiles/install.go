@@ -74,13 +74,13 @@ func (in installer) write() error {
 	if isOne, err := in.follow(); isOne {
 		return err
 	}
-	switch in.change.Name {
-	case kubepki.RootConfigName:
-		return in.repairRootConfig()
-	case kubepki.TemporaryName:
+	switch in.change.Does {
+	case kubepki.RepairContexts:
+		return in.repairContexts()
+	case kubepki.RemoveTemporary:
 		_, err := in.Lock(filepath.Dir(in.change.Path)) // Taking the lock removes them.
 		return err
-	case kubepki.PluginCopyName:
+	case kubepki.RelinkPlugin:
 		return in.relink()
 	}
 	for path, mode := range in.change.Modes {
@@ -97,7 +97,7 @@ func (in installer) write() error {
 	if err := in.install(home); err != nil {
 		return err
 	}
-	if !embeds && (in.change.SetCA || in.change.UseCurrent) {
+	if !embeds && (in.change.CA != nil || in.change.UseCurrent) {
 		if err := in.EditContext(config, in.useCurrent); err != nil {
 			return err
 		}
@@ -139,13 +139,22 @@ func timeToJudge(work kubepki.Work, issue kubepki.Issue) time.Time {
 
 // kubeconfig is the credential's kubeconfig, with the change's repairs to it.
 func (in installer) kubeconfig() host.Home {
-	path := in.seen.Credentials[in.change.Name].Path()
-	home := host.Home{Cert: path, Key: path, Embedded: true}
-	if in.change.Server != "" {
-		home.Rebuild = func() (*kubeconfig.File, error) { return kubeconfig.New(in.change.Server, in.change.User) }
+	return amended(kubeconfigOf(in.seen.Credentials[in.change.Name]), in.change)
+}
+
+// amended has the change's repairs made in the same write as anything else.
+func amended(home host.Home, change kubepki.Change) host.Home {
+	data, _, _ := certstore.Read(home.Cert)
+	if _, err := kubeconfig.ParseContext(data, home.Context); err != nil && change.Server != "" {
+		home.Context, home.Rebuild = "", func() (*kubeconfig.File, error) { return kubeconfig.New(change.Server, change.User) }
 	}
-	if in.change.SetCA {
-		home.Amend = func(context kubeconfig.Context) { context.SetCA(in.clusterCA()) }
+	home.Amend = func(context kubeconfig.Context) {
+		if change.CA != nil {
+			context.SetCA(kubeconfig.Source{Data: change.CA.PEM()})
+		}
+		if change.Server != "" {
+			context.SetServer(change.Server)
+		}
 	}
 	return home
 }
@@ -154,8 +163,4 @@ func (in installer) useCurrent(context kubeconfig.Context) {
 	if link := (kubeconfig.Source{Path: in.seen.Kubelet.Current.Cert.Path}); in.change.UseCurrent {
 		context.SetClient(link, link)
 	}
-}
-
-func (in installer) clusterCA() kubeconfig.Source {
-	return kubeconfig.Source{Data: in.seen.Embeds(in.change).PEM()}
 }

@@ -12,7 +12,6 @@ import (
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/kubetest"
-	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
@@ -123,8 +122,7 @@ func TestALostOrDamagedKubeletConfIsRebuilt(t *testing.T) {
 	} {
 		lose()
 		h.Converge()
-		login, err := observe.Kubeconfig(h.Path("kubernetes/kubelet.conf"))
-		require.NoError(t, err)
+		login := h.Node().Observed.Credentials["kubelet.conf"]
 		require.Equal(t, "system:node:cp1", login.Leaf().Subject.CommonName)
 		require.Equal(t, "https://127.0.0.1:6443", login.Config.Server)
 		require.NotNil(t, login.Cert.Certs.Issuer(login.Config.CA))
@@ -153,8 +151,7 @@ func TestANewKindOfCredentialIsOneRow(t *testing.T) {
 	h := kubetest.NewHost(t)
 	serial := func() string {
 		h.Converge()
-		login, err := observe.Kubeconfig(h.Path("kubernetes/konnectivity.conf"))
-		require.NoError(t, err)
+		login := h.Node().Observed.Credentials["konnectivity.conf"]
 		require.Equal(t, "system:konnectivity-server", login.Leaf().Subject.CommonName)
 		return pki.Serial(login.Leaf())
 	}

@@ -30,6 +30,9 @@ type Sealed map[pki.KeyID][]byte
 // sealKeyFile is the name under which a control plane stages the one-time key that those are sealed to.
 const sealKeyFile = "seal.key"
 
+// sealRequest has that key's public half among a host's requests.
+const sealRequest = "seal"
+
 func sealKeyPath(work kubepki.Work) string {
 	return certstore.Staged(filepath.Join(work.Paths.CertDir, sealKeyFile))
 }
@@ -63,7 +66,7 @@ func Seal(batch kubepki.Batch, requests map[string]Requests) (sealed map[string]
 		for _, id := range batch.Grants[name] {
 			err := host.ChangedMeanwhile("a key in " + batch.CertDir)
 			if keys[id] != nil {
-				sealed[name][id], err = pki.Seal(keys[id], requests[name][kubepki.MaterialName].Recipient)
+				sealed[name][id], err = pki.Seal(keys[id], requests[name][sealRequest].Recipient)
 			}
 			if err != nil {
 				rejections = append(rejections, fmt.Errorf("%s gets no key: %w", name, err))
@@ -111,6 +114,8 @@ func (in installer) content(p kubepki.Placement) ([]byte, error) {
 		return in.takeIntermediate(p)
 	case p.Make != nil:
 		return in.produce(*p.Make)
+	case filepath.IsAbs(p.File):
+		return in.follower(want)
 	case want.Key != "":
 		key, err := in.signingKey(want.Key)
 		if err != nil {
@@ -118,7 +123,8 @@ func (in installer) content(p kubepki.Placement) ([]byte, error) {
 		}
 		return pki.EncodeKey(key)
 	case len(want.Public) > 0:
-		return in.publicKeys(want.Public)
+		blocks, err := in.publicKeys(want.Public)
+		return slices.Concat(blocks...), err
 	case want.Rotation != nil:
 		return json.MarshalIndent(want.Rotation, "", "  ")
 	case want.Ledger != nil:
@@ -126,6 +132,30 @@ func (in installer) content(p kubepki.Placement) ([]byte, error) {
 	default:
 		return want.Certs.PEM(), nil
 	}
+}
+
+// follower is the operator's file with the cluster's entries changed, and every other byte as it is.
+func (in installer) follower(want kubepki.Material) ([]byte, error) {
+	data, _, err := certstore.Read(in.change.Path)
+	if err != nil {
+		return nil, err
+	}
+	if want.Key != in.seen.Materials[in.change.Path].Key {
+		key, err := in.signingKey(want.Key)
+		if err != nil {
+			return nil, err
+		}
+		encoded, err := pki.EncodeKey(key)
+		if err != nil {
+			return nil, err
+		}
+		data = pki.SpliceKey(data, encoded)
+	}
+	if len(want.Public) > 0 {
+		blocks, err := in.publicKeys(want.Public)
+		return pki.SplicePublicKeys(data, blocks), err
+	}
+	return pki.SpliceCerts(data, want.Certs), nil
 }
 
 // takeIntermediate puts the key of the outside signer's answer in place, and returns what its certificate's file is to hold.
@@ -169,7 +199,7 @@ func (in installer) signingKey(id pki.KeyID) (crypto.Signer, error) {
 	return key, err
 }
 
-func (in installer) publicKeys(ids []pki.KeyID) ([]byte, error) {
+func (in installer) publicKeys(ids []pki.KeyID) ([][]byte, error) {
 	held, _, err := certstore.Read(in.change.Path)
 	if err != nil {
 		return nil, err
@@ -178,7 +208,7 @@ func (in installer) publicKeys(ids []pki.KeyID) ([]byte, error) {
 	for _, key := range observe.SigningKeys(in.work.Paths.CertDir) {
 		known = append(known, key.Public())
 	}
-	var data []byte
+	var data [][]byte
 	for _, id := range ids {
 		i := slices.IndexFunc(known, func(key crypto.PublicKey) bool { return pki.KeyIDOf(key) == id })
 		if i < 0 {
@@ -188,7 +218,7 @@ func (in installer) publicKeys(ids []pki.KeyID) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		data = append(data, encoded...)
+		data = append(data, encoded)
 	}
 	return data, nil
 }
@@ -233,29 +263,32 @@ func (in installer) certify(recipe kubepki.Recipe) (*x509.Certificate, error) {
 // follow makes the changes that go along with a CA's, and reports whether this is one of them.
 func (in installer) follow() (bool, error) {
 	change, paths := in.change, in.work.Paths
-	switch change.Name {
-	case kubepki.MaterialName:
+	switch change.Does {
+	case kubepki.PlaceMaterial:
 		return true, in.place(*change.Place)
-	case kubepki.PublishedName:
+	case kubepki.Publish, kubepki.RenewSecret:
 		api, err := kube.LocalAPI(paths)
 		if err != nil {
 			return true, fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
 		}
+		if change.Does == kubepki.RenewSecret {
+			return true, in.renewSecret(api)
+		}
 		return true, api.Publish(kubepki.Publication(change.Path), change.CA)
-	case kubepki.DiscoveryName:
+	case kubepki.SetDiscovery:
 		return true, in.EditKubeconfig(change.Path, nil, func(file *kubeconfig.File) error {
 			kube.SetDiscoveryCA(file, change.CA)
 			return nil
 		})
-	case kubepki.PluginCAName:
+	case kubepki.RelinkPluginCA:
 		return true, in.Edit(change.Path, func(store *certstore.Store, name string) error {
 			return store.HardLink(name, in.seen.Authorities[kubepki.EtcdCA].Cert.Path)
 		})
-	case kubepki.HoldTimerName:
+	case kubepki.HoldTimer:
 		return true, kube.HoldKubesprayTimer(context.Background(), paths.CertDir)
-	case kubepki.ReleaseTimerName:
+	case kubepki.ReleaseTimer:
 		return true, kube.ReleaseKubesprayTimer(context.Background())
-	case kubepki.BackupName:
+	case kubepki.RemoveBackup:
 		return true, os.Remove(change.Path)
 	default:
 		return false, nil

@@ -1,14 +1,19 @@
 package kubefiles
 
 import (
+	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"time"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
+	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
+	"clustercerts/internal/observe"
 )
 
 // tryFirst shows a new login to its server before it is installed, and refuses one that is rejected where the old one gets in.
@@ -16,7 +21,7 @@ func (in installer) tryFirst(pair tls.Certificate) error {
 	if !in.work.Running {
 		return nil
 	}
-	kind, credential := kubepki.KindNamed(in.change.Name), in.seen.Credentials[in.change.Name]
+	kind, credential := in.seen.Kind(in.change.Name), in.seen.Credentials[in.change.Name]
 	door, found := kube.DoorFor(kind, credential, in.seen, in.work.Paths)
 	if !found {
 		return nil
@@ -33,17 +38,62 @@ func (in installer) tryFirst(pair tls.Certificate) error {
 		"refusing to install the new %s: %s at %s lets the old one in, and %v", credential.Path(), kind.Verifier, door.Address, answer.Err)
 }
 
-// Check connects with each of the named logins, as its files are now. A server that does not answer is no fault of theirs.
+// Check does what the plan asks at the end of a round. silent is what could not be tried.
 func Check(check kubepki.Check) (connected int, silent []string, err error) {
-	if len(check.Kubeconfigs) > 0 {
-		return checkOnController(check.Kubeconfigs)
+	if check.Programs {
+		err = awaitPrograms(check.Paths)
 	}
+	connected, silent, loginErr := tryLogins(check)
+	// A login that is rejected is the cause, and a program that does not work its effect.
+	if err = cmp.Or(loginErr, err); err != nil || len(check.Signers) == 0 || !kube.SignsRequests(check.Paths) {
+		return connected, silent, err
+	}
+	api, err := kube.LocalAPI(check.Paths)
+	for _, signer := range check.Signers {
+		if err == nil {
+			err = api.TrySigner(signer)
+		}
+	}
+	switch manager := (kube.Component{Name: kubepki.ControllerManager, Paths: check.Paths}); {
+	case errors.Is(err, kube.ErrNoRequest):
+		return connected, append(silent, "a login from the controller manager: "+err.Error()), nil
+	case err != nil:
+		return connected, silent, finding.Refuse(finding.NotWorking, "see which files its --cluster-signing flags name, and run again",
+			"the controller manager gives out no login that works: %v\n%s", err, manager.Log())
+	default:
+		return connected + len(check.Signers), silent, nil
+	}
+}
+
+// awaitPrograms allows for one that is between two starts.
+func awaitPrograms(paths inventory.KubePaths) error {
+	const patience = time.Minute
+	var down kube.Component
+	err := kube.Await(patience, func() error {
+		seen, err := observe.Kube(paths)
+		for _, name := range kubepki.Components {
+			if fault := seen.Components[name].Fault; fault != "" {
+				down = kube.Component{Name: name, Paths: paths}
+				return errors.New(fault)
+			}
+		}
+		down.Name = ""
+		return err
+	})
+	if down.Name == "" {
+		return err
+	}
+	return finding.Refuse(finding.OutOfService, "mend what its log shows, and run again", "%s does not work: %v\n%s", down.Name, err, down.Log())
+}
+
+// tryLogins connects with each of the named logins, as its files are now. A server that does not answer is no fault of theirs.
+func tryLogins(check kubepki.Check) (connected int, silent []string, err error) {
 	seen, err := look(check.Paths)
 	if err != nil {
 		return 0, nil, err
 	}
 	for _, name := range check.Logins {
-		kind, credential := kubepki.KindNamed(name), seen.Credentials[name]
+		kind, credential := seen.Kind(name), seen.Credentials[name]
 		door, found := kube.DoorFor(kind, credential, seen, check.Paths)
 		if !found {
 			continue
@@ -65,4 +115,21 @@ func Check(check kubepki.Check) (connected int, silent []string, err error) {
 		connected++
 	}
 	return connected, silent, nil
+}
+
+// TryBeforeRestart says why the component could not connect with the kubeconfigs that it is about to load, or is nil.
+func TryBeforeRestart(seen kubepki.Host, component string, paths inventory.KubePaths) error {
+	for _, n := range seen.Named {
+		login := seen.Credentials[n.Holds]
+		if n.Component != component || n.Option != "kubeconfig" || login.Config == nil {
+			continue
+		}
+		door, found := kube.DoorFor(seen.Kind(n.Holds), login, seen, paths)
+		if pair, unusable := inUse(login).Load(); found && unusable == nil {
+			if err := door.Try(pair).Err; err != nil {
+				return fmt.Errorf("%s cannot connect to %s: %w", n.Path, door.Address, err)
+			}
+		}
+	}
+	return nil
 }

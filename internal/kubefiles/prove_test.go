@@ -18,7 +18,6 @@ import (
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/kubetest"
-	"clustercerts/internal/observe"
 	"clustercerts/internal/plan"
 )
 
@@ -60,9 +59,7 @@ func TestALoginThatItsServerRejectsDoesNotReplaceOneThatWorks(t *testing.T) {
 	h := kubetest.NewHost(t)
 	var known atomic.Pointer[x509.Certificate]
 	apiServer(t, h, func(login *x509.Certificate) bool { return login.Equal(known.Load()) })
-	old, err := observe.Kubeconfig(h.Path("kubernetes/admin.conf"))
-	require.NoError(t, err)
-	known.Store(old.Leaf())
+	known.Store(h.Node().Observed.Credentials[kubepki.AdminConf].Leaf())
 	before := h.Read("kubernetes/admin.conf")
 
 	requireNotWorking(t, renewAdmin(h), "lets the old one in")

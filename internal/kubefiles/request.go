@@ -3,6 +3,7 @@
 package kubefiles
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -60,7 +61,9 @@ func Request(work kubepki.Work) (Requests, error) {
 	for _, change := range plan.Filter(work.Changes, kubepki.Change.Issues) {
 		home := homeOf(seen, change.Name)
 		if work.OnController {
-			home = kubeconfigAt(change.Path)
+			home = kubeconfigAt(change.Path, change.Context)
+		} else if change.Does == kubepki.RenewSecret {
+			home = secretHome(work, change)
 		} else if change.Place != nil {
 			home = caAt(change.Path)
 		}
@@ -72,7 +75,7 @@ func Request(work kubepki.Work) (Requests, error) {
 		requests[change.Key()] = request
 	}
 	if slices.ContainsFunc(work.Changes, kubepki.Change.NeedsKey) {
-		requests[kubepki.MaterialName], err = requestKeys(work)
+		requests[sealRequest], err = requestKeys(work)
 	}
 	return requests, err
 }
@@ -94,5 +97,16 @@ func caAt(cert string) host.Home {
 }
 
 func inUse(credential state.Credential) host.Home {
-	return host.Home{Cert: credential.Cert.Path, Key: credential.Key.Path, Embedded: credential.Config != nil && !credential.Config.Refers}
+	if credential.Config != nil && !credential.Config.Refers {
+		return kubeconfigOf(credential)
+	}
+	return host.Home{Cert: credential.Cert.Path, Key: credential.Key.Path}
+}
+
+func kubeconfigOf(credential state.Credential) host.Home {
+	return kubeconfigAt(credential.Path(), cmp.Or(credential.Config, &state.Kubeconfig{}).Context)
+}
+
+func kubeconfigAt(path, context string) host.Home {
+	return host.Home{Cert: path, Key: path, Embedded: true, Context: context}
 }

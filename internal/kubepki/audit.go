@@ -47,8 +47,11 @@ func (h Host) Predicts(fault finding.Finding) bool {
 		})
 	case finding.StaleKubeconfig:
 		originals := slices.Concat(h.Credentials[AdminConf].Cert.Certs, h.Credentials[SuperAdminConf].Cert.Certs)
-		return slices.ContainsFunc(h.RootConfig.Contexts, func(context state.RootContext) bool {
+		isCopy := func(context state.SharedContext) bool {
 			return len(context.Client) > 0 && originals.Has(context.Client.Leaf())
+		}
+		return slices.ContainsFunc(h.Kubeconfigs, func(file state.SharedKubeconfig) bool {
+			return file.Path == fault.Path && slices.ContainsFunc(file.Contexts, isCopy)
 		})
 	default:
 		return false

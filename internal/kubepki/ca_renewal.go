@@ -38,6 +38,11 @@ func (j job) renewCAs() (Round, error) {
 		}
 		r.newest[ca] = authority
 	}
+	if len(j.goal.Previous) == 0 && !ordinary.recovers() && ordinary.Undone == nil {
+		if err := j.checkServers(); err != nil {
+			return Round{}, err
+		}
+	}
 	return firstPending(r.extend, r.spread, r.publishNewest, r.proveNewest, r.outcome)
 }
 
@@ -72,7 +77,7 @@ func (r caRenewal) extend() (Round, error) {
 		made[authority.Holder] = append(made[authority.Holder], renewal)
 	}
 	return r.round(stance{
-		phase: "renew", does: "sign each CA that is due again, on one control plane", filesOnly: true,
+		phase: "renew", does: "sign each CA that is due again, on one control plane", extent: filesAlone,
 		place: func(node Node) []Placement { return made[node.Name()] },
 	})
 }
@@ -106,12 +111,11 @@ func (r caRenewal) editions(node Node) []Placement {
 func (r caRenewal) spread() (Round, error) {
 	return r.round(stance{
 		phase: "spread", does: "put the new dates into every copy", place: r.editions,
-		loads: map[string][]string{APIServer: {CertFile(EtcdCA)}, ControllerManager: {CertFile(ClusterCA)}},
-		outdated: func(node Node) map[string]finding.Finding {
+		judge: loading(func(n Named) bool { return isMaterial(n) && n.readsOnce() }, func(node Node) map[string]finding.Finding {
 			// kube_restart asks etcd itself, and may find that a newer file changed nothing. So that counts once.
 			newer := state.ChangedSince(node.Observed.Authorities[EtcdCA].Cert.Modified, node.Observed.Components[KubeadmEtcd].Started)
 			return etcdRestart(node, newer && !slices.Contains(r.goal.Previous, "spread"))
-		},
+		}),
 		beside: func(node Node) []Change {
 			return copiesOf(node, func(ca CA) pki.Certs { return r.withNewest(ca, node) })
 		},

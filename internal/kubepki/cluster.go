@@ -23,7 +23,7 @@ type Node struct {
 	OutsideLimit bool
 	// Skew is how far its clock is ahead of the controller's.
 	Skew time.Duration
-	// BeforeUpgrade is Wanted's.
+	// BeforeUpgrade has the serials from before an upgrade.
 	BeforeUpgrade map[string]bool
 }
 
@@ -49,7 +49,7 @@ type Plan struct {
 	// Notes are no faults.
 	Notes []finding.Finding
 
-	fleet fleet
+	fleet *fleet
 }
 
 // fleet is what one host's certificates take from the other hosts.
@@ -58,8 +58,11 @@ type fleet struct {
 	// addresses and names are the control planes'. first is the API server of the first one.
 	addresses, names pki.Names
 	first            string
-	spared           pki.Names
-	rehearsal        *rehearsal
+	// spared are the names that pruning leaves besides the wanted ones, or nil where they cannot be known.
+	spared pki.Names
+	// served has the chains that the API servers show, and theirs those of them that someone else issues.
+	served, theirs []pki.Certs
+	rehearsal      *rehearsal
 	// retired is ledger, unless a rotation is open, which has a phase for what is retired.
 	retired, ledger state.Ledger
 	// settings are the first control plane's, for the kubeconfigs on the controller.
@@ -95,14 +98,14 @@ func judge(nodes []Node, signer Signer, now time.Time, s *stance) Plan {
 			continue
 		}
 		if s != nil {
-			s.adjust(&want, node)
+			want.Force, want.breaks = false, s.extent == allAtOnce
 		}
 		authorities := plan.Authorities
 		if len(authorities) == 0 {
 			authorities = ownAuthorities(*node.Observed)
 		}
-		if s != nil && s.check != nil {
-			plan.Hosts[node.Name()] = s.check(want, node, authorities)
+		if s != nil && s.judge != nil {
+			plan.Hosts[node.Name()] = s.judge(want, node, authorities, now)
 		} else {
 			plan.Hosts[node.Name()] = CheckHost(want, *node.Observed, authorities, now)
 		}
@@ -110,8 +113,8 @@ func judge(nodes []Node, signer Signer, now time.Time, s *stance) Plan {
 	return plan
 }
 
-func newFleet(nodes []Node) fleet {
-	fleet := fleet{nodeNames: map[string]bool{}, rehearsal: newRehearsal(nodes), spared: spared(nodes)}
+func newFleet(nodes []Node) *fleet {
+	fleet := &fleet{nodeNames: map[string]bool{}, rehearsal: newRehearsal(nodes), spared: spared(nodes)}
 	for _, node := range nodes {
 		fleet.nodeNames[node.NodeName()] = true
 		if !node.Variables.IsControlPlane() {
@@ -125,9 +128,20 @@ func newFleet(nodes []Node) fleet {
 		fleet.names = fleet.names.With(ValidNames(node.Name()))
 		if host := node.Observed; host != nil {
 			fleet.names = fleet.names.With(ValidNames(host.Hostname, firstLabel(host.Hostname), host.Addresses.V4, host.Addresses.V6))
+			fleet.addServed(*host)
 		}
 	}
 	return fleet
+}
+
+func (f *fleet) addServed(host Host) {
+	for _, n := range host.named(APIServer, Serves) {
+		if chain := host.Credentials[n.Holds].Cert.Certs; len(chain) > 0 {
+			if f.served = append(f.served, chain); n.IsTheirs() {
+				f.theirs = append(f.theirs, chain)
+			}
+		}
+	}
 }
 
 // APIServer is where the other hosts reach this one's.
@@ -146,15 +160,14 @@ func (n Node) addresses() (pki.Names, error) {
 	return main, err
 }
 
-func (n Node) wanted(fleet fleet) (Wanted, error) {
+func (n Node) wanted(fleet *fleet) (Wanted, error) {
 	variables := n.Variables
 	variables.OverrideHostname = n.NodeName()
 	want := Wanted{
 		NodeName: variables.NodeName(), ControlPlane: variables.IsControlPlane(), SharesEtcdClient: variables.SharesEtcdClient(),
 		Validity: time.Duration(variables.Validity), RenewBefore: time.Duration(variables.RenewBefore),
 		Key: variables.KeySpec(), Force: variables.Force, BeforeUpgrade: n.BeforeUpgrade, Server: variables.LocalServer(),
-		Enforce: variables.Enforce, Prune: variables.Prune, Spared: fleet.spared, SignKubelet: variables.SignKubelets,
-		OtherNodes: fleet.nodeNames, ControlPlaneNames: fleet.names, rehearsal: fleet.rehearsal, retired: fleet.retired,
+		Enforce: variables.Enforce, Prune: variables.Prune, SignKubelet: variables.SignKubelets, fleet: fleet,
 	}
 	if !want.ControlPlane {
 		want.Server = variables.WorkerServer(n.Observed.LocalProxy, fleet.first)

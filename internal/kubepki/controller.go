@@ -3,6 +3,7 @@ package kubepki
 import (
 	"cmp"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -21,31 +22,48 @@ const ControllerName = "(controller)"
 // ControllerFile is a kubeconfig on the controller, with what is declared of it.
 type ControllerFile struct {
 	state.Credential
+	// Others are its other contexts. Credential is the current one, until the planner has picked.
+	Others []state.Credential `json:",omitempty"`
 	// User is "" for Kubespray's copy of admin.conf, which keeps the subject that it has.
 	User, Server string
-	Groups       []string
-	Validity     time.Duration
+	// ServerName is the name or address in Server.
+	ServerName string `json:",omitempty"`
+	Groups     []string
+	Validity   time.Duration
 }
 
 // IsDeclared is false for Kubespray's copy of admin.conf.
 func (f ControllerFile) IsDeclared() bool { return f.User != "" }
+
+// Picked has each file with this cluster's login in it as its Credential.
+func (p Plan) Picked(files []ControllerFile) []ControllerFile {
+	files = slices.Clone(files)
+	for i, file := range files {
+		fits := func(subject pkix.Name) bool { return subject.CommonName == file.User }
+		if !file.IsDeclared() {
+			fits = KindNamed(AdminConf).Fits
+		}
+		files[i].Credential = PickLogin(append([]state.Credential{file.Credential}, file.Others...), fits, p.Authorities[ClusterCA].Trusted, nil)
+	}
+	return files
+}
 
 // withKubeconfigs adds the controller's work. In a rotation that follows the control planes' files, one round behind.
 func (r Round) withKubeconfigs(cluster Cluster, goal Goal) (Round, error) {
 	now, standing := cluster.Now(), Plan{fleet: newFleet(cluster.Nodes)}
 	standing.settleAuthorities(cluster.Nodes, cluster.Signer, nil, now)
 	standing.fleet.settings.Force = standing.fleet.settings.Force && goal.Name == "converge"
+	cluster.Kubeconfigs = standing.Picked(cluster.Kubeconfigs)
 	verdict := standing.CheckKubeconfigs(cluster.Kubeconfigs, now)
 	for _, warning := range verdict.Warnings {
 		r.Warnings = append(r.Warnings, warning.String())
 	}
 	r.Hosts, r.kubeconfigs = with(r.Hosts, ControllerName, verdict), cluster.Kubeconfigs
 	if len(verdict.Changes) > 0 {
-		r.Work = with(r.Work, ControllerName, Work{Changes: verdict.Changes, Now: now, OnController: true})
+		r.Work = with(r.Work, ControllerName, Work{
+			Changes: verdict.Changes, Now: now, OnController: true, Running: slices.ContainsFunc(r.ControlPlanes, Node.runsAPIServer),
+		})
 		r.Pending = true
-	}
-	if len(verdict.Logins) > 0 && slices.ContainsFunc(r.ControlPlanes, Node.runsAPIServer) {
-		r.Checks = with(r.Checks, ControllerName, Check{Kubeconfigs: verdict.Logins})
 	}
 	if len(verdict.Blocked) == 0 {
 		return r, nil
@@ -62,7 +80,7 @@ func with[V any](byHost map[string]V, host string, value V) map[string]V {
 	return all
 }
 
-// CheckKubeconfigs judges the controller's files. Its Logins are the declared ones that change.
+// CheckKubeconfigs judges the controller's files, once they are Picked.
 func (p Plan) CheckKubeconfigs(files []ControllerFile, now time.Time) Verdict {
 	c := controllerCheck{authority: p.Authorities[ClusterCA], fleet: p.fleet, now: now}
 	for _, file := range files {
@@ -83,7 +101,7 @@ func (p Plan) CheckKubeconfigs(files []ControllerFile, now time.Time) Verdict {
 
 type controllerCheck struct {
 	authority Authority
-	fleet     fleet
+	fleet     *fleet
 	now       time.Time
 	Verdict
 }
@@ -97,7 +115,7 @@ func (c *controllerCheck) foreign(file ControllerFile) string {
 	case config.Problem != "":
 		return config.Problem
 	case !config.Embeds || file.Cert.Certs.Issuer(ours) == nil:
-		return "its current context does not embed a login of this cluster"
+		return "none of its contexts embeds a login of this cluster"
 	case file.IsDeclared() && file.Leaf().Subject.CommonName != file.User:
 		return fmt.Sprintf("it is the login of %q", file.Leaf().Subject.CommonName)
 	default:
@@ -106,28 +124,38 @@ func (c *controllerCheck) foreign(file ControllerFile) string {
 }
 
 func (c *controllerCheck) check(file ControllerFile) {
-	change := Change{Name: file.Path(), Path: file.Path(), User: file.User, Before: plan.DescribeCert(file.Leaf())}
+	change := Change{Name: file.Path(), Path: file.Path(), User: file.User, Context: file.Config.Context, Before: plan.DescribeCert(file.Leaf())}
 	if reasons := c.reasonsToIssue(file); len(reasons) > 0 && !c.order(&change, file, reasons) {
 		return
 	}
 	if cas := c.trusted(file.Config.CA); !sameCerts(cas, file.Config.CA) {
-		change.SetCA, change.CA = true, cas
+		change.CA = cas
 		change.Before, change.After = change.Before+describeCAs(file.Config.CA), change.After+describeCAs(cas)
 		change.note(file.Config.Exists, finding.EmbeddedOldCA, "it holds other CAs than it should")
 	}
-	if server := cmp.Or(file.Server, file.Config.Server, c.fleet.settings.WorkerServer(false, c.fleet.first)); server != file.Config.Server {
+	server := cmp.Or(file.Server, file.Config.Server, c.fleet.settings.WorkerServer(false, c.fleet.first))
+	if name := cmp.Or(file.Config.TLSServerName, file.ServerName, file.Config.ServerName.String()); file.IsDeclared() && !c.fleet.serves(name) {
+		fault := finding.New(finding.MissingNames, file.Path(), "it could not connect, since no certificate of the API servers has the name %s", name)
+		c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: finding.ServerDiffers})
+		return
+	}
+	if server != file.Config.Server {
 		change.Server, change.After = server, change.After+"server: "+server+"\n"
 		change.note(file.Config.Exists, finding.ServerDiffers, "it names another server than the inventory")
 	}
 	if unsafe := plan.CheckMode(file.Config.File, true); unsafe != nil {
 		change.Reasons, change.Modes = append(change.Reasons, unsafe...), map[string]fs.FileMode{file.Path(): file.Config.SafeMode(true)}
 	}
-	if len(change.Reasons) == 0 {
-		return
+	if len(change.Reasons) > 0 {
+		c.Changes = append(c.Changes, change)
 	}
-	if c.Changes = append(c.Changes, change); file.IsDeclared() {
-		c.Logins = append(c.Logins, file.Path())
-	}
+}
+
+// serves reports a name that the API servers prove, or will once this run is over. With none to look at, any may do.
+func (f *fleet) serves(name string) bool {
+	wanted, _ := f.settings.APIServerNames()
+	return len(f.served) == 0 || len(ValidNames(name).Without(wanted.With(f.addresses))) == 0 ||
+		slices.ContainsFunc(f.served, func(chain pki.Certs) bool { return chain.Leaf().VerifyHostname(name) == nil })
 }
 
 func (change *Change) note(applies bool, code finding.Code, message string) {
@@ -179,7 +207,7 @@ func (c *controllerCheck) order(change *Change, file ControllerFile, reasons []f
 		return false
 	}
 	issue := Issue{CA: ClusterCA, SignedWith: authority.shift.files, Replaces: pki.Serial(file.Leaf())}
-	issue.Identity, issue.NewKey, issue.Chain = identity, c.fleet.settings.KeySpec(), authority.shift.clientChain
+	issue.Identity, issue.NewKey, issue.Chain = identity, c.fleet.settings.KeySpec(), authority.shift.logins.certs
 	issue.Ends, issue.Description = pki.LeafEnd(authority.Cert, identity.Validity, c.now), plan.DescribeNew(identity, authority.Cert, c.now)
 	issue = authority.sign(issue, c.fleet.settings.Enforce || file.Validity != 0)
 	issue.Issuers = pki.Certs{authority.Cert}

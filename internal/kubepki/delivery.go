@@ -22,14 +22,14 @@ func (h Host) Roots(issue Issue, certs pki.Certs) pki.Certs {
 // Shows reports whether a host that was observed again has the change. certs is what was delivered for it.
 func (h Host) Shows(change Change, certs pki.Certs) bool {
 	switch credential := h.Credentials[change.Name]; {
-	case change.Name == TemporaryName:
+	case change.Does == RemoveTemporary:
 		return !slices.Contains(h.Temporary, change.Path)
 	case change.Place != nil:
 		material, exists := h.Material(change.Place.File)
 		return exists != change.Place.Remove && (change.Place.Make != nil || material.Has(change.Place.Want))
-	case change.Name == RootConfigName:
-		return !slices.ContainsFunc(change.Contexts, func(repair ContextRepair) bool { return h.lacksRepair(repair, h.Embeds(change)) })
-	case change.Name == PluginCopyName:
+	case change.Does == RepairContexts:
+		return !slices.ContainsFunc(change.Contexts, func(repair ContextRepair) bool { return h.lacksRepair(change.Path, repair) })
+	case change.Does == RelinkPlugin:
 		return slices.ContainsFunc(h.PluginCopies, func(copied state.Pair) bool {
 			return copied.Cert.Path == change.Path && copied.Holds(h.Credentials[EtcdClientCert].Cert.Certs)
 		})
@@ -37,7 +37,7 @@ func (h Host) Shows(change Change, certs pki.Certs) bool {
 		return true // The next round's survey tells.
 	case change.Name == KubeletCert && h.Kubelet.RotatingServing != nil:
 		return sameCerts(h.Kubelet.RotatingServing.Certs, certs)
-	case change.SetCA && (credential.Config == nil || !sameCerts(credential.Config.CA, h.Embeds(change))):
+	case change.CA != nil && (credential.Config == nil || !sameCerts(credential.Config.CA, change.CA)):
 		return false
 	case change.Issue != nil && change.Name == KubeletConf && credential.Config.Lost():
 		return h.Kubelet.Current.Holds(certs)
@@ -50,19 +50,18 @@ func (h Host) Shows(change Change, certs pki.Certs) bool {
 	}
 }
 
-func (h Host) lacksRepair(repair ContextRepair, cas pki.Certs) bool {
-	if h.RootConfig == nil || repair.Index >= len(h.RootConfig.Contexts) {
-		return true
-	}
-	context := h.RootConfig.Contexts[repair.Index]
-	return repair.SetCA && !sameCerts(context.CA, cas) ||
+func (h Host) lacksRepair(path string, repair ContextRepair) bool {
+	context := h.context(path, repair.Context)
+	return context == nil || repair.CA != nil && !sameCerts(context.CA, repair.CA) ||
 		repair.CopyOf != "" && !context.Client.Has(h.Credentials[repair.CopyOf].Leaf())
 }
 
-// Embeds is what the change puts into a kubeconfig as its CA.
-func (h Host) Embeds(change Change) pki.Certs {
-	if len(change.CA) > 0 {
-		return change.CA
+// context is an entry of Kubeconfigs, or nil.
+func (h Host) context(path, name string) *state.SharedContext {
+	for _, file := range h.Kubeconfigs {
+		if i := slices.IndexFunc(file.Contexts, func(c state.SharedContext) bool { return c.Context == name }); i >= 0 && file.Path == path {
+			return &file.Contexts[i]
+		}
 	}
-	return h.Authorities[ClusterCA].Cert.Certs
+	return nil
 }

@@ -1,7 +1,6 @@
 package kubepki
 
 import (
-	"crypto/x509"
 	"fmt"
 	"maps"
 	"path"
@@ -76,8 +75,8 @@ func (r rotation) awaitEtcdClients() (Round, error) {
 // checkMoved refuses to go on with a credential that the cluster itself needs and that could not be reissued.
 func (r rotation) checkMoved() error {
 	for _, node := range r.Nodes {
-		for _, kind := range Kinds {
-			credential := node.Observed.Credentials[kind.Name]
+		for _, kind := range node.Observed.Kinds() {
+			credential := node.Observed.Credentials[kind.ID()]
 			if (node.isControlPlane() || kind.Name == KubeletConf) && r.leaves(kind.CA, credential.Cert.Certs) && (r.back || r.whyNoCross() == "") {
 				return finding.Refuse(finding.WouldLoseClient, "run kube_certs.yml --check, and mend what it warns of",
 					"%s on %s cannot be reissued, so the phase retire would shut it out", credential.Path(), node.Name())
@@ -111,6 +110,7 @@ func (r rotation) dependents() dependents {
 	for _, node := range r.Nodes {
 		all = append(all, r.dependentsOn(node)...)
 	}
+	all = append(all, r.holders()...)
 	if !r.back && len(r.moves[ClusterCA].from) > 0 {
 		for _, name := range r.strangers() {
 			all = append(all, dependent{"the node " + name, "is not in the inventory; add it there if it is to stay", "kubectl delete node " + name})
@@ -125,12 +125,12 @@ func (r rotation) dependentsOn(node Node) dependents {
 		who := fmt.Sprintf("%d token files on %s, such as %s,", files.Count, node.Name(), files.Example)
 		all = append(all, dependent{who, "are from the old key", refreshCommand})
 	}
-	if root := node.Observed.RootConfig; root != nil {
-		admins := []string{KindNamed(AdminConf).CommonName, KindNamed(SuperAdminConf).CommonName}
+	admins := []string{KindNamed(AdminConf).CommonName, KindNamed(SuperAdminConf).CommonName}
+	for _, root := range node.Observed.Kubeconfigs {
 		for _, context := range root.Contexts {
 			if r.leaves(ClusterCA, context.Client) && !slices.Contains(admins, context.Client.Leaf().Subject.CommonName) {
 				who := fmt.Sprintf("that user in %s on %s", root.Path, node.Name())
-				command := "kubectl config delete-user '" + strings.ReplaceAll(context.User, "'", `'\''`) + "'"
+				command := "kubectl --kubeconfig " + finding.ShellWord(root.Path) + " config delete-user " + finding.ShellWord(context.User)
 				all = append(all, dependent{who, "has an old login; make it again after the rotation", command})
 			}
 		}
@@ -268,12 +268,12 @@ func (r rotation) refreshTokens() (Round, error) {
 	since := r.signingSince()
 	round, err := r.round(stance{
 		phase: "reissue", does: "have the kubelets fetch new tokens for their pods",
-		outdated: func(node Node) map[string]finding.Finding {
+		judge: loading(nil, func(node Node) map[string]finding.Finding {
 			if !holdsOld(node) || r.clusterTime(node, node.Observed.Components[Kubelet].Started).After(since) {
 				return nil
 			}
 			return map[string]finding.Finding{Kubelet: finding.New(finding.Rotated, Kubelet, "it keeps tokens from the key that is given up")}
-		},
+		}),
 	})
 	if err != nil || round.Pending {
 		return round, err
@@ -294,19 +294,4 @@ func (r rotation) awaitTokenReaders() (Round, error) {
 		return Round{}, nil
 	}
 	return pause("wait for the pods to read their new tokens", min(wait, reloadTime)), nil
-}
-
-// otherCAs names the CAs that an operator has added to a control plane's files. A rotation leaves their clients in.
-func (r rotation) otherCAs() []string {
-	var warnings finding.Grouped
-	for _, node := range r.controlPlanes {
-		for _, ca := range CAs {
-			file, inUse := node.Observed.Authorities[ca].Cert, r.standing.inUse(ca).Leaf()
-			for _, other := range plan.Filter(file.Certs, func(cert *x509.Certificate) bool { return !pki.SameCA(cert, inUse) }) {
-				warnings.Add(node.Name(), "%s", finding.New(finding.CAExtra, file.Path,
-					"it also holds the CA %q, whose clients still get in; remove it unless you need it", other.Subject))
-			}
-		}
-	}
-	return warnings.Lines()
 }

@@ -34,7 +34,7 @@ func enrol(cluster Cluster, goal Goal) (Round, error) {
 	if err := e.checkNewcomers(); err != nil {
 		return Round{}, err
 	}
-	round, err := e.round(stance{phase: seedPhase, does: "give the hosts what kubeadm cannot sign", place: e.materials, check: e.credentials})
+	round, err := e.round(stance{phase: seedPhase, does: "give the hosts what kubeadm cannot sign", place: e.materials, judge: e.credentials})
 	if round.ExternalCA, round.Again = true, round.Pending && !goal.DryRun; !round.Pending {
 		round.Summary = nil
 	}
@@ -48,7 +48,7 @@ func newEnrolment(cluster Cluster, goal Goal) (enrolment, error) {
 	// The others take their keys from one that runs, or else from the one that will run first.
 	slices.SortStableFunc(e.controlPlanes, func(a, b Node) int { return cmp.Compare(e.rank(a), e.rank(b)) })
 	e.founds = len(e.controlPlanes) == 0 || e.controlPlanes[0].Observed.BeforeKubeadm
-	var settled Plan
+	settled := Plan{fleet: &fleet{}}
 	settled.settleAuthorities(e.Nodes, e.Signer, nil, e.now)
 	e.authorities = settled.Authorities
 
@@ -217,8 +217,8 @@ func (e enrolment) materials(node Node) []Placement {
 }
 
 // credentials judges those that kubeadm needs on the host and could not make.
-func (e enrolment) credentials(want Wanted, node Node, authorities map[CA]Authority) Verdict {
-	c := &hostCheck{want: want, host: *node.Observed, authorities: authorities, now: e.now}
+func (e enrolment) credentials(want Wanted, node Node, authorities map[CA]Authority, now time.Time) Verdict {
+	c := &hostCheck{want: want, host: *node.Observed, authorities: authorities, now: now}
 	c.host.Kubelet.NodeName = want.NodeName // The kubelet may not be set up yet.
 	for _, kind := range plan.Filter(Kinds, func(kind Kind) bool { return e.needs(node, kind, want) }) {
 		if kind.Name == KubeletConf && !e.initialises(node) {

@@ -2,6 +2,7 @@ package kubepki
 
 import (
 	"crypto/x509"
+	"maps"
 	"slices"
 	"time"
 
@@ -32,16 +33,27 @@ func (r Round) EachCertificate(visit func(host, path string, old *x509.Certifica
 		}
 	}
 	for _, node := range r.Targets {
-		changes, kubelet := r.Hosts[node.Name()].Changes, node.Observed.Kubelet
-		for _, kind := range Kinds {
-			held := node.Observed.Credentials[kind.Name]
-			switch i := slices.IndexFunc(changes, func(c Change) bool { return c.Name == kind.Name && c.Issues() }); {
-			case i >= 0:
-				visit(node.Name(), changes[i].Path, held.Leaf(), changes[i].Issue.Ends)
-			case held.Leaf() == nil, kubelet.renewsUnder(r.Authorities[ClusterCA]) && held.Leaf().Equal(kubelet.Current.Leaf()):
-			case held.Cert.Certs.Issuer(cas) != nil:
-				visit(node.Name(), held.Cert.Path, held.Leaf(), held.Leaf().NotAfter)
-			}
+		r.eachOn(node, cas, func(path string, old *x509.Certificate, ends time.Time) { visit(node.Name(), path, old, ends) })
+	}
+}
+
+func (r Round) eachOn(node Node, cas pki.Certs, visit func(path string, old *x509.Certificate, ends time.Time)) {
+	verdict, host := r.Hosts[node.Name()], node.Observed
+	for _, id := range slices.Sorted(maps.Keys(host.Credentials)) {
+		isTheirs := slices.ContainsFunc(host.Named, func(n Named) bool { return n.Holds == id && n.IsTheirs() && !host.IsEtcdsOwn(n) })
+		switch held, change := host.Credentials[id], verdict.change(id); {
+		case change.Issues():
+			visit(change.Path, held.Leaf(), change.Issue.Ends)
+		case held.Leaf() == nil, host.Kubelet.renewsUnder(r.Authorities[ClusterCA]) && held.Leaf().Equal(host.Kubelet.Current.Leaf()):
+		case isTheirs || held.Cert.Certs.Issuer(cas) != nil:
+			visit(held.Cert.Path, held.Leaf(), held.Leaf().NotAfter)
 		}
+	}
+	if memory := host.Components[APIServer].Memory.Leaf(); memory != nil {
+		ends := memory.NotAfter
+		if r.isNeeded(Turn{Host: node.Name(), Component: APIServer}) {
+			ends = r.now.Add(ends.Sub(memory.NotBefore))
+		}
+		visit(MemoryPath, memory, ends)
 	}
 }

@@ -295,11 +295,15 @@ func TestKubeletsRestartInWavesThatStartSmall(t *testing.T) {
 		worker.Variables.Name = inventory.HostName(fmt.Sprint("w", i))
 		plan.Hosts[worker.Name()], nodes = plan.Hosts["w1"], append(nodes, worker)
 	}
-	waves, count := plan.KubeletWaves(nodes)
+	waves, count := plan.KubeletWaves(nodes, nil)
 	require.Equal(t, 22, count)
 	for host, wave := range map[string]int{"cp1": 0, "w1": 1, "w2": 2, "w4": 4, "w5": 5, "w6": 5, "w7": 6, "w5000": 22} {
 		require.Equal(t, wave, waves[host], host)
 	}
+
+	waves, _ = plan.KubeletWaves(nodes, [][]string{{"w5", "w6"}, {"w4000", "w4001", "w4002"}})
+	require.Equal(t, []int{5, 6, 5}, []int{waves["w5"], waves["w6"], waves["w7"]}, "a service keeps an endpoint")
+	require.Equal(t, []int{22, 23, 24}, []int{waves["w4000"], waves["w4001"], waves["w4002"]})
 }
 
 func TestKubeletsGoFirstAndThenAControlPlaneWhoseAPIServerIsDown(t *testing.T) {

@@ -3,6 +3,7 @@ package kubepki
 import (
 	"cmp"
 	"crypto/x509"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -162,7 +163,7 @@ func (c *kubeCluster) changes() []string {
 	plan := c.plan()
 	for _, node := range c.nodes() {
 		for _, change := range plan.Hosts[node.Name()].Changes {
-			all = append(all, node.Name()+" "+change.Name+" "+kubeCodes(change.Reasons))
+			all = append(all, node.Name()+" "+change.Name+string(change.Does)+" "+kubeCodes(change.Reasons))
 		}
 	}
 	return all
@@ -184,7 +185,7 @@ func (c *kubeCluster) restarts() []string {
 
 func (c *kubeCluster) change(node *Node, name string) Change {
 	for _, change := range c.plan().Hosts[node.Name()].Changes {
-		if change.Name == name {
+		if change.Name+string(change.Does) == name {
 			return change
 		}
 	}
@@ -205,3 +206,31 @@ func kubeCodes(findings []finding.Finding) string {
 }
 
 var kubeClientOnly = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+
+// kubeadmsFlags are the files that kubeadm starts the components with.
+func kubeadmsFlags(components ...string) (all []Named) {
+	options := []string{
+		"kubeconfig", "client-ca-file", "requestheader-client-ca-file", "etcd-cafile", "trusted-ca-file", rootCAFlag, signingFlag,
+		"service-account-key-file", "service-account-signing-key-file", "service-account-private-key-file",
+	}
+	for _, component := range components {
+		for _, flag := range Flags[component] {
+			n := Named{Component: component, Option: flag.Name}
+			switch {
+			case flag.Kind != "" && flag.Part != Kubeconfig, flag.Name == "kubeconfig":
+				n.Holds, n.Issuer = flag.Kind, flag.CA
+			case !slices.Contains(options, flag.Name):
+				continue
+			case flag.Part == SignsTokens:
+				n.Holds = AccountKeyFile
+			case flag.Part == AdmitsTokens:
+				n.Holds = AccountPublicFile
+			default:
+				n.Holds, n.KeyHolds = CertFile(flag.CA), KeyFile(flag.CA)
+			}
+			n.Path = n.Holds
+			all = append(all, n)
+		}
+	}
+	return all
+}

@@ -15,31 +15,27 @@ import (
 type Wanted struct {
 	NodeName     string
 	ControlPlane bool
-	// OtherNodes are the names of the cluster's other hosts.
-	OtherNodes map[string]bool
 	// SharesEtcdClient lets a worker keep EtcdClientCert.
 	SharesEtcdClient bool
 
 	APIServerNames, EtcdNames, KubeletNames pki.Names
-	// ControlPlaneNames and Server are for an API server's certificate and a kubeconfig that have to be made anew.
-	ControlPlaneNames pki.Names
-	Server            string
+	// Server is for a kubeconfig that has to be made anew.
+	Server string
 
 	Validity, RenewBefore time.Duration
 	Key                   pki.KeySpec
 	Force, Enforce, Prune bool
 	// SignKubelet has the cluster's CA sign the kubelet's serving certificate.
 	SignKubelet bool
-	// Spared are the names that Prune leaves besides those above, or nil where they cannot be known.
-	Spared pki.Names
 	// BeforeUpgrade has the serials from before an upgrade. Those that are still there get renewed.
 	BeforeUpgrade map[string]bool
 
-	rehearsal *rehearsal
-	retired   state.Ledger
-	// loads and outdated are by component: more files that it must have started after, and a reason to restart it anyway.
-	loads    map[string][]state.File
+	*fleet
+	// loads picks more files that their programs must have started after. outdated has reasons to restart one anyway.
+	loads    func(Named) bool
 	outdated map[string]finding.Finding
+	// breaks lets certificates change that their judges accept only once the whole round is over.
+	breaks bool
 }
 
 // Verdict is all that is to be done on one host, and all that is to be said about it.
@@ -55,67 +51,8 @@ type Verdict struct {
 	Unenforced []finding.Finding
 	// Logins names the credentials that must work once the changes are made.
 	Logins []string
-}
-
-// Change is the repair of one credential, or of one copy of a credential.
-type Change struct {
-	// Name is a Kind's, or RootConfigName or PluginCopyName.
-	Name    string
-	Path    string
-	Reasons []finding.Finding
-	// Writes lists the files whose content will differ afterwards.
-	Writes []string `json:",omitempty"`
-	// Before and After describe the change, for --diff.
-	Before, After string
-
-	Issue *Issue `json:",omitempty"`
-	// Server and User are set when the kubeconfig is made anew.
-	Server, User string `json:",omitempty"`
-	// SetCA embeds the host's ca.crt, or CA if that is set.
-	SetCA bool      `json:",omitempty"`
-	CA    pki.Certs `json:",omitempty"`
-	// Place is set for MaterialName.
-	Place *Placement `json:",omitempty"`
-	// UseCurrent points kubelet.conf at KubeletCurrentLink.
-	UseCurrent bool                   `json:",omitempty"`
-	Modes      map[string]fs.FileMode `json:",omitempty"`
-	Contexts   []ContextRepair        `json:",omitempty"`
-}
-
-// Issues reports whether the change needs a new certificate.
-func (change Change) Issues() bool { return change.Issue != nil }
-
-// Key tells the change's request and certificate from the others of its host.
-func (change Change) Key() string {
-	if change.Place != nil {
-		return change.Place.File
-	}
-	return change.Name
-}
-
-// NeedsKey reports whether the change needs a key from another control plane.
-func (change Change) NeedsKey() bool { return change.Place != nil && change.Place.From != "" }
-
-// Asks reports whether the host has to make a request for the change.
-func (change Change) Asks() bool { return change.Issues() || change.NeedsKey() }
-
-// IsCopy reports a change to anything but a credential itself.
-func (change Change) IsCopy() bool { return KindNamed(change.Name).Name == "" }
-
-// Issue is a certificate to be signed.
-type Issue struct {
-	plan.Issue
-	CA CA
-	// SignedWith names the signer's files, where a rotation keeps them apart from the CA's.
-	SignedWith CA `json:",omitempty"`
-	// SignedOn is the control plane that has those files.
-	SignedOn string `json:",omitempty"`
-	// Issuers are the CAs under which the outside signer must answer.
-	Issuers pki.Certs `json:",omitempty"`
-	// Reuses is a leaf that only needs another chain, so that the outside signer need not be asked again.
-	Reuses pki.Certs `json:",omitempty"`
-	// Replaces is the old serial, and Description the new certificate as far as it is known before signing.
-	Replaces, Description string
+	// Down are the programs that should work and do not.
+	Down []finding.Finding
 }
 
 type hostCheck struct {
@@ -143,21 +80,26 @@ func CheckHost(want Wanted, host Host, authorities map[CA]Authority, now time.Ti
 	for _, ca := range CAs {
 		c.checkCACopy(ca, host.Authorities[ca].Cert.Path, host.Authorities[ca].Cert.Certs)
 	}
-	for _, kind := range Kinds {
-		if credential, exists := host.Credentials[kind.Name]; exists {
+	for _, kind := range host.Kinds() {
+		if credential, exists := host.Credentials[kind.ID()]; exists {
 			c.checkCredential(kind, credential)
 		}
 	}
+	c.checkNamedFiles()
 	c.checkRetired()
 	c.checkRotatingServing()
-	c.checkRootConfig()
+	for _, file := range host.Kubeconfigs {
+		c.checkContexts(file)
+	}
 	c.checkPluginCopies()
+	c.checkTypha()
 	for _, path := range host.Temporary {
 		c.Changes = append(c.Changes, Change{
-			Name: TemporaryName, Path: path, Reasons: finding.One(finding.Leftover, path, "an interrupted run left it"),
+			Does: RemoveTemporary, Path: path, Reasons: finding.One(finding.Leftover, path, "an interrupted run left it"),
 		})
 	}
 	c.checkProcesses()
+	c.checkGuests()
 	return c.Verdict
 }
 
@@ -176,13 +118,22 @@ func (v Verdict) Findings() []finding.Finding {
 	return slices.Concat(findings, v.Warnings)
 }
 
-func (c *hostCheck) warn(findings ...finding.Finding) { c.Warnings = append(c.Warnings, findings...) }
+func (c *hostCheck) warn(findings ...finding.Finding) {
+	for _, fault := range findings {
+		if !slices.Contains(c.Warnings, fault) {
+			c.Warnings = append(c.Warnings, fault)
+		}
+	}
+}
 
-func (v Verdict) issues(name string) bool { return v.change(name).Issue != nil }
+// issues reports a new certificate for the kind of credential, wherever that lies.
+func (v Verdict) issues(host Host, kind string) bool {
+	return slices.ContainsFunc(v.Changes, func(change Change) bool { return change.Issues() && host.Kind(change.Name).Name == kind })
+}
 
 func (v Verdict) change(name string) Change {
 	for _, change := range v.Changes {
-		if change.Name == name {
+		if change.Name == name && !change.IsCopy() {
 			return change
 		}
 	}
@@ -206,10 +157,7 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 		}
 		return
 	}
-	change := Change{Name: kind.Name, Path: credential.Path()}
-	if credential.Config != nil {
-		change.CA = c.authorities[ClusterCA].shift.embed
-	}
+	change := Change{Name: kind.ID(), Path: credential.Path()}
 	switch config := credential.Config; {
 	case credential.WithoutCertificate():
 		c.Notes = append(c.Notes, finding.New(finding.NotOurs, config.Path, "it logs in without a certificate"))
@@ -221,7 +169,7 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 		c.checkSubject(kind, credential, issuers)
 		c.renew(&change, kind.CA, c.wantedLeaf(kind, credential, issuers), credential.Pair)
 		if change.Issue != nil && config != nil && config.Server == "" {
-			change.Server, change.User, change.SetCA = c.want.Server, change.Issue.Identity.CommonName, true
+			change.Server, change.User, change.CA = c.want.Server, change.Issue.Identity.CommonName, c.ownCAs()
 		}
 	}
 	c.checkEmbeddedCA(&change, credential.Config)
@@ -229,8 +177,8 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 	if len(change.Reasons) > 0 {
 		c.Changes = append(c.Changes, change)
 	}
-	if kind.Verifier != "" && !c.staysBroken(func(blocked Kind) bool { return blocked.Name == kind.Name }) {
-		c.Logins = append(c.Logins, kind.Name)
+	if kind.Verifier != "" && !c.staysBroken(kind) {
+		c.Logins = append(c.Logins, kind.ID())
 	}
 }
 
@@ -241,17 +189,19 @@ func (c *hostCheck) blockIfEnding(kind Kind, credential state.Credential, cause 
 	}
 	faults := plan.CheckFiles(credential.Pair)
 	if leaf := credential.Leaf(); leaf != nil {
-		want := plan.Leaf{Identity: pki.Identity{Validity: c.want.Validity}, RenewBefore: c.life(leaf) / 10}
+		want := plan.Leaf{Identity: pki.Identity{Validity: c.want.Validity}, RenewBefore: plan.Life(leaf, c.want.Validity) / 10}
 		faults = append(faults, plan.CheckDates(want, leaf, credential.Path(), nil, c.now)...)
 	}
 	for _, fault := range faults {
-		c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: cause, Name: kind.Name})
+		c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: cause, Name: kind.ID()})
 	}
 }
 
 // foreign says why a credential is not this host's to hold, or "".
 func (c *hostCheck) foreign(kind Kind, credential state.Credential) string {
 	switch leaf := credential.Leaf(); {
+	case credential.Config != nil && credential.Config.Foreign:
+		return "it has only other clusters' logins; move it away to get this cluster's"
 	case kind.Component == Kubelet:
 		if c.host.Kubelet.NodeName != c.want.NodeName {
 			return "the kubelet is node " + c.host.Kubelet.NodeName + " and the inventory says " + c.want.NodeName + "; set kube_override_hostname"
@@ -261,7 +211,7 @@ func (c *hostCheck) foreign(kind Kind, credential state.Credential) string {
 			return "it belongs on a control plane; delete it and its key from this worker"
 		}
 	case kind.Component == KubeadmEtcd && leaf != nil:
-		if name := leaf.Subject.CommonName; name != c.want.NodeName && c.want.OtherNodes[name] {
+		if name := leaf.Subject.CommonName; name != c.want.NodeName && c.want.nodeNames[name] {
 			return "it is the certificate of " + name + "; delete it and its key to get this host's own"
 		}
 	}
@@ -273,12 +223,6 @@ func (c *hostCheck) issuers(ca CA) (issuers pki.Certs, trusted bool) {
 	authority := c.authorities[ca]
 	held := c.host.Authorities[ca].Cert.Certs
 	return slices.Concat(pki.Certs{authority.Cert}, authority.Trusted), held.HasCA(authority.Cert) || held.HasCA(authority.shift.other)
-}
-
-func (change *Change) write(path string) {
-	if !slices.Contains(change.Writes, path) {
-		change.Writes = append(change.Writes, path)
-	}
 }
 
 // checkLeftovers finds what an interrupted run left, and keys that other users can read.

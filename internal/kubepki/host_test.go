@@ -2,6 +2,7 @@ package kubepki
 
 import (
 	"crypto/x509"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -249,19 +250,23 @@ func TestKubeRootsKubeconfigIsRepairedOnlyWhereItIsThisClusters(t *testing.T) {
 	ofOtherCA := client(c.began, func(_ *pki.Identity, ca *pki.CA) { *ca = otherCA })
 	elsewhere, oldCA := c.context(), c.context()
 	elsewhere.Server, elsewhere.CA, oldCA.CA = "https://other.example", pki.Certs{otherCA.Cert}, pki.Certs{otherCA.Cert}
-	c.cp1.Observed.RootConfig = &state.RootKubeconfig{Contexts: []state.RootContext{
+	contexts := []state.SharedContext{
 		{KubeContext: elsewhere, Client: ofOtherCA},
 		{KubeContext: c.context(), Client: client(c.began.Add(-kubeDay), nil)},
 		{KubeContext: oldCA, Client: ofOtherCA},
 		{KubeContext: c.context(), Client: client(c.began.Add(-kubeDay), func(id *pki.Identity, _ *pki.CA) { id.CommonName = "someone" })},
 		{KubeContext: c.context(), Client: client(c.now, nil)},
 		{KubeContext: c.context(), Client: client(c.began, nil)},
-	}}
+	}
+	for i := range contexts {
+		contexts[i].Context = fmt.Sprint(i)
+	}
+	c.cp1.Observed.Kubeconfigs = []state.SharedKubeconfig{{Contexts: contexts}}
 
 	require.Equal(t, []ContextRepair{
-		{Index: 1, User: "admin", CopyOf: AdminConf},
-		{Index: 2, User: "admin", CopyOf: AdminConf, SetCA: true},
-	}, c.change(c.cp1, RootConfigName).Contexts)
+		{Context: "1", CopyOf: AdminConf},
+		{Context: "2", CopyOf: AdminConf, CA: c.context().CA},
+	}, c.change(c.cp1, string(RepairContexts)).Contexts)
 }
 
 func TestKubeAKubeconfigGetsTheCAThatWasRenewed(t *testing.T) {

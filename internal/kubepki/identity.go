@@ -2,6 +2,7 @@ package kubepki
 
 import (
 	"cmp"
+	"crypto/x509/pkix"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,7 +63,7 @@ func (c *hostCheck) namesInUse(kind Kind) pki.Names {
 	case kind.Name != APIServerCert:
 		return nil
 	}
-	names := c.want.ControlPlaneNames.With(pki.Names{"::1"}, c.host.Kubeadm.Names[kind.Name])
+	names := c.want.names.With(pki.Names{"::1"}, c.host.Kubeadm.Names[kind.Name])
 	for _, other := range Kinds {
 		if config := c.host.Credentials[other.Name].Config; config != nil {
 			names = names.With(config.ServerName)
@@ -91,19 +92,20 @@ func (c *hostCheck) checkSubject(kind Kind, credential state.Credential, issuers
 	if credential.Cert.Certs.Issuer(issuers) == nil {
 		return
 	}
-	if subject := credential.Leaf().Subject; !kind.admits(subject.CommonName, subject.Organization) {
+	if subject := credential.Leaf().Subject; !kind.Fits(subject) && kind.At == "" {
 		c.warn(finding.New(finding.WrongIdentity, credential.Path(),
 			"it logs in as %q, where kubeadm gives %s; empty the file to have it made anew",
 			subject, kind.CommonName))
 	}
 }
 
-// admits reports whether the roles that kubeadm binds let this subject do the credential's job.
-func (k Kind) admits(user string, groups []string) bool {
+// Fits reports whether the roles that kubeadm binds let this subject do the credential's job.
+func (k Kind) Fits(subject pkix.Name) bool {
+	user, groups := subject.CommonName, subject.Organization
 	isMaster := slices.Contains(groups, kubeMasters[0])
 	isAdmin := isMaster || slices.Contains(groups, kubeAdmins[0])
 	switch {
-	case k.Name == APIServerCert, k.CA == EtcdCA:
+	case k.Verifier == "", k.CA == EtcdCA:
 		return true // Nothing looks at their subjects.
 	case k.Name == SuperAdminConf:
 		return isMaster
@@ -124,7 +126,7 @@ func (c *hostCheck) servingNames(serving state.Credential) pki.Names {
 	switch {
 	case c.want.ControlPlane:
 		return names
-	case owner == KindNamed(APIServerCert).CommonName, owner != c.want.NodeName && c.want.OtherNodes[owner]:
+	case owner == KindNamed(APIServerCert).CommonName, owner != c.want.NodeName && c.want.nodeNames[owner]:
 		return nil
 	}
 	own := []string{firstLabel(c.want.NodeName), firstLabel(c.host.Hostname), "localhost"}

@@ -104,15 +104,15 @@ func (h Host) restarted(component string) Host {
 }
 
 func (h Host) after(change Change, authorities map[CA]Authority, now time.Time) Host {
-	switch change.Name {
-	case MaterialName:
+	switch change.Does {
+	case PlaceMaterial:
 		return h.with(*change.Place, change.Path, now)
-	case TemporaryName:
+	case RemoveTemporary:
 		h.Temporary = nil
 		return h
-	case RootConfigName:
-		return h.withRootRepaired(change)
-	case PluginCopyName:
+	case RepairContexts:
+		return h.withContextsRepaired(change)
+	case RelinkPlugin:
 		h.PluginCopies = slices.Clone(h.PluginCopies)
 		i := slices.IndexFunc(h.PluginCopies, func(copied state.Pair) bool { return copied.Cert.Path == change.Path })
 		original := h.Credentials[EtcdClientCert]
@@ -120,24 +120,26 @@ func (h Host) after(change Change, authorities map[CA]Authority, now time.Time) 
 		return h
 	}
 	if change.IsCopy() {
-		h.Use = h.Use.after(change)
+		h.Use = h.Use.after(change, authorities, now)
 		return h
 	}
 	return h.withRepaired(change, authorities, now)
 }
 
-func (h Host) withRootRepaired(change Change) Host {
-	root := *h.RootConfig
-	root.Contexts = slices.Clone(root.Contexts)
+func (h Host) withContextsRepaired(change Change) Host {
+	h.Kubeconfigs = slices.Clone(h.Kubeconfigs)
+	for i := range h.Kubeconfigs {
+		h.Kubeconfigs[i].Contexts = slices.Clone(h.Kubeconfigs[i].Contexts)
+	}
 	for _, repair := range change.Contexts {
-		if repair.SetCA {
-			root.Contexts[repair.Index].CA = h.Embeds(change)
+		context := h.context(change.Path, repair.Context)
+		if repair.CA != nil {
+			context.CA = repair.CA
 		}
 		if repair.CopyOf != "" {
-			root.Contexts[repair.Index].Client = h.Credentials[repair.CopyOf].Cert.Certs
+			context.Client = h.Credentials[repair.CopyOf].Cert.Certs
 		}
 	}
-	h.RootConfig = &root
 	return h
 }
 
@@ -181,8 +183,8 @@ func (h Host) configAfter(config state.Kubeconfig, change Change) *state.Kubecon
 	if change.Server != "" {
 		config.Server, config.User, config.Embeds = change.Server, change.User, true
 	}
-	if change.SetCA {
-		config.CA, config.NamesCA = h.Embeds(change), true
+	if change.CA != nil {
+		config.CA, config.NamesCA = change.CA, true
 	}
 	if change.UseCurrent {
 		config.Embeds, config.Refers = false, true
@@ -206,20 +208,24 @@ func (issue Issue) imagined(authorities map[CA]Authority, old state.Pair, label 
 	return append(pki.Certs{leaf}, issue.Chain...)
 }
 
-func (u Use) after(change Change) Use {
-	switch change.Name {
-	case PublishedName:
+func (u Use) after(change Change, authorities map[CA]Authority, now time.Time) Use {
+	switch change.Does {
+	case RenewSecret:
+		objects := *u.Objects
+		objects.Typha = maps.Clone(objects.Typha)
+		objects.Typha[change.Path], u.Objects = change.Issue.imagined(authorities, state.Pair{}, change.Path, now), &objects
+	case Publish:
 		objects := *u.Objects
 		objects.Published = maps.Clone(objects.Published)
 		objects.Published[Publication(change.Path)], u.Objects = change.CA, &objects
-	case DiscoveryName:
+	case SetDiscovery:
 		u.Discovery = &state.CertFile{File: u.Discovery.File, Certs: change.CA}
-	case PluginCAName:
+	case RelinkPluginCA:
 		u.PluginCAs = slices.Clone(u.PluginCAs)
 		u.PluginCAs[slices.IndexFunc(u.PluginCAs, func(file state.CertFile) bool { return file.Path == change.Path })].Certs = change.CA
-	case HoldTimerName, ReleaseTimerName:
-		u.Timer.Held, u.Timer.DropIn = change.Name == HoldTimerName, change.Name == HoldTimerName
-	case BackupName:
+	case HoldTimer, ReleaseTimer:
+		u.Timer.Held, u.Timer.DropIn = change.Does == HoldTimer, change.Does == HoldTimer
+	case RemoveBackup:
 		u.Backups = maps.Clone(u.Backups)
 		delete(u.Backups, change.Path)
 	}

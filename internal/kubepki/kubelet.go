@@ -21,7 +21,7 @@ func (c *hostCheck) checkKubeletLogin(change *Change, kind Kind, login state.Cre
 	rotates := kubelet.renewsUnder(c.authorities[kind.CA])
 	if rotates {
 		// The kubelet renews with between 30% and 10% left. Only after that has it failed to.
-		currentWant.RenewBefore = c.life(kubelet.Current.Leaf()) / 10
+		currentWant.RenewBefore = plan.Life(kubelet.Current.Leaf(), c.want.Validity) / 10
 	}
 	faults := func(want plan.Leaf, pair state.Pair) []finding.Finding {
 		return append(c.leafFindings(kind.CA, want, pair), checkNodeSubject(want.Identity, pair)...)
@@ -42,7 +42,7 @@ func (c *hostCheck) checkKubeletLogin(change *Change, kind Kind, login state.Cre
 	}
 	c.order(change, kind.CA, want.Identity, pair, reasons)
 	if login.Config.Lost() && len(change.Reasons) > 0 {
-		change.Server, change.User, change.SetCA = c.want.Server, want.Identity.CommonName, true
+		change.Server, change.User, change.CA = c.want.Server, want.Identity.CommonName, c.ownCAs()
 	}
 	if change.Issue == nil {
 		return

@@ -64,7 +64,7 @@ type Rotation struct {
 	AccountKey pki.KeyID        `json:"sa,omitempty"`
 }
 
-// Material is the content of a file that credentials rest on. One field is set, beside Modified.
+// Material is the content of a file that credentials rest on. In kubeadm's files one field is set, beside Modified.
 type Material struct {
 	Modified time.Time    `json:",omitzero"`
 	Certs    pki.Certs    `json:",omitempty"`
@@ -97,7 +97,7 @@ func (m Material) describe() string {
 	return text
 }
 
-// Material is one of the host's MaterialFiles, or a CA's certificate or key.
+// Material is one of the host's Materials, or a CA's certificate or key.
 func (h Host) Material(file string) (material Material, exists bool) {
 	for ca, pair := range h.Authorities {
 		switch file {
@@ -137,7 +137,7 @@ func KeyFiles() []string {
 
 // Placement is a change to a Material.
 type Placement struct {
-	// File is relative to the certificate directory.
+	// File is relative to the certificate directory, or a follower's path.
 	File string
 	Want Material
 	// From is the control plane that seals Want.Key for this host, which lacks it.
@@ -158,7 +158,7 @@ func (p Placement) change(path string, old Material, phase string) Change {
 	if phase == seedPhase {
 		reasons = finding.One(finding.Missing, path, "it does not exist")
 	}
-	return Change{Name: MaterialName, Path: path, Place: &p, Issue: p.issue, Before: old.describe(), After: after, Reasons: reasons}
+	return Change{Does: PlaceMaterial, Path: path, Place: &p, Issue: p.issue, Before: old.describe(), After: after, Reasons: reasons}
 }
 
 // Recipe says what a control plane makes from its own files. This package has no randomness.

@@ -18,25 +18,38 @@ type Host struct {
 	FullNames pki.Names `json:",omitempty"`
 	// Authorities has the CAs whose certificate file exists.
 	Authorities map[CA]state.Pair
-	// Credentials has, by Kind.Name, those that exist or that a static pod needs.
+	// Credentials has, by Kind.ID, those that exist, that a static pod needs or that a flag names.
 	Credentials map[string]state.Credential
 	// Components has the programs that are installed or running, kubeadm's etcd included.
 	Components map[string]state.KubeProcess
-	Kubelet    KubeletState
-	Kubeadm    Kubeadm `json:",omitzero"`
+	// Named are the files that those are started with.
+	Named []Named `json:",omitempty"`
+	// Guests are the other static pods that use one of Credentials.
+	Guests  []Guest `json:",omitempty"`
+	Kubelet KubeletState
+	Kubeadm Kubeadm `json:",omitzero"`
 	// BeforeKubeadm is set where kubeadm has not run.
 	BeforeKubeadm bool `json:",omitempty"`
 	// LocalProxy is set where a proxy on localhost leads to the API servers.
 	LocalProxy bool `json:",omitempty"`
-	// RootConfig is root's kubeconfig, unless it is absent or a link to one of Credentials.
-	RootConfig *state.RootKubeconfig `json:",omitempty"`
+	// Kubeconfigs has root's, and the contexts in those of Credentials that are not the credential's own.
+	Kubeconfigs []state.SharedKubeconfig `json:",omitempty"`
 	// Temporary are the files that a killed run left half written. One may hold a key.
 	Temporary []string `json:",omitempty"`
 	// PluginCopies are a network plugin's hard links to EtcdClientCert.
 	PluginCopies []state.Pair `json:",omitempty"`
-	// Materials has those of MaterialFiles that exist.
+	// Materials has those of MaterialFiles that exist and, by path, what flags name in their place.
 	Materials map[string]Material `json:",omitempty"`
 	Use       Use                 `json:",omitzero"`
+}
+
+// Guest is a static pod that no run restarts.
+type Guest struct {
+	Manifest string
+	// Files are the credentials that it mounts or names.
+	Files []string
+	// Started is zero where its process was not found.
+	Started time.Time `json:",omitzero"`
 }
 
 // Kubeadm is what a control plane's configuration and manifests say of the certificates that kubeadm makes.
@@ -44,8 +57,6 @@ type Kubeadm struct {
 	Version string
 	// Names is by Kind.Name.
 	Names map[string]pki.Names
-	// SignsRequests is set when the controller manager is started with a CA's files to sign with.
-	SignsRequests bool `json:",omitempty"`
 }
 
 // The files in the kubelet's certificate directory.
@@ -82,8 +93,8 @@ func (k KubeletState) IssuedPath() string {
 // Serials lists the serial of every credential.
 func (h Host) Serials() []string {
 	var serials []string
-	for _, kind := range Kinds {
-		if leaf := h.Credentials[kind.Name].Leaf(); leaf != nil {
+	for _, kind := range h.Kinds() {
+		if leaf := h.Credentials[kind.ID()].Leaf(); leaf != nil {
 			serials = append(serials, pki.Serial(leaf))
 		}
 	}

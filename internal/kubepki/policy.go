@@ -49,11 +49,11 @@ func spared(nodes []Node) pki.Names {
 
 // pruned drops from the API server's certificate the names that nothing asks for.
 func (c *hostCheck) pruned(want plan.Leaf, path string) plan.Leaf {
-	if c.want.Spared == nil {
+	if c.want.spared == nil {
 		c.warn(finding.New(finding.HostAbsent, path, "it is not pruned, because a control plane did not answer and any name may be that one's"))
 		return want
 	}
-	asked := want.Required.With(c.want.ControlPlaneNames, c.want.Spared)
+	asked := want.Required.With(c.want.names, c.want.spared)
 	want.Identity.Names = plan.Filter(want.Identity.Names, func(name string) bool {
 		return slices.Contains(asked, name) || c.isControlPlanes(name)
 	})
@@ -63,7 +63,7 @@ func (c *hostCheck) pruned(want plan.Leaf, path string) plan.Leaf {
 
 // isControlPlanes reports a name in any domain that begins like one of the control planes', as ansible_fqdn mostly does.
 func (c *hostCheck) isControlPlanes(name string) bool {
-	return !pki.IsAddress(name) && slices.Contains(c.want.ControlPlaneNames, firstLabel(name))
+	return !pki.IsAddress(name) && slices.Contains(c.want.names, firstLabel(name))
 }
 
 // signKubelet replaces a kubelet's self-signed certificate by one from the cluster's CA. It takes no name from the old one.

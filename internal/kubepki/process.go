@@ -1,12 +1,14 @@
 package kubepki
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
 
@@ -51,44 +53,94 @@ func CheckProcess(name string, process state.KubeProcess, files []state.File, no
 
 // checkProcesses follows the checks of the files, since a change makes a process stale too.
 func (c *hostCheck) checkProcesses() {
+	after := c.host
+	for _, change := range c.Changes {
+		after = after.after(change, c.authorities, c.now)
+	}
+	after.Named = slices.DeleteFunc(slices.Clone(after.Named), after.IsEtcdsOwn)
 	for _, name := range Components {
 		process, present := c.host.Components[name]
-		if !present || c.wouldNotStart(name) {
-			continue
+		if files := process.Manifests; len(files) > 1 {
+			c.warn(finding.New(finding.StrayManifest, files[len(files)-1], "the kubelet runs %s from this file, and not from %s", name, files[0]))
 		}
-		restart := Restart{Component: name, Recover: c.broken(name)}
-		var unloaded []finding.Finding
-		if process.PID == 0 {
-			c.warn(finding.New(finding.NotRunning, name, "it is not running, and will load its files when it starts"))
-			// systemd or the kubelet may start it before the changes are made.
-			unloaded = c.comingChanges(name, nil)
-		} else {
-			stale, doubts := CheckProcess(name, process, c.filesReadAtStart(name), c.host.Now)
-			c.warn(doubts...)
-			unloaded = slices.Concat(stale, c.comingChanges(name, stale))
-			restart.Reasons = unloaded
+		if process.Fault != "" {
+			c.Down = append(c.Down, finding.New(finding.OutOfService, name, "%s", process.Fault))
 		}
-		for _, reason := range unloaded {
-			if reason.Code != finding.SerialDiffers && !slices.Contains(restart.Files, reason.Path) {
-				restart.Files = append(restart.Files, reason.Path)
-			}
-		}
-		if reason, outdated := c.want.outdated[name]; outdated && process.PID != 0 {
-			restart.Reasons, restart.Replaces = append(restart.Reasons, reason), process.PID
-		}
-		if len(unloaded)+len(restart.Reasons) > 0 || restart.Recover || process.PID != 0 && c.mustVerify(name, process) {
-			c.Restarts = append(c.Restarts, restart)
+		if present && !c.wouldNotStart(name, after.Unfit(name, c.now)) {
+			c.checkProcess(name, process)
 		}
 	}
+}
+
+func (c *hostCheck) checkProcess(name string, process state.KubeProcess) {
+	restart := Restart{Component: name, Recover: c.broken(name)}
+	var unloaded []finding.Finding
+	if process.PID == 0 {
+		if process.Fault == "" {
+			c.warn(finding.New(finding.NotRunning, name, "it is not running, and will load its files when it starts"))
+		}
+		// systemd or the kubelet may start it before the changes are made.
+		unloaded = c.comingChanges(name, nil)
+	} else {
+		stale, doubts := CheckProcess(name, process, c.filesReadAtStart(name), c.host.Now)
+		c.warn(doubts...)
+		unloaded = slices.Concat(stale, c.comingChanges(name, stale))
+		anyway := CheckMemory(process, c.want.RenewBefore, c.host.Now)
+		if reason, outdated := c.want.outdated[name]; outdated {
+			anyway = append(anyway, reason)
+		}
+		if restart.Reasons = slices.Concat(unloaded, anyway); len(anyway) > 0 {
+			restart.Replaces = process.PID
+		}
+		restart.Recover = restart.Recover || c.want.breaks && len(restart.Reasons) > 0
+	}
+	for _, reason := range unloaded {
+		if reason.Code != finding.SerialDiffers && !slices.Contains(restart.Files, reason.Path) {
+			restart.Files = append(restart.Files, reason.Path)
+		}
+	}
+	if len(unloaded)+len(restart.Reasons) > 0 || restart.Recover || process.PID != 0 && c.mustVerify(name, process) {
+		c.Restarts = append(c.Restarts, restart)
+	}
+}
+
+// MemoryPath stands for the certificate that an API server makes at its start, and keeps in no file.
+const MemoryPath = APIServer + " (in memory)"
+
+// CheckMemory finds that certificate near its end. Only a restart renews it, so no threshold makes it due before its last third.
+func CheckMemory(process state.KubeProcess, renewBefore time.Duration, now time.Time) []finding.Finding {
+	cert := process.Memory.Leaf()
+	if cert == nil || pki.ValidAt(cert, now) && (!plan.NearEnd(cert, 0, now) || !plan.NearEnd(cert, renewBefore, now)) {
+		return nil
+	}
+	return finding.One(finding.MemoryDue, MemoryPath, "the server works only while this is valid, %s", validity(cert))
+}
+
+// checkGuests names the static pods that keep a login which has changed, or is about to.
+func (c *hostCheck) checkGuests() {
+	for _, guest := range c.host.Guests {
+		for _, id := range guest.Files {
+			if held := c.host.Credentials[id]; len(c.change(id).Writes) > 0 || state.ChangedSince(held.Cert.Modified, guest.Started) {
+				c.warn(finding.New(finding.FilesNewer, held.Path(), "the static pod of %s keeps the old one; restart it yourself", guest.Manifest))
+			}
+		}
+	}
+}
+
+// readsAtStart reports a credential that the component does not load again by itself.
+func (h Host) readsAtStart(component string, kind Kind) bool {
+	return kind.heldBy(component) && !kind.Live ||
+		slices.ContainsFunc(h.Named, func(n Named) bool { return n.Component == component && n.Holds == kind.ID() && n.readsOnce() })
 }
 
 // mustVerify reports whether the component should load a change by itself, which only its ports can confirm.
 func (c *hostCheck) mustVerify(component string, process state.KubeProcess) bool {
 	switch component {
 	case APIServer:
-		return c.issues(APIServerCert)
+		return c.issues(c.host, APIServerCert)
 	case KubeadmEtcd:
-		return c.issues(EtcdServerCert) || c.issues(EtcdPeerCert) || c.host.Authorities[EtcdCA].Cert.Modified.After(process.Started)
+		return c.issues(c.host, EtcdServerCert) || c.issues(c.host, EtcdPeerCert) ||
+			c.host.Authorities[EtcdCA].Cert.Modified.After(process.Started)
 	default:
 		return false
 	}
@@ -96,14 +148,20 @@ func (c *hostCheck) mustVerify(component string, process state.KubeProcess) bool
 
 // filesReadAtStart leaves out the serving certificates: the port is better evidence.
 func (c *hostCheck) filesReadAtStart(component string) []state.File {
-	files := slices.Clone(c.want.loads[component])
+	var files []state.File
+	for _, n := range c.host.Named {
+		if n.Component == component && c.want.loads != nil && c.want.loads(n) && !c.host.IsEtcdsOwn(n) {
+			files = append(files, state.File{Path: n.Path, Modified: cmp.Or(c.host.material(n.Holds).Modified, c.host.Credentials[n.Holds].Cert.Modified)})
+		}
+	}
+	files = slices.Compact(files)
 	if serving := c.host.Kubelet.RotatingServing; component == Kubelet && serving != nil && path.Base(serving.Link) == KubeletIssuedServing {
 		files = append(files, serving.File)
 	}
-	for _, kind := range Kinds {
-		credential, exists := c.host.Credentials[kind.Name]
+	for _, kind := range c.host.Kinds() {
+		credential, exists := c.host.Credentials[kind.ID()]
 		switch {
-		case !exists || !kind.heldBy(component) || kind.Live || kind.Name == KubeletCert:
+		case !exists || !c.host.readsAtStart(component, kind) || kind.Name == KubeletCert:
 		case kind.Name == KubeletConf:
 			files = append(files, c.kubeletFilesReadAtStart(credential)...)
 		case credential.Config == nil:
@@ -134,8 +192,7 @@ func (c *hostCheck) kubeletFilesReadAtStart(login state.Credential) []state.File
 func (c *hostCheck) comingChanges(component string, known []finding.Finding) []finding.Finding {
 	var reasons []finding.Finding
 	for _, change := range c.Changes {
-		kind := KindNamed(change.Name)
-		if !kind.heldBy(component) || kind.Live {
+		if change.IsCopy() || !c.host.readsAtStart(component, c.host.Kind(change.Name)) {
 			continue
 		}
 		for _, file := range change.Writes {
@@ -152,17 +209,28 @@ var breakingCodes = []finding.Code{
 	finding.KeyMismatch, finding.WrongIssuer, finding.BadChain, finding.Interrupted,
 }
 
-// wouldNotStart reports a component that stays broken after this run. Its restart would fail, and stop the others'.
-func (c *hostCheck) wouldNotStart(component string) bool {
-	if component == KubeadmEtcd && c.authorities[EtcdCA].Disputed {
-		return true
+// wouldNotStart reports a component that stays broken after this run, and so is left as it is.
+// A fault that nothing else has reported fails the run, unless nothing runs here.
+func (c *hostCheck) wouldNotStart(component string, faults []finding.Finding) bool {
+	// A controller manager goes on with a key that has left the disk. That matters once it has to restart, unless a rotation brings another.
+	mayWait := len(c.comingChanges(component, nil)) == 0 || c.authorities[ClusterCA].shift.other != nil
+	for _, fault := range faults {
+		fault.Message += ", so " + component + " would not start and work"
+		switch {
+		case slices.ContainsFunc(c.Blocked, func(known Blocked) bool { return known.Path == fault.Path }):
+		case c.host.Components[Kubelet].PID != 0 && (fault.Code != finding.CAKeyMissing || !mayWait), c.host.Components[component].Fault != "":
+			c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: finding.WouldNotStart})
+		default:
+			c.warn(fault)
+		}
 	}
-	return c.staysBroken(func(kind Kind) bool { return kind.heldBy(component) })
+	isBroken := func(kind Kind) bool { return kind.heldBy(component) && c.staysBroken(kind) }
+	return len(faults) > 0 || slices.ContainsFunc(c.host.Kinds(), isBroken) || component == KubeadmEtcd && c.authorities[EtcdCA].Disputed
 }
 
-func (c *hostCheck) staysBroken(matches func(Kind) bool) bool {
+func (c *hostCheck) staysBroken(kind Kind) bool {
 	return slices.ContainsFunc(c.Blocked, func(blocked Blocked) bool {
-		return matches(KindNamed(blocked.Name)) && slices.Contains(breakingCodes, blocked.Code)
+		return blocked.Name == kind.ID() && slices.Contains(breakingCodes, blocked.Code)
 	})
 }
 
@@ -170,7 +238,7 @@ func (c *hostCheck) staysBroken(matches func(Kind) bool) bool {
 // Any of them counts for the kubelet, which is what starts the others again.
 func (c *hostCheck) broken(component string) bool {
 	for _, change := range c.Changes {
-		kind := KindNamed(change.Name)
+		kind := c.host.Kind(change.Name)
 		affected := kind.heldBy(component) || kind.Component == KubeadmEtcd && component == APIServer ||
 			kind.Component != "" && component == Kubelet
 		if affected && len(change.Writes) > 0 && finding.Has(change.Reasons, breakingCodes...) {

@@ -35,7 +35,11 @@ var obstacles = map[finding.Code]struct{ why, hint string }{
 	finding.WouldLoseClient: {
 		hint: "set the clock of the host that would reject it, or copy the cluster's CA certificate there; then run again",
 	},
-	finding.BadInventory: {hint: "correct the variable, then run again"},
+	finding.TheirFile:     {hint: "have its issuer renew it, then run again"},
+	finding.WouldNotStart: {hint: "put that file back from another control plane or a backup, or correct the flag; then run again"},
+	finding.OutOfService:  {hint: "read its log in /var/log/pods, or the kubelet's journal; mend the cause and run again"},
+	finding.ServerDiffers: {hint: "correct its server, or add that name to supplementary_addresses_in_ssl_keys; then run again"},
+	finding.BadInventory:  {hint: "correct the variable, then run again"},
 }
 
 // Refusal says why no part of the plan may be carried out, or is nil.
@@ -89,4 +93,20 @@ func (p Plan) Undone(targets []Node) *finding.Refusal {
 	}
 	message := fmt.Sprintf("this could not be repaired (%s):\n%s", first, strings.Join(lines, "\n"))
 	return &finding.Refusal{Code: first, Message: message, Hint: strings.Join(hints, "\nhint: ")}
+}
+
+// outOfService says which programs do not work on these hosts, or is nil.
+func (p Plan) outOfService(nodes []Node) *finding.Refusal {
+	var lines []string
+	for _, node := range nodes {
+		for _, fault := range p.Hosts[node.Name()].Down {
+			lines = append(lines, node.Name()+": "+fault.String())
+		}
+	}
+	if lines == nil {
+		return nil
+	}
+	return &finding.Refusal{
+		Code: finding.OutOfService, Message: "the cluster is not working: " + finding.Some(lines), Hint: obstacles[finding.OutOfService].hint,
+	}
 }

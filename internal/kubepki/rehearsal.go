@@ -50,15 +50,25 @@ func (n Node) judges(who audience, clock time.Time) []plan.Party {
 		if _, runs := n.Observed.Components[who.verifier]; !runs {
 			return nil
 		}
-		return []plan.Party{{Host: n.Name(), What: who.verifier, Clock: clock, Trusts: n.Observed.Authorities[who.ca].Cert.Certs}}
+		return []plan.Party{{Host: n.Name(), What: who.verifier, Clock: clock, Trusts: n.Observed.admits(who.verifier, who.ca)}}
 	}
 	var parties []plan.Party
-	for _, kind := range Kinds {
-		if config := n.Observed.Credentials[kind.Name].Config; config != nil && config.NamesCA {
+	for _, kind := range n.Observed.Kinds() {
+		if config := n.Observed.Credentials[kind.ID()].Config; config != nil && config.NamesCA {
 			parties = append(parties, plan.Party{Host: n.Name(), What: config.Path, Clock: clock, Trusts: config.CA})
 		}
 	}
 	return parties
+}
+
+// admits is what the program verifies the CA's logins with.
+func (h Host) admits(component string, ca CA) pki.Certs {
+	for _, n := range h.named(component, AdmitsClients) {
+		if n.Flag().CA == ca {
+			return h.material(n.Holds).Certs
+		}
+	}
+	return h.Authorities[ca].Cert.Certs
 }
 
 // rehearse says why the pair must not be replaced by the issue: its CA does not allow it, or someone who accepts the old
@@ -77,7 +87,7 @@ func (c *hostCheck) rehearse(kind Kind, issue Issue, pair state.Pair) (cause fin
 		}
 	}
 	stage := c.want.rehearsal
-	if stage == nil || !pair.HasKey() {
+	if c.want.breaks || !pair.HasKey() {
 		return "", nil
 	}
 	old, usage := plan.Party{Leaf: pair.Cert.Certs}, kind.Usages[0]

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/x509"
 	"slices"
-	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
@@ -33,7 +32,11 @@ func (c *hostCheck) requested(pair state.Pair, signer *x509.Certificate) []findi
 }
 
 func (c *hostCheck) leafFindings(ca CA, want plan.Leaf, pair state.Pair) []finding.Finding {
-	want.RenewBefore = cmp.Or(c.want.RenewBefore, want.RenewBefore, c.life(pair.Leaf())/3)
+	margin := plan.Margin(pair.Leaf(), c.want.Validity)
+	if c.authorities[ca].Outside { // The signer may give short lives only.
+		margin = plan.Life(pair.Leaf(), c.want.Validity) / 3
+	}
+	want.RenewBefore = cmp.Or(c.want.RenewBefore, want.RenewBefore, margin)
 	if ca == ThrowawayCA { // No one can verify such a certificate, so its issuer does not matter.
 		return slices.DeleteFunc(plan.CheckLeaf(want, pair, nil, c.now), func(f finding.Finding) bool { return f.Code == finding.WrongIssuer })
 	}
@@ -46,16 +49,8 @@ func (c *hostCheck) leafFindings(ca CA, want plan.Leaf, pair state.Pair) []findi
 	return append(findings, c.authorities[ca].checkChain(want, pair.Cert, c.now)...)
 }
 
-// life is at most the wanted validity: kubeadm up to 1.30 dates a certificate from the day its CA was made.
-func (c *hostCheck) life(leaf *x509.Certificate) time.Duration {
-	if leaf == nil {
-		return c.want.Validity
-	}
-	return min(leaf.NotAfter.Sub(leaf.NotBefore), c.want.Validity)
-}
-
 func (c *hostCheck) order(change *Change, ca CA, identity pki.Identity, pair state.Pair, reasons []finding.Finding) {
-	kind := KindNamed(change.Name)
+	kind := c.host.Kind(change.Name)
 	isSound := len(reasons) == 0 && !c.leftBehind(ca, pair.Leaf())
 	if reasons = append(reasons, c.rotationReasons(kind, ca, pair)...); len(reasons) == 0 {
 		return

@@ -33,18 +33,31 @@ func (p Plan) Turns(targets []Node) []Turn {
 
 // KubeletWaves numbers, from 1, the groups of workers whose kubelets restart together. A failure stops the later ones.
 // A wave is at most half of those that have gone before, so a fault that they all share costs one, and 5,000 take 22 waves.
-func (p Plan) KubeletWaves(targets []Node) (waves map[string]int, count int) {
-	waves = map[string]int{}
-	room := 0
-	for _, node := range targets {
-		restarts := slices.ContainsFunc(p.Hosts[node.Name()].Restarts, func(r Restart) bool { return r.Component == Kubelet })
-		if !restarts || node.isControlPlane() {
-			continue
+// It also has no more than half of the nodes of any of the services, since a kubelet's restart makes its pods unready for a moment.
+func (p Plan) KubeletWaves(targets []Node, services [][]string) (waves map[string]int, count int) {
+	waiting := plan.Filter(targets, func(node Node) bool {
+		return !node.isControlPlane() && slices.ContainsFunc(p.Hosts[node.Name()].Restarts, func(r Restart) bool { return r.Component == Kubelet })
+	})
+	servedBy := map[string][]int{}
+	for i, nodes := range services {
+		for _, name := range nodes {
+			servedBy[name] = append(servedBy[name], i)
 		}
-		if room == 0 {
-			count, room = count+1, max(1, len(waves)/2)
-		}
-		waves[node.Name()], room = count, room-1
+	}
+	for waves = map[string]int{}; len(waiting) > 0; {
+		count++
+		room, taken := max(1, len(waves)/2), map[int]int{}
+		isSpent := func(service int) bool { return taken[service] >= max(1, len(services[service])/2) }
+		waiting = slices.DeleteFunc(waiting, func(node Node) bool {
+			if room == 0 || slices.ContainsFunc(servedBy[node.NodeName()], isSpent) {
+				return false
+			}
+			for _, service := range servedBy[node.NodeName()] {
+				taken[service]++
+			}
+			waves[node.Name()], room = count, room-1
+			return true
+		})
 	}
 	return waves, count
 }

@@ -31,13 +31,14 @@ func (r rotation) next() (Round, error) {
 		r.trust, r.publishBoth, r.proveTrust, r.stopAfter("trust"), r.awaitEtcdClients,
 	}
 	move := []step{
-		r.reissueOnControlPlanes, r.reissueEverywhere, r.proveReissue, r.refreshTokens, r.stopAfter("reissue"),
+		r.reissueOnControlPlanes, r.reissueEverywhere, r.proveReissue, r.proveIssuers("reissue"), r.refreshTokens,
+		r.stopAfter("reissue"),
 		r.awaitDependents, r.awaitTokenReaders,
 	}
 	end := []step{
 		r.stopAfter("stage", "trust", "reissue"),
-		r.noteRetirement, r.revoke, r.prune, r.publishNew, r.proveRetirement,
-		r.dropCross, r.finish,
+		r.noteRetirement, r.revoke, r.prune, r.publishNew, r.proveRetirement, r.proveIssuers("retire"),
+		r.settleCross, r.finish,
 	}
 	switch {
 	case r.standing.record == nil, r.standing.retiring(), r.standing.abandoned():
@@ -71,7 +72,7 @@ func (r rotation) stopAfter(phases ...string) step {
 // stage takes two rounds: one control plane makes each successor, and then the others get it.
 func (r rotation) stage() (Round, error) {
 	return r.round(stance{
-		phase: "stage", does: "store the new keys on the control planes, and hold Kubespray's renewal timer", filesOnly: true,
+		phase: "stage", does: "store the new keys on the control planes, and hold Kubespray's renewal timer", extent: filesAlone,
 		place: onControlPlanes(r.staged), beside: holdTimer,
 	})
 }
@@ -192,12 +193,10 @@ func removals(files ...string) []Placement {
 	return all
 }
 
-// loads are the materials that each component reads at its start. The API server reloads some later, but only a restart is certain.
-func loads() map[string][]string {
-	return map[string][]string{
-		APIServer:         {CertFile(ClusterCA), CertFile(FrontProxyCA), CertFile(EtcdCA), AccountKeyFile, AccountPublicFile},
-		ControllerManager: {CertFile(ClusterCA), AccountKeyFile},
-	}
+// isMaterial picks the CAs and keys that a program must have started after. The API server reloads some, but only a restart is certain.
+func isMaterial(n Named) bool {
+	part := n.Flag().Part
+	return !part.IsCredential() && part != Configures && n.Component != KubeadmEtcd && (n.readsOnce() || n.Component == APIServer)
 }
 
 // shifting are the authorities of a round in which every leaf comes from the CA at its move's end.
@@ -205,7 +204,7 @@ func (r rotation) shifting(adjust func(CA, *shift)) map[CA]Authority {
 	authorities := map[CA]Authority{}
 	for _, ca := range r.rotated() {
 		authority := r.standing.authority(ca, r.moves[ca])
-		authority.shift.rekeys, authority.shift.moves = true, true
+		authority.shift.moves = true
 		adjust(ca, &authority.shift)
 		authorities[ca] = authority
 	}
@@ -220,7 +219,7 @@ func (r rotation) trust() (Round, error) {
 	}
 	return r.round(stance{
 		phase: "trust", does: "have every kubeconfig, bundle and API server trust the new beside the old",
-		place: r.trusted, authorities: authorities, loads: loads(), outdated: r.etcdOutdated(r.trusted, false),
+		place: r.trusted, authorities: authorities, judge: loading(isMaterial, r.etcdOutdated(r.trusted, false)),
 		beside: func(node Node) []Change { return r.copies(node, r.withBoth) },
 	})
 }
@@ -256,26 +255,23 @@ func (r rotation) publishBoth() (Round, error) {
 
 // reissueOnControlPlanes comes first, so that the workers' kubelets get their pods' tokens from the new key when they restart.
 func (r rotation) reissueOnControlPlanes() (Round, error) {
-	return r.reissue("give the control planes new keys", true)
+	return r.reissue("give the control planes new keys", controlPlanesAlone)
 }
 
 func (r rotation) reissueEverywhere() (Round, error) {
-	return r.reissue("give the workers new keys", false)
+	return r.reissue("give the workers new keys", everyHost)
 }
 
-func (r rotation) reissue(does string, sparesWorkers bool) (Round, error) {
-	loads := loads()
-	for _, kind := range Kinds {
-		if kind.Component == APIServer && kind.Name != APIServerCert && slices.Contains(r.rotated(), kind.CA) {
-			loads[APIServer] = append(loads[APIServer], kind.Name+".crt")
-		}
+func (r rotation) reissue(does string, extent extent) (Round, error) {
+	loads := func(n Named) bool {
+		return isMaterial(n) || n.Flag().Part == LogsIn && slices.Contains(r.rotated(), n.Issuer)
 	}
-	authorities := r.shifting(func(_ CA, shift *shift) { shift.trimsServers, shift.trimsLogins = true, true })
+	authorities := r.shifting(func(_ CA, shift *shift) { shift.servers.holds, shift.logins.holds = exactly, exactly })
 	if !r.back && r.whyNoCross() != "" {
 		delete(authorities, ClusterCA)
 	}
 	return r.round(stance{
-		phase: "reissue", does: does, place: onControlPlanes(r.signing), authorities: authorities, loads: loads, sparesWorkers: sparesWorkers,
+		phase: "reissue", does: does, extent: extent, place: onControlPlanes(r.signing), authorities: authorities, judge: loading(loads, nil),
 	})
 }
 
@@ -300,7 +296,7 @@ func (r rotation) noteRetirement() (Round, error) {
 		ledger = ledger.RetiringThumbprints(old, r.now)
 	}
 	round, err := r.round(stance{
-		phase: "retire", does: "note in " + LedgerFile + " what is given up, which cannot be undone", filesOnly: true,
+		phase: "retire", does: "note in " + LedgerFile + " what is given up, which cannot be undone", extent: filesAlone,
 		place: onControlPlanes(func(Node) []Placement { return []Placement{{File: LedgerFile, Want: Material{Ledger: ledger}}} }),
 	})
 	if round.Pending && r.standing.record != nil && !r.standing.retiring() && !r.standing.abandoned() {
@@ -314,10 +310,13 @@ func (r rotation) noteRetirement() (Round, error) {
 
 // revoke also reissues whatever has come from the old CA since the last look, as a kubelet's own renewal may have.
 func (r rotation) revoke() (Round, error) {
+	extent := everyHost
+	if !r.back && len(r.rotated()) > 0 && (r.standing.record == nil || len(r.moves[ClusterCA].to) > 0 && !r.crossed()) {
+		extent = allAtOnce
+	}
 	return r.round(stance{
-		phase: "retire", does: "have the servers turn away what is given up",
-		place: r.revoked, authorities: r.shifting(func(CA, *shift) {}), loads: loads(), outdated: r.etcdOutdated(r.revoked, true),
-		breaks: !r.back && (r.standing.record == nil || !r.crossed()),
+		phase: "retire", does: "have the servers turn away what is given up", extent: extent,
+		place: r.revoked, authorities: r.shifting(func(CA, *shift) {}), judge: loading(isMaterial, r.etcdOutdated(r.revoked, true)),
 	})
 }
 
@@ -357,7 +356,7 @@ func (r rotation) revoked(node Node) []Placement {
 
 func (r rotation) prune() (Round, error) {
 	authorities := r.shifting(func(ca CA, shift *shift) {
-		if shift.trimsLogins, shift.clientChain = true, nil; ca == ClusterCA {
+		if shift.logins = (chain{holds: exactly}); ca == ClusterCA {
 			shift.embed = r.withNew(ca, r.controlPlanes[0])
 		}
 	})
@@ -389,15 +388,16 @@ func (r rotation) lingering() pki.Certs {
 	return r.standing.crossFrom(r.standing.inUse(ClusterCA).Leaf())
 }
 
-func (r rotation) dropCross() (Round, error) {
-	if len(r.standing.cross) == 0 || r.keepsCross() {
+// settleCross has the API servers show the cross-signed CA for as long as it is kept, and no longer.
+func (r rotation) settleCross() (Round, error) {
+	if len(r.standing.cross) == 0 {
 		return Round{}, nil
 	}
-	authority := r.standing.authority(ClusterCA, move{to: r.standing.inUse(ClusterCA)})
-	authority.shift.trimsServers, authority.shift.serverChain, authority.shift.clientChain = true, nil, nil
-	return r.round(stance{
-		phase: "finish", does: "stop serving the cross-signed CA", authorities: map[CA]Authority{ClusterCA: authority},
-	})
+	authority, does := r.standing.authority(ClusterCA, move{to: r.standing.inUse(ClusterCA)}), "serve the cross-signed CA again"
+	if authority.shift.servers.holds, authority.shift.logins = inAPIServers, (chain{}); !r.keepsCross() {
+		authority.shift.servers, does = chain{holds: exactly}, "stop serving the cross-signed CA"
+	}
+	return r.round(stance{phase: "finish", does: does, authorities: map[CA]Authority{ClusterCA: authority}})
 }
 
 func (r rotation) finish() (Round, error) {
@@ -406,14 +406,14 @@ func (r rotation) finish() (Round, error) {
 		cross, timer = Placement{File: CrossFile, Want: Material{Certs: r.lingering()}}, holdTimer
 	}
 	round, err := r.round(stance{
-		phase: "finish", does: "remove the rotation's files, and backups of keys that are in use", filesOnly: true,
+		phase: "finish", does: "remove the rotation's files, and backups of keys that are in use", extent: filesAlone,
 		beside: func(node Node) []Change { return slices.Concat(liveBackups(node), r.spentBackups(node), timer(node)) },
 	})
 	if err != nil || round.Pending {
 		return round, err
 	}
 	return r.round(stance{
-		phase: "finish", does: "close the rotation", filesOnly: true,
+		phase: "finish", does: "close the rotation", extent: filesAlone,
 		place: onControlPlanes(func(Node) []Placement {
 			return slices.Concat(removals(stagedFiles()...), []Placement{cross}, removals(RotationFile))
 		}),
@@ -424,7 +424,7 @@ func (r rotation) finish() (Round, error) {
 func (r rotation) outcome(why string) Round {
 	current := r.standing.inUse(ClusterCA).Leaf()
 	round, _ := conclude(why + ". The cluster's CA is " + pki.Fingerprint(current) + ", and ends on " + pki.Date(current.NotAfter))
-	round.Warnings = r.otherCAs()
+	round.Warnings = r.stillAdmitted()
 	if len(r.standing.cross) > 0 && !r.back {
 		lines := r.oldTrusters().report("Old credentials are refused, but these started before that and may trust only the old CA. " +
 			"They work while the API servers show the cross-signed CA, and Kubespray's renewal timer is held for as long (" +

@@ -106,7 +106,7 @@ func (j job) resume(s standing) (Round, error) {
 	} else if s.retiring() && r.account.from != "" && (r.account.to == "" || s.ledger.RetiresKey(r.account.to)) {
 		r.account.to = s.accountInUse()
 	}
-	if err := cmp.Or(r.checkGoal(), r.checkKeyless(), r.checkKeys(), r.checkCross(), r.checkFleet()); err != nil {
+	if err := cmp.Or(r.checkGoal(), r.checkKeyless(), r.checkTheirFiles(), r.checkKeys(), r.checkCross(), r.checkFleet()); err != nil {
 		return Round{}, err
 	}
 	round, err := r.next()
@@ -132,7 +132,7 @@ func (j job) settle(s standing, why string) (Round, error) {
 				r.moves[ca] = move{to: s.inUse(ca)}
 			}
 		}
-		if slices.ContainsFunc(node.Observed.material(AccountPublicFile).Public, s.ledger.RetiresKey) {
+		if slices.ContainsFunc(slices.Concat(node.Observed.material(AccountPublicFile).Public, node.Observed.tokenKeys()), s.ledger.RetiresKey) {
 			r.account.to = s.accountInUse()
 		}
 	}
@@ -223,12 +223,8 @@ func (r rotation) checkFleet() error {
 	if r.goal.rehearsing || slices.ContainsFunc(r.controlPlanes, r.standing.takesPart) || !pki.ValidAt(current, r.now) {
 		return nil
 	}
-	for _, node := range r.controlPlanes {
-		if problem := node.Observed.Use.Servers[APIServer].Problem; problem != "" {
-			return finding.Refuse(finding.CannotProbe, "run kube_certs.yml, or repair it",
-				"refusing to begin: the API server on %s cannot be asked: %s",
-				node.Name(), problem)
-		}
+	if err := cmp.Or(r.checkServers(), r.checkAccepted()); err != nil {
+		return err
 	}
 	objects := r.objects()
 	if objects.Problem != "" {

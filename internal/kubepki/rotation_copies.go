@@ -12,18 +12,6 @@ import (
 	"clustercerts/internal/plan"
 )
 
-// The names of the changes that only a job on the CAs makes.
-const (
-	MaterialName = "material"
-	// PublishedName has a Publication as its path.
-	PublishedName    = "ConfigMap"
-	DiscoveryName    = "discovery file"
-	PluginCAName     = "network plugin's CA"
-	HoldTimerName    = "hold Kubespray's timer"
-	ReleaseTimerName = "release Kubespray's timer"
-	BackupName       = "backup"
-)
-
 // PluginCAFile is a network plugin's link to etcd's CA.
 const PluginCAFile = "ca_cert.crt"
 
@@ -32,9 +20,9 @@ const KubesprayRenewal = "k8s-certs-renew.service"
 
 var publishedCAs = map[Publication]CA{ClusterInfo: ClusterCA, ClientCA: ClusterCA, RequestHeaderCA: FrontProxyCA}
 
-func copyChange(name, path string, old, wanted pki.Certs) Change {
+func copyChange(does Action, path string, old, wanted pki.Certs) Change {
 	return Change{
-		Name: name, Path: path, CA: wanted, Before: describeCAs(old), After: describeCAs(wanted),
+		Does: does, Path: path, CA: wanted, Before: describeCAs(old), After: describeCAs(wanted),
 		Reasons: finding.One(finding.EmbeddedOldCA, path, "it holds other CAs than it should"),
 	}
 }
@@ -56,11 +44,11 @@ func (r rotation) copies(node Node, wanted func(CA, Node) pki.Certs) []Change {
 func copiesOf(node Node, wanted func(CA) pki.Certs) []Change {
 	var changes []Change
 	if file, cas := node.Observed.Use.Discovery, wanted(ClusterCA); file != nil && len(cas) > 0 && !sameCerts(file.Certs, cas) {
-		changes = append(changes, copyChange(DiscoveryName, file.Path, file.Certs, cas))
+		changes = append(changes, copyChange(SetDiscovery, file.Path, file.Certs, cas))
 	}
 	for _, file := range node.Observed.Use.PluginCAs {
 		if cas := wanted(EtcdCA); len(cas) > 0 && !sameCerts(file.Certs, cas) {
-			changes = append(changes, copyChange(PluginCAName, file.Path, file.Certs, cas))
+			changes = append(changes, copyChange(RelinkPluginCA, file.Path, file.Certs, cas))
 		}
 	}
 	return changes
@@ -94,10 +82,10 @@ func (j job) publish(phase string, wanted map[Publication]pki.Certs, stays func(
 			}
 		}
 		if !sameCerts(held, cas) {
-			changes = append(changes, copyChange(PublishedName, string(entry), held, cas))
+			changes = append(changes, copyChange(Publish, string(entry), held, cas))
 		}
 	}
-	return j.round(stance{phase: phase, does: "write the ConfigMaps", filesOnly: true, beside: func(node Node) []Change {
+	return j.round(stance{phase: phase, does: "write the ConfigMaps", extent: filesAlone, beside: func(node Node) []Change {
 		if node.Observed.Use.Objects == nil {
 			return nil
 		}
@@ -105,9 +93,9 @@ func (j job) publish(phase string, wanted map[Publication]pki.Certs, stays func(
 	}})
 }
 
-func timerChange(name, why string) []Change {
+func timerChange(does Action, why string) []Change {
 	return []Change{
-		{Name: name, Path: KubesprayRenewal, After: name + "\n", Reasons: finding.One(finding.RotationFiles, KubesprayRenewal, "%s", why)},
+		{Does: does, Path: KubesprayRenewal, After: string(does) + "\n", Reasons: finding.One(finding.RotationFiles, KubesprayRenewal, "%s", why)},
 	}
 }
 
@@ -115,14 +103,14 @@ func holdTimer(node Node) []Change {
 	if timer := node.Observed.Use.Timer; !timer.Installed || timer.Held {
 		return nil
 	}
-	return timerChange(HoldTimerName, "kubeadm's renewal would drop the chains and bundles that the rotation needs")
+	return timerChange(HoldTimer, "kubeadm's renewal would drop the chains and bundles that the rotation needs")
 }
 
 func releaseTimer(node Node) []Change {
 	if timer := node.Observed.Use.Timer; !timer.DropIn && !timer.Held {
 		return nil
 	}
-	return timerChange(ReleaseTimerName, "the rotation is over")
+	return timerChange(ReleaseTimer, "the rotation is over")
 }
 
 // liveBackups removes the backups that hold a key which is still in use. Every edit of a kubeconfig makes one.
@@ -142,7 +130,7 @@ func liveBackups(node Node) []Change {
 	for _, path := range slices.Sorted(maps.Keys(host.Use.Backups)) {
 		if slices.ContainsFunc(host.Use.Backups[path], func(key pki.KeyID) bool { return slices.Contains(live, key) }) {
 			changes = append(changes, Change{
-				Name: BackupName, Path: path, Before: "a key in use\n",
+				Does: RemoveBackup, Path: path, Before: "a key in use\n",
 				Reasons: finding.One(finding.RotationFiles, path, "it holds a key that is in use"),
 			})
 		}
@@ -158,7 +146,7 @@ func (r rotation) spentBackups(node Node) []Change {
 		for _, backup := range slices.Sorted(maps.Keys(node.Observed.Use.Backups)) {
 			if path.Dir(path.Dir(backup)) == path.Clean(dir) && strings.HasPrefix(path.Base(backup), name+"@") {
 				reasons := finding.One(finding.SpentKey, backup, "no host is to hold a key of %s", CertFile(ca))
-				changes = append(changes, Change{Name: BackupName, Path: backup, Before: "a retired key\n", Reasons: reasons})
+				changes = append(changes, Change{Does: RemoveBackup, Path: backup, Before: "a retired key\n", Reasons: reasons})
 			}
 		}
 	}
@@ -172,6 +160,9 @@ func (h Host) allCopies(ca CA) pki.Certs {
 		for _, entry := range plan.Filter(Publications, func(entry Publication) bool { return publishedCAs[entry] == ca }) {
 			certs = append(certs, objects.Published[entry]...)
 		}
+	}
+	for _, n := range plan.Filter(h.Named, func(n Named) bool { return n.Flag().CA == ca }) {
+		certs = append(certs, h.material(n.Holds).Certs...)
 	}
 	if ca != ClusterCA {
 		return certs

@@ -4,6 +4,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
@@ -22,6 +24,99 @@ func (j job) proven(phase string, doubts []string) (Round, error) {
 		"the phase %s is not proved: %s", phase, finding.Some(doubts)))
 	round.Summary = append(round.Summary, doubts...)
 	return round, err
+}
+
+// await gives the cluster five minutes, in growing pauses, to show what it does by itself. After that it returns giveUp.
+// A run that has changed nothing has little to wait for, and check mode nothing.
+func (j job) await(what string, giveUp error) (Round, error) {
+	const firstPause, prefix = 5 * time.Second, "wait for "
+	pauses := 3
+	if slices.ContainsFunc(j.goal.Previous, func(step string) bool { return !strings.HasPrefix(step, prefix) }) {
+		pauses = 6
+	}
+	done := len(plan.Filter(j.goal.Previous, func(step string) bool { return step == prefix+what }))
+	if done >= pauses || j.goal.DryRun {
+		return Round{}, giveUp
+	}
+	return pause(prefix+what, firstPause<<done), nil
+}
+
+func pause(name string, wait time.Duration) Round {
+	return Round{Pending: true, Progress: Progress{Step: name, Wait: wait, Summary: []string{fmt.Sprintf("%s: %s", name, wait)}}}
+}
+
+// endWorking lets a job end as it meant to only when every program works.
+func endWorking(cluster Cluster, goal Goal, end Round) (Round, error) {
+	down := judge(cluster.Nodes, cluster.Signer, cluster.Now(), nil).outOfService(cluster.Nodes)
+	if down == nil {
+		return end, nil
+	}
+	return job{goal: goal}.await("every program to work", down)
+}
+
+// checkServers refuses to begin on control planes that could prove nothing.
+func (j job) checkServers() error {
+	const hint = "run kube_certs.yml, which repairs it or quotes its log"
+	for _, node := range plan.Filter(j.controlPlanes, Node.runsKubelet) {
+		for _, name := range Components[1:] {
+			if fault := node.Observed.Components[name].Fault; fault != "" {
+				return finding.Refuse(finding.OutOfService, hint, "refusing to begin: %s on %s does not work: %s", name, node.Name(), fault)
+			}
+		}
+	}
+	for _, node := range j.controlPlanes {
+		if problem := node.Observed.Use.Servers[APIServer].Problem; problem != "" {
+			return finding.Refuse(finding.CannotProbe, hint, "refusing to begin: the API server on %s cannot be asked: %s", node.Name(), problem)
+		}
+	}
+	return nil
+}
+
+// checkAccepted sees that what is to be given up works now. Otherwise its refusal would prove nothing.
+func (r rotation) checkAccepted() error {
+	for _, node := range r.controlPlanes {
+		servers := node.Observed.Use.Servers
+		if signs := servers[APIServer].Signs; signs != "" && r.account.from != "" && signs != r.account.from {
+			return finding.Refuse(finding.TheirFile, "restart it if it is older than that file, or leave sa out of kube_certs_rotate",
+				"refusing to replace sa: the API server on %s does not sign its tokens with %s", node.Name(), node.path(AccountKeyFile))
+		}
+		for _, ca := range r.rotated() {
+			if accepted, tried := servers[VerifierOf(ca)].Of[r.moves[ca].from.Key()]; tried && !accepted {
+				return finding.Refuse(finding.NotWorking, "see which CA file it is started with, or leave "+TargetOf(ca)+" out of kube_certs_rotate",
+					"refusing to replace %s: %s on %s turns away the logins of %s", TargetOf(ca), VerifierOf(ca), node.Name(), node.path(CertFile(ca)))
+			}
+		}
+	}
+	return nil
+}
+
+// The signers of the certificates API whose certificates log in.
+const (
+	ClientSigner  = "kubernetes.io/kube-apiserver-client"
+	KubeletSigner = ClientSigner + "-kubelet"
+)
+
+// proveIssuers has the controller manager sign a login, once in a run. That writes to the API, so no survey can do it.
+func (r rotation) proveIssuers(phase string) step {
+	return func() (Round, error) {
+		name, node, check := phase+" proof", r.controlPlanes[0], Check{}
+		for signer, flag := range map[string]string{ClientSigner: "kube-apiserver-client", KubeletSigner: "kubelet-client"} {
+			if slices.ContainsFunc(node.Observed.named(ControllerManager, Signs), func(n Named) bool {
+				signsIt := n.Option == signingFlag || n.Option == "cluster-signing-"+flag+"-cert-file"
+				return signsIt && r.standing.editionOf(node.Observed.material(n.Holds).Certs.Leaf(), n.Flag()) == ClusterCA
+			}) {
+				check.Signers = append(check.Signers, signer)
+			}
+		}
+		if len(check.Signers) == 0 || len(r.moves[ClusterCA].from) == 0 || r.goal.rehearsing || slices.Contains(r.goal.Previous, name) {
+			return Round{}, nil
+		}
+		check.Paths = node.Variables.Paths()
+		return Round{
+			Pending: true, Checks: map[string]Check{node.Name(): check},
+			Progress: Progress{Step: name, Summary: []string{phase + ": log in with a certificate that the controller manager signs"}},
+		}, nil
+	}
 }
 
 // objects is what one control plane read from the API.
@@ -74,6 +169,16 @@ func (r rotation) trialDoubts(retired bool) []string {
 	return slices.Compact(plan.Filter(doubts, func(doubt string) bool { return doubt != "" }))
 }
 
+// tokenDoubts asks that the tokens which each API server hands out be from the key that the rotation moves to.
+func (r rotation) tokenDoubts() (doubts []string) {
+	for _, node := range r.controlPlanes {
+		if signs := node.Observed.Use.Servers[APIServer].Signs; signs != "" && r.account.to != "" && signs != r.account.to {
+			doubts = append(doubts, "the API server on "+node.Name()+" signs its tokens with another key than the one in "+AccountKeyFile)
+		}
+	}
+	return doubts
+}
+
 // etcdOutdated goes by etcd's answers and not by its start, since kube_restart does too.
 func (r rotation) etcdOutdated(place func(Node) []Placement, retired bool) func(Node) map[string]finding.Finding {
 	return func(node Node) map[string]finding.Finding {
@@ -112,7 +217,7 @@ func (r rotation) proveTrust() (Round, error) {
 
 // proveReissue needs every port to have shown the certificate in its file. One that showed another has been restarted.
 func (r rotation) proveReissue() (Round, error) {
-	doubts := r.trialDoubts(false)
+	doubts := append(r.trialDoubts(false), r.tokenDoubts()...)
 	for _, node := range r.controlPlanes {
 		for _, component := range []string{KubeadmEtcd, APIServer} {
 			if _, unknown := CheckProcess(component, node.Observed.Components[component], nil, node.Observed.Now); len(unknown) > 0 {
@@ -127,7 +232,7 @@ func (r rotation) proveRetirement() (Round, error) {
 	if len(r.rotated()) == 0 && r.account.to == "" {
 		return Round{}, nil
 	}
-	doubts := r.trialDoubts(true)
+	doubts := append(r.trialDoubts(true), r.tokenDoubts()...)
 	if to := r.moves[ClusterCA].to.Leaf(); to != nil {
 		doubts = append(doubts, r.rootCADoubts(to)...)
 	}
@@ -137,6 +242,10 @@ func (r rotation) proveRetirement() (Round, error) {
 // rootCADoubts asks that the controller manager have given every namespace the CA, for its pods.
 func (j job) rootCADoubts(ca *x509.Certificate) []string {
 	var doubts []string
+	host := j.controlPlanes[0].Observed
+	if !slices.ContainsFunc(host.Named, func(n Named) bool { return n.Option == rootCAFlag && host.material(n.Holds).Certs.HasCA(ca) }) {
+		return nil // The pods trust someone else's CA.
+	}
 	for _, root := range j.objects().RootCAs {
 		if !root.Certs.Has(ca) {
 			doubts = append(doubts, fmt.Sprintf("the controller manager has not put the CA into kube-root-ca.crt of %d namespaces",

@@ -115,8 +115,8 @@ func (s standing) inUse(ca CA) pki.Certs {
 // signedAny reports whether a control plane has a leaf straight from the CA.
 func (s standing) signedAny(ca *x509.Certificate) bool {
 	return ca != nil && slices.ContainsFunc(s.controlPlanes, func(node Node) bool {
-		return slices.ContainsFunc(Kinds, func(kind Kind) bool {
-			leaf := node.Observed.Credentials[kind.Name].Leaf()
+		return slices.ContainsFunc(node.Observed.Kinds(), func(kind Kind) bool {
+			leaf := node.Observed.Credentials[kind.ID()].Leaf()
 			return leaf != nil && pki.SignedBy(leaf, ca)
 		})
 	})
@@ -143,12 +143,15 @@ func (p *Plan) settleAuthorities(nodes []Node, signer Signer, stance *stance, no
 	_, settled := p.Authorities[ClusterCA]
 	p.findAuthorities(plan.Filter(nodes, Node.isControlPlane), s.ledger, now)
 	if found, exists := p.Authorities[ClusterCA]; exists && !settled {
-		found.shift.cross, found.shift.serverChain = s.cross, s.crossFrom(found.Cert)
+		found.shift.cross, found.shift.servers.certs = s.cross, s.crossFrom(found.Cert)
 		p.Authorities[ClusterCA] = found
 	}
 	for ca, authority := range p.Authorities {
 		authority.Outside = signer.signsLeavesOf(ca, authority.Cert)
 		authority.mayBeAsked = authority.Outside || signer.signsLeavesOf(ca, authority.shift.other)
+		if stance == nil {
+			authority.shift.servers.holds = inAPIServers
+		}
 		p.Authorities[ca] = authority
 	}
 	if p.fleet.ledger = s.ledger; s.record == nil {
@@ -173,7 +176,7 @@ func (s standing) crossFrom(ca *x509.Certificate) pki.Certs {
 // authority has the CA at the move's end sign, and still knows the leaves of the other.
 func (s standing) authority(ca CA, m move) Authority {
 	signer := m.to.Leaf()
-	authority := Authority{Cert: signer, Trusted: slices.Concat(m.to, m.from), shift: shift{other: m.from.Leaf(), rekeys: len(m.from) > 0}}
+	authority := Authority{Cert: signer, Trusted: slices.Concat(m.to, m.from), shift: shift{other: m.from.Leaf()}}
 	for _, node := range s.controlPlanes {
 		authority.Trusted = append(authority.Trusted, plan.Filter(node.Observed.Authorities[ca].Cert.Certs, s.ledger.Keeps)...).Unique()
 		for _, files := range []CA{ca, NextOf(ca)} {
@@ -186,9 +189,9 @@ func (s standing) authority(ca CA, m move) Authority {
 	if ca != ClusterCA {
 		return authority
 	}
-	authority.shift.cross, authority.shift.serverChain = s.cross, s.crossFrom(signer)
+	authority.shift.cross, authority.shift.servers.certs = s.cross, s.crossFrom(signer)
 	if pki.SameCA(signer, s.next[ca].Leaf()) {
-		authority.shift.clientChain = authority.shift.serverChain[:min(1, len(authority.shift.serverChain))]
+		authority.shift.logins.certs = authority.shift.servers.certs[:min(1, len(authority.shift.servers.certs))]
 		authority.shift.began = s.record.Began
 	}
 	return authority
@@ -226,103 +229,4 @@ func (r Rotation) targets() []string {
 		names = append(names, accountTarget)
 	}
 	return names
-}
-
-// shift is how a rotation bears on one CA's leaves. Its zero value is no rotation.
-type shift struct {
-	// other is the rotation's CA that does not sign.
-	other *x509.Certificate
-	// files are where the Holder keeps the CA that signs.
-	files CA
-	// rekeys gives a leaf from any other CA a new key when it is reissued, and moves has it reissued now.
-	rekeys, moves bool
-	// began makes the same hold for a kubelet's self-signed certificate from before that time.
-	began time.Time
-	// Of the cross-signed certificates, a server's new leaf gets serverChain and a login clientChain.
-	cross, serverChain, clientChain pki.Certs
-	// These have a leaf reissued that has any other part of cross.
-	trimsServers, trimsLogins bool
-	// embed, if set, is exactly what a kubeconfig must trust.
-	embed pki.Certs
-}
-
-func (s shift) chainFor(kind Kind) (chain pki.Certs, exactly bool) {
-	if slices.Contains(kind.Usages, x509.ExtKeyUsageServerAuth) {
-		return s.serverChain, s.trimsServers
-	}
-	return s.clientChain, s.trimsLogins
-}
-
-// leftBehind reports a leaf whose key a rotation has yet to replace.
-func (c *hostCheck) leftBehind(ca CA, leaf *x509.Certificate) bool {
-	if ca == ThrowawayCA {
-		return leaf != nil && leaf.NotBefore.Before(c.authorities[ClusterCA].shift.began.Add(-pki.Backdate))
-	}
-	authority := c.authorities[ca]
-	return authority.shift.rekeys && (leaf == nil || !pki.SignedBy(leaf, authority.Cert))
-}
-
-// rotationReasons are those to reissue a pair that is in order by itself.
-func (c *hostCheck) rotationReasons(kind Kind, ca CA, pair state.Pair) []finding.Finding {
-	shift := c.authorities[kind.CA].shift
-	chain, exactly := shift.chainFor(kind)
-	switch leaf := pair.Leaf(); {
-	case leaf == nil:
-		return nil
-	case shift.moves && c.leftBehind(ca, leaf):
-		return finding.One(finding.Rotated, pair.Cert.Path, "its key and its CA are being replaced")
-	case exactly && ca != ThrowawayCA && !sameCerts(plan.Filter(pair.Cert.Certs, shift.cross.Has), chain):
-		return finding.One(finding.Rotated, pair.Cert.Path, "the cross-signed CA in its chain changes")
-	default:
-		return nil
-	}
-}
-
-// shifted fits an issue to the rotation.
-func (c *hostCheck) shifted(issue Issue, kind Kind, pair state.Pair) Issue {
-	if c.leftBehind(issue.CA, pair.Leaf()) {
-		issue.Keep = ""
-	}
-	if shift := c.authorities[issue.CA].shift; issue.CA != ThrowawayCA {
-		chain, _ := shift.chainFor(kind)
-		// The cross-signed CA comes before an intermediate of the same name, since OpenSSL tries only the first.
-		issue.Chain, issue.SignedWith = slices.Concat(chain, slices.DeleteFunc(issue.Chain, shift.cross.Has)), shift.files
-	}
-	return issue
-}
-
-// checkRotatingServing moves a serving certificate that the kubelet asked the cluster for. It would ask again only in months.
-func (c *hostCheck) checkRotatingServing() {
-	file, kind := c.host.Kubelet.RotatingServing, KindNamed(KubeletCert)
-	if file != nil && c.authorities[ClusterCA].Outside {
-		c.Warnings = append(c.Warnings, finding.New(finding.BadInventory, file.Path,
-			"the kubelet asks the cluster for it, which cannot sign; set kubelet_rotate_server_certificates to false, and run cluster.yml"))
-	}
-	if issuers, trusted := c.issuers(ClusterCA); file == nil || !trusted || file.Certs.Issuer(issuers) == nil {
-		return
-	}
-	serving, identity := state.Credential{Pair: state.Pair{Cert: *file}}, c.nodeIdentity(kind)
-	identity.Names = c.servingNames(serving).With(c.want.KubeletNames)
-	change := Change{Name: kind.Name, Path: file.Path}
-	if c.foreign(kind, serving) == "" {
-		c.order(&change, ClusterCA, identity, serving.Pair, nil)
-	}
-	if change.Issue != nil {
-		c.Changes = append(c.Changes, change)
-	}
-}
-
-// checkRetired fails the run for a host that is back from before a rotation.
-func (c *hostCheck) checkRetired() {
-	ledger := c.want.retired
-	for _, ca := range CAs {
-		if file := c.host.Authorities[ca].Cert; slices.ContainsFunc(file.Certs, ledger.Retires) {
-			fault := finding.New(finding.CARetired, file.Path, "it holds a CA that a rotation has retired")
-			c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: finding.CARetired})
-		}
-	}
-	if slices.ContainsFunc(c.host.material(AccountPublicFile).Public, ledger.RetiresKey) {
-		fault := finding.New(finding.CARetired, AccountPublicFile, "it holds a key that a rotation has retired")
-		c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: finding.CARetired})
-	}
 }

@@ -20,7 +20,6 @@ import (
 
 var (
 	histories = flag.Int("histories", 6, "how many seeded histories of rotations to play")
-	stride    = flag.Int("stride", 17, "kill a job after every so many of its steps, in turn")
 )
 
 var (
@@ -127,10 +126,17 @@ func TestEachTargetRotatesAlone(t *testing.T) {
 	}
 }
 
-// eachKill kills the job before its first write or restart, then a stride later, and so on.
+// eachKill kills the job before each of its writes and restarts in turn. The short tests take every 17th.
 func eachKill(t *testing.T, prepare func(*world) Goal, then func(w *world, goal Goal, old map[pki.KeyID]string)) {
-	for steps, killed := 0, true; killed; steps += *stride {
+	stride := 1
+	if testing.Short() {
+		stride = 17
+	}
+	for steps, killed := 0, true; killed; steps += stride {
 		w := newWorld(t, uint64(steps))
+		if steps%2 == 1 {
+			w.pointFlagsElsewhere()
+		}
 		old, goal := w.keys(), prepare(w)
 		var err error
 		_, killed, err = w.run(goal, steps)
@@ -183,6 +189,7 @@ func TestSeededHistoriesOfRotationsEndWell(t *testing.T) {
 	for seed := range *histories {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t, uint64(seed))
+			w.pointFlagsElsewhere()
 			goals := []Goal{converge, renew, rotate, rotateNow, rotateNow, until("trust"), until("reissue"), until("rollback"), until("finish")}
 			for range 8 {
 				goal := goals[w.random.IntN(len(goals))]
@@ -194,8 +201,12 @@ func TestSeededHistoriesOfRotationsEndWell(t *testing.T) {
 					expected := []finding.Code{finding.DependentsRemain, finding.RollbackTooLate, finding.RotationOpen}
 					w.require(refused && slices.Contains(expected, refusal.Code), "%v", err)
 				}
-				if w.pass(time.Duration(w.random.IntN(200)) * time.Second); w.random.IntN(4) == 0 {
+				w.pass(time.Duration(w.random.IntN(200)) * time.Second)
+				switch w.random.IntN(4) {
+				case 0:
 					w.restartPods()
+				case 1:
+					w.kubeadmRemakesAPIServerCert()
 				}
 			}
 			for i := range w.nodes {
@@ -363,13 +374,13 @@ func TestOtherKeysAndLoginsOnAControlPlaneDoNotPassInSilence(t *testing.T) {
 		node.Observed.Materials[AccountPublicFile] = Material{Public: []pki.KeyID{"first sa", "older sa"}}
 	}
 	first, alice := w.nodes[0].Observed, pki.ImagineLeaf(w.ca().Leaf(), pki.Identity{CommonName: "alice"}, pki.ImagineKey("alice"), w.now)
-	context := state.RootContext{KubeContext: state.KubeContext{User: "alice"}, Client: pki.Certs{alice}}
-	first.RootConfig.Contexts = append(first.RootConfig.Contexts, context)
+	context := state.SharedContext{KubeContext: state.KubeContext{User: "alice"}, Client: pki.Certs{alice}}
+	first.Kubeconfigs[0].Contexts = append(first.Kubeconfigs[0].Contexts, context)
 	proxy := first.Authorities[FrontProxyCA]
 	proxy.Cert.Certs = append(proxy.Cert.Certs, pki.ImagineCA("theirs", "theirs", kubeYear, w.now))
 	first.Authorities[FrontProxyCA] = proxy
 
-	assert.Contains(t, w.refusal(rotate).Message, "\nkubectl config delete-user 'alice'  # ")
+	assert.Contains(t, w.refusal(rotate).Message, "\nkubectl --kubeconfig /root/.kube/config config delete-user alice  # ")
 	assert.Contains(t, w.mustRun(rotateNow).Warnings[0], `it also holds the CA "CN=theirs"`)
 	assert.False(t, w.takesToken(w.nodes[0], "older sa"))
 }

@@ -81,19 +81,46 @@ type Order struct {
 type Check struct {
 	Paths  inventory.KubePaths
 	Logins []string
-	// Kubeconfigs are paths on the controller, in place of those.
-	Kubeconfigs []string `json:",omitempty"`
+	// Programs has it see that each of those works. Signers are those of the certificates API to get a login from.
+	Programs bool     `json:",omitempty"`
+	Signers  []string `json:",omitempty"`
 }
 
 // Next decides the round. With an error nothing may be done, but Warnings and Remarks still hold.
 func Next(cluster Cluster) (Round, error) {
-	return newRound(cluster, judge(cluster.Nodes, cluster.Signer, cluster.Now(), nil))
+	round, err := newRound(cluster, judge(cluster.Nodes, cluster.Signer, cluster.Now(), nil))
+	if err != nil {
+		return round, err
+	}
+	// A program may be between two starts, so its host is asked again at the end.
+	for _, node := range round.Targets {
+		if check, has := round.Checks[node.Name()]; has || len(round.Hosts[node.Name()].Down) > 0 {
+			check.Paths, check.Programs = node.Variables.Paths(), true
+			round.Checks[node.Name()], round.Pending = check, true
+		}
+	}
+	if !slices.ContainsFunc(round.ControlPlanes, Node.mayServe) {
+		round.Undone = cmp.Or(round.Undone, round.outOfService(round.ControlPlanes))
+	}
+	return round, nil
+}
+
+// mayServe is false for a control plane whose API server is down, and which this run may not touch.
+func (n Node) mayServe() bool {
+	return !n.OutsideLimit || n.Observed == nil || n.Observed.Components[APIServer].Fault == ""
+}
+
+// recovers reports that the round repairs a credential which may have stopped a program.
+func (r Round) recovers() bool {
+	return slices.ContainsFunc(r.Targets, func(node Node) bool {
+		return slices.ContainsFunc(r.Hosts[node.Name()].Restarts, func(restart Restart) bool { return restart.Recover })
+	})
 }
 
 func newRound(cluster Cluster, judged Plan) (Round, error) {
 	now := cluster.Now()
 	round := Round{
-		Plan: judged, now: now, Work: map[string]Work{}, ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
+		Plan: judged, now: now, Work: map[string]Work{}, Checks: map[string]Check{}, ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
 		Targets: plan.Filter(cluster.Nodes, func(n Node) bool { return n.Observed != nil && !n.OutsideLimit }),
 	}
 	round.report(cluster)
@@ -109,7 +136,7 @@ func newRound(cluster Cluster, judged Plan) (Round, error) {
 		round.Pending = round.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
 	}
 	round.Turns, round.Undone = round.Plan.Turns(round.Targets), round.Plan.Undone(round.Targets)
-	round.Waves, round.WaveCount = round.KubeletWaves(round.Targets)
+	round.Waves, round.WaveCount = round.KubeletWaves(round.Targets, nil)
 	if running || slices.ContainsFunc(round.ControlPlanes, Node.runsKubelet) {
 		round.Checks = round.checks()
 	}
@@ -171,7 +198,9 @@ func (r Round) grants(holder string) map[string][]pki.KeyID {
 // checks covers each host that changes or restarts, and every host when an API server gets a new certificate.
 // A login that is left as it was found, with a warning or a failure of its own, is not tried.
 func (r Round) checks() map[string]Check {
-	everyone := slices.ContainsFunc(r.ControlPlanes, func(n Node) bool { return r.Hosts[n.Name()].issues(APIServerCert) })
+	everyone := slices.ContainsFunc(r.ControlPlanes, func(n Node) bool {
+		return n.Observed != nil && r.Hosts[n.Name()].issues(*n.Observed, APIServerCert)
+	})
 	checks := map[string]Check{}
 	for _, node := range r.Targets {
 		verdict := r.Hosts[node.Name()]

@@ -42,7 +42,7 @@ func seed(cluster Cluster) (Round, error) {
 		return conclude("The first control plane has its CAs. Kubespray's cluster.yml does the rest.")
 	}
 	return j.round(stance{
-		phase: seedPhase, does: "have the outside signer sign the new cluster's CAs", filesOnly: true,
+		phase: seedPhase, does: "have the outside signer sign the new cluster's CAs", extent: filesAlone,
 		place: func(node Node) []Placement { return map[string][]Placement{first[0].Name(): files}[node.Name()] },
 	})
 }

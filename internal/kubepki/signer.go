@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"clustercerts/internal/finding"
@@ -107,14 +108,21 @@ func (r rotation) checkKeyless() error {
 				"a rotation is under way to another %s than kube_certs_ca_cert names", CertFile(ca))
 		}
 	}
-	signing := plan.Filter(r.controlPlanes, func(n Node) bool { return n.Observed.Kubeadm.SignsRequests })
-	if r.Signer.Keyless[ClusterCA] == nil || len(r.moves[ClusterCA].from) == 0 || len(signing) == 0 {
+	if r.Signer.Keyless[ClusterCA] == nil || len(r.moves[ClusterCA].from) == 0 {
 		return nil
 	}
-	return finding.Refuse(finding.WouldNotStart,
-		"on each control plane in turn, empty the values of --cluster-signing-cert-file and --cluster-signing-key-file in "+
-			signing[0].Variables.Paths().Manifest(ControllerManager+".yaml")+". Kubelets then get their logins from our playbooks alone",
-		"refusing to give up ca.key: the controller manager on %s reads it, and would not start again", signing[0].Name())
+	for _, node := range r.controlPlanes {
+		for _, n := range node.Observed.named(ControllerManager, Signs) {
+			if pki.SameCA(node.Observed.material(n.Holds).Certs.Leaf(), r.moves[ClusterCA].from.Leaf()) {
+				return finding.Refuse(finding.WouldNotStart,
+					"on each control plane in turn, empty the values of --"+n.Option+" and --"+n.Flag().KeyName+" in "+
+						strings.Join(node.Observed.Components[ControllerManager].Manifests, " and ")+
+						", and leave no backup in that directory. Kubelets then get their logins from our playbooks alone",
+					"refusing to give up ca.key: the controller manager on %s reads it, and would not start again", node.Name())
+			}
+		}
+	}
+	return nil
 }
 
 // rootWarnings are for the start of a move to a root, which may have other clients.

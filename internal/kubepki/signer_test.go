@@ -2,6 +2,9 @@ package kubepki
 
 import (
 	"crypto/x509"
+	"maps"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +17,11 @@ import (
 func (w *world) useKeylessSigner() {
 	ca := pki.ImagineCA("company", "the signer's key", 5*kubeYear, w.now)
 	w.signer = Signer{Keyless: map[CA]*x509.Certificate{ClusterCA: ca}}
+	for _, node := range w.controlPlanes() {
+		node.Observed.Materials = maps.Clone(node.Observed.Materials)
+		maps.DeleteFunc(node.Observed.Materials, func(file string, _ Material) bool { return strings.Contains(file, signingFlag) })
+		node.Observed.Named = slices.DeleteFunc(slices.Clone(node.Observed.Named), func(n Named) bool { return n.Option == signingFlag })
+	}
 }
 
 func TestAMoveToIntermediatesAsksForEachCAOnce(t *testing.T) {
@@ -62,7 +70,7 @@ func TestAMoveToAKeylessCARollsBack(t *testing.T) {
 
 func TestAKeylessCAThatCannotWorkIsRefusedBeforeTheFirstWrite(t *testing.T) {
 	for code, spoil := range map[finding.Code]func(*world){
-		finding.WouldNotStart: func(w *world) { w.nodes[1].Observed.Kubeadm.SignsRequests = true },
+		finding.WouldNotStart: func(w *world) { w.nodes[1].Observed.Named = kubeadmsFlags(Components...) },
 		finding.BadInventory:  func(w *world) { w.signer.Keyless[ClusterCA] = w.ca().Leaf() },
 		finding.WouldNotServe: func(w *world) { w.signer.Keyless[ClusterCA].PermittedDNSDomains = []string{"example.test"} },
 	} {
@@ -79,7 +87,7 @@ func TestUnderAKeylessCAAKubeletsLoginIsRenewedWithTheRest(t *testing.T) {
 	isRenewed := func(signer Signer) bool {
 		round, err := Next(Cluster{Nodes: c.nodes(), Controller: c.now, Signer: signer})
 		require.NoError(t, err)
-		return round.Hosts["w1"].issues(KubeletConf)
+		return round.Hosts["w1"].change(KubeletConf).Issues()
 	}
 
 	assert.False(t, isRenewed(Signer{}), "the kubelet does that by itself")

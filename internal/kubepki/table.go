@@ -1,6 +1,10 @@
 package kubepki
 
-import "clustercerts/internal/plan"
+import (
+	"cmp"
+
+	"clustercerts/internal/plan"
+)
 
 // The programs that use Kubernetes' credentials.
 const (
@@ -130,6 +134,9 @@ var Kinds = []Kind{
 		Organization: []string{"system:nodes"}, Usages: plan.Server,
 	},
 }
+
+// ID is its key in Host.Credentials.
+func (k Kind) ID() string { return cmp.Or(k.At, k.Name) }
 
 // KubeadmUsers are those of a credential that no running program holds.
 const KubeadmUsers = "kubeadm and administrators"

@@ -1,6 +1,7 @@
 package kubepki
 
 import (
+	"crypto/x509"
 	"slices"
 	"time"
 
@@ -40,11 +41,16 @@ func (h Host) TrialCAs(ca CA) pki.Certs {
 	if _, runs := h.Components[VerifierOf(ca)]; !runs {
 		return nil
 	}
-	certs := slices.Concat(h.Authorities[ca].Cert.Certs, h.material(CertFile(NextOf(ca))).Certs)
+	return h.Editions(ca)
+}
+
+// Editions are the CA as the host has it, and as an open rotation has it before and after. Their issuers are left out.
+func (h Host) Editions(ca CA) pki.Certs {
+	certs := pki.Certs{AuthorityOf(h.Authorities[ca], "", h.Now).Cert, h.material(CertFile(NextOf(ca))).Certs.Leaf()}
 	if record := h.material(RotationFile).Rotation; record != nil {
-		certs = append(certs, record.CAs[ca]...)
+		certs = append(certs, record.CAs[ca].Leaf())
 	}
-	return certs.Unique()
+	return slices.DeleteFunc(certs, func(cert *x509.Certificate) bool { return cert == nil }).Unique()
 }
 
 // TrialAccountKeys is the same for the service account key.
@@ -82,6 +88,8 @@ type Acceptance struct {
 	Problem string `json:",omitempty"`
 	// Of is by the key of the CA or of the token. A key that could not be tried is absent.
 	Of map[pki.KeyID]bool `json:",omitempty"`
+	// Signs is the key of a token that the API server itself handed out.
+	Signs pki.KeyID `json:",omitempty"`
 }
 
 // Objects is what the API holds of the CAs, and of those who rely on them.
@@ -97,14 +105,18 @@ type Objects struct {
 	Published map[Publication]pki.Certs
 	// RootCAs are the contents of kube-root-ca.crt.
 	RootCAs []RootCA
+	// Holders has at most a thousand of each sort.
+	Holders []Holder `json:",omitempty"`
+	// Typha has the certificates in Typha's Secrets, by "namespace/name".
+	Typha map[string]pki.Certs `json:",omitempty"`
 }
 
-// Workload is the running pods of one owner that mount a token or a plugin's certificates.
+// Workload is the running pods of one owner that mount a token, or the certificates of a network plugin.
 type Workload struct {
 	// Kind is in lower case. It is "pod" where no rollout can restart them.
-	Namespace, Kind, Name string
-	Starts                []time.Time
-	HasToken, UsesEtcd    bool
+	Namespace, Kind, Name         string
+	Starts                        []time.Time
+	HasToken, UsesEtcd, UsesTypha bool `json:",omitempty"`
 }
 
 // RootCA is one content of kube-root-ca.crt.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 )
 
 // world is a cluster whose programs keep what they read at their start, as the real ones do. Its certificates are imagined.
-// After every single write and restart it checks that everyone can still connect.
+// After every single write and restart it checks with crypto/x509 that everyone can still connect, by the files that flags name.
 type world struct {
 	t      *testing.T
 	random *rand.Rand
@@ -31,10 +32,12 @@ type world struct {
 	root    RootCA
 	pods    []*simulatedPod
 	history []string
-	access  plan.Access
+	judge   *x509Judge
 	// outage is set while the operator has accepted one.
 	outage bool
 	signer Signer
+	// staff is a login from a CA of the operator's, where the API servers' bundle has that.
+	staff pki.Certs
 	// signed counts the outside signer's calls, by host and credential.
 	signed map[string]int
 }
@@ -52,7 +55,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	fixture := newKubeCluster(t, 30*kubeDay)
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: fixture.now, nodes: fixture.nodes(), //nolint:gosec // A seeded history.
-		loaded: map[string]Host{}, published: map[Publication]pki.Certs{}, access: plan.NewAccess(), signed: map[string]int{},
+		loaded: map[string]Host{}, published: map[Publication]pki.Certs{}, judge: newX509Judge(t), signed: map[string]int{},
 	}
 	for i := range w.nodes {
 		vars := &w.nodes[i].Variables
@@ -97,9 +100,12 @@ func (w *world) imagineFiles(node Node, day time.Time) {
 	host.Kubelet.Current = host.Credentials[KubeletConf].Pair
 	if admin := host.Credentials[AdminConf]; node.isControlPlane() {
 		host.Materials = map[string]Material{AccountKeyFile: {Key: "first sa"}, AccountPublicFile: {Public: []pki.KeyID{"first sa"}}}
-		host.RootConfig = &state.RootKubeconfig{Contexts: []state.RootContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}}}
+		host.Kubeconfigs = []state.SharedKubeconfig{{
+			File: state.File{Path: "/root/.kube/config"}, Contexts: []state.SharedContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}},
+		}}
 		host.Use.Timer.Installed = true
 	}
+	host.Named = kubeadmsFlags(slices.Sorted(maps.Keys(host.Components))...)
 	host.Use.Discovery = &state.CertFile{Certs: pki.Certs{cas[ClusterCA]}}
 }
 
@@ -132,7 +138,7 @@ func (w *world) pass(time time.Duration) {
 
 func (w *world) newToken(pod *simulatedPod) {
 	servers := w.controlPlanes()
-	pod.file, pod.written = w.loaded[servers[w.random.IntN(len(servers))].Name()+"/"+APIServer].material(AccountKeyFile).Key, w.now
+	pod.file, pod.written = w.reads(servers[w.random.IntN(len(servers))], APIServer, "service-account-signing-key-file").Key, w.now
 }
 
 func (w *world) restartPods() {
@@ -149,7 +155,7 @@ func (w *world) restart(node Node, component string) {
 	*node.Observed = node.Observed.restarted(component)
 	w.loaded[node.Name()+"/"+component] = *node.Observed
 	w.pass(2 * time.Second)
-	if ca := node.Observed.Authorities[ClusterCA].Cert.Certs; component == ControllerManager && !sameCerts(ca, w.root.Certs) {
+	if ca := w.reads(node, ControllerManager, rootCAFlag).Certs; component == ControllerManager && !sameCerts(ca, w.root.Certs) {
 		w.root = RootCA{Certs: ca, Changed: map[string]time.Time{"default": w.now}}
 	}
 	if component == Kubelet && !node.isControlPlane() {
@@ -160,20 +166,32 @@ func (w *world) restart(node Node, component string) {
 	w.checkConnections()
 }
 
-// trusts is what a server takes logins from. The API server and the kubelet reload their client CAs, and etcd does not.
-func (w *world) trusts(node Node, ca CA) pki.Certs {
-	if ca == EtcdCA {
-		return w.loaded[node.Name()+"/"+KubeadmEtcd].Authorities[ca].Cert.Certs
+// reads is what the program has of the file that its flag names: the present content if it reloads that, else the one from its start.
+func (w *world) reads(node Node, component, option string) Material {
+	host := w.loaded[node.Name()+"/"+component]
+	for _, n := range host.Named {
+		if n.Component == component && n.Option == option {
+			if reloads := strings.HasSuffix(option, "client-ca-file") || option == signingFlag; reloads {
+				host = *node.Observed
+			}
+			return host.material(n.Holds)
+		}
 	}
-	return node.Observed.Authorities[ca].Cert.Certs
+	return Material{}
+}
+
+// trusts is what a control plane's servers take the CA's logins from.
+func (w *world) trusts(node Node, ca CA) pki.Certs {
+	option := map[CA]string{ClusterCA: "client-ca-file", FrontProxyCA: "requestheader-client-ca-file", EtcdCA: "trusted-ca-file"}[ca]
+	return w.reads(node, VerifierOf(ca), option).Certs
 }
 
 func (w *world) accepts(trusts, chain pki.Certs, usage x509.ExtKeyUsage) bool {
-	return w.access.Accepts(plan.Party{Trusts: trusts, Clock: w.now}, plan.Party{Leaf: chain}, usage) == nil
+	return w.judge.accepts(trusts, chain, usage, w.now)
 }
 
 func (w *world) takesToken(server Node, key pki.KeyID) bool {
-	return slices.Contains(w.loaded[server.Name()+"/"+APIServer].material(AccountPublicFile).Public, key)
+	return slices.Contains(w.reads(server, APIServer, "service-account-key-file").Public, key)
 }
 
 func (w *world) checkConnections() {
@@ -188,8 +206,11 @@ func (w *world) checkConnections() {
 				w.checkHost(component+" on "+node.Name(), w.loaded[node.Name()+"/"+component], component, server)
 			}
 			login := w.loaded[server.Name()+"/"+APIServer].Credentials[KubeletClientCert].Cert.Certs
-			w.require(w.accepts(w.trusts(node, ClusterCA), login, x509.ExtKeyUsageClientAuth),
+			w.require(w.accepts(w.reads(node, Kubelet, "client-ca-file").Certs, login, x509.ExtKeyUsageClientAuth),
 				"%s cannot reach the kubelet on %s", server.Name(), node.Name())
+		}
+		if w.staff != nil {
+			w.require(w.accepts(w.trusts(server, ClusterCA), w.staff, x509.ExtKeyUsageClientAuth), "%s refuses the staff", server.Name())
 		}
 		for _, pod := range w.pods {
 			w.require(w.accepts(pod.ca, served, x509.ExtKeyUsageServerAuth), "the pod %s does not trust %s", pod.name, server.Name())
@@ -255,6 +276,7 @@ func (w *world) trials(node Node) map[string]Acceptance {
 	for _, key := range plan.Filter(node.Observed.TrialAccountKeys(), func(key pki.KeyID) bool { return key != "" }) {
 		servers[APIServer].Of[key] = w.takesToken(node, key)
 	}
+	servers[APIServer] = Acceptance{Of: servers[APIServer].Of, Signs: w.reads(node, APIServer, "service-account-signing-key-file").Key}
 	for _, entry := range []Publication{ClientCA, RequestHeaderCA} {
 		w.published[entry] = slices.Concat(w.published[entry], w.trusts(node, publishedCAs[entry])).Unique()
 	}
@@ -312,7 +334,7 @@ func (w *world) write(node Node, change Change, round Round) {
 	if issue := change.Issue; issue != nil && issue.Outside && issue.Reuses == nil {
 		w.signed[node.Name()+" "+change.Key()]++
 	}
-	if change.Name == PublishedName {
+	if change.Does == Publish {
 		w.published[Publication(change.Path)] = change.CA
 	} else {
 		*node.Observed = node.Observed.after(change, round.Authorities, w.now)
@@ -331,6 +353,7 @@ func (w *world) run(goal Goal, killAfter int) (last Round, killed bool, err erro
 			return last, false, err
 		}
 		w.note("round %s", last.Summary)
+		w.checkIssuer(last)
 		for _, act := range w.actions(last) {
 			if killAfter--; killAfter == never {
 				return last, true, nil
@@ -358,10 +381,10 @@ func (w *world) keys() map[pki.KeyID]string {
 		for name, credential := range node.Observed.Credentials {
 			keys[credential.Key.ID] = node.Name() + " " + name
 		}
-		for _, file := range KeyFiles() {
+		for _, file := range slices.AppendSeq(KeyFiles(), maps.Keys(node.Observed.Materials)) {
 			keys[node.Observed.material(file).Key] = node.Name() + " " + file
 		}
-		if root := node.Observed.RootConfig; root != nil {
+		for _, root := range node.Observed.Kubeconfigs {
 			keys[root.Contexts[0].Client.Key()] = node.Name() + " root"
 		}
 	}
@@ -383,13 +406,17 @@ func (w *world) requireClosed() {
 			w.require(credential.Config == nil || sameCerts(credential.Config.CA, w.ca()), "%s on %s has other CAs", name, node.Name())
 		}
 		for ca, pair := range host.Authorities {
-			w.require(len(pair.Cert.Certs) == 1 && sameCerts(pair.Cert.Certs, w.trusts(w.nodes[0], ca)), "%s on %s has other CAs", ca, node.Name())
+			w.require(len(pair.Cert.Certs) == 1 && sameCerts(pair.Cert.Certs, ours(w.trusts(w.nodes[0], ca))), "%s on %s has other CAs", ca, node.Name())
+		}
+		for _, n := range plan.Filter(host.Named, Named.IsElsewhere) {
+			held := ours(host.material(n.Holds).Certs)
+			w.require(len(held) == 0 || sameCerts(held, host.Authorities[n.Flag().CA].Cert.Certs), "%s on %s has other CAs", n, node.Name())
 		}
 		w.require(!host.Use.Timer.Held && sameCerts(host.Use.Discovery.Certs, w.ca()),
 			"%s has a held timer or an old discovery file", node.Name())
 	}
-	w.require(sameCerts(w.published[ClusterInfo], w.ca()) && sameCerts(w.published[ClientCA], w.ca()) &&
-		len(w.published[RequestHeaderCA]) == 1,
+	w.require(sameCerts(w.published[ClusterInfo], w.ca()) && sameCerts(ours(w.published[ClientCA]), w.ca()) &&
+		len(ours(w.published[RequestHeaderCA])) == 1,
 		"a ConfigMap has other CAs")
 	ordinary, err := Next(w.survey())
 	require.NoError(w.t, err)

@@ -7,7 +7,6 @@ import (
 
 	"clustercerts/internal/etcd"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
 )
 
@@ -24,7 +23,7 @@ func (r restart) rollEtcd() (Result, error) {
 	}
 	roll := etcd.Roll{
 		Config: config, Policy: "drift", Serial: true, AllowOutage: r.AllowOutage, CheckMode: r.CheckMode,
-		BackupPrefix: r.BackupPrefix, Etcdctl: r.Etcdctl, Timeout: r.Timeout, Log: kube.KubeletJournal,
+		BackupPrefix: r.BackupPrefix, Etcdctl: r.Etcdctl, Timeout: r.Timeout, Log: r.component.Log,
 		Restart: func(context.Context) error {
 			if err := r.component.Stop(process); err != nil {
 				return err

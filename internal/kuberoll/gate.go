@@ -26,7 +26,7 @@ func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Resu
 	ctx, peers := context.Background(), kube.OtherHosts(r.Peers, r.Port)
 	lock := func() error { return nil }
 	if len(peers) > 0 && old.PID != 0 && !r.CheckMode {
-		turn, err := etcdOf(old).TakeAPIServerTurn(ctx, r.Timeout*time.Duration(1+len(peers)))
+		turn, err := r.etcdOf(old).TakeAPIServerTurn(ctx, r.Timeout*time.Duration(1+len(peers)))
 		if _, taken := errors.AsType[*finding.Refusal](err); taken {
 			return refused, err
 		}
@@ -50,11 +50,14 @@ func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Resu
 	return r.replace(old, reasons)
 }
 
-func etcdOf(apiServer service.Process) etcd.Client {
-	flag := func(name string) string { return kube.Flag(apiServer.Args, name) }
+func (r restart) etcdOf(apiServer service.Process) etcd.Client {
+	file := func(name string) string {
+		onHost, _ := r.component.Pod().OnHost(kube.Flag(apiServer.Args, name))
+		return onHost
+	}
 	return etcd.Client{
-		Endpoints: strings.FieldsFunc(flag("etcd-servers"), func(r rune) bool { return r == ',' }),
-		CAFile:    flag("etcd-cafile"), CertFile: flag("etcd-certfile"), KeyFile: flag("etcd-keyfile"),
+		Endpoints: strings.FieldsFunc(kube.Flag(apiServer.Args, "etcd-servers"), func(r rune) bool { return r == ',' }),
+		CAFile:    file("etcd-cafile"), CertFile: file("etcd-certfile"), KeyFile: file("etcd-keyfile"),
 	}
 }
 

@@ -96,24 +96,30 @@ func (r restart) run() (Result, error) {
 		r.warnUnstartable()
 		result.State = Pending
 		return result, nil
-	case name == kubepki.APIServer:
+	}
+	if err := r.checkFit(running); err != nil {
+		return Result{State: Pending, Reasons: reasons}, err
+	}
+	if name == kubepki.APIServer {
 		return r.runInTurn(old, reasons)
 	}
 	return r.replace(old, reasons)
 }
 
 func (r restart) replace(old service.Process, reasons []finding.Finding) (Result, error) {
-	result := Result{State: Pending, Reasons: reasons}
-	if err := r.checkKubelet(); err != nil {
-		return result, err
-	}
-	result.Changed = true
+	result := Result{State: Pending, Reasons: reasons, Changed: true}
 	if !r.CheckMode {
+		// Ending a container may take a restart of the kubelet too.
+		kubelet, _ := r.kubelet.Find()
+		pods := kube.NoteReadyPods(r.Paths)
 		history.Restart(r.component.Name, reasons)
 		if err := r.component.Stop(old); err != nil {
 			return result, err
 		}
 		if err := r.awaitSuccessor(old.PID); err != nil {
+			return result, err
+		}
+		if err := r.awaitPods(pods, kubelet); err != nil {
 			return result, err
 		}
 	}
@@ -148,7 +154,8 @@ func (r restart) reasons() ([]finding.Finding, error) {
 		return nil
 	})
 	if process.PID != 0 && process.PID == r.Replaces {
-		stale = append(stale, finding.New(finding.Rotated, r.Component, "it holds something that is being replaced"))
+		replaced := finding.New(finding.Rotated, r.Component, "it holds something that is being replaced")
+		stale = append(stale, append(kubepki.CheckMemory(process, 0, time.Now()), replaced)[0])
 	}
 	if len(stale) == 0 && r.Recover {
 		stale = r.faults(process)
@@ -204,63 +211,4 @@ func (r restart) startable() bool {
 func (r restart) warnUnstartable() {
 	r.Warn("%s needs a restart, but nothing would start it again: that takes %s and a running kubelet", r.component.Name,
 		r.component.Definition())
-}
-
-func (r restart) kubeletCanStart() bool {
-	login, err := observe.Kubeconfig(r.kubelet.Definition())
-	return err == nil && login.Usable(time.Now())
-}
-
-func (r restart) checkKubelet() error {
-	if r.component.Name != kubepki.Kubelet || r.CheckMode || r.kubeletCanStart() {
-		return nil
-	}
-	return finding.Refuse(finding.KubeletWouldFail, "run kube_certs.yml",
-		"refusing to restart the kubelet: the certificate of %s is expired or unusable, so it would not start", r.kubelet.Definition())
-}
-
-// awaitSuccessor waits for a new process that is ready and serves what is on disk.
-func (r restart) awaitSuccessor(oldPID int) error {
-	if err := r.awaitProcess(oldPID, r.component.Ready); err != nil {
-		return fmt.Errorf("%s was not ready %s after its restart: %w\n%s\nhint: read its log in /var/log/pods, or the "+
-			"kubelet's journal, then run again",
-			r.component.Name, r.Timeout, err, kube.KubeletJournal())
-	}
-	if stale, _ := kubepki.CheckProcess(r.component.Name, observe.KubeProcess(r.component), nil, time.Now()); len(stale) > 0 {
-		return fmt.Errorf("after its restart: %s\nhint: another file is probably mounted over that path; see %s", stale[0],
-			r.component.Definition())
-	}
-	return nil
-}
-
-func (r restart) awaitProcess(oldPID int, ready func() error) error {
-	lastSeen := time.Now()
-	if oldPID == 0 {
-		lastSeen = time.Time{}
-	}
-	return kube.Await(r.Timeout, func() error {
-		process, running := r.component.Find()
-		if running && process.PID != oldPID {
-			lastSeen = time.Now()
-			return ready()
-		}
-		if r.component.Name != kubepki.Kubelet && time.Since(lastSeen) > backOffTime && r.endBackOff() {
-			lastSeen = time.Now().Add(backOffTime)
-		}
-		return errors.New("no new process has started")
-	})
-}
-
-// endBackOff restarts the kubelet, which otherwise waits up to five minutes to start a container that keeps ending.
-func (r restart) endBackOff() bool {
-	process, running := r.kubelet.Find()
-	if running && time.Since(process.Started) < backOffTime || !r.kubeletCanStart() || !kube.KubeletWanted() {
-		return false
-	}
-	if r.kubelet.Stop(process) != nil {
-		return false
-	}
-	history.Restart(kubepki.Kubelet, finding.One(finding.NotRunning, r.component.Name, "it was holding %s back", r.component.Name))
-	r.Warn("the kubelet was restarted too, because it was holding %s back", r.component.Name)
-	return true
 }

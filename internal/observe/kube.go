@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"clustercerts/internal/certstore"
@@ -20,38 +21,57 @@ import (
 
 // Kube observes everything that Kubernetes' certificates depend on: the files, and the processes that hold them.
 func Kube(paths inventory.KubePaths) (kubepki.Host, error) {
-	processes := map[string]state.KubeProcess{}
-	for _, name := range kubepki.Components {
-		if process := KubeProcess(kube.Component{Name: name, Paths: paths}); process.PID != 0 {
-			processes[name] = process
-		}
-	}
-	host, err := KubeFiles(paths, slices.Collect(maps.Keys(processes))...)
+	components := kube.Components(paths)
+	host, err := kubeFiles(components, paths, nil)
 	if err != nil {
 		return host, err
 	}
-	host.Now, host.Addresses = time.Now(), DefaultAddresses()
+	_, joined := host.Credentials[kubepki.KubeletConf]
+	_, runs := components[kubepki.Kubelet].Find()
+	expected := joined && (runs || kube.KubeletWanted())
+	// A program that hangs costs seconds.
+	names, processes := slices.Collect(maps.Keys(host.Components)), make([]state.KubeProcess, len(host.Components))
+	var probes sync.WaitGroup
+	for i, name := range names {
+		probes.Go(func() {
+			component := components[name]
+			processes[i] = KubeProcess(component)
+			if processes[i].Manifests = component.Pod().Files; !expected || !component.Installed() {
+				return
+			}
+			if err := component.Works(); err != nil {
+				processes[i].Fault = err.Error()
+			}
+		})
+	}
+	probes.Wait()
+	for i, name := range names {
+		host.Components[name] = processes[i]
+	}
+	host.Now, host.Addresses, host.Guests = time.Now(), DefaultAddresses(), guests(paths, host)
 	host.Hostname, _ = os.Hostname()
-	maps.Copy(host.Components, processes)
 	return host, nil
 }
 
-// KubeFiles is Kube without the processes and addresses. It expects the files of the components that are installed or named.
-func KubeFiles(paths inventory.KubePaths, running ...string) (kubepki.Host, error) {
+// KubeFiles is Kube without the processes and addresses. It expects the files of the components that are installed, running or named.
+func KubeFiles(paths inventory.KubePaths, named ...string) (kubepki.Host, error) {
+	return kubeFiles(kube.Components(paths), paths, named)
+}
+
+func kubeFiles(components map[string]kube.Component, paths inventory.KubePaths, named []string) (kubepki.Host, error) {
 	host := kubepki.Host{
 		Authorities: map[kubepki.CA]state.Pair{},
 		Credentials: map[string]state.Credential{},
 		Components:  map[string]state.KubeProcess{},
 		LocalProxy:  kube.HasLocalProxy(paths),
 	}
-	for _, name := range kubepki.Components {
-		component := kube.Component{Name: name, Paths: paths}
-		if slices.Contains(running, name) || component.Installed() {
+	for name, component := range components {
+		if _, runs := component.Find(); runs || slices.Contains(named, name) || component.Installed() {
 			host.Components[name] = state.KubeProcess{}
 		}
 	}
 	if _, isControlPlane := host.Components[kubepki.APIServer]; isControlPlane {
-		host.Kubeadm = kube.ReadKubeadm(paths)
+		host.Kubeadm = kube.ReadKubeadm(components[kubepki.APIServer])
 	} else {
 		host.BeforeKubeadm = !kube.KubeadmHasRun(paths)
 	}
@@ -62,21 +82,22 @@ func KubeFiles(paths inventory.KubePaths, running ...string) (kubepki.Host, erro
 			host.Authorities[ca] = pair
 		}
 	}
-	settings := kube.ReadKubeletSettings(paths)
+	var materialsErr error
+	host.Materials, materialsErr = materials(paths.CertDir)
+	settings := components[kubepki.Kubelet].KubeletSettings()
 	joined := kube.Joined(paths, settings)
 	if joined {
 		host.Components[kubepki.Kubelet] = state.KubeProcess{}
 	}
 	for _, kind := range kubepki.Kinds {
-		credential, err := kubeCredential(kind, paths, settings)
+		credential, err := kubeCredential(kind, paths, settings, &host)
 		_, needed := host.Components[kind.NeededBy]
 		needed = needed || kind.Name == kubepki.KubeletConf && joined
 		if errs = append(errs, err); needed || credential.Cert.Exists || credential.Config != nil && credential.Config.Exists {
 			host.Credentials[kind.Name] = credential
 		}
 	}
-	var kubeletErr, rootErr, copiesErr, materialsErr error
-	host.Materials, materialsErr = materials(paths.CertDir)
+	var kubeletErr, rootErr, copiesErr error
 	host.Kubelet, kubeletErr = kubeletState(settings)
 	host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(host.Credentials[kubepki.KubeletCert].Leaf()))
 	if serving := host.Kubelet.RotatingServing; serving != nil {
@@ -87,18 +108,31 @@ func KubeFiles(paths inventory.KubePaths, running ...string) (kubepki.Host, erro
 		login.Staged, errs = staged.ID, append(errs, err)
 		host.Credentials[kubepki.KubeletConf] = login
 	}
-	host.RootConfig, rootErr = rootKubeconfig(paths.RootKubeconfig, slices.Collect(maps.Values(host.Credentials)))
+	errs, rootErr = append(errs, addNamed(&host, components, paths)), addRootKubeconfig(&host, paths.RootKubeconfig)
 	if _, holds := host.Credentials[kubepki.EtcdClientCert]; holds {
 		host.PluginCopies, copiesErr = pluginCopies(paths.PluginDirs)
 	}
-	host.Temporary = temporaryFiles(paths, settings)
+	host.Temporary = temporaryFiles(paths, host)
 	return host, cmp.Or(append(errs, kubeletErr, rootErr, copiesErr, materialsErr)...)
 }
 
-func temporaryFiles(paths inventory.KubePaths, kubelet kube.KubeletSettings) []string {
-	var files []string
-	dirs := []string{paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), kubelet.CertDir, filepath.Dir(paths.RootKubeconfig)}
-	for _, dir := range slices.Concat(dirs, paths.PluginDirs) {
+// homes are the directories that a run may write to.
+func homes(paths inventory.KubePaths, host kubepki.Host) []string {
+	dirs := []string{
+		paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), filepath.Dir(host.Kubelet.IssuedPath()),
+		filepath.Dir(kube.Resolved(paths.RootKubeconfig)),
+	}
+	for _, n := range host.Named {
+		isKnown := slices.ContainsFunc(dirs, func(dir string) bool { return sameFile(dir, filepath.Dir(n.Holds)) })
+		if n.IsElsewhere() && !isKnown && !host.IsEtcdsOwn(n) {
+			dirs = append(dirs, filepath.Dir(n.Holds))
+		}
+	}
+	return dirs
+}
+
+func temporaryFiles(paths inventory.KubePaths, host kubepki.Host) (files []string) {
+	for _, dir := range slices.Concat(homes(paths, host), paths.PluginDirs) {
 		files = append(files, certstore.Temporary(dir)...)
 	}
 	return files
@@ -115,14 +149,20 @@ func KubeProcess(component kube.Component) state.KubeProcess {
 		if port.CertFile != "" {
 			observed.Serving = append(observed.Serving, kubeServing(component, port.Address, port.CertFile))
 		}
+		if component.Name != kubepki.APIServer {
+			continue
+		}
+		if cert, err := component.Served(port.Address, kube.LoopbackName); err == nil && cert.VerifyHostname(kube.LoopbackName) == nil {
+			observed.Memory = pki.Certs{cert}
+		}
 	}
 	return observed
 }
 
 func kubeServing(component kube.Component, address, path string) state.KubeServing {
 	file, fileErr := Cert(path)
-	served, portErr := component.ServedSerial(address)
-	serving := state.KubeServing{Address: address, Path: path, Served: served, OnDisk: pki.Serial(file.Certs.Leaf())}
+	served, portErr := component.Served(address, "")
+	serving := state.KubeServing{Address: address, Path: path, Served: pki.Serial(served), OnDisk: pki.Serial(file.Certs.Leaf())}
 	if err := errors.Join(fileErr, portErr); err != nil {
 		serving.Problem = err.Error()
 	}
@@ -131,12 +171,14 @@ func kubeServing(component kube.Component, address, path string) state.KubeServi
 
 func kubePair(stem string) (state.Pair, error) { return Pair(stem+".crt", stem+".key") }
 
-func kubeCredential(kind kubepki.Kind, paths inventory.KubePaths, kubelet kube.KubeletSettings) (state.Credential, error) {
+func kubeCredential(kind kubepki.Kind, paths inventory.KubePaths, kubelet kube.KubeletSettings, host *kubepki.Host) (state.Credential, error) {
 	var pair state.Pair
 	var err error
 	switch {
+	case kind.Name == kubepki.KubeletConf:
+		return login(host, kind, kubelet.Kubeconfig)
 	case kind.Form == plan.InKubeconfig:
-		return Kubeconfig(filepath.Join(paths.ConfigDir, kind.Name))
+		return login(host, kind, filepath.Join(paths.ConfigDir, kind.Name))
 	case kind.Name != kubepki.KubeletCert:
 		pair, err = kubePair(filepath.Join(paths.CertDir, kind.Name))
 	case kubelet.CertFile != "":

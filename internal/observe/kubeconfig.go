@@ -2,55 +2,98 @@ package observe
 
 import (
 	"cmp"
+	"maps"
 	"net/url"
 	"path/filepath"
 	"slices"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
 
-// Kubeconfig observes the credential of a kubeconfig's current context.
-func Kubeconfig(path string) (state.Credential, error) {
+// Contexts observes each context of a kubeconfig as a credential, the current one first. A file with none gives one that says why.
+func Contexts(path string) ([]state.Credential, error) {
 	file, data, err := File(path)
-	if err != nil {
-		return state.Credential{}, err
+	staged, stagedErr := Key(certstore.Staged(path))
+	config, unusable := kubeconfig.Parse(data)
+	if unusable == nil && len(config.Contexts()) == 0 {
+		_, unusable = config.Current()
 	}
-	staged, err := Key(certstore.Staged(path))
-	context, unusable := kubeconfig.ParseCurrent(data)
 	if unusable != nil && file.Exists {
 		file.Problem = unusable.Error()
 	}
-	credential := state.Credential{
-		Config: &state.Kubeconfig{File: file},
-		Pair:   state.Pair{Cert: state.CertFile{File: file}, Key: state.KeyFile{File: file}, Staged: staged.ID},
+	blank := state.Pair{Cert: state.CertFile{File: file}, Key: state.KeyFile{File: file}, Staged: staged.ID}
+	if err = cmp.Or(err, stagedErr); unusable != nil || err != nil {
+		return []state.Credential{{Pair: blank, Config: &state.Kubeconfig{File: file}}}, err
 	}
-	if unusable != nil || err != nil {
-		return credential, err
+	var all []state.Credential
+	_, noCurrent := config.Current()
+	for _, context := range config.Contexts() {
+		dir := filepath.Dir(path)
+		credential := state.Credential{Pair: blank, Config: &state.Kubeconfig{File: file, KubeContext: kubeContext(context, dir)}}
+		if credential.Config.Aside = len(all) > 0 || noCurrent != nil; credential.Config.Refers {
+			// Another context may name anything. What cannot be read shows as missing.
+			credential.Pair, _ = Pair(context.Cert().PathFrom(dir), context.Key().PathFrom(dir))
+		} else {
+			embedded(&credential.Pair, context.Cert().Content(dir), context.Key().Content(dir))
+		}
+		all = append(all, credential)
 	}
-	dir := filepath.Dir(path)
-	credential.Config.KubeContext = kubeContext(context, dir)
-	if credential.Config.Refers {
-		credential.Pair, err = Pair(context.Cert().PathFrom(dir), context.Key().PathFrom(dir))
-		return credential, err
+	return all, nil
+}
+
+func embedded(pair *state.Pair, cert, key []byte) {
+	var unusable error
+	if pair.Cert.Certs, unusable = pki.ParseCerts(cert); unusable != nil {
+		pair.Cert.Problem = unusable.Error()
 	}
-	if credential.Cert.Certs, unusable = pki.ParseCerts(context.Cert().Content(dir)); unusable != nil {
-		credential.Cert.Problem = unusable.Error()
-	}
-	if key, unusable := pki.ParseKey(context.Key().Content(dir)); unusable != nil {
-		credential.Key.Problem = unusable.Error()
+	if parsed, unusable := pki.ParseKey(key); unusable != nil {
+		pair.Key.Problem = unusable.Error()
 	} else {
-		credential.Key.ID = pki.KeyIDOf(key.Public())
+		pair.Key.ID = pki.KeyIDOf(parsed.Public())
 	}
-	return credential, nil
+}
+
+// login observes the cluster's login in a kubeconfig, and gives the host the file's other contexts.
+func login(host *kubepki.Host, kind kubepki.Kind, path string) (state.Credential, error) {
+	contexts, err := Contexts(path)
+	names := pki.NamesOf(host.Credentials[kubepki.APIServerCert].Leaf())
+	own := kubepki.PickLogin(contexts, kind.Fits, host.Editions(kubepki.ClusterCA), names)
+	others := shared(plan.Filter(contexts, func(c state.Credential) bool { return c.Config.Context != own.Config.Context }))
+	for i, other := range others {
+		// What they share with it changes with it.
+		if other.User == own.Config.User {
+			others[i].Client = nil
+		}
+		if other.Cluster == own.Config.Cluster {
+			others[i].CA, others[i].NamesCA = nil, false
+		}
+	}
+	if len(others) > 0 {
+		host.Kubeconfigs = append(host.Kubeconfigs, state.SharedKubeconfig{File: own.Config.File, Contexts: others})
+	}
+	return own, err
+}
+
+func shared(contexts []state.Credential) (all []state.SharedContext) {
+	for _, context := range plan.Filter(contexts, func(c state.Credential) bool { return !c.Config.Lost() }) {
+		if context.Config.Refers {
+			context.Cert.Certs = nil
+		}
+		all = append(all, state.SharedContext{KubeContext: context.Config.KubeContext, Client: context.Cert.Certs})
+	}
+	return all
 }
 
 func kubeContext(context kubeconfig.Context, dir string) state.KubeContext {
 	ca, cert, key := context.CA(), context.Cert(), context.Key()
 	observed := state.KubeContext{
-		Server: context.Server(), TLSServerName: context.TLSServerName(), User: context.UserName, NamesCA: ca.Given(),
+		Context: context.Name, Cluster: context.ClusterName, User: context.UserName,
+		Server: context.Server(), TLSServerName: context.TLSServerName(), NamesCA: ca.Given(),
 	}
 	if server, err := url.Parse(observed.Server); err == nil {
 		observed.ServerName, _ = pki.ParseNames(cmp.Or(observed.TLSServerName, server.Hostname()))
@@ -61,21 +104,12 @@ func kubeContext(context kubeconfig.Context, dir string) state.KubeContext {
 	return observed
 }
 
-func rootKubeconfig(path string, credentials []state.Credential) (*state.RootKubeconfig, error) {
-	file, data, err := File(path)
-	linksTo := func(credential state.Credential) bool { return sameFile(path, credential.Path()) }
-	if !file.Exists || file.Link != "" && slices.ContainsFunc(credentials, linksTo) {
-		return nil, err
+// addRootKubeconfig passes over one that is a link to a credential.
+func addRootKubeconfig(host *kubepki.Host, path string) error {
+	contexts, err := Contexts(path)
+	file, linksTo := contexts[0].Config.File, func(credential state.Credential) bool { return sameFile(path, credential.Path()) }
+	if file.Exists && (file.Link == "" || !slices.ContainsFunc(slices.Collect(maps.Values(host.Credentials)), linksTo)) {
+		host.Kubeconfigs = append(host.Kubeconfigs, state.SharedKubeconfig{File: file, Contexts: shared(contexts)})
 	}
-	root := &state.RootKubeconfig{File: file}
-	config, unusable := kubeconfig.Parse(data)
-	if unusable != nil {
-		root.Problem = unusable.Error()
-		return root, nil //nolint:nilerr // An unusable file is an observation.
-	}
-	for _, context := range config.Contexts() {
-		client, _ := pki.ParseCerts(context.Cert().Data)
-		root.Contexts = append(root.Contexts, state.RootContext{KubeContext: kubeContext(context, filepath.Dir(path)), Client: client})
-	}
-	return root, nil
+	return err
 }

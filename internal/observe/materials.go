@@ -19,7 +19,7 @@ func materials(certDir string) (map[string]kubepki.Material, error) {
 	for _, name := range kubepki.MaterialFiles() {
 		file, data, err := File(filepath.Join(certDir, name))
 		if err != nil {
-			return nil, err
+			return all, err
 		}
 		if !file.Exists {
 			continue
@@ -33,19 +33,24 @@ func materials(certDir string) (map[string]kubepki.Material, error) {
 				material.Key = pki.KeyIDOf(key.Public())
 			}
 		case ".pub":
-			for _, key := range pki.ParsePublicKeys(data) {
-				material.Public = append(material.Public, pki.KeyIDOf(key))
-			}
+			material.Public = publicKeys(data)
 		case ".txt":
 			material.Ledger = state.ParseLedger(string(data))
 		case ".json":
 			if err := json.Unmarshal(data, &material.Rotation); err != nil {
-				return nil, fmt.Errorf("%s is damaged: %w\nhint: copy it from another control plane", file.Path, err)
+				return all, fmt.Errorf("%s is damaged: %w\nhint: copy it from another control plane", file.Path, err)
 			}
 		}
 		all[name] = material
 	}
 	return all, nil
+}
+
+func publicKeys(data []byte) (ids []pki.KeyID) {
+	for _, key := range pki.ParsePublicKeys(data) {
+		ids = append(ids, pki.KeyIDOf(key))
+	}
+	return ids
 }
 
 // Keyring holds private keys. It stays on its host.

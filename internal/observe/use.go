@@ -44,16 +44,28 @@ func KubeUse(ctx context.Context, paths inventory.KubePaths, host kubepki.Host, 
 	trial := kube.NewTrial(paths, host, AllSigningKeys(paths.CertDir))
 	use.Servers = trial.Rotation(ctx)
 	if withObjects {
-		use.Objects = objects(paths)
+		use.Objects = objects(paths, func(api kube.API) (kubepki.Objects, error) { return api.Objects(host, paths.PluginDirs) })
 	}
 	return use
 }
 
-func objects(paths inventory.KubePaths) *kubepki.Objects {
+// Holders is the part of a control plane's objects that the audit judges.
+func Holders(paths inventory.KubePaths, host kubepki.Host) *kubepki.Objects {
+	return objects(paths, func(api kube.API) (kubepki.Objects, error) {
+		found, err := api.Holders(host)
+		return kubepki.Objects{Holders: found.Holders, Typha: found.Typha}, err
+	})
+}
+
+// objects first asks whether the server is ready: without etcd, each list would hang.
+func objects(paths inventory.KubePaths, read func(kube.API) (kubepki.Objects, error)) *kubepki.Objects {
 	var found kubepki.Objects
 	api, err := kube.LocalAPI(paths)
 	if err == nil {
-		found, err = api.Objects(paths.PluginDirs)
+		err = kube.Component{Name: kubepki.APIServer, Paths: paths}.Ready()
+	}
+	if err == nil {
+		found, err = read(api)
 	}
 	if err != nil {
 		return &kubepki.Objects{Problem: err.Error()}
@@ -100,12 +112,8 @@ func pluginLogins() []kubepki.PluginLogin {
 }
 
 func backedUpKeys(paths inventory.KubePaths, host kubepki.Host) map[string][]pki.KeyID {
-	dirs := []string{paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), filepath.Dir(host.Kubelet.IssuedPath())}
-	if root, err := filepath.EvalSymlinks(paths.RootKubeconfig); err == nil {
-		dirs = append(dirs, filepath.Dir(root))
-	}
 	keys := map[string][]pki.KeyID{}
-	for _, path := range Backups("*", dirs...) {
+	for _, path := range Backups("*", homes(paths, host)...) {
 		if ring := ReadKeyring(path); len(ring) > 0 {
 			keys[path] = slices.Sorted(maps.Keys(ring))
 		}

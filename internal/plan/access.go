@@ -72,11 +72,11 @@ func (a Access) verify(judge Party, chain pki.Certs, usage x509.ExtKeyUsage) err
 	err := errUntrusted
 	for i := range chain {
 		for _, ca := range judge.Trusts {
-			if err != nil && a.issued(ca, chain[i:]) {
+			if err != nil && a.issued(ca, chain[i]) {
 				err = pki.Vouches(ca, chain[0], usage, judge.Clock)
 			}
 		}
-		if err == nil || i+1 == len(chain) || !a.issued(chain[i+1], chain[i:]) {
+		if err == nil || i+1 == len(chain) || !a.issued(chain[i+1], chain[i]) {
 			break
 		}
 		if broken := pki.Vouches(chain[i+1], chain[0], usage, judge.Clock); broken != nil {
@@ -86,20 +86,21 @@ func (a Access) verify(judge Party, chain pki.Certs, usage x509.ExtKeyUsage) err
 	return err
 }
 
-func (a Access) issued(ca *x509.Certificate, leaf pki.Certs) bool {
+func (a Access) issued(ca, cert *x509.Certificate) bool {
 	if a.editions[string(ca.Raw)] == nil {
 		a.editions[string(ca.Raw)] = ca
 	}
-	key := [2]*x509.Certificate{a.editions[string(ca.Raw)], leaf[0]}
+	key := [2]*x509.Certificate{a.editions[string(ca.Raw)], cert}
 	if _, known := a.signed[key]; !known {
-		a.signed[key] = leaf.Issuer(pki.Certs{ca}) != nil
+		a.signed[key] = pki.SignedBy(cert, ca)
 	}
 	return a.signed[key]
 }
 
-// IssuedByAny reports whether one of the CAs signed the leaf.
-func (a Access) IssuedByAny(cas, leaf pki.Certs) bool {
-	return len(leaf) > 0 && slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return a.issued(ca, leaf) })
+// IssuedByAny reports whether the chain leads to one of the CAs, whatever its dates.
+func (a Access) IssuedByAny(cas, chain pki.Certs) bool {
+	return len(chain) > 0 && (slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return a.issued(ca, chain[0]) }) ||
+		len(chain) > 1 && a.issued(chain[1], chain[0]) && a.IssuedByAny(cas, chain[1:]))
 }
 
 type rejection struct {

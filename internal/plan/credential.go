@@ -22,6 +22,8 @@ const (
 // Credential is one row of a domain's table. The planner, the audit and docs/files.md all read those tables.
 type Credential struct {
 	Name string
+	// At is the path of one that is used like this row's, and lies where a flag says.
+	At   string
 	Form Form
 	CA   CA
 	// Purpose and Users are plain words for a report.

@@ -142,3 +142,18 @@ func CheckMode(f state.File, secret bool) []finding.Finding {
 	}
 	return []finding.Finding{finding.New(finding.UnsafeMode, f.Path, "mode %04o is open to other users", f.Mode)}
 }
+
+// Margin is how much of its life a certificate has left when it is due: a third, of no more than the wanted validity.
+// One that is far shorter than wanted is a stopgap, and gets up to two weeks, so that a run on a schedule comes in time.
+func Margin(cert *x509.Certificate, validity time.Duration) time.Duration {
+	const stopgap = 14 * 24 * time.Hour
+	return max(Life(cert, validity)/3, min(validity/3, stopgap))
+}
+
+// Life is at most the wanted validity: kubeadm up to 1.30 dates a certificate from the day its CA was made.
+func Life(cert *x509.Certificate, validity time.Duration) time.Duration {
+	if cert == nil {
+		return validity
+	}
+	return min(cert.NotAfter.Sub(cert.NotBefore), validity)
+}

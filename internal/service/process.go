@@ -27,36 +27,45 @@ type Process struct {
 }
 
 // Named returns the live processes of a program.
-func Named(program string) []Process {
+func Named(program string) []Process { return ByProgram(program)[program] }
+
+// ByProgram is Named for several programs, in one pass over all processes.
+func ByProgram(programs ...string) map[string][]Process {
 	const commLength = 15
-	comm := program[:min(len(program), commLength)]
 	entries, _ := os.ReadDir("/proc")
-	var processes []Process
+	processes := map[string][]Process{}
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && isCalled(entry.Name(), comm) {
-			if process, name := inspect(pid); name == comm {
-				cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-				process.Args = strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
-				// The kernel cuts kube-controller-manager and Calico's kube-controllers to the same name.
-				if comm == program || filepath.Base(process.Args[0]) == program {
-					processes = append(processes, process)
-				}
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		comm := commOf(entry.Name())
+		i := slices.IndexFunc(programs, func(program string) bool { return comm == program[:min(len(program), commLength)] })
+		if i < 0 {
+			continue
+		}
+		if process, name := inspect(pid); name != "" && name == comm {
+			cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+			process.Args = strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
+			// The kernel cuts kube-controller-manager and Calico's kube-controllers to the same name.
+			if comm == programs[i] || filepath.Base(process.Args[0]) == programs[i] {
+				processes[programs[i]] = append(processes[programs[i]], process)
 			}
 		}
 	}
 	return processes
 }
 
-// isCalled is asked of every process, so it makes three system calls where os.ReadFile makes ten.
-func isCalled(pid, comm string) bool {
+// commOf is asked of every process, so it makes three system calls where os.ReadFile makes ten.
+func commOf(pid string) string {
 	file, err := unix.Open("/proc/"+pid+"/comm", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return ""
 	}
 	defer func() { _ = unix.Close(file) }()
 	var name [64]byte
-	size, err := unix.Read(file, name[:])
-	return err == nil && string(name[:size]) == comm+"\n"
+	size, _ := unix.Read(file, name[:])
+	return strings.TrimSuffix(string(name[:max(size, 0)]), "\n")
 }
 
 // inspect returns no name for a process that has ended.

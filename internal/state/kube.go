@@ -14,16 +14,19 @@ type Credential struct {
 	Config *Kubeconfig `json:",omitempty"`
 }
 
-// Kubeconfig is the current context of a kubeconfig. Problem is set when there is none.
+// Kubeconfig is the context of a kubeconfig that has its login to this cluster. Problem is set when there is no context.
 type Kubeconfig struct {
 	File
 	KubeContext
+	// Aside is set when that is not the current context. Foreign is set when all of them are for other clusters.
+	Aside, Foreign bool `json:",omitempty"`
 }
 
 // KubeContext is a cluster and a user in a kubeconfig.
 type KubeContext struct {
-	Server, User  string
-	TLSServerName string `json:",omitempty"`
+	Context, Cluster string `json:",omitempty"`
+	Server, User     string
+	TLSServerName    string `json:",omitempty"`
 	// ServerName is what the API server's certificate must have for it.
 	ServerName pki.Names `json:",omitempty"`
 	// CA is what it trusts. NamesCA is false when it leaves that to the system, or does not verify.
@@ -33,14 +36,14 @@ type KubeContext struct {
 	Embeds, Refers bool `json:",omitempty"`
 }
 
-// RootKubeconfig is the administrator's own kubeconfig, which may reach other clusters too.
-type RootKubeconfig struct {
+// SharedKubeconfig is one that people use, and which may reach other clusters too.
+type SharedKubeconfig struct {
 	File
-	Contexts []RootContext
+	Contexts []SharedContext
 }
 
-// RootContext is one of its contexts, with the client certificate if that is embedded.
-type RootContext struct {
+// SharedContext is one of its contexts, with the client certificate if that is embedded.
+type SharedContext struct {
 	KubeContext
 	Client pki.Certs `json:",omitempty"`
 }
@@ -52,6 +55,12 @@ type KubeProcess struct {
 	Started time.Time `json:",omitzero"`
 	// Serving has each port on which it serves a certificate from a file.
 	Serving []KubeServing `json:",omitempty"`
+	// Memory is the certificate that an API server made at its start. It stops working when that ends.
+	Memory pki.Certs `json:",omitempty"`
+	// Fault says why it does not work, where it should.
+	Fault string `json:",omitempty"`
+	// Manifests are the files for its pod. The kubelet runs the last.
+	Manifests []string `json:",omitempty"`
 }
 
 // KubeServing compares a port with the file behind it.
@@ -68,11 +77,6 @@ func (c Credential) Path() string {
 		return c.Config.Path
 	}
 	return c.Cert.Path
-}
-
-// Usable reports whether a program could log in with the kubeconfig. A kubelet that cannot exits at once.
-func (c Credential) Usable(now time.Time) bool {
-	return c.WithoutCertificate() || c.Key.ID.Fits(c.Leaf()) && pki.ValidAt(c.Leaf(), now)
 }
 
 func (c Credential) WithoutCertificate() bool {

@@ -45,7 +45,7 @@ func (r *run) narrowKube(changes []kubepki.Change, seen kubepki.Host, authoritie
 		} else {
 			keep = r.narrowCredential(&change, seen.Credentials[change.Name].Pair, authorities)
 		}
-		if dropped[change.Name] = !keep; keep {
+		if dropped[change.Key()] = !keep; keep {
 			kept = append(kept, change)
 		}
 	}
@@ -60,19 +60,19 @@ func (r *run) narrowCredential(change *kubepki.Change, pair state.Pair, authorit
 		possible = selfSigned || renewable(pair, issue.Identity, authorities[issue.CA].Cert)
 		issue.Identity.Names, issue.Keep = pki.NamesOf(pair.Leaf()), pair.Key.ID
 	}
-	change.SetCA, change.Modes = false, nil
+	change.CA, change.Modes = nil, nil
 	change.Reasons = r.renewFor(change.Reasons, possible && change.Server == "")
 	return len(change.Reasons) > 0
 }
 
 func (r *run) narrowCopy(change *kubepki.Change, dropped map[string]bool) (keep bool) {
-	if change.Name == kubepki.PluginCopyName && !dropped[kubepki.EtcdClientCert] {
+	if change.Does == kubepki.RelinkPlugin && !dropped[kubepki.EtcdClientCert] {
 		r.warn("restart the network plugin's pods, so that they load the new %s", change.Path)
 		return true
 	}
 	change.Contexts = plan.Filter(change.Contexts, func(c kubepki.ContextRepair) bool { return c.CopyOf != "" && !dropped[c.CopyOf] })
 	for i := range change.Contexts {
-		change.Contexts[i].SetCA = false
+		change.Contexts[i].CA = nil
 	}
 	return len(change.Contexts) > 0
 }
@@ -100,7 +100,7 @@ func renew(work kubepki.Work, node kubepki.Node) error {
 // stageKubeletKey puts the kubelet's present key where the executor looks for it: its new certificate goes into a file of ours.
 func stageKubeletKey(seen kubepki.Host) error {
 	login := seen.Credentials[kubepki.KubeletConf]
-	key := host.Home{Cert: login.Cert.Path, Key: login.Key.Path, Embedded: !login.Config.Refers}.CurrentKey()
+	key := host.Home{Cert: login.Cert.Path, Key: login.Key.Path, Embedded: !login.Config.Refers, Context: login.Config.Context}.CurrentKey()
 	if key == nil {
 		return host.ChangedMeanwhile(login.Key.Path)
 	}
@@ -109,25 +109,30 @@ func stageKubeletKey(seen kubepki.Host) error {
 	return executor.StageKey(seen.Kubelet.IssuedPath(), key)
 }
 
-// restartKube goes on to the next program only if the last came back. It also makes up for a run that was refused its turn.
+// restartKube goes on to the next program only if the last came back, or was left running. It also makes up for a run that was refused its turn.
 func (r *run) restartKube(round kubepki.Round) error {
 	const timeout = 5 * time.Minute
+	var unfit error
 	vars := r.vars.Kube
 	for _, restart := range round.Hosts[string(vars.Name)].Restarts {
 		done, err := kuberoll.Restart{
-			Component: restart.Component, Paths: r.paths, Files: restart.Files, Recover: restart.Recover, Peers: r.peers, Port: vars.Port,
+			Component: restart.Component, Paths: r.paths, Files: restart.Files, Recover: restart.Recover, Replaces: restart.Replaces,
+			Peers: r.peers, Port: vars.Port,
 			BackupPrefix: vars.EtcdBackupPrefix, Etcdctl: filepath.Join(vars.BinDir, "etcdctl"), Timeout: timeout, Warn: r.warn,
 		}.Run()
-		if err != nil {
-			return err
-		}
-		if done.State == kuberoll.Pending {
+		switch refusal, refused := errors.AsType[*finding.Refusal](err); {
+		case refused && refusal.Code == finding.WouldNotStart:
+			unfit = errors.Join(unfit, err)
+		case err != nil:
+			return errors.Join(unfit, err)
+		case done.State == kuberoll.Pending:
 			return finding.Refuse(finding.NotRunning, "start the kubelet", "%s has not loaded its new files", restart.Component)
 		}
 	}
-	if check, needed := round.Checks[string(vars.Name)]; needed {
-		_, _, err := kubefiles.Check(kubepki.Check{Paths: r.paths, Logins: check.Logins})
+	if check, needed := round.Checks[string(vars.Name)]; needed && unfit == nil {
+		check.Paths = r.paths
+		_, _, err := kubefiles.Check(check)
 		return err
 	}
-	return nil
+	return unfit
 }

@@ -81,7 +81,7 @@ func TestEveryExpiredCredentialKeepsItsKeyAndNames(t *testing.T) {
 	require.Len(t, before.Credentials, 6)
 	for name, old := range before.Credentials {
 		now := after.Credentials[name]
-		assert.True(t, now.Usable(time.Now()), name)
+		assert.True(t, now.Key.ID.Fits(now.Leaf()) && pki.ValidAt(now.Leaf(), time.Now()), name)
 		assert.Equal(t, old.Key.ID, now.Key.ID, name)
 		assert.Equal(t, old.Leaf().RawSubject, now.Leaf().RawSubject, name)
 		assert.ElementsMatch(t, pki.NamesOf(old.Leaf()), pki.NamesOf(now.Leaf()), name)

@@ -18,7 +18,7 @@ func isAboutDates(f finding.Finding) bool {
 // due are the reasons that call for a renewal. A start in the future is more likely the fault of a clock that nobody has confirmed.
 func (r *run) due(reasons []finding.Finding) []finding.Finding {
 	return plan.Filter(reasons, func(f finding.Finding) bool {
-		return isAboutDates(f) && (f.Code != finding.NotYetValid || r.clockConfirmed)
+		return f.Code == finding.CrossMissing || isAboutDates(f) && (f.Code != finding.NotYetValid || r.clockConfirmed)
 	})
 }
 

@@ -26,6 +26,7 @@ var Module = ansible.Define(ansible.Doc{
 // Args are the options.
 type Args struct {
 	Inventory audit.Variables `json:"inventory" doc:"The host's variables. The action plugin sets this."`
+	Objects   bool            `json:"objects" default:"false" doc:"Also read Secrets and caBundles from this control plane's API server."`
 }
 
 // Result is what the module returns.
@@ -38,6 +39,10 @@ func run(_ *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	report, err := audit.Gather(context.Background(), settings).Pack()
+	seen := audit.Gather(context.Background(), settings)
+	if args.Objects {
+		seen = seen.WithObjects(settings)
+	}
+	report, err := seen.Pack()
 	return Result{Report: report}, err
 }

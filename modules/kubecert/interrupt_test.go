@@ -27,7 +27,7 @@ func TestInterruptedAtAnyStepTheNextRunFinishes(t *testing.T) {
 	}{
 		"renewal":              {changes: []string{kubepki.APIServerCert}},
 		"new key":              {changes: []string{kubepki.APIServerCert}, damage: "kubernetes/ssl/apiserver.key"},
-		"kubeconfig and copy":  {changes: []string{kubepki.AdminConf, kubepki.RootConfigName}},
+		"kubeconfig and copy":  {changes: []string{kubepki.AdminConf, string(kubepki.RepairContexts)}},
 		"kubelet's lost login": {changes: []string{kubepki.KubeletConf}, damage: "kubernetes/kubelet.conf"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -42,7 +42,9 @@ func TestInterruptedAtAnyStepTheNextRunFinishes(t *testing.T) {
 				before := secrets(h)
 				h.Force = true
 				work := h.Plan()
-				work.Changes = plan.Filter(work.Changes, func(c kubepki.Change) bool { return slices.Contains(test.changes, c.Name) })
+				work.Changes = plan.Filter(work.Changes, func(c kubepki.Change) bool {
+					return slices.Contains(test.changes, c.Name+string(c.Does))
+				})
 				require.Len(t, work.Changes, len(test.changes))
 				return func(run mt.Runner) { play(h, work, run) }, func() {
 					h.Force = false

@@ -73,7 +73,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 			done.SerialBefore, action = change.Issue.Replaces, outcome.Issuing(change.Issue.Replaces != "")
 		}
 		task.Outcome.Add(action, change.Path, change.Reasons)
-		if change.Name == kubepki.PluginCopyName {
+		if change.Does == kubepki.RelinkPlugin {
 			task.Warn("restart the network plugin's pods, so that they load the new %s", change.Path)
 		}
 		task.Changed, result.Changes = true, append(result.Changes, done)

@@ -8,6 +8,7 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/kube"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/outcome"
@@ -20,7 +21,7 @@ var Module = ansible.Define(ansible.Doc{
 	Name:    "kube_plan",
 	Summary: "Decide which Kubernetes certificates to renew and what to restart",
 	Description: []string{
-		"The second step of the kube_certs role. It reads and changes nothing on its host.",
+		"The second step of the kube_certs role. It changes nothing.",
 		"Run it once, on a control plane, since it decides the identity in every certificate.",
 	},
 	Examples: `- name: Decide
@@ -112,10 +113,14 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	round, err := kubepki.NextFor(cluster, kubepki.Goal{
+	goal := kubepki.Goal{
 		Name: args.Goal, Targets: args.Rotate, From: args.From, Until: args.Until, Regardless: args.Now,
 		Previous: args.Previous, Absent: args.Absent, DryRun: task.CheckMode,
-	})
+	}
+	round, err := kubepki.NextFor(cluster, goal)
+	if err == nil && round.WaveCount < len(round.Waves) {
+		round.Waves, round.WaveCount = round.KubeletWaves(round.Targets, services(task, round))
+	}
 	for _, warning := range round.Warnings {
 		task.Warn("%s", warning)
 	}
@@ -140,6 +145,18 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	task.Message = result.fill(round, task.CheckMode)
 	result.Progress = result.progress(round, args.Previous, task.CheckMode)
 	return result, nil
+}
+
+// services are read only where kubelets would restart together.
+func services(task *ansible.Task, round kubepki.Round) (nodes [][]string) {
+	api, err := kube.LocalAPI(round.ControlPlanes[0].Variables.Paths())
+	if err == nil {
+		nodes, err = api.Services()
+	}
+	if err != nil {
+		task.Warn("kubelets restart without regard to the services on their nodes, which cannot be read: %v", err)
+	}
+	return nodes
 }
 
 func assemble(args Args) (cluster kubepki.Cluster, err error) {

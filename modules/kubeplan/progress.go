@@ -48,8 +48,8 @@ func (r Result) steps(round kubepki.Round, checkMode bool) []string {
 		{"install", slices.ContainsFunc(hosts, func(h Host) bool { return h.Changes != nil })},
 		{"restart_control_planes", len(r.Restarts) > 0},
 		{"restart_workers", r.WorkerWaves > 0},
-		{"check", slices.ContainsFunc(hosts, func(h Host) bool { return h.Check != nil })},
 		{"install_on_controller", r.Controller != nil},
+		{"check", slices.ContainsFunc(hosts, func(h Host) bool { return h.Check != nil })},
 		{"wait", round.Again && round.Wait > 0},
 		{"fail", r.Undone != ""},
 	} {

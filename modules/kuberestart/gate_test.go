@@ -47,3 +47,14 @@ func TestAProbeThatCannotWorkRestartsNothing(t *testing.T) {
 	require.Contains(t, restart(task).Refused(t, "no_ready_peer").Msg, "unknown authority")
 	require.Equal(t, pid, own.pid(kubepki.APIServer))
 }
+
+func TestAServerThatWorksIsNotRestartedIntoABrokenFile(t *testing.T) {
+	own, peer := newControlPlanes(t)
+	task, pid := own.stale(peer).With(mt.Args{"allow_outage": true}), own.pid(kubepki.APIServer)
+	own.write("ssl/apiserver.pem", pki.Certs{newCA(t).Cert}.PEM())
+
+	for _, mode := range []mt.Args{nil, mt.Check} {
+		require.Contains(t, restart(task, mode).Refused(t, "would_not_start").Msg, "apiserver.pem")
+	}
+	require.Equal(t, pid, own.pid(kubepki.APIServer))
+}

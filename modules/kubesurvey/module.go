@@ -3,6 +3,7 @@ package kubesurvey
 
 import (
 	"context"
+	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/inventory"
@@ -51,6 +52,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	}
 	if args.Use {
 		host.Use = observe.KubeUse(context.Background(), args.Inventory.Paths(), host, args.Objects)
+		host.Now = time.Now() // Reading a large cluster's objects must not look like a clock that is behind.
 	}
 	return Result{Report: ansible.Pack(host), Serials: host.Serials()}, nil
 }

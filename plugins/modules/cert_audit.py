@@ -17,6 +17,10 @@ options:
   inventory:
     description: The host's variables. The action plugin sets this.
     type: dict
+  objects:
+    default: false
+    description: Also read Secrets and caBundles from this control plane's API server.
+    type: bool
 short_description: Observe all of a host's certificates and the processes that use them
 """
 

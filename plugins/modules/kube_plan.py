@@ -10,7 +10,7 @@ attributes:
     support: none
 author: The clustercerts authors
 description:
-  - The second step of the kube_certs role. It reads and changes nothing on its host.
+  - The second step of the kube_certs role. It changes nothing.
   - Run it once, on a control plane, since it decides the identity in every certificate.
 module: kube_plan
 options:

@@ -1,14 +1,15 @@
-"""python -m bench [--ssh SIZE...] [--local SIZE...] [--idle SIZE...] [--only first|converged]"""
+"""python -m bench [--ssh SIZE...] [--local SIZE...] [--idle SIZE...] [--objects SIZE...] [--only first|converged]"""
 
 import argparse
 
-from bench import fleet, growth, idle
+from bench import fleet, growth, idle, objects
 from lab.shell import LabError
 
 MODES = {
     "ssh": (fleet, [6, 60], "real hosts, against the floor and stock; needs root"),
     "local": (growth, [125, 250, 500], "etcd_certs.yml on local connections"),
     "idle": (idle, [250, 1000], "the controller's cost for workers on which kube_certs.yml has nothing to do"),
+    "objects": (objects, [30000], "the audit and a rotation's --check, with so many pods and Secrets; needs root"),
 }
 
 parser = argparse.ArgumentParser(prog="bench", description="With no mode named, all run at their default sizes.")
@@ -24,5 +25,7 @@ try:
         growth.measure(size)
     for size in chosen.get("idle", []):
         idle.measure(size)
+    for size in chosen.get("objects", []):
+        objects.measure(size)
 except LabError as error:
     parser.exit(1, f"the benchmark failed: {error}\n")

@@ -14,6 +14,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from lab.certs import SERVICE_NAMES
 from lab.host import CERT_DIR as ETCD_CERT_DIR
 from lab.host import Host
@@ -52,6 +54,7 @@ class Kubernetes:
     With `etcd` (the members' hosts), that etcd must be running, and each control plane must have its
     files in /etc/ssl/etcd/ssl. Without it, kubeadm runs etcd on the control planes.
     `lifetime` is that of kubeadm's leaf certificates, as a Go duration.
+    `controllers` run besides those that let nodes join.
     """
 
     def __init__(
@@ -61,11 +64,13 @@ class Kubernetes:
         *,
         etcd: Iterable[Host] = (),
         lifetime: str = "8760h",
+        controllers: Iterable[str] = (),
     ) -> None:
         self.control_planes, self.workers, self.etcd = list(control_planes), list(workers), list(etcd)
         self.nodes = self.control_planes + self.workers
         self.first = self.control_planes[0]
         self.lifetime = lifetime
+        self.controllers = ["bootstrapsigner", "csrapproving", "csrsigning", *controllers]
 
     def up(self) -> "Kubernetes":
         with ThreadPoolExecutor() as pool:
@@ -108,6 +113,23 @@ class Kubernetes:
         """Have kubeadm renew a control plane's certificates for a chosen time. Nothing is restarted."""
         host.write("/root/renewal.yaml", json.dumps(self._cluster(lifetime)))
         host.run("kubeadm", "certs", "renew", "all", "--config=/root/renewal.yaml", "--kubeconfig=/dev/null")
+
+    def set_flags(self, host: Host, program: str, values: dict[str, str | None]) -> None:
+        """Edit a static pod as an operator would, and wait until its old process is gone. None drops a flag."""
+        path, old = f"{CONFIG_DIR}/manifests/{program}.yaml", self.pid(host, program)
+        pod = yaml.safe_load(host.path(path).read_text())
+        container = pod["spec"]["containers"][0]
+        container["command"] = [word for word in container["command"] if word[2:].partition("=")[0] not in values]
+        container["command"] += [f"--{name}={value}" for name, value in values.items() if value is not None]
+        host.write(f"{CONFIG_DIR}/edited.yaml", yaml.safe_dump(pod))
+        host.run("mv", f"{CONFIG_DIR}/edited.yaml", path)
+        wait_for(f"{program} to end", lambda: not old or self.pid(host, program) != old, PATIENCE)
+
+    def create(self, kind: str, name: str, api: str = "v1", **fields: Any) -> None:
+        metadata = {"name": name, "labels": {"app": name.partition("-")[0]}}
+        self.kubectl(
+            "create", "-f-", stdin=json.dumps({"apiVersion": api, "kind": kind, "metadata": metadata, **fields})
+        )
 
     def restart_everything(self, host: Host) -> None:
         """Have a node's kubelet and components load their files."""
@@ -203,7 +225,7 @@ class Kubernetes:
         election = {"leader-elect-lease-duration": "30s", "leader-elect-renew-deadline": "28s"}
         # By default, /readyz fails when etcd takes two seconds, as it may on a busy machine.
         checks = {"etcd-healthcheck-timeout": "20s", "etcd-readycheck-timeout": "20s"}
-        controllers = {"controllers": "bootstrapsigner,csrapproving,csrsigning"}  # enough for nodes to join
+        controllers = {"controllers": ",".join(self.controllers)}
         return {
             "apiVersion": "kubeadm.k8s.io/v1beta4",
             "kind": "ClusterConfiguration",

@@ -2,6 +2,7 @@
 # A host that fails stays in the play, and becomes a finding.
 - name: Look at the certificates and the processes that use them
   cert_audit:
+    objects: "{{ inventory_hostname in groups.get('kube_control_plane', [])[:1] }}"
   ignore_unreachable: true
   failed_when: false
   changed_when: false

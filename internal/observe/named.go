@@ -1,0 +1,118 @@
+package observe
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/kube"
+	"clustercerts/internal/kubepki"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/service"
+	"clustercerts/internal/state"
+)
+
+// addNamed finds out what each file is that the host's programs are started with, and reads those that are not kubeadm's.
+func addNamed(host *kubepki.Host, components map[string]kube.Component, paths inventory.KubePaths) error {
+	credentials, materials := map[string]string{}, map[string]string{}
+	for id, credential := range host.Credentials {
+		credentials[kube.Resolved(credential.Path())] = id
+	}
+	for _, file := range []string{kubepki.AccountKeyFile, kubepki.AccountPublicFile} {
+		materials[kube.Resolved(filepath.Join(paths.CertDir, file))] = file
+	}
+	for _, ca := range kubepki.CAs {
+		for _, file := range []string{kubepki.CertFile(ca), kubepki.KeyFile(ca)} {
+			materials[kube.Resolved(filepath.Join(paths.CertDir, file))] = file
+		}
+	}
+	holds := func(known map[string]string, file string) string {
+		return cmp.Or(known[kube.Resolved(file)], kube.Resolved(file))
+	}
+	var errs []error
+	for _, name := range kubepki.Components {
+		_, isPresent := host.Components[name]
+		if _, joined := host.Credentials[kubepki.KubeletConf]; !isPresent || name == kubepki.Kubelet && !joined {
+			continue
+		}
+		for _, n := range components[name].Named() {
+			switch part := n.Flag().Part; {
+			case part.IsCredential():
+				n.Holds = holds(credentials, n.Path)
+				errs = append(errs, addCredential(host, &n))
+			case part != kubepki.Configures:
+				n.Holds = holds(materials, n.Path)
+				errs = append(errs, addMaterial(host, n.Holds, part))
+			}
+			if n.Flag().Part == kubepki.Signs && n.KeyPath != "" {
+				n.KeyHolds = holds(materials, n.KeyPath)
+				errs = append(errs, addMaterial(host, n.KeyHolds, kubepki.Signs))
+			}
+			host.Named = append(host.Named, n)
+		}
+	}
+	return cmp.Or(errs...)
+}
+
+func addCredential(host *kubepki.Host, n *kubepki.Named) (err error) {
+	credential, isKnown := host.Credentials[n.Holds]
+	switch isPair := n.Flag().Part != kubepki.Kubeconfig; {
+	case isPair && (!isKnown || n.KeyPath != "" && kube.Resolved(n.KeyPath) != kube.Resolved(credential.Key.Path)):
+		credential.Pair, err = Pair(cmp.Or(credential.Cert.Path, n.Holds), kube.Resolved(cmp.Or(n.KeyPath, n.Path)))
+	case !isPair && !isKnown:
+		credential, err = login(host, n.Kind(), n.Holds)
+	}
+	for _, ca := range kubepki.CAs {
+		if n.Issuer != n.Flag().CA && credential.Cert.Certs.Issuer(host.Editions(ca)) != nil {
+			n.Issuer = ca
+		}
+	}
+	host.Credentials[n.Holds] = credential
+	return err
+}
+
+func addMaterial(host *kubepki.Host, path string, part kubepki.Part) error {
+	if !filepath.IsAbs(path) {
+		return nil
+	}
+	file, data, err := File(path)
+	if !file.Exists {
+		return err
+	}
+	material := host.Materials[path]
+	if key, unusable := pki.ParseKey(data); unusable == nil {
+		material.Key = pki.KeyIDOf(key.Public())
+	}
+	if material.Modified = file.Modified; part != kubepki.AdmitsTokens {
+		material.Certs, _ = pki.ParseCerts(data)
+	} else if material.Key == "" {
+		material.Public = publicKeys(data)
+	}
+	host.Materials[path] = material
+	return nil
+}
+
+// guests are the static pods that use one of the host's credentials, and are no component.
+func guests(paths inventory.KubePaths, host kubepki.Host) (all []kubepki.Guest) {
+	for _, pod := range kube.Pods(paths) {
+		guest := kubepki.Guest{Manifest: pod.Files[len(pod.Files)-1]}
+		isIts := func(process state.KubeProcess) bool { return slices.Contains(process.Manifests, guest.Manifest) }
+		if slices.ContainsFunc(slices.Collect(maps.Values(host.Components)), isIts) {
+			continue
+		}
+		for _, id := range slices.Sorted(maps.Keys(host.Credentials)) {
+			if pod.Uses(host.Credentials[id].Path()) {
+				guest.Files = append(guest.Files, id)
+			}
+		}
+		if processes := service.Named(pod.Program); len(processes) == 1 {
+			guest.Started = processes[0].Started
+		}
+		if len(guest.Files) > 0 {
+			all = append(all, guest)
+		}
+	}
+	return all
+}
