@@ -177,7 +177,9 @@ func (h Host) IsEtcdsOwn(n Named) bool {
 func (h Host) Kinds() []Kind {
 	kinds := slices.Clip(Kinds)
 	for _, n := range h.Named {
-		if n.IsElsewhere() && n.Issuer != "" && !slices.ContainsFunc(kinds, func(kind Kind) bool { return kind.At == n.Holds }) {
+		isListed := func(kind Kind) bool { return kind.At == n.Holds }
+		// The kubelet's two are the rows of Kinds, wherever they lie.
+		if n.IsElsewhere() && n.Issuer != "" && n.Component != Kubelet && !slices.ContainsFunc(kinds, isListed) {
 			kinds = append(kinds, n.Kind())
 		}
 	}

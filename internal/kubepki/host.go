@@ -65,6 +65,10 @@ type hostCheck struct {
 
 // CheckHost judges one host against the cluster's CAs.
 func CheckHost(want Wanted, host Host, authorities map[CA]Authority, now time.Time) Verdict {
+	if !want.ControlPlane {
+		// A worker's word on anything but its kubelet earns it no certificate.
+		host.Named, host.Use.Objects = plan.Filter(host.Named, func(n Named) bool { return n.Component == Kubelet }), nil
+	}
 	c := &hostCheck{want: want, host: host, authorities: authorities, now: now}
 	leftAlone := len(host.Credentials) == 0 || host.awaitsJoin(authorities[ClusterCA])
 	if leftAlone || host.BeforeKubeadm && !host.hasCredentialUnder(ClusterCA) {

@@ -66,10 +66,21 @@ func (c *hostCheck) checkProcesses() {
 		if process.Fault != "" {
 			c.Down = append(c.Down, finding.New(finding.OutOfService, name, "%s", process.Fault))
 		}
+		if !present && c.isMissed(name) {
+			fault := finding.New(finding.OutOfService, name, "it is not running, and no manifest starts it")
+			c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: finding.OutOfService})
+		}
 		if present && !c.wouldNotStart(name, after.Unfit(name, c.now)) {
 			c.checkProcess(name, process)
 		}
 	}
+}
+
+// isMissed reports a program that this host has had as a control plane, and that its kubelet would run.
+func (c *hostCheck) isMissed(component string) bool {
+	needed := slices.Contains([]string{APIServer, ControllerManager, Scheduler}, component)
+	return needed && c.want.ControlPlane && c.host.Components[Kubelet].PID != 0 && !c.host.BeforeKubeadm &&
+		c.host.Credentials[APIServerCert].Cert.Exists
 }
 
 func (c *hostCheck) checkProcess(name string, process state.KubeProcess) {

@@ -86,7 +86,7 @@ func (j job) publish(phase string, wanted map[Publication]pki.Certs, stays func(
 		}
 	}
 	return j.round(stance{phase: phase, does: "write the ConfigMaps", extent: filesAlone, beside: func(node Node) []Change {
-		if node.Observed.Use.Objects == nil {
+		if node.Observed.Use.Objects == nil || !node.isControlPlane() {
 			return nil
 		}
 		return changes

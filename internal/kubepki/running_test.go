@@ -181,3 +181,26 @@ func TestNoProgramIsRestartedIntoFilesWithWhichItWouldNotWork(t *testing.T) {
 		assert.Contains(t, round.Turns, Turn{"cp1", Kubelet})
 	}
 }
+
+func TestAControlPlaneThatHasLostAManifestIsNotGreen(t *testing.T) {
+	c := newKubeCluster(t, kubeDay)
+	delete(c.cp2.Observed.Components, APIServer)
+
+	assert.Equal(t, finding.OutOfService, c.refusal())
+}
+
+func TestAWorkerGetsNothingSignedByClaimingFlagsOrSecrets(t *testing.T) {
+	w := newWorld(t, 0)
+	worker, served := w.nodes[2].Observed, w.nodes[0].Observed.Credentials[APIServerCert]
+	worker.Credentials["/a"], worker.Credentials["/b"] = served, served
+	worker.Named = append(worker.Named,
+		Named{Component: Kubelet, Option: APIServerCert, Holds: "/a", Issuer: ClusterCA},
+		Named{Component: APIServer, Option: "tls-cert-file", Holds: "/b", Issuer: ClusterCA})
+	worker.Use.Objects = &Objects{Typha: map[string]pki.Certs{"kube-system/typha-server": served.Cert.Certs}}
+
+	w.mustRun(until("reissue"))
+
+	assert.Equal(t, served, worker.Credentials["/a"])
+	assert.Equal(t, served, worker.Credentials["/b"])
+	assert.NotContains(t, w.history, "kube-system/typha-server on w1")
+}
