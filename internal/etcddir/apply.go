@@ -19,8 +19,8 @@ import (
 
 const fileMode fs.FileMode = 0o640
 
-var errRaced = errors.New("etcd_sign refused the request, or another run changed the directory meanwhile\n" +
-	"hint: read etcd_sign's warnings, and run again")
+var errRaced = errors.New("the request was refused, or another run changed the directory meanwhile\n" +
+	"hint: see the warnings of the signing task, and run again")
 
 // Session is a locked directory with the changes that it needs.
 type Session struct {
@@ -55,28 +55,24 @@ func (s *Session) Close() { s.executor.Close() }
 
 // Request stages the keys that the changes need and returns what to ask of a CA
 // holder, or nil. It touches no file in use, except to finish an interrupted pair.
-func (s *Session) Request() (*Request, error) {
-	request := Request{CSRs: map[etcdpki.Kind][]byte{}, Endorsements: map[etcdpki.Kind][]byte{}, Held: map[etcdpki.Kind]pki.Certs{}}
+func (s *Session) Request() (*signer.Request, error) {
+	request := signer.Request{Proofs: map[string]signer.Proof{}}
 	for _, change := range s.Changes {
 		var err error
 		switch {
 		case change.Action == etcdpki.CommitKey:
 			err = s.store.CommitKey(change.Name)
 		case change.Action == etcdpki.IssueLeaf:
-			var asked signer.Request
-			asked, err = s.executor.Request(s.home(change.Kind), s.want.Issue(change, s.Before.Leaves[change.Kind]))
-			request.CSRs[change.Kind], request.Endorsements[change.Kind] = asked.CSR, asked.Endorsement
-			if asked.Held != nil {
-				request.Held[change.Kind] = asked.Held
-			}
+			issue := s.want.Issue(change, s.Before.Leaves[change.Kind])
+			request.Proofs[string(change.Kind)], err = s.executor.Prove(s.home(change.Kind), issue)
 		case change.Action == etcdpki.PlaceCAKey && !s.Before.HoldsKey(change.Certs[0]):
-			request.Recipient, err = s.recipient()
+			request.Recipient, err = s.executor.Recipient(s.want.Dir)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if len(request.CSRs) == 0 && request.Recipient == nil {
+	if len(request.Proofs) == 0 && request.Recipient == nil {
 		return nil, nil
 	}
 	return &request, nil
@@ -88,35 +84,13 @@ func homeOf(dir, name string, kind etcdpki.Kind) host.Home {
 	return host.Home{Cert: filepath.Join(dir, kind.CertName(name)), Key: filepath.Join(dir, kind.KeyName(name))}
 }
 
-func (s *Session) sealKey() ([]byte, error) {
-	key, _, err := certstore.Read(certstore.Staged(s.store.Path(etcdpki.SealKeyFile)))
-	return key, err
-}
-
-func (s *Session) recipient() ([]byte, error) {
-	key, err := s.sealKey()
-	if err != nil {
-		return nil, err
-	}
-	if recipient, err := pki.Recipient(key); err == nil {
-		return recipient, nil
-	}
-	if key, err = pki.NewSealKey(); err != nil {
-		return nil, err
-	}
-	if err := s.store.StageKey(etcdpki.SealKeyFile, key, 0o600); err != nil {
-		return nil, err
-	}
-	return pki.Recipient(key)
-}
-
 // Apply carries the changes out, and proves by observing again that none is left.
-func (s *Session) Apply(delivery Delivery) (etcdpki.Dir, error) {
+func (s *Session) Apply(delivery signer.Delivery) (etcdpki.Dir, error) {
 	for _, change := range s.Changes {
 		if change.Action != etcdpki.IssueLeaf {
 			continue
 		}
-		if err := s.checkDelivered(change, delivery.Leaves[change.Kind]); err != nil {
+		if err := s.checkDelivered(change, leafIn(delivery, change)); err != nil {
 			return etcdpki.Dir{}, err
 		}
 	}
@@ -146,7 +120,7 @@ func (s *Session) Apply(delivery Delivery) (etcdpki.Dir, error) {
 	return etcdpki.Dir{}, errRaced
 }
 
-func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
+func (s *Session) apply(change etcdpki.Change, delivery signer.Delivery) error {
 	defer history.Because(change.Findings)()
 	switch change.Action {
 	case etcdpki.WriteCerts:
@@ -156,7 +130,7 @@ func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
 	case etcdpki.PlaceCAKey:
 		return s.placeCAKey(change, delivery)
 	case etcdpki.IssueLeaf:
-		return s.installAndProve(change.Kind, s.delivery(change, delivery.Leaves[change.Kind]))
+		return s.installAndProve(change.Kind, s.delivery(change, leafIn(delivery, change)))
 	case etcdpki.WriteLedger:
 		return s.writeLedger(s.want.Ledger)
 	case etcdpki.CommitKey:
@@ -180,6 +154,12 @@ func (s *Session) apply(change etcdpki.Change, delivery Delivery) error {
 	default:
 		return s.store.Discard(change.Name)
 	}
+}
+
+// leafIn leaves the chain out, since the host knows better than etcd_sign which one its file is to have.
+func leafIn(delivery signer.Delivery, change etcdpki.Change) pki.Certs {
+	certs := delivery.Certs[string(change.Kind)]
+	return certs[:min(1, len(certs))]
 }
 
 // checkDelivered comes before any change, so that one bad certificate leaves the whole directory as it was.
@@ -208,18 +188,8 @@ func (s *Session) writeLedger(entries state.Ledger) error {
 	return s.store.Overwrite(etcdpki.LedgerFile, []byte(s.Before.Ledger.Merged(entries).String()), fileMode)
 }
 
-func (s *Session) placeCAKey(change etcdpki.Change, delivery Delivery) error {
-	id := pki.KeyIDOf(change.Certs[0].PublicKey)
-	key, err := FindCAKey(s.want.Dir, id)
-	if err == nil && key == nil {
-		var sealKey []byte
-		if sealKey, err = s.sealKey(); err == nil {
-			key, err = pki.Unseal(delivery.Sealed[id], sealKey)
-		}
-		if err != nil || pki.KeyIDOf(key.Public()) != id {
-			return fmt.Errorf("no key was delivered for %s: %w", s.store.Path(change.Name), errRaced)
-		}
-	}
+func (s *Session) placeCAKey(change etcdpki.Change, delivery signer.Delivery) error {
+	key, err := host.SigningKey(s.want.Dir, KeyFiles(s.want.Dir), pki.KeyIDOf(change.Certs[0].PublicKey), delivery)
 	if err == nil {
 		err = s.executor.StageKey(s.store.Path(change.Name), key)
 	}

@@ -12,14 +12,14 @@ import (
 	"clustercerts/internal/etcd"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 )
 
 // Job brings one directory to what is wanted of it.
 type Job struct {
 	Want etcdpki.Wanted
 	// Delivery is nil until a CA holder has answered.
-	Delivery  *Delivery
+	Delivery  *signer.Delivery
 	CheckMode bool
 	Warn      func(format string, args ...any)
 
@@ -35,7 +35,7 @@ type Outcome struct {
 	// After is nil when the changes were not made.
 	After *etcdpki.Dir
 	// Request is what a CA holder must answer first. Staged is set if that took a new key.
-	Request *Request
+	Request *signer.Request
 	Staged  bool
 }
 
@@ -124,17 +124,16 @@ func (j Job) warnIfAlone(findings []finding.Finding) {
 }
 
 // obtain returns the certificates to install, or else the request that a CA holder must answer.
-func (j Job) obtain(session *Session) (Delivery, *Request, error) {
+func (j Job) obtain(session *Session) (signer.Delivery, *signer.Request, error) {
 	if j.Delivery != nil {
 		return *j.Delivery, nil, nil
 	}
 	request, err := session.Request()
 	if request == nil || j.signer == nil {
-		return Delivery{}, request, err
+		return signer.Delivery{}, request, err
 	}
-	own := etcdpki.Host{Report: &etcdpki.Report{Dir: session.Before}}
-	grant := GrantFor(etcdpki.Order{Host: own, Wanted: j.Want, Changes: session.Changes})
-	batch := Batch{Issuer: pki.Certs{j.signer}, Now: j.Want.Now, Grants: map[string]Grant{j.Want.Host: grant}}
-	deliveries, failures, err := Sign(j.Want.Dir, batch, map[string]Request{j.Want.Host: *request})
-	return deliveries[j.Want.Host], nil, errors.Join(err, failures[j.Want.Host])
+	own := etcdpki.Host{Name: j.Want.Host, Report: &etcdpki.Report{Dir: session.Before}}
+	batch := BatchFor(j.Want.Dir, etcdpki.Order{Host: own, Wanted: j.Want, Changes: session.Changes})
+	signed, err := batch.Sign(map[string]signer.Request{own.Name: *request})
+	return signed.Deliveries[own.Name], nil, errors.Join(append(signed.Warnings, err)...)
 }

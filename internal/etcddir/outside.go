@@ -1,7 +1,6 @@
 package etcddir
 
 import (
-	"context"
 	"crypto"
 	"errors"
 	"path/filepath"
@@ -17,11 +16,11 @@ import (
 )
 
 // OutsideBatch is what the round needs of the outside signer. roots, if any, are the CAs that an intermediate must be under.
-func OutsideBatch(round etcdpki.Plan, cluster etcdpki.Cluster, roots pki.Certs) (batch Batch, needed bool) {
+func OutsideBatch(round etcdpki.Plan, cluster etcdpki.Cluster, roots pki.Certs) (batch signer.Batch) {
 	batch.Now = cluster.Now()
 	if ask := round.Ask; ask != nil {
-		batch.Outside = []signer.Order{{
-			Label: etcdpki.CAName, Issue: ask.Issue, Issuers: roots, Replaces: ask.Replaces, Request: signer.Request{CSR: ask.CSR},
+		batch.Orders = []signer.Order{{
+			Label: etcdpki.CAName, Issue: ask.Issue, Issuers: roots, Replaces: ask.Replaces, Proof: signer.Proof{CSR: ask.CSR},
 		}}
 	}
 	for _, order := range round.Orders {
@@ -30,13 +29,13 @@ func OutsideBatch(round etcdpki.Plan, cluster etcdpki.Cluster, roots pki.Certs) 
 				continue
 			}
 			old := order.Host.Report.Dir.Leaves[change.Kind]
-			batch.Outside = append(batch.Outside, signer.Order{
+			batch.Orders = append(batch.Orders, signer.Order{
 				Host: order.Host.Name, Name: string(change.Kind), Label: label(order.Host, change.Kind),
 				Issue: order.Wanted.Issue(change, old), Issuers: order.Wanted.Issuers[:1], Replaces: pki.Serial(old.Leaf()),
 			})
 		}
 	}
-	return batch, len(batch.Outside) > 0
+	return batch
 }
 
 func label(host etcdpki.Host, kind etcdpki.Kind) string {
@@ -50,54 +49,13 @@ func label(host etcdpki.Host, kind etcdpki.Kind) string {
 	}
 }
 
-// Signed is what an outside signer has given.
-type Signed struct {
-	Deliveries map[string]Delivery
-	// Failures are the hosts whose requests were not passed on.
-	Failures map[string]error
-	// CA is the intermediate, followed by its issuers.
-	CA pki.Certs
-}
-
-// SignOutside gives all that the batch asks for, or nothing.
-func SignOutside(by signer.Signer, batch Batch, requests map[string]Request) (Signed, error) {
-	var orders []signer.Order
-	for _, order := range batch.Outside {
-		if sent, kind := requests[order.Host], etcdpki.Kind(order.Name); !order.Identity.IsCA {
-			order.Request = signer.Request{CSR: sent.CSRs[kind], Endorsement: sent.Endorsements[kind], Held: sent.Held[kind]}
-		}
-		if order.Request.CSR != nil {
-			orders = append(orders, order)
-		}
-	}
-	answers := by.Sign(context.Background(), batch.Now, orders)
-	if err := signer.Failure(by, batch.Now, orders, answers); err != nil {
-		return Signed{}, err
-	}
-	signed := Signed{Deliveries: map[string]Delivery{}, Failures: map[string]error{}}
-	for i, answer := range answers {
-		switch order := orders[i]; {
-		case order.Identity.IsCA:
-			return Signed{CA: answer.Certs}, answer.Err
-		case answer.Err != nil:
-			signed.Failures[order.Host] = answer.Err
-		default:
-			if signed.Deliveries[order.Host].Leaves == nil {
-				signed.Deliveries[order.Host] = Delivery{Leaves: map[etcdpki.Kind]pki.Certs{}, Now: signer.After(batch.Now)}
-			}
-			signed.Deliveries[order.Host].Leaves[etcdpki.Kind(order.Name)] = answer.Certs[:1]
-		}
-	}
-	return signed, nil
-}
-
 // hold keeps each certificate beside its staged key, for a later round to install.
-func (s *Session) hold(delivery Delivery) error {
+func (s *Session) hold(delivery signer.Delivery) error {
 	for _, change := range s.Changes {
 		if change.Action != etcdpki.IssueLeaf {
 			continue
 		}
-		leaf := delivery.Leaves[change.Kind]
+		leaf := leafIn(delivery, change)
 		if err := s.checkDelivered(change, leaf); err != nil {
 			return err
 		}
@@ -120,7 +78,7 @@ func (p Planner) signedCA(dir string) (pki.CA, error) {
 	}
 	key, err := readKey(filepath.Join(dir, etcdpki.RequestKeyFile))
 	if err == nil && (key == nil || !pki.KeyIDOf(key.Public()).Fits(p.Signed[0])) {
-		return LoadCA(dir, p.Signed[0])
+		return signer.LoadCA(KeyFiles(dir), p.Signed[0])
 	}
 	return pki.CA{Cert: p.Signed[0], Key: key}, err
 }

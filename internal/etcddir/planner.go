@@ -12,6 +12,7 @@ import (
 	"clustercerts/internal/history"
 	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 )
 
 // Planner decides a round on a member, and stores the CA that the round calls for.
@@ -71,7 +72,7 @@ func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
 	case p.wantsIntermediate(request) && goal.Asked():
 		ca, err = p.signedCA(vars.CertDir)
 	case request.Renew != nil:
-		if ca, err = LoadCA(vars.CertDir, request.Renew); err == nil {
+		if ca, err = signer.LoadCA(KeyFiles(vars.CertDir), request.Renew); err == nil {
 			ca, err = ca.Renew(vars.CAValidity(), cluster.Now())
 		}
 	case own.Cert == nil:

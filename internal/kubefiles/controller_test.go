@@ -2,7 +2,6 @@ package kubefiles_test
 
 import (
 	"errors"
-	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -26,7 +25,7 @@ type controller struct {
 	dir      string
 	declared []inventory.Kubeconfig
 	signer   kubepki.Signer
-	outside  signer.Signer
+	outside  signer.Outside
 	// ago moves the run into the past.
 	ago time.Duration
 }
@@ -50,26 +49,16 @@ func (c *controller) run() (reasons []string, err error) {
 	cluster := kubepki.Cluster{Nodes: []kubepki.Node{c.Node()}, Controller: now, First: "cp1", Signer: c.signer, Kubeconfigs: files}
 	round, err := kubepki.NextFor(cluster, kubepki.Goal{Name: "converge"})
 	require.NoError(c.t, err)
-	requests, signed := map[string]kubefiles.Requests{}, map[string]kubefiles.Signed{}
 	for name, work := range round.Work {
 		work.Paths = c.Paths
-		round.Work[name], signed[name] = work, kubefiles.Signed{}
-		requests[name], err = kubefiles.Request(work)
-		require.NoError(c.t, err)
+		round.Work[name] = work
 	}
-	for _, batch := range round.Batches() {
-		some, _ := kubefiles.Sign(batch, requests)
-		if batch.Signer == "" {
-			if some, _, err = kubefiles.SignOutside(c.outside, batch, requests); err != nil {
-				return nil, err
-			}
-		}
-		for name := range some {
-			maps.Copy(signed[name], some[name])
-		}
+	deliveries, err := exchange(c.t, round, c.outside)
+	if err != nil {
+		return nil, err
 	}
 	for name, work := range round.Work {
-		_, err := kubefiles.Apply(work, signed[name])
+		_, err := kubefiles.Apply(work, deliveries[name])
 		require.NoError(c.t, err)
 	}
 	for _, fault := range round.Hosts[kubepki.ControllerName].Findings() {
@@ -175,7 +164,7 @@ func TestANewClusterWaitsForItsCAsAndGetsNoRoot(t *testing.T) {
 	c := newController(t)
 	require.NoError(t, errors.Join(os.RemoveAll(c.Path("kubernetes")), os.RemoveAll(c.Path("kubelet"))))
 	c.Write("kubelet/pki/kubelet.crt", string(mt.NewCA().PEM()))
-	c.signer, c.outside = kubepki.Signer{Intermediates: true}, signer.Dir(c.dir)
+	c.signer, c.outside = kubepki.Signer{Intermediates: true}, signer.Outside{Dir: c.dir}
 
 	_, err := c.run()
 	require.ErrorContains(t, err, "kube-ca.csr, kube-front-proxy-ca.csr (1825 days)")
@@ -200,12 +189,12 @@ func TestASignerOfLeavesThatDropsTheGroupsChangesNothing(t *testing.T) {
 	require.NoError(t, err)
 	sign := "cd " + c.dir + " && openssl x509 -req -copy_extensions copy -CA ca.crt -CAkey ca.key -days $CERT_DAYS"
 
-	c.outside = signer.Command{Line: sign + ` -subj "/CN=$CERT_CN"`, Timeout: time.Minute}
+	c.outside = signer.Outside{Command: sign + ` -subj "/CN=$CERT_CN"`, Timeout: 60}
 	_, err = c.run()
 	require.ErrorContains(t, err, `in the groups ["deployers"]`)
 	assert.NoFileExists(t, c.dir+"/ci.conf")
 
-	c.outside = signer.Command{Line: sign, Timeout: time.Minute}
+	c.outside = signer.Outside{Command: sign, Timeout: 60}
 	c.changes("missing")
 	assert.Contains(t, c.x509("ci.conf", "-subject"), "O = deployers")
 }

@@ -29,7 +29,7 @@ type founding struct {
 	root    string
 	hosts   []string
 	signer  kubepki.Signer
-	outside signer.Signer
+	outside signer.Outside
 	edit    func(*kubepki.Node)
 	// changesLeft kills the run after so many changes.
 	changesLeft int
@@ -49,7 +49,7 @@ func newFounding(t *testing.T, keyless ...string) *founding {
 	var err error
 	f.signer, err = kubepki.NewSigner(true, "leaves", certs, time.Now())
 	require.NoError(t, err)
-	f.outside = signer.Command{Timeout: time.Minute, Line: "cd " + f.root + "/signer && echo $CERT_NAME >>calls && " +
+	f.outside = signer.Outside{Timeout: 60, Command: "cd " + f.root + "/signer && echo $CERT_NAME >>calls && " +
 		"openssl x509 -req -copy_extensions copy -CA $CERT_CA.crt -CAkey $CERT_CA.key -days $CERT_DAYS"}
 	return f
 }
@@ -91,29 +91,47 @@ func (f *founding) run() error {
 	}
 }
 
+// exchange has each host ask, and each signer answer.
+func exchange(t testing.TB, round kubepki.Round, by signer.Outside) (_ map[string]signer.Delivery, err error) {
+	requests, deliveries := map[string]signer.Request{}, map[string]signer.Delivery{}
+	for name, work := range round.Work {
+		requests[name], err = kubefiles.Request(work)
+		require.NoError(t, err)
+	}
+	take := func(signed signer.Signed, err error) error {
+		for _, warning := range signed.Warnings {
+			require.ErrorContains(t, warning, "life_shortened")
+		}
+		for name, delivery := range signed.Deliveries {
+			deliveries[name] = signer.Join(deliveries[name], delivery)
+		}
+		return err
+	}
+	inside, outside := kubefiles.Batches(round)
+	for _, batch := range inside {
+		require.NoError(t, take(batch.Sign(requests)))
+	}
+	if !outside.IsEmpty() {
+		err = take(by.Sign(outside, requests))
+	}
+	return deliveries, err
+}
+
 func (f *founding) carryOut(round kubepki.Round) (err error) {
-	requests, signed, sealed := map[string]kubefiles.Requests{}, map[string]kubefiles.Signed{}, map[string]kubefiles.Sealed{}
 	for name, work := range round.Work {
 		work.Paths = f.paths(name)
 		round.Work[name] = work
-		requests[name], err = kubefiles.Request(work)
-		require.NoError(f.t, err)
 	}
-	for _, batch := range round.Batches() {
-		var rejections []error
-		if batch.Signer != "" {
-			sealed, rejections = kubefiles.Seal(batch, requests)
-		} else if signed, rejections, err = kubefiles.SignOutside(f.outside, batch, requests); err != nil {
-			return err
-		}
-		require.Empty(f.t, rejections)
+	deliveries, err := exchange(f.t, round, f.outside)
+	if err != nil {
+		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(round.Work)) {
 		work, killed := round.Work[name], f.changesLeft >= 0 && f.changesLeft < len(round.Work[name].Changes)
 		if killed {
 			work.Changes = work.Changes[:f.changesLeft]
 		}
-		_, err := kubefiles.Apply(work, signed[name], sealed[name])
+		_, err := kubefiles.Apply(work, deliveries[name])
 		require.NoError(f.t, err)
 		if f.changesLeft -= len(work.Changes); killed {
 			f.changesLeft = -1
@@ -216,7 +234,7 @@ func TestWithEveryCAOutsideOnlyTheServiceAccountKeyIsShared(t *testing.T) {
 
 func TestADirectoryIsToldWhichCASignsEachRequest(t *testing.T) {
 	f := newFounding(t, "ca", "front-proxy-ca", "etcd-ca")
-	f.hosts, f.outside = []string{"cp1", "w1"}, signer.Dir(f.root+"/requests")
+	f.hosts, f.outside = []string{"cp1", "w1"}, signer.Outside{Dir: f.root + "/requests"}
 
 	require.ErrorContains(t, f.run(), `kube-front-proxy-client@cp1.csr (30 days under "CN=front-proxy-ca")`)
 

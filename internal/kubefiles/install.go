@@ -2,7 +2,6 @@ package kubefiles
 
 import (
 	"errors"
-	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -17,17 +16,13 @@ import (
 )
 
 // Apply makes the host's changes, and returns those that it made. One credential that fails does not hold up the others.
-func Apply(work kubepki.Work, signed Signed, keys ...Sealed) (done []kubepki.Change, err error) {
-	sealed := Sealed{}
-	for _, some := range keys {
-		maps.Copy(sealed, some)
-	}
+func Apply(work kubepki.Work, delivery signer.Delivery) (done []kubepki.Change, err error) {
 	for _, change := range work.Changes {
 		// A copy waits, since its original may be the one that failed.
 		if err != nil && change.IsCopy() && !work.OnController {
 			continue
 		}
-		failure := apply(work, change, signed[change.Key()], sealed)
+		failure := apply(work, change, delivery)
 		if err = errors.Join(err, failure); failure == nil {
 			done = append(done, change)
 		} else if change.Place != nil {
@@ -41,7 +36,8 @@ func Apply(work kubepki.Work, signed Signed, keys ...Sealed) (done []kubepki.Cha
 }
 
 // apply makes one change, and then sees that the files show it.
-func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs, sealed Sealed) error {
+func apply(work kubepki.Work, change kubepki.Change, delivery signer.Delivery) error {
+	certs := delivery.Certs[change.Key()]
 	if work.OnController {
 		return applyOnController(work, change, certs)
 	}
@@ -49,7 +45,7 @@ func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs, sealed Sea
 	if err != nil {
 		return err
 	}
-	in := installer{Executor: newExecutor(), work: work, seen: seen, change: change, certs: certs, sealed: sealed}
+	in := installer{Executor: newExecutor(), work: work, seen: seen, change: change, certs: certs, delivery: delivery}
 	defer in.Close()
 	defer history.Because(change.Reasons)()
 	if err := in.write(); err != nil {
@@ -63,11 +59,11 @@ func apply(work kubepki.Work, change kubepki.Change, certs pki.Certs, sealed Sea
 
 type installer struct {
 	*host.Executor
-	work   kubepki.Work
-	seen   kubepki.Host
-	change kubepki.Change
-	certs  pki.Certs
-	sealed Sealed
+	work     kubepki.Work
+	seen     kubepki.Host
+	change   kubepki.Change
+	certs    pki.Certs
+	delivery signer.Delivery
 }
 
 func (in installer) write() error {

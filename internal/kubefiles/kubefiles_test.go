@@ -87,13 +87,15 @@ func TestOneBadRequestDoesNotStopTheOthers(t *testing.T) {
 	h.Converge()
 	h.Force = true
 	work := h.Plan()
-	requests, err := kubefiles.Request(work)
+	request, err := kubefiles.Request(work)
 	require.NoError(t, err)
-	requests[kubepki.APIServerCert], requests[kubepki.AdminConf] = signer.Request{CSR: []byte("damaged")}, requests["scheduler.conf"]
+	proofs := request.Proofs
+	proofs[kubepki.APIServerCert], proofs[kubepki.AdminConf] = signer.Proof{CSR: []byte("damaged")}, proofs["scheduler.conf"]
 
-	signed, rejections := kubefiles.Sign(h.Batch(work), map[string]kubefiles.Requests{"cp1": requests})
-	require.Len(t, rejections, 2)
-	require.Len(t, signed["cp1"], len(requests)-2)
+	signed, err := h.Batch(work).Sign(map[string]signer.Request{"cp1": request})
+	require.NoError(t, err)
+	require.Len(t, signed.Warnings, 2)
+	require.Len(t, signed.Deliveries["cp1"].Certs, len(proofs)-2)
 }
 
 func TestRootsKubeconfigMayBeALink(t *testing.T) {

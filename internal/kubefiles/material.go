@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,64 +20,11 @@ import (
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/signer"
 )
-
-// Sealed holds the keys of CAs and of the service accounts, encrypted for one host.
-type Sealed map[pki.KeyID][]byte
-
-// sealKeyFile is the name under which a control plane stages the one-time key that those are sealed to.
-const sealKeyFile = "seal.key"
-
-// sealRequest has that key's public half among a host's requests.
-const sealRequest = "seal"
-
-func sealKeyPath(work kubepki.Work) string {
-	return certstore.Staged(filepath.Join(work.Paths.CertDir, sealKeyFile))
-}
-
-// requestKeys keeps a one-time key that is there already: another run may be sealing to it.
-func requestKeys(work kubepki.Work) (signer.Request, error) {
-	executor := newExecutor()
-	defer executor.Close()
-	store, err := executor.Lock(work.Paths.CertDir)
-	if err != nil {
-		return signer.Request{}, err
-	}
-	key, _, err := certstore.Read(sealKeyPath(work))
-	if _, unusable := pki.Recipient(key); err == nil && unusable != nil {
-		if key, err = pki.NewSealKey(); err == nil {
-			err = store.StageKey(sealKeyFile, key, executor.SecretMode)
-		}
-	}
-	if err != nil {
-		return signer.Request{}, err
-	}
-	recipient, err := pki.Recipient(key)
-	return signer.Request{Recipient: recipient}, err
-}
-
-// Seal encrypts the keys that the batch grants, each for the control plane that asked.
-func Seal(batch kubepki.Batch, requests map[string]Requests) (sealed map[string]Sealed, rejections []error) {
-	sealed, keys := map[string]Sealed{}, observe.SigningKeys(batch.CertDir)
-	for _, name := range slices.Sorted(maps.Keys(batch.Grants)) {
-		sealed[name] = Sealed{}
-		for _, id := range batch.Grants[name] {
-			err := host.ChangedMeanwhile("a key in " + batch.CertDir)
-			if keys[id] != nil {
-				sealed[name][id], err = pki.Seal(keys[id], requests[name][sealRequest].Recipient)
-			}
-			if err != nil {
-				rejections = append(rejections, fmt.Errorf("%s gets no key: %w", name, err))
-			}
-		}
-	}
-	return sealed, rejections
-}
 
 // dropSealKey follows the last change, since one key opens all of a round's.
 func dropSealKey(work kubepki.Work) error {
-	if err := os.Remove(sealKeyPath(work)); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := os.Remove(host.SealKeyPath(work.Paths.CertDir)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -180,23 +126,9 @@ func (in installer) takeIntermediate(p kubepki.Placement) ([]byte, error) {
 	return in.certs.PEM(), nil
 }
 
-// signingKey is from this host's own files, or else from another control plane.
 func (in installer) signingKey(id pki.KeyID) (crypto.Signer, error) {
-	if key := observe.SigningKeys(in.work.Paths.CertDir)[id]; key != nil {
-		return key, nil
-	}
-	if len(in.sealed[id]) == 0 {
-		return nil, fmt.Errorf("no key came for %s\nhint: see the warnings of the signing task, and run again", in.change.Path)
-	}
-	sealKey, _, err := certstore.Read(sealKeyPath(in.work))
-	if err != nil {
-		return nil, err
-	}
-	key, err := pki.Unseal(in.sealed[id], sealKey)
-	if err == nil && pki.KeyIDOf(key.Public()) != id {
-		err = host.ChangedMeanwhile(in.change.Path)
-	}
-	return key, err
+	dir := in.work.Paths.CertDir
+	return host.SigningKey(dir, observe.SigningKeyFiles(dir), id, in.delivery)
 }
 
 func (in installer) publicKeys(ids []pki.KeyID) ([][]byte, error) {

@@ -13,17 +13,10 @@ import (
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
 	"clustercerts/internal/state"
 )
-
-// Requests holds a host's signing requests, by the name of their credential.
-type Requests map[string]signer.Request
-
-// Signed holds a host's new certificates, by the name of their credential.
-type Signed map[string]pki.Certs
 
 // newExecutor gives new files the modes that kubeadm does.
 func newExecutor() *host.Executor {
@@ -49,15 +42,15 @@ func look(paths inventory.KubePaths) (kubepki.Host, error) {
 }
 
 // Request makes a signing request for each certificate to be issued, staging a new key where one is needed.
-func Request(work kubepki.Work) (Requests, error) {
+func Request(work kubepki.Work) (request signer.Request, err error) {
 	var seen kubepki.Host
-	var err error
 	if !work.OnController {
 		if seen, err = look(work.Paths); err != nil {
-			return nil, err
+			return request, err
 		}
 	}
-	requests, executor := Requests{}, newExecutor()
+	executor := newExecutor()
+	request.Proofs = map[string]signer.Proof{}
 	for _, change := range plan.Filter(work.Changes, kubepki.Change.Issues) {
 		home := homeOf(seen, change.Name)
 		if work.OnController {
@@ -67,17 +60,18 @@ func Request(work kubepki.Work) (Requests, error) {
 		} else if change.Place != nil {
 			home = caAt(change.Path)
 		}
-		request, err := executor.Request(home, change.Issue.Issue)
+		proof, err := executor.Prove(home, change.Issue.Issue)
 		if executor.Close(); err != nil {
-			return nil, err
+			return request, err
 		}
-		request.Held = change.Issue.Reuses
-		requests[change.Key()] = request
+		proof.Held = change.Issue.Reuses
+		request.Proofs[change.Key()] = proof
 	}
 	if slices.ContainsFunc(work.Changes, kubepki.Change.NeedsKey) {
-		requests[sealRequest], err = requestKeys(work)
+		defer executor.Close()
+		request.Recipient, err = executor.Recipient(work.Paths.CertDir)
 	}
-	return requests, err
+	return request, err
 }
 
 // homeOf is where a new certificate for the credential goes. The kubelet's has a file of ours, behind the kubelet's own link.

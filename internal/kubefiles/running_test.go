@@ -21,6 +21,7 @@ import (
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/plan"
+	"clustercerts/internal/signer"
 )
 
 // pod writes a manifest. The container has the host's directory kubernetes as /in.
@@ -160,7 +161,7 @@ func TestADeclaredKubeconfigThatCouldNotConnectIsNotWritten(t *testing.T) {
 
 	server := apiServer(t, c.Host, func(*x509.Certificate) bool { return false })
 	change := kubepki.Change{Path: c.dir + "/ci.conf", User: "ci", Server: server.URL}
-	_, err := kubefiles.Apply(kubepki.Work{OnController: true, Running: true, Changes: []kubepki.Change{change}}, nil)
+	_, err := kubefiles.Apply(kubepki.Work{OnController: true, Running: true, Changes: []kubepki.Change{change}}, signer.Delivery{})
 	requireNotWorking(t, err, "refusing to write")
 	assert.Equal(t, before, mt.Tree(t, c.dir))
 }

@@ -2,72 +2,104 @@ package kubefiles
 
 import (
 	"cmp"
-	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"errors"
 	"fmt"
-	"maps"
-	"path/filepath"
+	"path"
 	"slices"
+	"strings"
+	"time"
 
-	"clustercerts/internal/host"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
 )
 
-// Sign signs each order for which there is a request. One that cannot be signed
-// is a rejection and not a failure, so that one host or CA cannot stop the others.
-func Sign(batch kubepki.Batch, requests map[string]Requests) (signed map[string]Signed, rejections []error) {
-	byCA, nodeNames := map[kubepki.CA][]signer.Order{}, map[string]string{}
-	for _, order := range batch.Orders {
-		if request, made := requests[order.Host][order.Name]; made {
-			nodeNames[order.Host] = order.NodeName
-			files := cmp.Or(order.SignedWith, order.CA)
-			byCA[files] = append(byCA[files], signer.Order{Host: order.Host, Name: order.Name, Issue: order.Issue.Issue, Request: request})
+// Batches gives each order to the control plane that signs with its CA, by name, or to the outside signer.
+// What needs no CA goes along with the cluster CA's orders.
+func Batches(round kubepki.Round) (inside map[string]signer.Batch, outside signer.Batch) {
+	holders := plan.Filter(round.ControlPlanes, func(n kubepki.Node) bool { return n.Observed != nil })
+	inside = map[string]signer.Batch{}
+	controller := kubepki.Node{}
+	controller.Variables.Name = kubepki.ControllerName
+	for _, node := range append(slices.Clone(round.Targets), controller) {
+		work := round.Work[node.Name()]
+		for _, change := range plan.Filter(work.Changes, kubepki.Change.Asks) {
+			name := round.Authorities[kubepki.ClusterCA].Holder
+			switch {
+			case change.NeedsKey():
+				name = change.Place.From
+			case change.Issue.Outside:
+				outside.Now, outside.Orders = work.Now, append(outside.Orders, outsideOrder(node.Name(), change))
+				continue
+			default:
+				name = cmp.Or(change.Issue.SignedOn, name)
+			}
+			holder := holders[max(0, slices.IndexFunc(holders, func(n kubepki.Node) bool { return n.Name() == name }))]
+			batch := inside[holder.Name()]
+			batch.Now, batch.KeyFiles = work.Now, observe.SigningKeyFiles(holder.Variables.Paths().CertDir)
+			add(&batch, holder, node, change)
+			inside[holder.Name()] = batch
 		}
 	}
-	signed = map[string]Signed{}
-	for _, ca := range slices.Sorted(maps.Keys(byCA)) {
-		by, err := signerOf(batch, ca, nodeNames)
-		if err != nil {
-			rejections = append(rejections, fmt.Errorf("nothing is signed with %s.key: %w", ca, err))
-			continue
-		}
-		rejections = append(rejections, collect(signed, byCA[ca], by.Sign(context.Background(), batch.Now, byCA[ca]))...)
-	}
-	return signed, rejections
+	return inside, outside
 }
 
-// collect puts the certificates into signed, and says why the others are missing.
-func collect(signed map[string]Signed, orders []signer.Order, answers []signer.Answer) (rejections []error) {
-	for i, answer := range answers {
-		order := orders[i]
-		if answer.Err != nil {
-			rejections = append(rejections, fmt.Errorf("%s: %s is not signed: %w", order.Host, order.Name, answer.Err))
-			continue
-		}
-		if signed[order.Host] == nil {
-			signed[order.Host] = Signed{}
-		}
-		signed[order.Host][order.Name] = answer.Certs
+// SignHere requests and signs a control plane's certificates with its own keys.
+func SignHere(node kubepki.Node, work kubepki.Work) (signer.Delivery, error) {
+	batch := signer.Batch{Now: work.Now, KeyFiles: observe.SigningKeyFiles(work.Paths.CertDir)}
+	for _, change := range plan.Filter(work.Changes, kubepki.Change.Issues) {
+		add(&batch, node, node, change)
 	}
-	return rejections
-}
-
-func signerOf(batch kubepki.Batch, name kubepki.CA, nodeNames map[string]string) (signer.Signer, error) {
-	if name == kubepki.ThrowawayCA {
-		return signer.Throwaway(func(order signer.Order) string {
-			return fmt.Sprint(nodeNames[order.Host], kubepki.ThrowawayMark, batch.Now.Unix())
-		}), nil
-	}
-	stem := filepath.Join(batch.CertDir, string(name))
-	pair, err := observe.Pair(stem+".crt", stem+".key")
+	request, err := Request(work)
 	if err != nil {
-		return nil, err
+		return signer.Delivery{}, err
 	}
-	ca := signer.CA{Cert: kubepki.AuthorityOf(pair, "", batch.Now).Cert, Key: host.Home{Cert: pair.Cert.Path, Key: pair.Key.Path}.CurrentKey()}
-	if ca.Key == nil || !pki.KeyIDOf(ca.Key.Public()).Fits(ca.Cert) {
-		return nil, host.ChangedMeanwhile(pair.Key.Path)
+	signed, err := batch.Sign(map[string]signer.Request{node.Name(): request})
+	return signed.Deliveries[node.Name()], errors.Join(append(signed.Warnings, err)...)
+}
+
+// add puts into the holder's batch what the node needs for the change.
+func add(batch *signer.Batch, holder, node kubepki.Node, change kubepki.Change) {
+	if change.NeedsKey() {
+		batch.Grant(node.Name(), change.Place.Want.Key)
+		return
 	}
-	return ca, nil
+	order := signer.Order{Host: node.Name(), Name: change.Key(), Issue: change.Issue.Issue}
+	if files := cmp.Or(change.Issue.SignedWith, change.Issue.CA); files == kubepki.ThrowawayCA {
+		order.Throwaway = fmt.Sprint(node.NodeName(), kubepki.ThrowawayMark, batch.Now.Unix())
+		batch.Orders = append(batch.Orders, order)
+	} else if ca := signingCA(*holder.Observed, files, batch.Now); ca != nil {
+		batch.Add(order, ca)
+	}
+}
+
+// signingCA is the certificate in the CA's file that goes with its key.
+func signingCA(holder kubepki.Host, files kubepki.CA, now time.Time) *x509.Certificate {
+	cert, _ := holder.Material(kubepki.CertFile(files))
+	key, _ := holder.Material(kubepki.KeyFile(files))
+	if i := slices.IndexFunc(cert.Certs, key.Key.Fits); i >= 0 {
+		return plan.BestCopy(cert.Certs[i], cert.Certs, now)
+	}
+	return nil
+}
+
+// outsideOrder has a label that names its files in the signer's directory.
+func outsideOrder(host string, change kubepki.Change) signer.Order {
+	issue, name := change.Issue, change.Key()
+	order := signer.Order{
+		Host: host, Name: name, Issue: issue.Issue, CA: kubepki.TargetOf(issue.CA), Issuers: issue.Issuers, Replaces: issue.Replaces,
+	}
+	switch {
+	case issue.Identity.IsCA:
+		order.Label, order.Vouches = "kube-"+order.CA, issue.CA == kubepki.ClusterCA
+	case host == kubepki.ControllerName:
+		// Two directories may hold files of one name.
+		order.Label = fmt.Sprintf("kube-%s-%.4x", path.Base(name), sha256.Sum256([]byte(name)))
+	default:
+		order.Label = "kube-" + strings.ReplaceAll(name, "/", "-") + "@" + host
+	}
+	return order
 }

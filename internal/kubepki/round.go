@@ -7,7 +7,6 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
 
@@ -59,22 +58,6 @@ type Work struct {
 	Running bool `json:",omitempty"`
 	// OnController is set for the work of ControllerName, which has no Paths.
 	OnController bool `json:",omitempty"`
-}
-
-// Batch is all that one control plane is to sign. The outside signer's has no Signer.
-type Batch struct {
-	Signer, CertDir string
-	Orders          []Order
-	// Grants has the keys to seal for each other control plane.
-	Grants map[string][]pki.KeyID `json:",omitempty"`
-	// Now is the cluster's time. The signer's own clock may be the one that is wrong.
-	Now time.Time
-}
-
-// Order is one certificate of one host.
-type Order struct {
-	Host, NodeName, Name string
-	Issue
 }
 
 // Check has a host connect with its own logins, once the round is over.
@@ -152,47 +135,6 @@ func (r Round) Peers(node Node) []string {
 		}
 	}
 	return peers
-}
-
-// Batches gives each order to whoever signs with its CA. What needs no CA goes along with the cluster CA's orders.
-func (r Round) Batches() []Batch {
-	signers := plan.Filter(r.ControlPlanes, func(n Node) bool { return n.Observed != nil })
-	if len(signers) == 0 {
-		return nil
-	}
-	anyone, orders := cmp.Or(r.Authorities[ClusterCA].Holder, signers[0].Name()), map[string][]Order{}
-	take := func(host, nodeName string) {
-		for _, change := range plan.Filter(r.Work[host].Changes, Change.Issues) {
-			signer := cmp.Or(change.Issue.SignedOn, anyone)
-			if change.Issue.Outside {
-				signer = ""
-			}
-			orders[signer] = append(orders[signer], Order{Host: host, NodeName: nodeName, Name: change.Key(), Issue: *change.Issue})
-		}
-	}
-	for _, node := range r.Targets {
-		take(node.Name(), node.NodeName())
-	}
-	take(ControllerName, "")
-	batches := []Batch{{Orders: orders[""], Now: r.now}}
-	for _, signer := range signers {
-		name := signer.Name()
-		batches = append(batches,
-			Batch{Signer: name, CertDir: signer.Variables.Paths().CertDir, Orders: orders[name], Grants: r.grants(name), Now: r.now})
-	}
-	return plan.Filter(batches, func(batch Batch) bool { return len(batch.Orders)+len(batch.Grants) > 0 })
-}
-
-func (r Round) grants(holder string) map[string][]pki.KeyID {
-	grants := map[string][]pki.KeyID{}
-	for _, node := range r.ControlPlanes {
-		for _, change := range r.Work[node.Name()].Changes {
-			if change.NeedsKey() && change.Place.From == holder {
-				grants[node.Name()] = append(grants[node.Name()], change.Place.Want.Key)
-			}
-		}
-	}
-	return grants
 }
 
 // checks covers each host that changes or restarts, and every host when an API server gets a new certificate.

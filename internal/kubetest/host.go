@@ -16,6 +16,7 @@ import (
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 )
 
 var ecdsa = pki.KeySpec{Type: "ecdsa"}
@@ -80,28 +81,22 @@ func (h *Host) Plan() kubepki.Work {
 	return kubepki.Work{Paths: h.Paths, Now: time.Now(), Running: h.Running, Changes: plan.Hosts["cp1"].Changes}
 }
 
-// Batch is what the work needs signed.
-func (h *Host) Batch(work kubepki.Work) kubepki.Batch {
-	batch := kubepki.Batch{CertDir: h.Paths.CertDir, Now: work.Now}
-	for _, change := range work.Changes {
-		if change.Issue != nil {
-			batch.Orders = append(batch.Orders, kubepki.Order{Host: "cp1", NodeName: "cp1", Name: change.Name, Issue: *change.Issue})
-		}
-	}
-	return batch
+// Sign makes the requests and signs them.
+func (h *Host) Sign(work kubepki.Work) signer.Delivery {
+	delivery, err := kubefiles.SignHere(h.Node(), work)
+	require.NoError(h.t, err)
+	return delivery
 }
 
-// Sign makes the requests and signs them.
-func (h *Host) Sign(work kubepki.Work) kubefiles.Signed {
-	requests, err := kubefiles.Request(work)
-	require.NoError(h.t, err)
-	signed, rejections := kubefiles.Sign(h.Batch(work), map[string]kubefiles.Requests{"cp1": requests})
-	require.Empty(h.t, rejections)
-	return signed["cp1"]
+// Batch is what the work needs signed.
+func (h *Host) Batch(work kubepki.Work) signer.Batch {
+	nodes := []kubepki.Node{h.Node()}
+	inside, _ := kubefiles.Batches(kubepki.Round{Targets: nodes, ControlPlanes: nodes, Work: map[string]kubepki.Work{"cp1": work}})
+	return inside["cp1"]
 }
 
 // Apply makes one change of the work.
-func Apply(work kubepki.Work, change kubepki.Change, signed kubefiles.Signed) error {
+func Apply(work kubepki.Work, change kubepki.Change, signed signer.Delivery) error {
 	work.Changes = []kubepki.Change{change}
 	_, err := kubefiles.Apply(work, signed)
 	return err

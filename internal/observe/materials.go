@@ -77,14 +77,15 @@ func ReadKeyring(paths ...string) Keyring {
 }
 
 // SigningKeys are the keys of the CAs and of the service accounts, and of their successors.
-func SigningKeys(certDir string) Keyring { return ReadKeyring(signingKeyFiles(certDir)...) }
+func SigningKeys(certDir string) Keyring { return ReadKeyring(SigningKeyFiles(certDir)...) }
 
 // AllSigningKeys adds those in the backups.
 func AllSigningKeys(certDir string) Keyring {
-	return ReadKeyring(slices.Concat(signingKeyFiles(certDir), Backups("*[cs]a.key", certDir, filepath.Join(certDir, "etcd")))...)
+	return ReadKeyring(slices.Concat(SigningKeyFiles(certDir), Backups("*[cs]a.key", certDir, filepath.Join(certDir, "etcd")))...)
 }
 
-func signingKeyFiles(certDir string) []string {
+// SigningKeyFiles are where those are kept.
+func SigningKeyFiles(certDir string) []string {
 	files := kubepki.KeyFiles()
 	for i, name := range files {
 		files[i] = filepath.Join(certDir, name)

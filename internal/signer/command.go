@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,36 +23,33 @@ const (
 	maxAnswer   = 1 << 20
 )
 
-// Command signs through a shell command: a request on its standard input, certificates on its standard output.
+// command signs through a shell command: a request on its standard input, certificates on its standard output.
 // Neither the line nor what it prints is ever reported, since either may hold a token.
-type Command struct {
-	Line    string
-	Timeout time.Duration
+type command struct {
+	Outside
+	hasFailed atomic.Bool
 }
 
-// Sign calls the command once for each order. After a failure it starts no more calls, so a dead signer costs one timeout.
-func (c Command) Sign(ctx context.Context, now time.Time, orders []Order) []Answer {
-	goOn, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	return Each(orders, callsAtOnce, func(order Order) (pki.Certs, error) {
-		return askFor(goOn, now, order, func(request []byte) (certs pki.Certs, err error) {
-			answer, err := c.call(ctx, order, request, now)
-			if err == nil {
-				certs, err = order.judge(answer, now)
-			}
-			if err != nil {
-				giveUp()
-			}
-			return certs, err
-		})
-	})
+// ask starts no more calls after a failure, so a dead signer costs one timeout.
+func (c *command) ask(order Order, request []byte, now time.Time) (certs pki.Certs, err error) {
+	if c.hasFailed.Load() {
+		return nil, errNotAsked
+	}
+	answer, err := c.call(order, request, now)
+	if err == nil {
+		certs, err = order.judge(answer, now)
+	}
+	if err != nil {
+		c.hasFailed.Store(true)
+	}
+	return certs, err
 }
 
-func (c Command) call(ctx context.Context, order Order, request []byte, now time.Time) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+func (c *command) call(order Order, request []byte, now time.Time) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(c.Timeout)*time.Second)
 	defer cancel()
 	var answer limited
-	cmd := exec.CommandContext(ctx, "sh", "-c", c.Line) //nolint:gosec // The operator's own command.
+	cmd := exec.CommandContext(ctx, "sh", "-c", c.Command) //nolint:gosec // The operator's own command.
 	cmd.Stdin, cmd.Stdout, cmd.Env = bytes.NewReader(request), &answer, append(os.Environ(), order.environment(now)...)
 	// In a group of its own, so that a timeout ends its children too.
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
@@ -61,7 +59,7 @@ func (c Command) call(ctx context.Context, order Order, request []byte, now time
 		return answer.data, nil
 	case ctx.Err() != nil:
 		return nil, finding.Refuse(finding.SignerFailed, "see whether the signer can be reached from the controller, or raise the sign_timeout",
-			"the signing command gave no answer for %s within %s", order.Label, c.Timeout)
+			"the signing command gave no answer for %s within %ds", order.Label, c.Timeout)
 	default:
 		return nil, finding.Refuse(finding.SignerFailed,
 			"its output is not shown, since it may hold a secret; add 2>>FILE to the command to read it",

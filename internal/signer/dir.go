@@ -1,7 +1,6 @@
 package signer
 
 import (
-	"context"
 	"encoding/pem"
 	"errors"
 	"io/fs"
@@ -13,17 +12,10 @@ import (
 	"clustercerts/internal/pki"
 )
 
-// Dir signs through a person: NAME.csr goes out, and a later run finds NAME.crt.
-type Dir string
+// directory signs through a person: NAME.csr goes out, and a later run finds NAME.crt.
+type directory string
 
-// Sign answers the orders whose certificate is there, and writes the requests of the others.
-func (d Dir) Sign(ctx context.Context, now time.Time, orders []Order) []Answer {
-	return Each(orders, 1, func(order Order) (pki.Certs, error) {
-		return askFor(ctx, now, order, func(request []byte) (pki.Certs, error) { return d.exchange(order, request, now) })
-	})
-}
-
-func (d Dir) exchange(order Order, request []byte, now time.Time) (pki.Certs, error) {
+func (d directory) ask(order Order, request []byte, now time.Time) (pki.Certs, error) {
 	stem := filepath.Join(string(d), filepath.Base(order.Label))
 	answer, found, err := certstore.Read(stem + ".crt")
 	if err != nil {
@@ -56,6 +48,6 @@ func (o Order) isOut(path string) bool {
 		return false
 	}
 	theirs, err := pki.RequestedKey(block.Bytes)
-	ours, _ := o.Key()
+	ours, _ := o.key()
 	return err == nil && pki.KeyIDOf(theirs) == pki.KeyIDOf(ours)
 }

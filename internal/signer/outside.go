@@ -2,7 +2,6 @@ package signer
 
 import (
 	"cmp"
-	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -32,15 +31,58 @@ func (c Choice) IsSet(prefix string) (bool, error) {
 }
 
 // Outside is the signer that the operator has set: a command or a directory, both on the controller.
-func Outside(command, dir string, timeout time.Duration) (Signer, error) {
-	switch {
-	case (command == "") == (dir == ""):
-		return nil, finding.Refuse(finding.BadInventory, "set one of the two", "an outside signer is either a sign_command or a sign_dir")
-	case command != "":
-		return Command{Line: command, Timeout: timeout}, nil
-	default:
-		return Dir(dir), nil
+type Outside struct {
+	Command string `json:"sign_command" doc:"The outside signer's command. Neither it nor its output is ever returned."`
+	Dir     string `json:"sign_dir" validate:"omitempty,abspath" doc:"Or the outside signer's directory."`
+	Timeout int    `json:"sign_timeout" default:"60" validate:"min=1" doc:"Seconds for one call of the command."`
+}
+
+// Sign gives all that the batch asks for, or nothing. Only a bad request concerns its host alone.
+func (s Outside) Sign(batch Batch, requests map[string]Request) (Signed, error) {
+	if (s.Command == "") == (s.Dir == "") {
+		return Signed{}, finding.Refuse(finding.BadInventory, "set one of the two", "an outside signer is either a sign_command or a sign_dir")
 	}
+	ask, limit := directory(s.Dir).ask, 1
+	if s.Command != "" {
+		ask, limit = (&command{Outside: s}).ask, callsAtOnce
+	}
+	answers := batch.answers(requests, limit, func(order Order) (pki.Certs, error) {
+		request, err := order.checked()
+		if err != nil {
+			return nil, err
+		}
+		if certs := order.held(batch.Now); certs != nil {
+			return certs, nil
+		}
+		return ask(order, request, batch.Now)
+	})
+	if err := s.failure(answers, batch.Now); err != nil {
+		return Signed{}, err
+	}
+	signed := collect(answers, After(batch.Now))
+	for _, answer := range answers {
+		for _, fault := range answer.shortcomings() {
+			signed.Warnings = append(signed.Warnings, errors.New(fault.String()))
+		}
+	}
+	return signed, nil
+}
+
+// shortcomings are what is wrong with an intermediate that is taken nonetheless.
+func (a answer) shortcomings() (faults []finding.Finding) {
+	ca := a.certs.Leaf()
+	if a.err != nil || !a.Identity.IsCA {
+		return nil
+	}
+	if a.CutsShort(ca) {
+		faults = finding.One(finding.LifeShortened, a.Label,
+			"the signer ends it on %s, not on %s as the inventory asks", pki.Date(ca.NotAfter), pki.Date(a.Ends))
+	}
+	if ca.MaxPathLenZero && a.Vouches {
+		faults = append(faults, finding.New(finding.OutageNeeded, a.Label,
+			"its path length is 0, so it cannot vouch for a successor, and the next rotation will need an outage"))
+	}
+	return faults
 }
 
 // badRequest is a host's own fault. Its request never leaves the controller, and the other hosts go on.
@@ -53,19 +95,19 @@ var (
 
 // checked returns the request in PEM, once it is seen to ask for what the order says and for nothing else.
 func (o Order) checked() ([]byte, error) {
-	_, err := o.Key()
+	_, err := o.key()
 	if err == nil {
-		err = pki.CheckRequest(o.Request.CSR, o.Identity)
+		err = pki.CheckRequest(o.Proof.CSR, o.Identity)
 	}
 	if err != nil {
 		return nil, badRequest{err}
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: o.Request.CSR}), nil
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: o.Proof.CSR}), nil
 }
 
 // accept judges what a signer returned, in any order. It returns a leaf with the order's chain, or a CA with its issuers.
 func (o Order) accept(certs pki.Certs, planned time.Time) (pki.Certs, error) {
-	public, err := o.Key()
+	public, err := o.key()
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +135,7 @@ func After(planned time.Time) time.Time {
 
 // isSpent reports an answer to an earlier request: the certificate that is being replaced, or one that is due itself.
 func (o Order) isSpent(certs pki.Certs, now time.Time) bool {
-	public, _ := o.Key()
+	public, _ := o.key()
 	return slices.ContainsFunc(certs, func(cert *x509.Certificate) bool {
 		return pki.KeyIDOf(public).Fits(cert) && (pki.Serial(cert) == o.Replaces || plan.NearEnd(cert, 0, now))
 	})
@@ -101,7 +143,7 @@ func (o Order) isSpent(certs pki.Certs, now time.Time) bool {
 
 // held is what the host has kept from an earlier call, if that still answers the order.
 func (o Order) held(now time.Time) pki.Certs {
-	certs, err := o.accept(o.Request.Held, now)
+	certs, err := o.accept(o.Proof.Held, now)
 	if err != nil || o.isSpent(certs, now) {
 		return nil
 	}
@@ -121,17 +163,17 @@ func (o Order) judge(answer []byte, now time.Time) (pki.Certs, error) {
 	return certs, nil
 }
 
-// Failure says why none of an outside signer's answers may be used, or is nil. A bad request concerns only its own host.
-func Failure(by Signer, now time.Time, orders []Order, answers []Answer) error {
+// failure says why none of the answers may be used, or is nil.
+func (s Outside) failure(answers []answer, now time.Time) error {
 	count, waiting := 0, map[string][]string{}
-	for i, answer := range answers {
-		_, isHosts := errors.AsType[badRequest](answer.Err)
+	for _, answer := range answers {
+		_, isHosts := errors.AsType[badRequest](answer.err)
 		switch {
-		case errors.Is(answer.Err, errWaiting):
-			terms := orders[i].terms(now)
-			count, waiting[terms] = count+1, append(waiting[terms], orders[i].Label+".csr")
-		case answer.Err != nil && !isHosts && !errors.Is(answer.Err, errNotAsked):
-			return answer.Err
+		case errors.Is(answer.err, errWaiting):
+			terms := answer.terms(now)
+			count, waiting[terms] = count+1, append(waiting[terms], answer.Label+".csr")
+		case answer.err != nil && !isHosts && !errors.Is(answer.err, errNotAsked):
+			return answer.err
 		}
 	}
 	if count == 0 {
@@ -149,7 +191,7 @@ func Failure(by Signer, now time.Time, orders []Order, answers []Answer) error {
 	}
 	return finding.Refuse(finding.Waiting,
 		"have each NAME.csr signed, put the certificate in PEM beside it as NAME.crt, and run the same command again",
-		"waiting for %d certificate(s) in %v: %s", count, by, strings.Join(groups, "; "))
+		"waiting for %d certificate(s) in %v: %s", count, s.Dir, strings.Join(groups, "; "))
 }
 
 // terms is what a request cannot tell whoever signs it: for how long, and with which CA.
@@ -164,18 +206,3 @@ func (o Order) terms(now time.Time) string {
 func (o Order) days(now time.Time) int64 { return max(1, o.hours(now)/24) }
 
 func (o Order) hours(now time.Time) int64 { return max(1, (o.Ends.Unix()-now.Unix())/3600) }
-
-// askFor asks the signer only with a request that has passed its check, and only if the host holds no answer yet.
-func askFor(ctx context.Context, now time.Time, order Order, ask func(request []byte) (pki.Certs, error)) (pki.Certs, error) {
-	request, err := order.checked()
-	if err != nil {
-		return nil, err
-	}
-	if certs := order.held(now); certs != nil {
-		return certs, nil
-	}
-	if ctx.Err() != nil {
-		return nil, errNotAsked
-	}
-	return ask(request)
-}

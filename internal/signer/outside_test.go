@@ -31,22 +31,32 @@ func order(t *testing.T, ca mt.Pair, name string, edit func(*pki.Identity)) sign
 	csr, err := pki.NewRequestFor(key, asked)
 	require.NoError(t, err)
 	issue := plan.Issue{Identity: identity, Outside: true, Ends: time.Now().Add(identity.Validity)}
-	return signer.Order{Label: name, Issue: issue, Issuers: pki.Certs{ca.Cert}, Request: signer.Request{CSR: csr}}
+	return signer.Order{Host: name, Name: "login", Label: name, Issue: issue, Issuers: pki.Certs{ca.Cert}, Proof: signer.Proof{CSR: csr}}
 }
 
+// asking is the batch of the orders, and what their hosts send.
+func asking(now time.Time, orders ...signer.Order) (signer.Batch, map[string]signer.Request) {
+	requests := map[string]signer.Request{}
+	for _, order := range orders {
+		requests[order.Host] = signer.Request{Proofs: map[string]signer.Proof{order.Name: order.Proof}}
+	}
+	return signer.Batch{Now: now, Orders: orders}, requests
+}
+
+func command(line string) signer.Outside { return signer.Outside{Command: line, Timeout: 300} }
+
 func TestARequestForMoreNeverLeavesAndFailsOnlyItself(t *testing.T) {
-	dir := signer.Dir(filepath.Join(t.TempDir(), "out"))
+	dir := filepath.Join(t.TempDir(), "out")
 	for _, edit := range []func(*pki.Identity){
 		func(i *pki.Identity) { i.Organization = []string{"system:masters"} },
 		func(i *pki.Identity) { i.Names = pki.Names{"w1", "kubernetes"} },
 		func(i *pki.Identity) { i.Usages = plan.Peer },
 		func(i *pki.Identity) { i.IsCA = true },
 	} {
-		orders := []signer.Order{order(t, mt.NewCA(), "w1", edit)}
-		answers := dir.Sign(t.Context(), time.Now(), orders)
-		require.ErrorContains(t, answers[0].Err, "does not ask for exactly")
-		require.NoError(t, signer.Failure(dir, time.Now(), orders, answers))
-		assert.NoDirExists(t, string(dir))
+		signed, err := signer.Outside{Dir: dir}.Sign(asking(time.Now(), order(t, mt.NewCA(), "w1", edit)))
+		require.NoError(t, err)
+		require.ErrorContains(t, signed.Warnings[0], "does not ask for exactly")
+		assert.NoDirExists(t, dir)
 	}
 }
 
@@ -54,8 +64,8 @@ func TestADroppedOrganisationIsNamed(t *testing.T) {
 	ca, dir := mt.NewCA(), t.TempDir()
 	ca.Save(t, dir, "ca")
 	line := "cd " + dir + "; openssl x509 -req -copy_extensions copy -CA ca.pem -CAkey ca-key.pem -days 90 -subj /CN=$CERT_CN"
-	answers := signer.Command{Line: line, Timeout: time.Minute}.Sign(t.Context(), time.Now(), []signer.Order{order(t, ca, "w1", nil)})
-	assert.ErrorContains(t, answers[0].Err, `it is for "CN=w1", not for w1 in the groups ["system:nodes"]`)
+	_, err := command(line).Sign(asking(time.Now(), order(t, ca, "w1", nil)))
+	assert.ErrorContains(t, err, `it is for "CN=w1", not for w1 in the groups ["system:nodes"]`)
 }
 
 func TestARefusalNamesTheLifeThatWasAskedForHoweverLateTheAnswer(t *testing.T) {
@@ -64,9 +74,9 @@ func TestARefusalNamesTheLifeThatWasAskedForHoweverLateTheAnswer(t *testing.T) {
 	mt.NewCA().Intermediate("another").Save(t, dir, "ca")
 	line := "cd " + dir + "; openssl x509 -req -copy_extensions copy -CA ca.pem -CAkey ca-key.pem -days $CERT_DAYS"
 
-	answers := signer.Command{Line: line, Timeout: time.Minute}.Sign(t.Context(), planned, []signer.Order{asked})
+	_, err := command(line).Sign(asking(planned, asked))
 
-	assert.ErrorContains(t, answers[0].Err, "it is wanted for 90 days under")
+	assert.ErrorContains(t, err, "it is wanted for 90 days under")
 }
 
 func TestFiveHundredCallsOverlapAndNoneRepeats(t *testing.T) {
@@ -75,16 +85,22 @@ func TestFiveHundredCallsOverlapAndNoneRepeats(t *testing.T) {
 	for i := range 500 {
 		orders = append(orders, order(t, ca, fmt.Sprint("w", i), nil))
 	}
-	for i, answer := range (signer.CA{Cert: ca.Cert, Key: ca.Key}).Sign(t.Context(), now, orders) {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, orders[i].Label), answer.Certs.PEM(), 0o600))
+	ca.Save(t, dir, "ca")
+	batch, requests := asking(now, orders...)
+	batch.CAs, batch.KeyFiles = pki.Certs{ca.Cert}, []string{dir + "/ca-key.pem"}
+	prepared, err := batch.Sign(requests)
+	require.NoError(t, err)
+	for host, delivery := range prepared.Deliveries {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, host), delivery.Certs["login"].PEM(), 0o600))
 	}
 	// The first call ends only once the last has begun.
 	line := "cd " + dir + `; echo $CERT_NAME >>calls
 		[ $CERT_NAME != w0 ] || until grep -qx w499 calls; do sleep 0.2; done
 		while read -r line; do echo "$line"; done <$CERT_NAME`
 
-	for _, answer := range (signer.Command{Line: line, Timeout: 5 * time.Minute}).Sign(t.Context(), now, orders) {
-		require.NoError(t, answer.Err)
-	}
+	signed, err := command(line).Sign(asking(now, orders...))
+
+	require.NoError(t, err)
+	assert.Len(t, signed.Deliveries, 500)
 	assert.Len(t, strings.Fields(string(mt.Read(t, dir+"/calls"))), 500)
 }

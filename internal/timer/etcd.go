@@ -14,6 +14,7 @@ import (
 	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
+	"clustercerts/internal/signer"
 	"clustercerts/internal/state"
 )
 
@@ -95,12 +96,11 @@ func (r *run) carryOut(order etcdpki.Order) error {
 	if err != nil || asked.Request == nil {
 		return err
 	}
-	batch := etcddir.BatchFor([]etcdpki.Order{order})
-	deliveries, failures, err := etcddir.Sign(job.Want.Dir, batch, map[string]etcddir.Request{name: *asked.Request})
-	if err := errors.Join(err, failures[name]); err != nil {
+	signed, err := etcddir.BatchFor(job.Want.Dir, order).Sign(map[string]signer.Request{name: *asked.Request})
+	if err := errors.Join(append(signed.Warnings, err)...); err != nil {
 		return err
 	}
-	job.Delivery = new(deliveries[name])
+	job.Delivery = new(signed.Deliveries[name])
 	_, err = job.Run()
 	return err
 }

@@ -3,6 +3,7 @@ package timer
 import (
 	"errors"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"clustercerts/internal/certstore"
@@ -78,23 +79,14 @@ func (r *run) narrowCopy(change *kubepki.Change, dropped map[string]bool) (keep 
 }
 
 func renew(work kubepki.Work, node kubepki.Node) error {
-	batch := kubepki.Batch{CertDir: work.Paths.CertDir, Now: work.Now}
-	for _, change := range plan.Filter(work.Changes, kubepki.Change.Issues) {
-		order := kubepki.Order{Host: node.Name(), NodeName: node.NodeName(), Name: change.Name, Issue: *change.Issue}
-		batch.Orders = append(batch.Orders, order)
-		if change.Name == kubepki.KubeletConf {
-			if err := stageKubeletKey(*node.Observed); err != nil {
-				return err
-			}
+	if slices.ContainsFunc(work.Changes, func(c kubepki.Change) bool { return c.Issues() && c.Name == kubepki.KubeletConf }) {
+		if err := stageKubeletKey(*node.Observed); err != nil {
+			return err
 		}
 	}
-	requests, err := kubefiles.Request(work)
-	if err != nil {
-		return err
-	}
-	signed, rejections := kubefiles.Sign(batch, map[string]kubefiles.Requests{node.Name(): requests})
-	_, err = kubefiles.Apply(work, signed[node.Name()])
-	return errors.Join(append(rejections, err)...)
+	delivery, unsigned := kubefiles.SignHere(node, work)
+	_, err := kubefiles.Apply(work, delivery)
+	return errors.Join(unsigned, err)
 }
 
 // stageKubeletKey puts the kubelet's present key where the executor looks for it: its new certificate goes into a file of ours.

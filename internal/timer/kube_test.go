@@ -53,12 +53,11 @@ func newControlPlane(t *testing.T, age time.Duration) controlPlane {
 func (c controlPlane) issueAll(then time.Time) {
 	round, err := kubepki.Next(kubepki.Cluster{Nodes: []kubepki.Node{{Variables: c.vars.Kube, Observed: c.observe()}}, Controller: then})
 	require.NoError(c.t, err)
-	work, batch := round.Work["cp1"], round.Batches()[0]
-	work.Paths, batch.CertDir = c.paths, c.paths.CertDir
-	requests, err := kubefiles.Request(work)
+	work := round.Work["cp1"]
+	work.Paths = c.paths
+	delivery, err := kubefiles.SignHere(round.Targets[0], work)
 	require.NoError(c.t, err)
-	signed, _ := kubefiles.Sign(batch, map[string]kubefiles.Requests{"cp1": requests})
-	_, err = kubefiles.Apply(work, signed["cp1"])
+	_, err = kubefiles.Apply(work, delivery)
 	require.NoError(c.t, err)
 }
 

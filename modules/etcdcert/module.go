@@ -11,6 +11,7 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/signer"
 )
 
 // Module converges one host's etcd certificates.
@@ -50,15 +51,15 @@ type Args struct {
 	ManifestDir string             `json:"kube_manifest_dir" validate:"omitempty,abspath" doc:"The static pods' directory. By default, manifests in kube_config_dir."`
 	EnvFile     string             `json:"env_file" default:"/etc/etcd.env" validate:"abspath" doc:"etcd's settings. If it runs, it must trust the CA, and keeps the addresses that it uses."`
 
-	Order    *ansible.Packed[etcdpki.Wanted]   `json:"order" doc:"An order from etcd_plan, which stands for all the options above."`
-	Delivery *ansible.Packed[etcddir.Delivery] `json:"delivery" doc:"This host's entry in the result of etcd_sign."`
+	Order    *ansible.Packed[etcdpki.Wanted]  `json:"order" doc:"An order from etcd_plan, which stands for all the options above."`
+	Delivery *ansible.Packed[signer.Delivery] `json:"delivery" doc:"This host's entry in the result of etcd_sign."`
 }
 
 // Result is what the module returns.
 type Result struct {
-	Certificates map[etcdpki.Kind]Certificate     `json:"certificates" doc:"For each kind, its path, serial_before, serial_after and reasons. In check mode, serial_after is empty for one that would be reissued."`
-	Reasons      []finding.Finding                `json:"reasons" doc:"Everything that was wrong."`
-	Request      *ansible.Packed[etcddir.Request] `json:"request,omitempty" doc:"What to give to etcd_sign. No certificate has changed yet."`
+	Certificates map[etcdpki.Kind]Certificate    `json:"certificates" doc:"For each kind, its path, serial_before, serial_after and reasons. In check mode, serial_after is empty for one that would be reissued."`
+	Reasons      []finding.Finding               `json:"reasons" doc:"Everything that was wrong."`
+	Request      *ansible.Packed[signer.Request] `json:"request,omitempty" doc:"What to give to etcd_sign. No certificate has changed yet."`
 }
 
 // Run is the module.

@@ -86,7 +86,7 @@ func TestAWorkerThatClaimsMoreGetsAWorkersCertificate(t *testing.T) {
 		mt.Write(t, worker.file("node-w1-key.pem"), mt.NewCA().KeyPEM())
 		csr := worker.sh(`openssl req -new -key node-w1-key.pem -subj /O=system:masters/CN=etcd-member-e1 -outform DER \
 			-addext subjectAltName=DNS:e1,IP:127.0.0.1 -addext basicConstraints=CA:TRUE -addext extendedKeyUsage=serverAuth | base64 -w0`)
-		worker.run(node, worker.delivery(signer.sign("w1", pack(t, mt.Args{"CSRs": mt.Args{"node": csr}}), nil))).OK(t)
+		worker.run(node, worker.delivery(signer.sign("w1", pack(t, mt.Args{"Proofs": mt.Args{"node": mt.Args{"CSR": csr}}}), nil))).OK(t)
 		verdict := worker.judge("node-w1")
 		verdict.Serial = ""
 		assert.Equal(t, mt.Verdict{Subject: "CN=etcd-node-w1", Usages: "TLS Web Client Authentication", Names: []string{"IP:255.255.255.255"}},

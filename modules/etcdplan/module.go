@@ -92,7 +92,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	}
 	task.Outcome.Plan = outlook(cluster, plan, task.CheckMode)
 	result := newResult(cluster, plan, task.CheckMode)
-	if batch, needed := etcddir.OutsideBatch(plan, cluster, roots); needed {
+	if batch := etcddir.OutsideBatch(plan, cluster, roots); !batch.IsEmpty() {
 		result.OutsideBatch = ansible.Pack(batch)
 	}
 	result.setClientsApart(task, cluster, plan)

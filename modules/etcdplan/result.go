@@ -7,6 +7,7 @@ import (
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/signer"
 )
 
 // Result is what the module returns.
@@ -19,16 +20,16 @@ type Result struct {
 	Orders     map[string]*ansible.Packed[etcdpki.Wanted] `json:"orders" doc:"The order for etcd_cert, for each host that differs."`
 	Signer     string                                     `json:"signer" doc:"The member on which to run etcd_sign, if any."`
 	SignerDir  string                                     `json:"signer_dir" doc:"Its certificate directory."`
-	Batch      *ansible.Packed[etcddir.Batch]             `json:"batch,omitempty" doc:"What etcd_sign may sign and share."`
+	Batch      *ansible.Packed[signer.Batch]              `json:"batch,omitempty" doc:"What etcd_sign may sign and share."`
 	First      string                                     `json:"first" doc:"The member that installs and tries its certificates before any other host, if any."`
 	Checks     map[string]*ansible.Packed[etcdpki.Check]  `json:"checks" doc:"The closing check for etcd_check, for each host that has one."`
 	Restarts   []Restart                                  `json:"restarts" doc:"The members to check for drift, in order."`
 	Revivals   []Restart                                  `json:"revivals" doc:"The members to restart at once, in a recovery."`
 	APIServers []APIServer                                `json:"api_servers" doc:"The API servers that must load ca.pem."`
 
-	OutsideBatch *ansible.Packed[etcddir.Batch] `json:"outside_batch,omitempty" doc:"What etcd_sign, on the controller, asks of the outside signer."`
-	Clients      []Client                       `json:"clients" doc:"The declared clients that have an order or a check."`
-	Undone       string                         `json:"undone,omitempty" doc:"Why the run must fail once the rest is done."`
+	OutsideBatch *ansible.Packed[signer.Batch] `json:"outside_batch,omitempty" doc:"What etcd_sign, on the controller, asks of the outside signer."`
+	Clients      []Client                      `json:"clients" doc:"The declared clients that have an order or a check."`
+	Undone       string                        `json:"undone,omitempty" doc:"Why the run must fail once the rest is done."`
 }
 
 // Restart holds the options for one member's restart.
@@ -81,7 +82,7 @@ func newResult(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) Resul
 	}
 	for _, member := range cluster.Members() {
 		if member.Name == plan.Signer {
-			result.Batch, result.SignerDir = ansible.Pack(etcddir.BatchFor(plan.Orders)), member.Vars.CertDir
+			result.Batch, result.SignerDir = ansible.Pack(etcddir.BatchFor(member.Vars.CertDir, plan.Orders...)), member.Vars.CertDir
 		}
 	}
 	return result

@@ -2,6 +2,7 @@
 package etcdsign
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -9,9 +10,9 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
-	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
 )
 
@@ -52,14 +53,12 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	CertDir      string                         `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory with the CA and its key."`
-	Requests     map[string]string              `json:"requests" doc:"The request that etcd_cert returned, by host."`
-	Certificates []Certificate                  `json:"certificates" validate:"required_without=Batch,dive" doc:"What each host may have. Required without batch."`
-	Batch        *ansible.Packed[etcddir.Batch] `json:"batch" doc:"The same, from etcd_plan."`
+	CertDir      string                        `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory with the CA and its key."`
+	Requests     map[string]string             `json:"requests" doc:"The request that etcd_cert returned, by host."`
+	Certificates []Certificate                 `json:"certificates" validate:"required_without=Batch,dive" doc:"What each host may have. Required without batch."`
+	Batch        *ansible.Packed[signer.Batch] `json:"batch" doc:"The same, from etcd_plan."`
 
-	Command string `json:"sign_command" doc:"The outside signer's command. Neither it nor its output is ever returned."`
-	Dir     string `json:"sign_dir" validate:"omitempty,abspath" doc:"Or the outside signer's directory."`
-	Timeout int    `json:"sign_timeout" default:"60" validate:"min=1" doc:"Seconds for one call of the command."`
+	signer.Outside
 }
 
 // Certificate is one that a host may be given.
@@ -72,8 +71,8 @@ type Certificate struct {
 
 // Result is what the module returns.
 type Result struct {
-	Deliveries map[string]*ansible.Packed[etcddir.Delivery] `json:"deliveries" doc:"The delivery for etcd_cert, by host. A host whose request was refused gets an empty one, and a warning says why."`
-	CA         *ansible.Packed[pki.Certs]                   `json:"ca,omitempty" doc:"The intermediate CA that the outside signer gave, for etcd_plan."`
+	Deliveries map[string]*ansible.Packed[signer.Delivery] `json:"deliveries" doc:"The delivery for etcd_cert, by host. A host whose request was refused gets an empty one, and a warning says why."`
+	CA         *ansible.Packed[pki.Certs]                  `json:"ca,omitempty" doc:"The intermediate CA that the outside signer gave, for etcd_plan."`
 }
 
 // Run is the module.
@@ -82,57 +81,61 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	// A request comes from its host, so one that cannot be read must not fail the others.
-	requests, failures := map[string]etcddir.Request{}, map[string]error{}
-	for host, text := range args.Requests {
-		var request ansible.Packed[etcddir.Request]
-		if err := request.UnmarshalText([]byte(text)); err != nil {
-			failures[host] = err
-		} else if !task.CheckMode {
-			requests[host] = request.Value
-		}
+	requests := readRequests(task, args.Requests, batch)
+	var signed signer.Signed
+	switch {
+	case task.CheckMode:
+	case batch.KeyFiles == nil:
+		signed, err = args.Sign(batch, requests)
+	default:
+		signed, err = batch.Sign(requests)
 	}
-	signed, err := sign(task, args, batch, requests)
-	maps.Copy(failures, signed.Failures)
-	for _, host := range slices.Sorted(maps.Keys(failures)) {
-		task.Warn("nothing was signed for %s: %v", host, failures[host])
+	for _, warning := range signed.Warnings {
+		task.Warn("%s", warning)
 	}
-	result := Result{Deliveries: map[string]*ansible.Packed[etcddir.Delivery]{}}
+	result := Result{Deliveries: map[string]*ansible.Packed[signer.Delivery]{}}
 	for host := range args.Requests {
 		delivery := signed.Deliveries[host]
 		if args.Batch == nil {
-			delivery.Issuer = batch.Issuer
+			delivery.Issuer = batch.CAs
 		}
 		result.Deliveries[host] = ansible.Pack(delivery)
 	}
-	if signed.CA != nil {
-		result.CA = ansible.Pack(signed.CA)
+	if ca := signed.Deliveries[""].Certs[""]; ca != nil {
+		result.CA = ansible.Pack(ca)
 	}
 	return result, err
 }
 
-func sign(task *ansible.Task, args Args, batch etcddir.Batch, requests map[string]etcddir.Request) (signed etcddir.Signed, err error) {
-	if len(batch.Outside) == 0 {
-		signed.Deliveries, signed.Failures, err = etcddir.Sign(args.CertDir, batch, requests)
-		return signed, err
+// readRequests passes over one that cannot be used. It comes from its host, and must not fail the others.
+func readRequests(task *ansible.Task, sent map[string]string, batch signer.Batch) map[string]signer.Request {
+	requests, granted := map[string]signer.Request{}, map[[2]string]bool{}
+	for _, order := range batch.Orders {
+		granted[[2]string{order.Host, order.Name}] = true
 	}
-	outside, err := signer.Outside(args.Command, args.Dir, time.Duration(args.Timeout)*time.Second)
-	if err != nil || task.CheckMode {
-		return signed, err
+	for _, host := range slices.Sorted(maps.Keys(sent)) {
+		var request ansible.Packed[signer.Request]
+		err := request.UnmarshalText([]byte(sent[host]))
+		for kind := range request.Value.Proofs {
+			if !granted[[2]string{host, kind}] {
+				err = fmt.Errorf("it asked for a certificate of the kind %q, which it was not to have", kind)
+			}
+		}
+		if err != nil {
+			task.Warn("nothing was signed for %s: %v", host, err)
+		} else {
+			requests[host] = request.Value
+		}
 	}
-	signed, err = etcddir.SignOutside(outside, batch, requests)
-	if ca := signed.CA.Leaf(); ca != nil && batch.Outside[0].CutsShort(ca) {
-		task.Warn("%s", finding.New(finding.LifeShortened, etcdpki.CAName, "the signer ends it on %s, not on %s as etcd_certs_ca_duration asks",
-			pki.Date(ca.NotAfter), pki.Date(batch.Outside[0].Ends)))
-	}
-	return signed, err
+	return requests
 }
 
-func batchOf(args Args, now time.Time) (etcddir.Batch, error) {
+func batchOf(args Args, now time.Time) (signer.Batch, error) {
 	if args.Batch != nil {
 		return args.Batch.Value, nil
 	}
-	batch, err := etcddir.NewBatch(args.CertDir, now)
+	batch := signer.Batch{Now: now, KeyFiles: etcddir.KeyFiles(args.CertDir)}
+	ca, err := etcddir.OwnCA(args.CertDir)
 	if err != nil {
 		return batch, err
 	}
@@ -141,7 +144,8 @@ func batchOf(args Args, now time.Time) (etcddir.Batch, error) {
 		if err != nil {
 			return batch, err
 		}
-		batch.Allow(string(wanted.Host), wanted.Kind, names, time.Duration(wanted.Days)*inventory.Day)
+		identity := etcdpki.UsualIdentity(wanted.Kind, string(wanted.Host), names, time.Duration(wanted.Days)*inventory.Day, ca)
+		batch.Add(signer.Order{Host: string(wanted.Host), Name: string(wanted.Kind), Issue: plan.Issue{Identity: identity}}, ca)
 	}
 	return batch, nil
 }

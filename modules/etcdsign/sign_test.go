@@ -19,38 +19,36 @@ import (
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/internal/pki"
+	"clustercerts/internal/plan"
+	"clustercerts/internal/signer"
 	"clustercerts/modules/etcdsign"
 )
 
 func TestMain(m *testing.M) { mt.Main(m) }
 
-func request(t testing.TB, owner mt.Pair) *ansible.Packed[etcddir.Request] {
+func request(t testing.TB, owner mt.Pair) *ansible.Packed[signer.Request] {
 	csr, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, owner.Key)
 	require.NoError(t, err)
-	return ansible.Pack(etcddir.Request{CSRs: map[etcdpki.Kind][]byte{etcdpki.NodeCert: csr}})
+	return ansible.Pack(signer.Request{Proofs: map[string]signer.Proof{"node": {CSR: csr}}})
 }
 
 // batch is what etcd_plan would grant to workers w0, w1 and so on, with their requests.
 func batch(t testing.TB, ca, worker mt.Pair, size int) mt.Args {
 	dir := t.TempDir()
 	ca.Save(t, dir, "ca")
-	granted, requests, same := etcddir.Batch{Issuer: pki.Certs{ca.Cert}, Now: time.Now(), Grants: map[string]etcddir.Grant{}}, mt.Args{},
-		request(t, worker)
+	granted, requests, same := signer.Batch{Now: time.Now(), KeyFiles: etcddir.KeyFiles(dir)}, mt.Args{}, request(t, worker)
 	for i := range size {
 		host := fmt.Sprint("w", i)
 		requests[host] = same
-		granted.Grants[host] = etcddir.Grant{
-			Leaves: map[etcdpki.Kind]pki.Identity{etcdpki.NodeCert: etcdpki.Identity(etcdpki.NodeCert, host, nil, mt.Day)},
-		}
+		granted.Add(signer.Order{Host: host, Name: "node", Issue: plan.Issue{Identity: etcdpki.Identity(etcdpki.NodeCert, host, nil, mt.Day)}}, ca.Cert)
 	}
 	return mt.Args{"cert_dir": dir, "batch": ansible.Pack(granted), "requests": requests}
 }
 
 func leaf(t testing.TB, reply mt.Reply, host string) *x509.Certificate {
-	var delivery ansible.Packed[etcddir.Delivery]
+	var delivery ansible.Packed[signer.Delivery]
 	require.NoError(t, delivery.UnmarshalText([]byte(reply.Deliveries[host])))
-	return delivery.Value.Leaves[etcdpki.NodeCert].Leaf()
+	return delivery.Value.Certs["node"].Leaf()
 }
 
 func TestABadRequestFailsOnlyItsOwnHost(t *testing.T) {
@@ -58,13 +56,13 @@ func TestABadRequestFailsOnlyItsOwnHost(t *testing.T) {
 	args := batch(t, ca, mt.NewCA(), 50)
 	requests := args["requests"].(mt.Args)
 	requests["stranger"] = requests["w0"]
-	requests["w1"] = ansible.Pack(etcddir.Request{CSRs: map[etcdpki.Kind][]byte{etcdpki.NodeCert: []byte("junk")}})
+	requests["w1"] = ansible.Pack(signer.Request{Proofs: map[string]signer.Proof{"node": {CSR: []byte("junk")}}})
 	requests["w2"] = "not even base64"
 	requests["w3"] = "" // A host that asked for nothing.
 
 	reply := mt.Run(etcdsign.Module, args).OK(t)
 	assert.False(t, reply.Changed)
-	assert.Regexp(t, "^.* stranger: .*\n.* w1: .*damaged.*\n.* w2: .*$", reply.Warned())
+	assert.Regexp(t, "^.* stranger: .*\n.* w2: .*\nw1: .*damaged.*$", reply.Warned())
 	for _, host := range []string{"stranger", "w1", "w2"} {
 		assert.Nil(t, leaf(t, reply, host))
 	}
@@ -101,7 +99,7 @@ func FuzzRequest(f *testing.F) {
 	decoded, err := base64.StdEncoding.AppendDecode(nil, seed)
 	require.NoError(f, err)
 	f.Add(decoded)
-	f.Add([]byte(`{"CSRs": {"member": null}, "Recipient": ""}`))
+	f.Add([]byte(`{"Proofs": {"member": null}, "Recipient": ""}`))
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		mt.Run(etcdsign.Module, args.With(mt.Args{"requests": mt.Args{"w0": sent}})).OK(t)
 	})

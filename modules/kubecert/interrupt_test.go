@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/kubetest"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/plan"
+	"clustercerts/internal/signer"
 	"clustercerts/modules/kubecert"
 	"clustercerts/modules/kuberequest"
 )
@@ -74,6 +74,6 @@ func play(h *kubetest.Host, work kubepki.Work, run mt.Runner) {
 	if reply.Failed || json.Unmarshal([]byte(reply.Raw), &asked) != nil {
 		return
 	}
-	signed, _ := kubefiles.Sign(h.Batch(work), map[string]kubefiles.Requests{"cp1": asked.Requests.Value})
-	run(kubecert.Module, args.With(mt.Args{"certificates": []any{ansible.Pack(signed["cp1"])}}))
+	signed, _ := h.Batch(work).Sign(map[string]signer.Request{"cp1": asked.Requests.Value})
+	run(kubecert.Module, args.With(mt.Args{"deliveries": []any{ansible.Pack(signed.Deliveries["cp1"])}}))
 }

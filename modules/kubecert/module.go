@@ -2,7 +2,6 @@
 package kubecert
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
+	"clustercerts/internal/signer"
 )
 
 // Module installs a host's certificates and repairs its kubeconfigs.
@@ -35,9 +35,8 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Work         *ansible.Packed[kubepki.Work]      `json:"work" validate:"required" doc:"This host's work, from kube_plan."`
-	Certificates []ansible.Packed[kubefiles.Signed] `json:"certificates" doc:"This host's certificates, from each call of kube_sign."`
-	Sealed       []ansible.Packed[kubefiles.Sealed] `json:"sealed" doc:"The keys that were sealed for this host, from the same calls."`
+	Work       *ansible.Packed[kubepki.Work]     `json:"work" validate:"required" doc:"This host's work, from kube_plan."`
+	Deliveries []ansible.Packed[signer.Delivery] `json:"deliveries" doc:"This host's, from each call of kube_sign."`
 }
 
 // Result is what the module returns.
@@ -54,17 +53,14 @@ type Change struct {
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
-	signed := kubefiles.Signed{}
-	for _, packed := range args.Certificates {
-		maps.Copy(signed, packed.Value)
+	var delivery signer.Delivery
+	for _, packed := range args.Deliveries {
+		delivery = signer.Join(delivery, packed.Value)
 	}
-	var sealed []kubefiles.Sealed
-	for _, packed := range args.Sealed {
-		sealed = append(sealed, packed.Value)
-	}
+	signed := delivery.Certs
 	result, changes, err := Result{Changes: []Change{}}, args.Work.Value.Changes, error(nil)
 	if !task.CheckMode {
-		changes, err = kubefiles.Apply(args.Work.Value, signed, sealed...)
+		changes, err = kubefiles.Apply(args.Work.Value, delivery)
 	}
 	for _, change := range changes {
 		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Key()].Leaf())}
@@ -83,7 +79,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 }
 
 // diff shows the certificates as they were signed, where check mode shows them as planned.
-func diff(change kubepki.Change, work kubepki.Work, signed kubefiles.Signed) ansible.Diff {
+func diff(change kubepki.Change, work kubepki.Work, signed map[string]pki.Certs) ansible.Diff {
 	after := change.After
 	// A copy is described in its original's words. Its own come first, as etcd's two certificates read alike.
 	for _, original := range append([]kubepki.Change{change}, work.Changes...) {

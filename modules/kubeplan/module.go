@@ -3,6 +3,7 @@ package kubeplan
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 
@@ -57,17 +58,17 @@ type Args struct {
 
 // Result is what the module returns.
 type Result struct {
-	Pending     bool                           `json:"pending" doc:"Whether there is anything to change, restart or check."`
-	Hosts       map[string]Host                `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check."`
-	Batches     []Batch                        `json:"batches" doc:"What to sign, and where."`
-	Outside     *ansible.Packed[kubepki.Batch] `json:"outside_orders,omitempty" doc:"What the outside signer is to sign, for kube_sign on the controller."`
-	Controller  *Work                          `json:"controller,omitempty" doc:"The work on the controller's kubeconfigs, if there is any."`
-	Turns       []string                       `json:"turns" doc:"The control planes with a static pod to restart or to check, in order."`
-	Restarts    []kubepki.Turn                 `json:"restarts" doc:"Every restart on the control planes, in order."`
-	WorkerWaves int                            `json:"worker_waves" doc:"In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1."`
-	Undone      string                         `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
-	ExternalCA  bool                           `json:"external_ca,omitempty" doc:"For the goal seed, whether kubeadm will find a CA without its key."`
-	Notes       []string                       `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
+	Pending     bool                          `json:"pending" doc:"Whether there is anything to change, restart or check."`
+	Hosts       map[string]Host               `json:"hosts" doc:"By host, its findings and the options for kube_request, kube_cert, kube_restart and kube_check."`
+	Batches     []Batch                       `json:"batches" doc:"What to sign, and where."`
+	Outside     *ansible.Packed[signer.Batch] `json:"outside_orders,omitempty" doc:"What the outside signer is to sign, for kube_sign on the controller."`
+	Controller  *Work                         `json:"controller,omitempty" doc:"The work on the controller's kubeconfigs, if there is any."`
+	Turns       []string                      `json:"turns" doc:"The control planes with a static pod to restart or to check, in order."`
+	Restarts    []kubepki.Turn                `json:"restarts" doc:"Every restart on the control planes, in order."`
+	WorkerWaves int                           `json:"worker_waves" doc:"In how many waves the workers' kubelets restart. Each host has its kubelet_wave, counted from 1."`
+	Undone      string                        `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
+	ExternalCA  bool                          `json:"external_ca,omitempty" doc:"For the goal seed, whether kubeadm will find a CA without its key."`
+	Notes       []string                      `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
 
 	Progress
 }
@@ -104,8 +105,8 @@ type Restart struct {
 
 // Batch is one call of kube_sign.
 type Batch struct {
-	Signer string                         `json:"signer" doc:"The control plane to run kube_sign on."`
-	Orders *ansible.Packed[kubepki.Batch] `json:"orders" doc:"Its orders."`
+	Signer string                        `json:"signer" doc:"The control plane to run kube_sign on."`
+	Orders *ansible.Packed[signer.Batch] `json:"orders" doc:"Its orders."`
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
@@ -181,12 +182,12 @@ func (r *Result) fill(round kubepki.Round, checkMode bool) (message string) {
 	if _, has := round.Work[kubepki.ControllerName]; has {
 		r.Controller = new(workOf(round, kubepki.ControllerName, checkMode))
 	}
-	for _, batch := range round.Batches() {
-		if batch.Signer == "" {
-			r.Outside = ansible.Pack(batch)
-		} else {
-			r.Batches = append(r.Batches, Batch{Signer: batch.Signer, Orders: ansible.Pack(batch)})
-		}
+	inside, outside := kubefiles.Batches(round)
+	for _, name := range slices.Sorted(maps.Keys(inside)) {
+		r.Batches = append(r.Batches, Batch{Signer: name, Orders: ansible.Pack(inside[name])})
+	}
+	if !outside.IsEmpty() {
+		r.Outside = ansible.Pack(outside)
 	}
 	for _, turn := range round.Turns {
 		if turn.Component != kubepki.Kubelet && !slices.Contains(r.Turns, turn.Host) {

@@ -5,6 +5,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
+	"clustercerts/internal/signer"
 )
 
 // Module makes a host's signing requests.
@@ -29,7 +30,7 @@ type Args struct {
 
 // Result is what the module returns.
 type Result struct {
-	Requests *ansible.Packed[kubefiles.Requests] `json:"requests,omitempty" doc:"For kube_sign."`
+	Requests *ansible.Packed[signer.Request] `json:"requests,omitempty" doc:"For kube_sign."`
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {

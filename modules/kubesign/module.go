@@ -2,13 +2,7 @@
 package kubesign
 
 import (
-	"maps"
-	"slices"
-	"time"
-
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/kubepki"
 	"clustercerts/internal/signer"
 )
 
@@ -34,12 +28,10 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Orders   *ansible.Packed[kubepki.Batch]                `json:"orders" validate:"required" doc:"One batch from kube_plan."`
-	Requests map[string]ansible.Packed[kubefiles.Requests] `json:"requests" doc:"What kube_request returned, by host."`
+	Orders   *ansible.Packed[signer.Batch]             `json:"orders" validate:"required" doc:"One batch from kube_plan."`
+	Requests map[string]ansible.Packed[signer.Request] `json:"requests" doc:"What kube_request returned, by host."`
 
-	Command string `json:"sign_command" doc:"The outside signer's command. Neither it nor its output is ever returned."`
-	Dir     string `json:"sign_dir" validate:"omitempty,abspath" doc:"Or the outside signer's directory."`
-	Timeout int    `json:"sign_timeout" default:"60" validate:"min=1" doc:"Seconds for one call of the command."`
+	signer.Outside
 }
 
 // Result is what the module returns.
@@ -49,45 +41,29 @@ type Result struct {
 
 // Delivery is one host's certificates.
 type Delivery struct {
-	Host         string                            `json:"host" doc:"Its name in the inventory."`
-	Certificates *ansible.Packed[kubefiles.Signed] `json:"certificates" doc:"For kube_cert."`
-	Sealed       *ansible.Packed[kubefiles.Sealed] `json:"sealed" doc:"For kube_cert too: CAs' keys that a control plane lacks, encrypted for it."`
+	Host     string                           `json:"host" doc:"Its name in the inventory."`
+	Delivery *ansible.Packed[signer.Delivery] `json:"delivery" doc:"For kube_cert."`
 }
 
-func run(task *ansible.Task, args Args) (Result, error) {
-	result := Result{Signed: []Delivery{}}
-	if task.CheckMode {
-		return result, nil
-	}
-	requests := map[string]kubefiles.Requests{}
+func run(task *ansible.Task, args Args) (result Result, err error) {
+	requests := map[string]signer.Request{}
 	for host, packed := range args.Requests {
 		requests[host] = packed.Value
 	}
-	signed, rejections, err := sign(args, requests)
-	if err != nil {
-		return result, err
+	var signed signer.Signed
+	switch batch := args.Orders.Value; {
+	case task.CheckMode:
+	case batch.KeyFiles == nil:
+		signed, err = args.Sign(batch, requests)
+	default:
+		signed, err = batch.Sign(requests)
 	}
-	sealed, unsealed := kubefiles.Seal(args.Orders.Value, requests)
-	for _, rejection := range append(rejections, unsealed...) {
-		task.Warn("%s", rejection)
+	for _, warning := range signed.Warnings {
+		task.Warn("%s", warning)
 	}
-	for _, host := range slices.Sorted(maps.Keys(requests)) {
-		if len(signed[host])+len(sealed[host]) > 0 {
-			result.Signed = append(result.Signed, Delivery{Host: host, Certificates: ansible.Pack(signed[host]), Sealed: ansible.Pack(sealed[host])})
-		}
+	result.Signed = []Delivery{}
+	for host, delivery := range signed.Deliveries {
+		result.Signed = append(result.Signed, Delivery{Host: host, Delivery: ansible.Pack(delivery)})
 	}
-	return result, nil
-}
-
-func sign(args Args, requests map[string]kubefiles.Requests) (map[string]kubefiles.Signed, []error, error) {
-	batch := args.Orders.Value
-	if batch.CertDir != "" {
-		signed, rejections := kubefiles.Sign(batch, requests)
-		return signed, rejections, nil
-	}
-	outside, err := signer.Outside(args.Command, args.Dir, time.Duration(args.Timeout)*time.Second)
-	if err != nil {
-		return nil, nil, err
-	}
-	return kubefiles.SignOutside(outside, batch, requests)
+	return result, err
 }

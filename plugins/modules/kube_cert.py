@@ -16,12 +16,8 @@ description:
   - It writes a CA, the service account key or a ConfigMap only for the goals renew and rotate, and restarts nothing.
 module: kube_cert
 options:
-  certificates:
-    description: This host's certificates, from each call of kube_sign.
-    elements: str
-    type: list
-  sealed:
-    description: The keys that were sealed for this host, from the same calls.
+  deliveries:
+    description: This host's, from each call of kube_sign.
     elements: str
     type: list
   work:

@@ -49,16 +49,12 @@ EXAMPLES = r"""
 RETURN = r"""
 signed:
   contains:
-    certificates:
+    delivery:
       description: For kube_cert.
       returned: always
       type: str
     host:
       description: Its name in the inventory.
-      returned: always
-      type: str
-    sealed:
-      description: 'For kube_cert too: CAs'' keys that a control plane lacks, encrypted for it.'
       returned: always
       type: str
   description: One entry for each host that gets certificates.
