@@ -11,6 +11,9 @@ type Caller struct {
 	Who string `json:"who"`
 	// ReadOnly is set where nothing may be left on the host, as outside --limit.
 	ReadOnly bool `json:"read_only"`
+	// WorkDir and Home are the operator's and ours, for a task on the controller.
+	WorkDir Verbatim `json:"work_dir"`
+	Home    Verbatim `json:"home"`
 }
 
 // record has the task's changes go into the host's history, until stop is called.

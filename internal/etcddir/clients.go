@@ -1,10 +1,14 @@
 package etcddir
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
+	"os/user"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -79,7 +83,52 @@ func observeClient(want etcdpki.Wanted) (etcdpki.Dir, error) {
 		return dir, fmt.Errorf("the owner of %s: %w", want.Host, err)
 	}
 	dir.Misowned = slices.DeleteFunc(slices.Clone(want.Owns), func(name string) bool { return !keepsOut(r.path(name), owner) })
-	return dir, r.err
+	return dir, cmp.Or(r.err, checkOwnerGetsIn(want))
+}
+
+// checkOwnerGetsIn refuses a client whose owner is kept out by what is not ours to give it: a parent, or etcd's own directory.
+// It tries as that user, since groups and ACLs count.
+func checkOwnerGetsIn(want etcdpki.Wanted) error {
+	if len(want.Owns) == 0 || os.Geteuid() != 0 {
+		return nil
+	}
+	needs := [][]string{{"-r", filepath.Join(want.Dir, etcdpki.CAFile)}, {"-x", want.Dir}}
+	if slices.Contains(want.Owns, ".") {
+		needs = nil
+	}
+	for dir := want.Dir; dir != "/"; {
+		dir = filepath.Dir(dir)
+		needs = append(needs, []string{"-x", dir})
+	}
+	for _, need := range slices.Backward(needs) {
+		if _, err := os.Stat(need[1]); err != nil {
+			continue
+		}
+		test := exec.Command("test", need...)
+		test.Dir, test.SysProcAttr = "/", &syscall.SysProcAttr{Credential: loginOf(want.Owner)}
+		if err := test.Run(); test.ProcessState == nil {
+			return fmt.Errorf("cannot try the files of %s as %s: %w", want.Host, want.Owner, err)
+		} else if err != nil {
+			return finding.Refuse(finding.WrongOwner, "give it a dir of its own in etcd_certs_clients, in a place that its owner can enter",
+				"%s is closed to %s, who could not read the files of %s", need[1], want.Owner, want.Host)
+		}
+	}
+	return nil
+}
+
+// loginOf takes a user that only has a number, as a container's does, to be in the group of that number.
+func loginOf(owner string) *syscall.Credential {
+	found, _ := certstore.LookupOwner(owner, "0")
+	login := &syscall.Credential{Uid: uint32(found.UID), Gid: uint32(found.UID)}
+	if account, err := user.LookupId(strconv.Itoa(found.UID)); err == nil {
+		groups, _ := account.GroupIds()
+		for _, group := range append([]string{account.Gid}, groups...) {
+			id, _ := strconv.ParseUint(group, 10, 32)
+			login.Groups = append(login.Groups, uint32(id))
+		}
+		login.Gid = login.Groups[0]
+	}
+	return login
 }
 
 // keepsOut reports a file or directory that is another user's, and closed to the rest.

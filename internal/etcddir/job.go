@@ -65,6 +65,9 @@ func (j *Job) Alone(asked etcdpki.Standalone, envFile, configDir, manifestDir st
 
 // Run takes the lock only if there is something to change.
 func (j Job) Run() (Outcome, error) {
+	if j.Delivery != nil && j.Delivery.Refusal != nil {
+		return Outcome{}, j.Delivery.Refusal
+	}
 	if j.Delivery != nil && j.Delivery.Now.After(j.Want.Now) {
 		j.Want.Now = j.Delivery.Now
 	}
@@ -110,6 +113,7 @@ func (j Job) change(session *Session, unlocked etcdpki.Dir) (Outcome, error) {
 	if err == nil {
 		outcome.After = &after
 		j.warnIfAlone(etcdpki.SubjectsLost(session.Before, after))
+		err = checkOwnerGetsIn(j.Want) // The directory may not have been there when it was surveyed.
 	}
 	return outcome, err
 }

@@ -17,7 +17,7 @@ import (
 
 // OutsideBatch is what the round needs of the outside signer. roots, if any, are the CAs that an intermediate must be under.
 func OutsideBatch(round etcdpki.Plan, cluster etcdpki.Cluster, roots pki.Certs) (batch signer.Batch) {
-	batch.Now = cluster.Now()
+	batch.Now, batch.Divisible, batch.First = cluster.Now(), !round.Again, round.First
 	if ask := round.Ask; ask != nil {
 		batch.Orders = []signer.Order{{
 			Label: etcdpki.CAName, Issue: ask.Issue, Issuers: roots, Replaces: ask.Replaces, Proof: signer.Proof{CSR: ask.CSR},
@@ -28,10 +28,15 @@ func OutsideBatch(round etcdpki.Plan, cluster etcdpki.Cluster, roots pki.Certs) 
 			if change.Action != etcdpki.IssueLeaf || !order.Wanted.Outside {
 				continue
 			}
+			vars := order.Host.Vars
+			if order.Host.Client != nil {
+				vars = cluster.Members()[0].Vars
+			}
 			old := order.Host.Report.Dir.Leaves[change.Kind]
 			batch.Orders = append(batch.Orders, signer.Order{
 				Host: order.Host.Name, Name: string(change.Kind), Label: label(order.Host, change.Kind),
 				Issue: order.Wanted.Issue(change, old), Issuers: order.Wanted.Issuers[:1], Replaces: pki.Serial(old.Leaf()),
+				NoShorter: vars.AsksForLife(),
 			})
 		}
 	}

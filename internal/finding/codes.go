@@ -147,13 +147,13 @@ var (
 	Waiting = outside.code("waiting", Warning,
 		"Requests are in the signer's directory, and their certificates are not", "[Have them signed](company.md#an-offline-ca), and run again")
 	SignerFailed = outside.code("signer_failed", Warning,
-		"The signing command failed, or gave no answer in time", "Add `2>>FILE` to it to see why, and run again")
+		"The signing command failed, or gave no answer in time, on each of three tries", "Add `2>>FILE` to it to see why, and run again")
 	SignerUnused = outside.code("signer_unused", Warning,
 		"A signer is set, but the cluster still has a CA that it made itself", "Rotate the CA")
 	RootAsClientCA = outside.code("root_as_client_ca", Warning,
 		"The CA that signs every leaf is a root, and all that it signs is let in", "Nothing, if it serves this cluster alone")
 	LifeShortened = outside.code("life_shortened", Warning,
-		"The signer gave the intermediate CA a shorter life than was asked", "Nothing, or ask for less")
+		"The signer gave a certificate a shorter life than was asked", "Nothing, or set that life in the inventory")
 	SpentKey = outside.code("spent_key", Warning, "A host holds a CA's key that nothing can need again", "A run deletes it, with no backup")
 )
 

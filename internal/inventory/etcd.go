@@ -62,6 +62,8 @@ type Etcd struct {
 	AllowOutage    bool     `json:"etcd_certs_allow_outage"`
 	EnvDir         string   `json:"etcd_certs_env_dir" default:"/etc" validate:"abspath"`
 
+	// DaysAreSet is from the action plugin, which can tell the inventory's certificates_duration from Kubespray's default.
+	DaysAreSet bool `json:"certificates_duration_is_set"`
 	// BeforeKubespray is set by our own roles where Kubespray's etcd role runs next.
 	BeforeKubespray bool `json:"etcd_certs_before_kubespray"`
 }
@@ -119,6 +121,9 @@ func (v Etcd) Key() pki.KeySpec { return pki.KeySpec{Type: v.KeyType, Bits: v.Ke
 
 // Validity is the life of a new certificate.
 func (v Etcd) Validity() time.Duration { return time.Duration(v.Days) * Day }
+
+// AsksForLife is false where that is only Kubespray's default, which an outside signer need not give.
+func (v Etcd) AsksForLife() bool { return v.DaysAreSet || v.Days != 36500 }
 
 // CAValidity is the life of a new CA. Short-lived certificates do not call for a short-lived CA.
 func (v Etcd) CAValidity() time.Duration {

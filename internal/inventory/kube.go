@@ -8,6 +8,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"clustercerts/internal/pki"
 )
@@ -32,6 +33,9 @@ type Kube struct {
 	Prune        bool     `json:"kube_certs_prune"`
 	SignKubelets bool     `json:"kube_certs_sign_kubelets"`
 	AllowOutage  bool     `json:"kube_certs_allow_outage"`
+
+	// ValidityIsSet is from the action plugin, which can tell the inventory's value from Kubespray's default.
+	ValidityIsSet bool `json:"kube_cert_validity_period_is_set"`
 
 	OverrideHostname   string         `json:"kube_override_hostname" off:"" blank:"(its own)"`
 	KubeletRotates     bool           `json:"kubelet_rotate_certificates" default:"true"`
@@ -209,3 +213,6 @@ func (k Kube) serviceAddress() (string, error) {
 	}
 	return network.Masked().Addr().Next().String(), nil
 }
+
+// AsksForLife is false for a life that is only Kubespray's default, which an outside signer need not give.
+func (v Kube) AsksForLife(life time.Duration) bool { return v.ValidityIsSet || life != 365*Day }

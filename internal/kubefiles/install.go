@@ -17,6 +17,9 @@ import (
 
 // Apply makes the host's changes, and returns those that it made. One credential that fails does not hold up the others.
 func Apply(work kubepki.Work, delivery signer.Delivery) (done []kubepki.Change, err error) {
+	if delivery.Refusal != nil {
+		return nil, delivery.Refusal
+	}
 	for _, change := range work.Changes {
 		// A copy waits, since its original may be the one that failed.
 		if err != nil && change.IsCopy() && !work.OnController {

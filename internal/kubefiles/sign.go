@@ -21,8 +21,11 @@ import (
 // What needs no CA goes along with the cluster CA's orders.
 func Batches(round kubepki.Round) (inside map[string]signer.Batch, outside signer.Batch) {
 	holders := plan.Filter(round.ControlPlanes, func(n kubepki.Node) bool { return n.Observed != nil })
-	inside = map[string]signer.Batch{}
-	controller := kubepki.Node{}
+	if len(holders) == 0 {
+		return nil, outside
+	}
+	inside, outside.Divisible = map[string]signer.Batch{}, !round.Again
+	controller := kubepki.Node{Variables: holders[0].Variables}
 	controller.Variables.Name = kubepki.ControllerName
 	for _, node := range append(slices.Clone(round.Targets), controller) {
 		work := round.Work[node.Name()]
@@ -32,7 +35,7 @@ func Batches(round kubepki.Round) (inside map[string]signer.Batch, outside signe
 			case change.NeedsKey():
 				name = change.Place.From
 			case change.Issue.Outside:
-				outside.Now, outside.Orders = work.Now, append(outside.Orders, outsideOrder(node.Name(), change))
+				outside.Now, outside.Orders = work.Now, append(outside.Orders, outsideOrder(node, change))
 				continue
 			default:
 				name = cmp.Or(change.Issue.SignedOn, name)
@@ -87,10 +90,11 @@ func signingCA(holder kubepki.Host, files kubepki.CA, now time.Time) *x509.Certi
 }
 
 // outsideOrder has a label that names its files in the signer's directory.
-func outsideOrder(host string, change kubepki.Change) signer.Order {
-	issue, name := change.Issue, change.Key()
+func outsideOrder(node kubepki.Node, change kubepki.Change) signer.Order {
+	host, issue, name := node.Name(), change.Issue, change.Key()
 	order := signer.Order{
 		Host: host, Name: name, Issue: issue.Issue, CA: kubepki.TargetOf(issue.CA), Issuers: issue.Issuers, Replaces: issue.Replaces,
+		NoShorter: node.Variables.AsksForLife(issue.Identity.Validity),
 	}
 	switch {
 	case issue.Identity.IsCA:

@@ -51,8 +51,8 @@ func (issue Issue) compare(certs pki.Certs) error {
 		return fmt.Errorf("it has the names %q, not %q", names, want.Names)
 	case !SameSet(leaf.ExtKeyUsage, want.Usages):
 		return fmt.Errorf("it has the usages %v, not %v", leaf.ExtKeyUsage, want.Usages)
-	case issue.Outside && (issue.CutsShort(leaf) || issue.NoLonger && outlives(leaf, want.Validity)):
-		return fmt.Errorf("its life is %s, not %s", span(lifeOf(leaf)), span(int64(want.Validity.Seconds())))
+	case issue.Outside && issue.NoLonger && outlives(leaf, want.Validity):
+		return issue.WrongLife(leaf)
 	case !issue.Outside && leaf.NotAfter.Before(issue.Ends.Add(-pki.Backdate)):
 		return fmt.Errorf("it ends on %s, not on %s", pki.Date(leaf.NotAfter), pki.Date(issue.Ends))
 	case slices.ContainsFunc(issue.Chain, func(ca *x509.Certificate) bool { return !certs.Has(ca) }):
@@ -60,6 +60,11 @@ func (issue Issue) compare(certs pki.Certs) error {
 	default:
 		return nil
 	}
+}
+
+// WrongLife compares the certificate's life with the one that was asked.
+func (issue Issue) WrongLife(cert *x509.Certificate) error {
+	return fmt.Errorf("its life is %s, not %s", span(lifeOf(cert)), span(int64(issue.Identity.Validity.Seconds())))
 }
 
 // CutsShort reports a certificate with a shorter life than was asked, which its CA's end does not explain.

@@ -3,10 +3,12 @@ package signer
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -21,28 +23,65 @@ import (
 const (
 	callsAtOnce = 16
 	maxAnswer   = 1 << 20
+	// After so many in a row no more calls are made, however large the batch is.
+	failuresOfADeadSigner = 3 * callsAtOnce
 )
+
+// pauses come before each try of one order.
+var pauses = []time.Duration{0, time.Second, 4 * time.Second}
 
 // command signs through a shell command: a request on its standard input, certificates on its standard output.
 // Neither the line nor what it prints is ever reported, since either may hold a token.
 type command struct {
 	Outside
-	hasFailed atomic.Bool
+	failuresInARow atomic.Int32
 }
 
-// ask starts no more calls after a failure, so a dead signer costs one timeout.
-func (c *command) ask(order Order, request []byte, now time.Time) (certs pki.Certs, err error) {
-	if c.hasFailed.Load() {
-		return nil, errNotAsked
+// ask takes the answer that an earlier run has kept, or else keeps the one that it gets.
+func (c *command) ask(order Order, request []byte, now time.Time) (pki.Certs, error) {
+	kept, _ := os.ReadFile(c.keptAt(order))
+	if certs, _ := pki.ParseCerts(kept); order.stillAnswered(certs, now) != nil {
+		return order.stillAnswered(certs, now), nil
 	}
-	answer, err := c.call(order, request, now)
-	if err == nil {
-		certs, err = order.judge(answer, now)
-	}
+	answer, err := c.callUntilAnswered(order, request, now)
 	if err != nil {
-		c.hasFailed.Store(true)
+		return nil, err
 	}
-	return certs, err
+	certs, err := order.judge(answer, now)
+	if err != nil {
+		c.failuresInARow.Add(1)
+		return nil, err
+	}
+	c.failuresInARow.Store(0)
+	// Where it cannot be kept, the worst is that it is asked for again.
+	if c.KeepIn != "" && os.MkdirAll(c.KeepIn, 0o700) == nil {
+		_ = os.WriteFile(c.keptAt(order), certs.PEM(), 0o600)
+	}
+	return certs, nil
+}
+
+// keptAt goes by the key too, since two clusters may have a host of one name.
+func (s Outside) keptAt(order Order) string {
+	public, err := order.key()
+	if err != nil || s.KeepIn == "" {
+		return ""
+	}
+	return filepath.Join(s.KeepIn, fmt.Sprintf("%x.crt", sha256.Sum256([]byte(order.Label+string(pki.KeyIDOf(public))))))
+}
+
+func (c *command) callUntilAnswered(order Order, request []byte, now time.Time) (answer []byte, err error) {
+	err = errNotAsked
+	for _, pause := range pauses {
+		if c.failuresInARow.Load() >= failuresOfADeadSigner {
+			break
+		}
+		time.Sleep(pause)
+		if answer, err = c.call(order, request, now); err == nil {
+			break
+		}
+		c.failuresInARow.Add(1)
+	}
+	return answer, err
 }
 
 func (c *command) call(order Order, request []byte, now time.Time) ([]byte, error) {
@@ -51,6 +90,7 @@ func (c *command) call(order Order, request []byte, now time.Time) ([]byte, erro
 	var answer limited
 	cmd := exec.CommandContext(ctx, "sh", "-c", c.Command) //nolint:gosec // The operator's own command.
 	cmd.Stdin, cmd.Stdout, cmd.Env = bytes.NewReader(request), &answer, append(os.Environ(), order.environment(now)...)
+	cmd.Dir = c.WorkDir
 	// In a group of its own, so that a timeout ends its children too.
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -35,9 +36,12 @@ type Outside struct {
 	Command string `json:"sign_command" doc:"The outside signer's command. Neither it nor its output is ever returned."`
 	Dir     string `json:"sign_dir" validate:"omitempty,abspath" doc:"Or the outside signer's directory."`
 	Timeout int    `json:"sign_timeout" default:"60" validate:"min=1" doc:"Seconds for one call of the command."`
+
+	// WorkDir is the command's. KeepIn is where its answers wait until their hosts can be given them.
+	WorkDir, KeepIn string
 }
 
-// Sign gives all that the batch asks for, or nothing. Only a bad request concerns its host alone.
+// Sign gives a host all that it has asked for, or nothing. It fails if the round cannot go on without those that get nothing.
 func (s Outside) Sign(batch Batch, requests map[string]Request) (Signed, error) {
 	if (s.Command == "") == (s.Dir == "") {
 		return Signed{}, finding.Refuse(finding.BadInventory, "set one of the two", "an outside signer is either a sign_command or a sign_dir")
@@ -51,36 +55,44 @@ func (s Outside) Sign(batch Batch, requests map[string]Request) (Signed, error) 
 		if err != nil {
 			return nil, err
 		}
-		if certs := order.held(batch.Now); certs != nil {
+		if certs := order.stillAnswered(order.Proof.Held, batch.Now); certs != nil {
 			return certs, nil
 		}
 		return ask(order, request, batch.Now)
 	})
-	if err := s.failure(answers, batch.Now); err != nil {
+	unserved, err := s.unserved(batch, answers)
+	if err != nil {
 		return Signed{}, err
 	}
+	answers = slices.DeleteFunc(answers, func(a answer) bool { return unserved[a.Host] != nil })
 	signed := collect(answers, After(batch.Now))
+	for host, cause := range unserved {
+		signed.Deliveries[host] = Delivery{Refusal: cause}
+	}
 	for _, answer := range answers {
-		for _, fault := range answer.shortcomings() {
-			signed.Warnings = append(signed.Warnings, errors.New(fault.String()))
-		}
+		_ = os.Remove(s.keptAt(answer.Order))
+	}
+	for _, fault := range shortcomings(answers) {
+		signed.Warnings = append(signed.Warnings, errors.New(fault.String()))
 	}
 	return signed, nil
 }
 
-// shortcomings are what is wrong with an intermediate that is taken nonetheless.
-func (a answer) shortcomings() (faults []finding.Finding) {
-	ca := a.certs.Leaf()
-	if a.err != nil || !a.Identity.IsCA {
-		return nil
+// shortcomings are what is wrong with the answers that are taken nonetheless.
+func shortcomings(answers []answer) (faults []finding.Finding) {
+	shortened := map[string][]string{}
+	for _, a := range plan.Filter(answers, func(a answer) bool { return a.err == nil }) {
+		if cert := a.certs.Leaf(); a.CutsShort(cert) && !a.Proof.Held.Has(cert) {
+			dates := fmt.Sprintf("%s, not on %s", pki.Date(cert.NotAfter), pki.Date(a.Ends))
+			shortened[dates] = append(shortened[dates], a.Label)
+		}
+		if a.Vouches && a.certs.Leaf().MaxPathLenZero {
+			faults = append(faults, finding.New(finding.OutageNeeded, a.Label,
+				"its path length is 0, so it cannot vouch for a successor, and the next rotation will need an outage"))
+		}
 	}
-	if a.CutsShort(ca) {
-		faults = finding.One(finding.LifeShortened, a.Label,
-			"the signer ends it on %s, not on %s as the inventory asks", pki.Date(ca.NotAfter), pki.Date(a.Ends))
-	}
-	if ca.MaxPathLenZero && a.Vouches {
-		faults = append(faults, finding.New(finding.OutageNeeded, a.Label,
-			"its path length is 0, so it cannot vouch for a successor, and the next rotation will need an outage"))
+	for _, dates := range slices.Sorted(maps.Keys(shortened)) {
+		faults = append(faults, finding.New(finding.LifeShortened, finding.Some(shortened[dates]), "the signer ends it on %s as was asked", dates))
 	}
 	return faults
 }
@@ -90,7 +102,7 @@ type badRequest struct{ error }
 
 var (
 	errWaiting  = errors.New("waiting")
-	errNotAsked = errors.New("not asked, since another call had failed")
+	errNotAsked = finding.Refuse(finding.SignerFailed, "see the other hosts' failures", "the signer was not asked, since it had failed too often")
 )
 
 // checked returns the request in PEM, once it is seen to ask for what the order says and for nothing else.
@@ -124,6 +136,9 @@ func (o Order) accept(certs pki.Certs, planned time.Time) (pki.Certs, error) {
 		return nil, fmt.Errorf("it was signed by %q, which is not the CA that your *_certs_ca_cert names; it is wanted for %s",
 			cert.Issuer, o.terms(planned))
 	}
+	if o.NoShorter && o.CutsShort(cert) {
+		return nil, o.WrongLife(cert)
+	}
 	chain := slices.Concat(pki.Certs{cert}, o.Chain)
 	return chain, o.Judge(chain, o.Issuers, now)
 }
@@ -141,9 +156,9 @@ func (o Order) isSpent(certs pki.Certs, now time.Time) bool {
 	})
 }
 
-// held is what the host has kept from an earlier call, if that still answers the order.
-func (o Order) held(now time.Time) pki.Certs {
-	certs, err := o.accept(o.Proof.Held, now)
+// stillAnswered is what was kept from an earlier call, if that still answers the order.
+func (o Order) stillAnswered(kept pki.Certs, now time.Time) pki.Certs {
+	certs, err := o.accept(kept, now)
 	if err != nil || o.isSpent(certs, now) {
 		return nil
 	}
@@ -152,6 +167,10 @@ func (o Order) held(now time.Time) pki.Certs {
 
 func (o Order) judge(answer []byte, now time.Time) (pki.Certs, error) {
 	certs, err := pki.ParseCerts(answer)
+	if what, convert := otherForm(answer); err != nil && what != "" {
+		return nil, finding.Refuse(finding.BadDelivery, "pass it through `"+convert+"`, and run again",
+			"refusing the signer's answer for %s: it holds no PEM certificate, but %s", o.Label, what)
+	}
 	if err == nil {
 		certs, err = o.accept(certs, now)
 	}
@@ -163,21 +182,38 @@ func (o Order) judge(answer []byte, now time.Time) (pki.Certs, error) {
 	return certs, nil
 }
 
-// failure says why none of the answers may be used, or is nil.
-func (s Outside) failure(answers []answer, now time.Time) error {
-	count, waiting := 0, map[string][]string{}
+// unserved has the signer's failure for each host that gets nothing. With an error, no answer may be used yet.
+func (s Outside) unserved(batch Batch, answers []answer) (_ map[string]*finding.Refusal, first error) {
+	unserved, waiting := map[string]*finding.Refusal{}, plan.Filter(answers, func(a answer) bool { return errors.Is(a.err, errWaiting) })
 	for _, answer := range answers {
-		_, isHosts := errors.AsType[badRequest](answer.err)
-		switch {
-		case errors.Is(answer.err, errWaiting):
-			terms := answer.terms(now)
-			count, waiting[terms] = count+1, append(waiting[terms], answer.Label+".csr")
-		case answer.err != nil && !isHosts && !errors.Is(answer.err, errNotAsked):
-			return answer.err
+		if _, isHosts := errors.AsType[badRequest](answer.err); isHosts || answer.err == nil || errors.Is(answer.err, errWaiting) {
+			continue
+		}
+		refusal, isSigners := errors.AsType[*finding.Refusal](answer.err)
+		if !isSigners {
+			return nil, answer.err
+		}
+		unserved[answer.Host] = cmp.Or(unserved[answer.Host], refusal)
+		if first == nil || errors.Is(first, errNotAsked) {
+			first = refusal
 		}
 	}
-	if count == 0 {
-		return nil
+	servesOthers := slices.ContainsFunc(answers, func(a answer) bool { return a.err == nil && unserved[a.Host] == nil })
+	switch {
+	case len(waiting) > 0:
+		return nil, cmp.Or(first, s.waitFor(waiting, batch.Now))
+	case batch.Divisible && servesOthers && unserved[batch.First] == nil:
+		return unserved, nil
+	default:
+		return nil, first
+	}
+}
+
+func (s Outside) waitFor(answers []answer, now time.Time) error {
+	waiting := map[string][]string{}
+	for _, answer := range answers {
+		terms := answer.terms(now)
+		waiting[terms] = append(waiting[terms], answer.Label+".csr")
 	}
 	// The most usual terms come last, so that their list may be cut short.
 	kinds := slices.SortedFunc(maps.Keys(waiting), func(a, b string) int { return cmp.Or(len(waiting[a])-len(waiting[b]), cmp.Compare(a, b)) })
@@ -191,7 +227,7 @@ func (s Outside) failure(answers []answer, now time.Time) error {
 	}
 	return finding.Refuse(finding.Waiting,
 		"have each NAME.csr signed, put the certificate in PEM beside it as NAME.crt, and run the same command again",
-		"waiting for %d certificate(s) in %v: %s", count, s.Dir, strings.Join(groups, "; "))
+		"waiting for %d certificate(s) in %v: %s", len(answers), s.Dir, strings.Join(groups, "; "))
 }
 
 // terms is what a request cannot tell whoever signs it: for how long, and with which CA.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"clustercerts/internal/finding"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
@@ -103,4 +104,110 @@ func TestFiveHundredCallsOverlapAndNoneRepeats(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, signed.Deliveries, 500)
 	assert.Len(t, strings.Fields(string(mt.Read(t, dir+"/calls"))), 500)
+}
+
+// company is a command that notes each call, and then has openssl sign for so many days. It runs in the CA's directory.
+func company(t *testing.T, before, days string) (signer.Outside, mt.Pair) {
+	ca, by := mt.NewCA(), command("echo $CERT_NAME >>calls; "+before+
+		"\nopenssl x509 -req -copy_extensions copy -CA ca.pem -CAkey ca-key.pem -set_serial $$ -days "+days)
+	by.WorkDir, by.KeepIn = t.TempDir(), t.TempDir()
+	ca.Save(t, by.WorkDir, "ca")
+	return by, ca
+}
+
+func calls(t *testing.T, by signer.Outside) []string {
+	return strings.Fields(mt.Shell(t, by.WorkDir, "cat calls; rm calls"))
+}
+
+func TestAFailedCallIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	by, ca := company(t, "! mkdir $CERT_NAME || exit 1", "90")
+
+	signed, err := by.Sign(asking(time.Now(), order(t, ca, "w1", nil), order(t, ca, "w2", nil)))
+
+	require.NoError(t, err)
+	assert.Len(t, signed.Deliveries, 2)
+	assert.ElementsMatch(t, []string{"w1", "w1", "w2", "w2"}, calls(t, by))
+}
+
+func TestWhatWasSignedIsKeptUntilTheRestIsThere(t *testing.T) {
+	t.Parallel()
+	by, ca := company(t, "[ $CERT_NAME != w2 -o -e repaired ] || exit 1", "90")
+	batch, requests := asking(time.Now(), order(t, ca, "w1", nil), order(t, ca, "w2", nil))
+	_, err := by.Sign(batch, requests)
+	require.ErrorContains(t, err, "failed for w2")
+	require.ElementsMatch(t, []string{"w1", "w2", "w2", "w2"}, calls(t, by))
+
+	mt.Write(t, by.WorkDir+"/repaired")
+	signed, err := by.Sign(batch, requests)
+
+	require.NoError(t, err)
+	assert.Len(t, signed.Deliveries["w1"].Certs, 1)
+	assert.Equal(t, []string{"w2"}, calls(t, by))
+	assert.Empty(t, mt.Files(t, by.KeepIn))
+}
+
+func TestARenewalGoesOnWithoutAHostThatTheSignerFailsUnlessThatComesFirst(t *testing.T) {
+	t.Parallel()
+	by, ca := company(t, "[ $CERT_NAME != w2 ] || exit 0", "90")
+	batch, requests := asking(time.Now(), order(t, ca, "w1", nil), order(t, ca, "w2", nil))
+	batch.Divisible = true
+
+	signed, err := by.Sign(batch, requests)
+	require.NoError(t, err)
+	assert.Len(t, signed.Deliveries["w1"].Certs, 1)
+	assert.Equal(t, finding.BadDelivery, signed.Deliveries["w2"].Refusal.Code)
+
+	batch.First = "w2"
+	_, err = by.Sign(batch, requests)
+	assert.ErrorContains(t, err, "answer for w2")
+}
+
+func TestADeadSignerIsNotCalledForEveryOrder(t *testing.T) {
+	t.Parallel()
+	by, ca := company(t, "exit 7", "90")
+	var orders []signer.Order
+	for i := range 200 {
+		orders = append(orders, order(t, ca, fmt.Sprint("w", i), nil))
+	}
+
+	_, err := by.Sign(asking(time.Now(), orders...))
+
+	require.ErrorContains(t, err, "exit status 7")
+	assert.Less(t, len(calls(t, by)), 100)
+}
+
+func TestAShorterLifeIsTakenUnlessTheLongerWasAskedFor(t *testing.T) {
+	by, ca := company(t, "", "30")
+	asked := order(t, ca, "w1", nil)
+
+	signed, err := by.Sign(asking(time.Now(), asked))
+	require.NoError(t, err)
+	assert.Len(t, signed.Deliveries["w1"].Certs, 1)
+	require.ErrorContains(t, signed.Warnings[0], "life_shortened")
+
+	asked.NoShorter = true
+	_, err = by.Sign(asking(time.Now(), asked))
+	assert.ErrorContains(t, err, "its life is 30 days, not 90 days")
+}
+
+func TestAnAnswerInAnotherFormIsTakenOnceItsHintIsFollowed(t *testing.T) {
+	const bundle = "cat >answer; openssl crl2pkcs7 -nocrl -certfile answer -certfile ca.pem"
+	for form, says := range map[string]string{
+		"openssl x509 -outform DER":            "but DER",
+		"openssl x509 -outform DER | base64":   "but bare base64",
+		"iconv -t UTF-16":                      "but UTF-16",
+		bundle:                                 "but PKCS #7",
+		bundle + " -outform DER":               "but PKCS #7 in DER",
+		bundle + " | sed s/PKCS7/CERTIFICATE/": "but PKCS #7",
+	} {
+		by, ca := company(t, "", "90 | { "+form+"; }")
+		batch, requests := asking(time.Now(), order(t, ca, "w1", nil))
+		_, err := by.Sign(batch, requests)
+		require.ErrorContains(t, err, says)
+
+		by.Command += " | " + strings.Split(err.Error(), "`")[1]
+		_, err = by.Sign(batch, requests)
+		require.NoError(t, err, form)
+	}
 }

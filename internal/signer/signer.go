@@ -4,6 +4,7 @@
 package signer
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/x509"
 	"errors"
@@ -14,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -48,6 +50,8 @@ type Order struct {
 	// For an outside signer: Label names the order there, Issuers are the CAs to answer under, and Replaces is the old serial.
 	Label, Replaces string    `json:",omitempty"`
 	Issuers         pki.Certs `json:",omitempty"`
+	// NoShorter refuses a shorter life than Identity's, because the inventory has asked for that.
+	NoShorter bool `json:",omitempty"`
 	// CA tells a command which of Kubernetes' CAs the order is about.
 	CA string `json:",omitempty"`
 	// Vouches is set for a CA that will have to sign its successor.
@@ -64,6 +68,9 @@ type Batch struct {
 	// KeyFiles are where the signing host has those keys, and the keys of CAs. The outside signer's batch has none.
 	KeyFiles []string  `json:",omitempty"`
 	CAs      pki.Certs `json:",omitempty"`
+	// Divisible lets the round go on without the hosts that an outside signer has failed, unless First is among them.
+	Divisible bool   `json:",omitempty"`
+	First     string `json:",omitempty"`
 }
 
 // Add orders a certificate from a CA whose key is on the signing host.
@@ -94,6 +101,8 @@ type Delivery struct {
 	Issuer pki.Certs `json:",omitempty"`
 	// Now is when an outside signer had answered. Its certificates may not be valid earlier.
 	Now time.Time `json:",omitzero"`
+	// Refusal, in place of all that, is why the outside signer has not served this host.
+	Refusal *finding.Refusal `json:",omitempty"`
 }
 
 // Join makes one delivery of those from several signers.
@@ -102,6 +111,7 @@ func Join(parts ...Delivery) Delivery {
 	for _, part := range parts {
 		maps.Copy(whole.Certs, part.Certs)
 		maps.Copy(whole.Sealed, part.Sealed)
+		whole.Refusal = cmp.Or(whole.Refusal, part.Refusal)
 		if part.Now.After(whole.Now) {
 			whole.Now = part.Now
 		}

@@ -1,6 +1,8 @@
 package etcdplan_test
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -76,4 +78,24 @@ func TestAnUndeclaredPairIsNamedBeforeARotationAndNeverLost(t *testing.T) {
 	f.run(rotate)
 	assert.FileExists(t, f.dir("e1")+"/grafana-key.pem")
 	assert.Equal(t, [][]byte{stock.KeyPEM()}, mt.Backups(t, f.dir("e1")+"/node-velero-key.pem"))
+}
+
+func TestAnOwnerThatCouldNotReadItsFilesIsRefused(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("NOT RUN: only root can give files away")
+	}
+	f, dir := withClients(t)
+	f.sh("chmod 755 . .. e2; mkdir -m 700 prom")
+	for closed, client := range map[string]mt.Args{
+		f.dir("e2"):      {"name": "backup", "host": "e2", "owner": "nobody"},
+		f.root + "/prom": {"name": "prometheus", "host": "prom", "dir": dir, "owner": "nobody"},
+	} {
+		_, reply := f.survey(fmt.Sprint(client["host"]), mt.Args{"client": client})
+		assert.Contains(t, reply.Refused(t, "wrong_owner").Msg, closed+" is closed to nobody")
+	}
+
+	f.sh("chmod 711 prom")
+	f.clients = []mt.Args{{"name": "prometheus", "host": "prom", "dir": dir, "owner": "nobody"}}
+	f.converge()
+	f.sh("setpriv --reuid nobody --clear-groups --regid 65534 cat prom/tls/*.pem")
 }

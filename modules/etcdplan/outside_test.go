@@ -195,3 +195,17 @@ func TestSignerVariablesThatCannotWorkAreRefused(t *testing.T) {
 	f.signer, f.plan = mt.Args{"sign_command": "false"}, mt.Args{"ca_cert": string(mt.NewCA().PEM()) + string(mt.NewCA().PEM())}
 	assert.Contains(t, f.refuses(t, "bad_inventory"), "not one chain")
 }
+
+func TestASignersOwnLifeIsTakenWhereTheInventoryLeavesKubespraysDefault(t *testing.T) {
+	t.Parallel()
+	f, c := newFleet(t, groups{"etcd": {"e1", "e2"}, "kube_node": {"w1"}}), newCompany(t)
+	options := c.leaves(f, mt.Args{"sign_command": c.openssl("issuing", "30")})
+	f.vars["certificates_duration"], f.vars["certificates_duration_is_set"] = 36500, true
+	assert.Contains(t, f.stopsAtRequest(t, options, "bad_delivery").Msg, "its life is 30 days")
+
+	delete(f.vars, "certificates_duration_is_set")
+	f.run(options)
+	f.requireOnly(c.issuing)
+	f.plan = options
+	assert.False(t, f.untouchedBy(nil).OK(t).Pending)
+}

@@ -86,6 +86,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	switch {
 	case task.CheckMode:
 	case batch.KeyFiles == nil:
+		args.WorkDir, args.KeepIn = string(task.Caller.WorkDir), string(task.Caller.Home)
 		signed, err = args.Sign(batch, requests)
 	default:
 		signed, err = batch.Sign(requests)

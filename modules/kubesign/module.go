@@ -54,6 +54,7 @@ func run(task *ansible.Task, args Args) (result Result, err error) {
 	switch batch := args.Orders.Value; {
 	case task.CheckMode:
 	case batch.KeyFiles == nil:
+		args.WorkDir, args.KeepIn = string(task.Caller.WorkDir), string(task.Caller.Home)
 		signed, err = args.Sign(batch, requests)
 	default:
 		signed, err = batch.Sign(requests)

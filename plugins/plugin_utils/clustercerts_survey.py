@@ -87,6 +87,10 @@ class HostVariables:
         values = self.read([name for name in names if name not in ADDRESS_FACTS])
         if "cilium_identity_allocation_mode" in names and not values.get("cilium_identity_allocation_mode"):
             values["cilium_identity_allocation_mode"] = defaults.cilium_identities(self._own)
+        for name in (name.removesuffix("_is_set") for name in names if name.endswith("_is_set")):
+            # Within Kubespray's plays, the task's variables have its defaults too.
+            if name in self._own and name in self._task_vars["hostvars"].raw_get(self._host):
+                values[f"{name}_is_set"] = True
         return values
 
     def _value(self, name: str) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import clustercerts_binaries as binaries
-from ansible import context
+from ansible import constants, context
 from ansible.errors import AnsibleActionFail, AnsibleError
 from clustercerts_ansible import Action, is_extra_variable, untrusted
 
@@ -66,6 +66,9 @@ class Transport:
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
         read_only = self.outside_limit or module in READ_ONLY
         caller = {"bin_dir": self._bin_dir, "who": _who(), "read_only": read_only}
+        if args.get("sign_command"):
+            # A local connection would run it in the playbook's directory.
+            caller |= {"work_dir": os.getcwd(), "home": os.path.expanduser(f"{constants.ANSIBLE_HOME}/clustercerts")}
         args = {**args, "_clustercerts_module": module, "_clustercerts_caller": caller}
         result = self._over_stdin(args, read_only) if self._can_use_stdin() else None
         return self._ordinary(args) if result is None else result

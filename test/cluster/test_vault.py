@@ -25,8 +25,7 @@ def cluster():
         for heading in ("Vault", "Every certificate from Vault"):
             vault.run(manual(heading, "sh"))
             cluster.set(**yaml.safe_load(manual(heading, "yaml")))
-        vault.run("vault token create -field=token -policy=etcd-signer -policy=kube-signer >both.token")
-        lab.env |= vault.env | {"VAULT_TOKEN": (vault.home / "both.token").read_text()}
+        lab.env |= vault.env | {"VAULT_TOKEN": "expired"}
         cluster.install()
         yield cluster
 

@@ -131,7 +131,7 @@ def test_the_intermediates_are_renewed_by_a_command_under_their_keys(lab, cluste
 def test_it_moves_to_vault_signing_every_leaf_and_keeps_no_ca_key(lab, cluster):
     with dev_vault(lab.inventory_file.parent, lab.prefix) as vault:
         vault.run(manual("Every certificate from Vault", "sh"))
-        lab.env |= vault.env | {"VAULT_TOKEN": (vault.home / "kube-signer.token").read_text()}
+        lab.env |= vault.env | {"VAULT_TOKEN": "expired"}
         variables = yaml.safe_load(manual("Every certificate from Vault", "yaml"))
         variables["kube_certs_sign_command"] += f"; echo $CERT_NAME >>{vault.home}/calls"
         configure(cluster, lab, kube_certs_rotate="ca", **variables)

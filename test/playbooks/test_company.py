@@ -55,8 +55,8 @@ def test_a_stock_cluster_reaches_the_policy_in_one_run_under_writes(stock):
 def test_a_live_cluster_moves_to_vault_and_keeps_no_ca_key(stock):
     with dev_vault(stock.inventory_file.parent) as vault:
         vault.run(manual("Vault", "sh"))
-        token = (vault.home / "etcd-signer.token").read_text()
-        stock.env |= vault.env | {"VAULT_TOKEN": token}
+        token = (vault.home / "credentials/etcd-signer.creds").read_text()
+        stock.env |= vault.env | {"VAULT_TOKEN": "expired"}
         variables = yaml.safe_load(manual("Vault", "yaml"))
         variables["etcd_certs_sign_command"] += f"; echo $CERT_NAME >>{vault.home}/calls # {token}"
         configure(stock, variables)

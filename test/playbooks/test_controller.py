@@ -20,13 +20,13 @@ def test_renew_and_the_audit_see_what_is_set_for_k8s_cluster():
         settings = yaml.safe_load(manual("Kubeconfigs on the controller", "yaml")) | {
             "kube_certs_signs": "leaves",
             "kube_certs_ca_cert": ca.read_text(),
-            "kube_certs_sign_command": f"T=s3cret openssl x509 -req -copy_extensions copy -CA {ca} -CAkey {key}"
+            "kube_certs_sign_command": f"T=s3cret openssl x509 -req -copy_extensions copy -CA {ca} -CAkey {key.name}"
             " -days $CERT_DAYS",
         }
         (group_vars := lab.inventory_file.with_name("group_vars")).mkdir()
         (group_vars / "k8s_cluster.yml").write_text(yaml.safe_dump(settings))
 
-        run = lab.playbook("renew.yml", "-vvv")
+        run = lab.playbook("renew.yml", "-vvv")  # The command finds its key in the working directory.
 
         assert "s3cret" not in run.output
         assert verifies(leaf, ca)
