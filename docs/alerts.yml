@@ -49,9 +49,9 @@ groups:
         annotations:
           summary: No certificate audit has run for two days
 
-      # The timer runs daily. A host on which it has never succeeded reports 0.
+      # The timer runs daily. A host on which it has never succeeded reports 0, and one whose clock was ahead a time to come.
       - alert: CertificateRenewalHasNotSucceeded
-        expr: time() - clustercerts_renewal_last_success_timestamp_seconds > 2 * 86400
+        expr: abs(time() - clustercerts_renewal_last_success_timestamp_seconds) > 2 * 86400
         for: 1h
         labels:
           severity: warning

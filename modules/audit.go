@@ -1,15 +1,19 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"slices"
+	"strings"
 
 	"clustercerts/internal/audit"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
+	"clustercerts/internal/timer"
 )
 
 const auditUsage = `Usage: clustercerts audit [OPTION...]
@@ -18,14 +22,8 @@ Says what each certificate on this node is for, when it ends, and whether it is 
 It changes nothing. Run it as root.
 
   --format FORMAT         table (default), json or prom
-  --renew-before TIME     warn when less is left, such as 30d (default: a third of the life)
-  --etcd-env-dir DIR      where etcd.env is (default /etc)
-  --etcd-cert-dir DIR     (default: from etcd.env, or /etc/ssl/etcd/ssl)
-  --kube-config-dir DIR   (default /etc/kubernetes)
-  --kube-cert-dir DIR     (default: from the API server's manifest, or ssl or pki in that directory)
-  --calico-cert-dir DIR   (default /etc/calico/certs)
-  --cilium-cert-dir DIR   (default /etc/cilium/certs)
-  --help, --version
+  --renew-before TIME     warn when less is left, such as 30d (default: the timer's threshold, or a third of the life)
+` + placesUsage + `  --help, --version
 
 Exit status: 0 all is well, 1 warning, 2 critical, 3 could not tell.
 `
@@ -46,12 +44,7 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 	flags.SetOutput(io.Discard)
 	format, renewBefore, wantsVersion := flags.String("format", "table", ""), flags.String("renew-before", "", ""),
 		flags.Bool("version", false, "")
-	flags.StringVar(&places.EtcdEnvDir, "etcd-env-dir", "/etc", "")
-	flags.StringVar(&places.EtcdCertDir, "etcd-cert-dir", "", "")
-	flags.StringVar(&places.KubeConfigDir, "kube-config-dir", "/etc/kubernetes", "")
-	flags.StringVar(&places.KubeCertDir, "kube-cert-dir", "", "")
-	flags.StringVar(&places.CalicoCertDir, "calico-cert-dir", "/etc/calico/certs", "")
-	flags.StringVar(&places.CiliumCertDir, "cilium-cert-dir", "/etc/cilium/certs", "")
+	placeFlags(flags, &places)
 	unknown := func(format string, args ...any) int {
 		fmt.Fprintf(stderr, "UNKNOWN: "+format+"\n", args...)
 		return exitUnknown
@@ -71,7 +64,11 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stdout, "clustercerts", version)
 		return exitOK
 	}
-	report, err := audit.Local(context.Background(), places, *renewBefore)
+	var threshold inventory.Duration
+	if err := threshold.UnmarshalText([]byte(cmp.Or(*renewBefore, "0"))); err != nil {
+		return unknown("--renew-before: %v", err)
+	}
+	report, err := timer.On(ownBinDir()).Audit(places, threshold, renewCommand(flags))
 	if err == nil {
 		_, err = io.WriteString(stdout, formats[*format](report))
 	}
@@ -79,6 +76,17 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 		return unknown("%v", err)
 	}
 	return exitCode(report)
+}
+
+// renewCommand names this program as it was called, since a copy need not be on the PATH, and the same directories.
+func renewCommand(flags *flag.FlagSet) string {
+	command := finding.ShellWord(os.Args[0]) + " renew"
+	flags.Visit(func(given *flag.Flag) {
+		if strings.HasSuffix(given.Name, "-dir") {
+			command += " --" + given.Name + " " + finding.ShellWord(given.Value.String())
+		}
+	})
+	return command
 }
 
 // exitCode lets a known fault outrank what could not be seen.

@@ -7,19 +7,18 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"clustercerts/internal/history"
 )
 
 const historyUsage = `Usage: clustercerts history [OPTION...]
 
-Prints the files that playbooks and the timer have changed on this host, and what they restarted, oldest first.
-Run it as root.
+Prints the files that playbooks, the timer and clustercerts renew have changed on this host, and what they restarted,
+oldest first. Run it as root.
 
   --format FORMAT   text (default) or json
   --last COUNT      only the newest entries
-  --bin-dir DIR     Kubespray's bin_dir (default: the one that this program is in, or /usr/local/bin)
+  --bin-dir DIR     Kubespray's bin_dir (default: the one that this program is in, or the system's usual one)
 `
 
 func runHistory(args []string, stdout io.Writer) error {
@@ -48,13 +47,4 @@ func runHistory(args []string, stdout io.Writer) error {
 		_, err = io.WriteString(stdout, history.Text(entries))
 	}
 	return err
-}
-
-// ownBinDir goes by the directory in which playbooks leave this program.
-func ownBinDir() string {
-	self, _ := os.Executable()
-	if binDir, _, found := strings.Cut(self, "/etcd-scripts/"); found {
-		return binDir
-	}
-	return "/usr/local/bin"
 }

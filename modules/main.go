@@ -65,7 +65,7 @@ var modules = []ansible.Module{
 const usage = `Usage:
   clustercerts audit       check this node's certificates; see audit --help
   clustercerts history     print what was changed and restarted on this host
-  clustercerts renew       do now what the renewal timer does
+  clustercerts renew       renew this host's certificates; see renew --help
   clustercerts modules     list the Ansible modules in this binary
   clustercerts ARGS_FILE   run a module, as Ansible does; - reads standard input
   clustercerts --version

@@ -9,6 +9,7 @@ import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/history"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
@@ -28,6 +29,8 @@ type Observation struct {
 	Entries []state.CertFile `json:",omitempty"`
 	// History is the end of the host's record.
 	History []history.Entry `json:",omitempty"`
+	// Timer is what is wrong with the host's renewal timer.
+	Timer []finding.Finding `json:",omitempty"`
 }
 
 // Gather observes this host, and changes nothing. A half that fails leaves the other.

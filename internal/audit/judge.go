@@ -146,6 +146,7 @@ func (j *judge) host(survey Survey) (h *hostAudit) {
 		h.notInspected(finding.NotInspected, "its report is incomplete")
 	}
 	h.checkCertificates()
+	h.checkTimer()
 	h.dropRedundantNotes()
 	for _, skewed := range j.etcd.CheckClock(survey.etcdHost()) {
 		skewed.Path, skewed.Message = "", strings.TrimPrefix(skewed.Path, survey.Name+" ")+" "+skewed.Message

@@ -2,71 +2,128 @@ package audit
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
+	"clustercerts/internal/ansible"
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/etcd"
+	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubepki"
+	"clustercerts/internal/observe"
+	"clustercerts/internal/service"
 )
 
-// Places says where a node keeps its files. An empty EtcdCertDir is taken from etcd.env, or else is Kubespray's.
-// An empty KubeCertDir is looked for.
+// Places says where a node keeps its files. What is empty is looked for, or else is Kubespray's.
 type Places struct {
 	EtcdEnvDir, EtcdCertDir, KubeConfigDir, KubeCertDir, CalicoCertDir, CiliumCertDir string
 }
 
-// Local audits this node with no inventory. Its files say what it is.
-func Local(ctx context.Context, places Places, renewBefore string) (Report, error) {
-	if err := new(inventory.Duration).UnmarshalText([]byte(cmp.Or(renewBefore, "0"))); err != nil {
-		return Report{}, fmt.Errorf("--renew-before: %w", err)
-	}
-	for _, dir := range []*string{
-		&places.EtcdEnvDir, &places.EtcdCertDir, &places.KubeConfigDir, &places.KubeCertDir, &places.CalicoCertDir, &places.CiliumCertDir,
+// Learn stands in for the inventory: this node's files and processes say what it is.
+func Learn(places Places, binDir string) (Settings, error) {
+	for dir, usual := range map[*string]string{
+		&places.EtcdEnvDir: "/etc", &places.EtcdCertDir: "", &places.KubeConfigDir: "/etc/kubernetes", &places.KubeCertDir: "",
+		&places.CalicoCertDir: "/etc/calico/certs", &places.CiliumCertDir: "/etc/cilium/certs",
 	} {
 		if absolute, err := filepath.Abs(*dir); *dir != "" && err == nil {
 			*dir = absolute
 		}
+		*dir = cmp.Or(*dir, usual)
 	}
 	variables, err := places.variables()
 	if errors.Is(err, fs.ErrPermission) {
-		return Report{}, fmt.Errorf("%w\nhint: run as root", errors.Unwrap(err))
+		return Settings{}, fmt.Errorf("%w\nhint: run as root", errors.Unwrap(err))
 	}
 	if err != nil {
-		return Report{}, err
+		return Settings{}, err
 	}
-	variables["etcd_certs_renew_before"], variables["kube_certs_renew_before"] = renewBefore, renewBefore
-	settings, err := variables.Settings()
+	variables["bin_dir"], variables["etcd_backup_prefix"] = binDir, "/var/backups"
+	s, err := variables.Settings()
 	if err != nil {
-		return Report{}, err
+		return s, err
 	}
-	observed := Gather(ctx, settings)
-	if observed.Kube != nil {
-		settings.Kube.OverrideHostname = observed.Kube.Kubelet.NodeName
-	}
-	return Alone(settings, observed), nil
+	s.Etcd.Cluster = s.ownGroups()
+	learnEtcd(&s.Etcd)
+	learnKube(&s.Kube)
+	return s, nil
 }
 
-// Alone judges one node by itself.
-func Alone(settings Settings, observed Observation) Report {
-	name, groups := string(settings.Etcd.Name), inventory.Groups{}
-	for _, group := range settings.Etcd.Groups {
-		groups[group] = []string{name}
+// learnEtcd gives a new certificate the owner of ca.pem, and the life of the longest that the host has, or else a year.
+func learnEtcd(vars *inventory.Etcd) {
+	var ca syscall.Stat_t
+	if syscall.Stat(filepath.Join(vars.CertDir, etcdpki.CAFile), &ca) == nil {
+		vars.Owner, vars.Group = fmt.Sprint(ca.Uid), fmt.Sprint(ca.Gid)
 	}
+	vars.Days = 365
+	for _, kind := range etcdpki.Kinds {
+		file, _ := observe.Cert(filepath.Join(vars.CertDir, kind.CertName(string(vars.Name))))
+		if leaf := file.Certs.Leaf(); leaf != nil {
+			vars.Days = max(vars.Days, int(leaf.NotAfter.Sub(leaf.NotBefore)/inventory.Day))
+		}
+	}
+}
+
+// learnKube takes from the API server's flags what kubeadm was told.
+func learnKube(vars *inventory.Kube) {
+	vars.OverrideHostname = kube.ReadKubeletSettings(vars.Paths()).NodeName
+	flags := service.Flags(kube.Component{Name: kubepki.APIServer, Paths: vars.Paths()}.Args())
+	// kubeadm's certificate has this address, and only Kubespray's has localhost too.
+	vars.IP, vars.BindAddress = flags["advertise-address"], flags["advertise-address"]
+	vars.Port, _ = strconv.Atoi(cmp.Or(flags["secure-port"], "6443"))
+	vars.ServiceAddresses, _, _ = strings.Cut(cmp.Or(flags["service-cluster-ip-range"], vars.ServiceAddresses), ",")
+	if domain, isDefault := strings.CutPrefix(flags["service-account-issuer"], "https://kubernetes.default.svc."); isDefault {
+		vars.DNSDomain = domain
+	}
+}
+
+func (s Settings) ownGroups() inventory.Groups {
+	groups := inventory.Groups{}
+	for _, group := range s.Etcd.Groups {
+		groups[group] = []string{string(s.Etcd.Name)}
+	}
+	return groups
+}
+
+// Client is what was seen of one of etcd's declared clients.
+type Client = ansible.Survey[inventory.Etcd, etcdpki.Report]
+
+// GatherClients is Gather for the declared clients on this host.
+func GatherClients(s Settings, declared []inventory.EtcdClient) []Client {
+	var surveys []Client
+	for _, client := range declared {
+		survey := Client{Host: string(client.Host), Variables: s.Etcd, Received: time.Now()}
+		if report, err := etcddir.SurveyClient(client, s.Etcd); err != nil {
+			survey.Problem = err.Error()
+		} else {
+			survey.Report = &report
+		}
+		surveys = append(surveys, survey)
+	}
+	return surveys
+}
+
+// Alone judges one node by itself, with the declared clients on it.
+func Alone(s Settings, observed Observation, declared []inventory.EtcdClient, clients []Client) Report {
 	return Cluster{
-		Groups: groups, Now: observed.Clock, Alone: true,
-		Surveys: []Survey{{Name: name, Settings: settings, Observed: &observed, Received: observed.Clock}},
+		Groups: s.ownGroups(), Now: observed.Clock, Alone: true, EtcdClients: declared, ClientSurveys: clients,
+		Surveys: []Survey{{Name: string(s.Etcd.Name), Settings: s, Observed: &observed, Received: observed.Clock}},
 	}.Judge()
 }
+
+// NeedsInventory reports a kind of finding that is only a guess where the settings were learnt.
+func NeedsInventory(code finding.Code) bool { return slices.Contains(needInventory, code) }
 
 func (p Places) variables() (Variables, error) {
 	env, err := etcd.ReadEnvFile(filepath.Join(p.EtcdEnvDir, "etcd.env"))
@@ -117,7 +174,9 @@ func (p Places) variables() (Variables, error) {
 	}
 	plainWorker := !isMember && !hasNodeCert && !installed(kubepki.APIServer)
 	kubeadmEtcd := installed(kubepki.KubeadmEtcd) || plainWorker
-	if kubeadmEtcd {
+	// Outside Kubespray, an etcd that kubeadm does not run has its files anywhere, and is none of ours either.
+	etcdCA := kube.Flag(kube.Component{Name: kubepki.APIServer, Paths: paths}.Args(), "etcd-cafile")
+	if kubeadmEtcd || !isMember && !hasNodeCert && etcdCA != "" && filepath.Dir(etcdCA) != certDir {
 		variables["etcd_deployment_type"] = "kubeadm"
 	}
 	// A worker may hold etcd's client certificate only for a network plugin, so one that it holds implies a plugin.

@@ -54,6 +54,8 @@ type Finding struct {
 	// Fix is a command. Hint is what to do or know before running it.
 	Fix  string `json:"fix"`
 	Hint string `json:"hint,omitempty"`
+	// OtherFix is the playbook, where Fix is for the node itself.
+	OtherFix string `json:"other_fix,omitempty"`
 }
 
 // Host is what one host holds.

@@ -79,6 +79,9 @@ func (r Report) Summary() []string {
 func (f Finding) String() string { return strings.TrimSpace(f.Host+" "+f.Path) + ": " + f.Message }
 
 func (f Finding) remedy() []string {
+	if f.OtherFix != "" {
+		return []string{"    fix: " + f.Fix, "     or: " + f.OtherFix}
+	}
 	if f.Hint == "" {
 		return []string{"    fix: " + f.Fix}
 	}

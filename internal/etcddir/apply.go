@@ -100,7 +100,7 @@ func (s *Session) Apply(delivery signer.Delivery) (etcdpki.Dir, error) {
 		}
 	}
 	done := s.want
-	done.Force = false
+	done.Force, done.Redate = false, false
 	// A new key may have inherited an unsafe mode, and the one-time key has served.
 	for attempt := range 2 {
 		after, err := Observe(done)

@@ -55,6 +55,9 @@ func (a Audit) LacksQuorum(service string) bool { return a.w.lacksQuorum(service
 // Rotating reports whether a rotation is under way.
 func (a Audit) Rotating() bool { return a.authority.Next != nil }
 
+// Retiring reports whether that rotation is past its point of no return.
+func (a Audit) Retiring() bool { return a.authority.Retiring }
+
 // CanRenew is false where the CA can only be replaced: its key is lost, or a rotation is under way.
 func (a Audit) CanRenew() bool { return !a.Rotating() && a.w.canSign(a.authority.Signer) }
 

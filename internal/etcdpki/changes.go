@@ -63,7 +63,7 @@ func leafChanges(want Wanted, dir Dir) []Change {
 		if !wanted {
 			continue
 		}
-		findings := plan.CheckLeaf(leaf, pair, want.Issuers, want.Now)
+		findings := plan.CheckLeaf(want.withMargin(leaf, pair), pair, want.Issuers, want.Now)
 		if forbidden := pki.NamesOf(pair.Leaf()).ForbiddenBy(want.Issuers.Leaf()); len(forbidden) > 0 &&
 			pair.Cert.Certs.Issuer(want.Issuers[:1]) != nil {
 			findings = append(findings, finding.New(finding.ForbiddenNames, pair.Cert.Path, "its CA's name constraints forbid %s", forbidden))
@@ -78,7 +78,7 @@ func leafChanges(want Wanted, dir Dir) []Change {
 		if want.Enforce {
 			findings = append(findings, want.policy(kind).Check(pair.Cert)...)
 		}
-		if want.Force && pair.Cert.Exists {
+		if (want.Force || want.Redate) && pair.Cert.Exists {
 			findings = append(findings, finding.New(finding.Forced, pair.Cert.Path, "a refresh was asked for"))
 		}
 		if len(findings) > 0 {
@@ -88,6 +88,14 @@ func leafChanges(want Wanted, dir Dir) []Change {
 		}
 	}
 	return changes
+}
+
+// withMargin makes a stopgap due early. An outside signer may give no longer life, so its certificates keep their third.
+func (w Wanted) withMargin(leaf plan.Leaf, pair state.Pair) plan.Leaf {
+	if cert := pair.Leaf(); cert != nil && leaf.RenewBefore == 0 && !w.Outside && !plan.NearEnd(cert, 0, w.Now) {
+		leaf.RenewBefore = plan.Margin(cert, leaf.Identity.Validity)
+	}
+	return leaf
 }
 
 // Issue is the certificate that an IssueLeaf change asks for, in place of the pair.

@@ -53,6 +53,8 @@ type Host struct {
 	InPlay bool
 	// Skew is how far its clock is ahead of the controller's.
 	Skew time.Duration
+	// Redate asks for new dates on every leaf, due or not.
+	Redate bool
 	// Client is set where this stands for a declared client, and not for a machine.
 	Client *Client
 }

@@ -92,6 +92,8 @@ type Wanted struct {
 	Issuers pki.Certs `json:",omitempty"`
 	// Force reissues every leaf with a new key. Rekey gives one to each leaf that changes issuer.
 	Force, Rekey bool `json:",omitempty"`
+	// Redate reissues every leaf under the key that it has.
+	Redate bool `json:",omitempty"`
 	// Enforce reissues a leaf with another kind of key than Key, or a longer life than a new one gets.
 	Enforce bool `json:",omitempty"`
 

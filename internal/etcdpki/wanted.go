@@ -153,9 +153,9 @@ func (w wanter) ordinary(authority Authority, force bool) func(Host) (Wanted, er
 	// One member signs and hands keys over, so it must have both.
 	nextKeyAtHand := authority.Next != nil && slices.ContainsFunc(holders, func(h Host) bool { return h.Report.Dir.HoldsKey(authority.Next) })
 	return func(host Host) (Wanted, error) {
-		force := force && host.Vars.Force
+		force, redate := force && host.Vars.Force, force && host.Redate
 		want, err := w.withLeaves(host, issuers, force || host.Vars.Prune)
-		want.Force, want.Prune, want.Fresh = force, host.Vars.Prune, issuers
+		want.Force, want.Redate, want.Prune, want.Fresh = force, redate, host.Vars.Prune, issuers
 		w.setTrust(&want, host, pki.Certs{signer})
 		// A key from the time of a retired CA may be why it was retired.
 		want.Rekey = authority.Next != nil || len(w.ledger) > 0

@@ -262,7 +262,12 @@ var (
 	OtherTimer = refusals.code("other_timer", Warning,
 		"Kubespray's own renewal timer is on", "[Move over](timer.md#move-over-from-auto_renew_certificates)")
 	TimerFailed = refusals.code("timer_failed", Warning,
-		"The timer is installed, but its run failed", "Mend what its message names, and run `timer.yml` again")
+		"The timer is installed, but its last run failed, or none has succeeded for two days",
+		"Mend what its message names, and run `timer.yml` again")
+	TimerBehind = refusals.code("timer_behind", Warning,
+		"The timer has other settings than the inventory, or another program, or is stopped", "Run `timer.yml`")
+	KubesprayAtWork = refusals.code("kubespray_at_work", Warning,
+		"A run of Kubespray has begun and not ended", "Wait, or [remove its mark](timer.md#while-kubespray-runs)")
 	RestartFailed = refusals.code("restart_failed", Warning,
 		"A process did not come back", "Read the journal in the message, repair it, and run again")
 )

@@ -103,7 +103,11 @@ func (c Component) Args() []string {
 		return process.Args
 	}
 	if c.Name == kubepki.Kubelet {
-		return strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(read(filepath.Join(c.Paths.ConfigDir, "kubelet.env")))))
+		env := read(filepath.Join(c.Paths.ConfigDir, "kubelet.env"))
+		if env == nil { // That one is Kubespray's, and this one kubeadm's.
+			env = read(filepath.Join(c.Paths.KubeletDir, "kubeadm-flags.env"))
+		}
+		return strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(env)))
 	}
 	return c.Pod().Command
 }

@@ -71,7 +71,13 @@ func (s standing) retiring() bool {
 	return s.record != nil && s.retiresAny(s.record.CAs, s.record.AccountKey)
 }
 
-// abandoned is the same for a rollback.
+// HasRetired reports that this control plane's open rotation has given up one of its two sets of keys for good.
+func (n Node) HasRetired() bool {
+	s := readStanding([]Node{n})
+	return s.retiring() || s.abandoned()
+}
+
+// abandoned is retiring for a rollback.
 func (s standing) abandoned() bool { return !s.retiring() && s.retiresAny(s.next, s.nextAccount) }
 
 func (s standing) retiresAny(cas map[CA]pki.Certs, account pki.KeyID) bool {

@@ -3,11 +3,14 @@ package timer
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -34,7 +37,7 @@ type witness struct {
 func (r *run) witnesses(seen audit.Observation) []witness {
 	var all []witness
 	if seen.Kube != nil {
-		for _, peer := range r.peers {
+		for _, peer := range r.peerAddresses() {
 			all = append(all, witness{url: "https://" + peer, cas: seen.Kube.Authorities[kubepki.ClusterCA].Cert.Certs})
 		}
 	}
@@ -91,7 +94,7 @@ func (w witness) skew() (time.Duration, error) {
 }
 
 // askClocks returns the skew of each host that answers.
-func askClocks(witnesses []witness) map[string]time.Duration {
+func (thisMachine) askClocks(witnesses []witness) map[string]time.Duration {
 	skews := map[string]time.Duration{}
 	var all sync.WaitGroup
 	var mutex sync.Mutex
@@ -122,4 +125,51 @@ func checkClock(skews map[string]time.Duration) error {
 	}
 	return finding.Refuse(finding.ClockSkew, "set the clock that is wrong",
 		"standing aside: this host's clock differs from that of %s", strings.Join(others, ", and of "))
+}
+
+// replaced has, for each file that was renewed here, when the certificate before it began. A clock that is earlier than
+// the present certificate and later than that one was ahead at the renewal. One that is earlier than both is behind now.
+type replaced map[string]time.Time
+
+func (h Home) replaced() replaced {
+	starts := replaced{}
+	data, _ := os.ReadFile(h.path(replacedFile))
+	_ = json.Unmarshal(data, &starts) // Without it, only the peers can vouch for the clock.
+	return starts
+}
+
+// note keeps the earlier start where the old certificate is outside its dates, since the clock may have jumped twice.
+func (starts replaced) note(path string, old *x509.Certificate, now time.Time) {
+	if _, known := starts[path]; old != nil && (!known || pki.ValidAt(old, now)) {
+		starts[path] = old.NotBefore
+	}
+}
+
+// coverKubelet lets the API server's certificate speak for the kubelet's own, which that makes under the same clock.
+func (starts replaced) coverKubelet(seen kubepki.Host) {
+	server := seen.Credentials[kubepki.APIServerCert]
+	start, known := starts[server.Cert.Path]
+	if !known && server.Leaf() != nil {
+		start, known = server.Leaf().NotBefore, true
+	}
+	for _, name := range []string{kubepki.KubeletConf, kubepki.KubeletCert} {
+		if path := seen.Credentials[name].Cert.Path; known && path != "" && starts[path].IsZero() {
+			starts[path] = start
+		}
+	}
+}
+
+func (starts replaced) wasAhead(path string, now time.Time) bool {
+	start, known := starts[path]
+	return known && !now.Before(start)
+}
+
+// keepReplaced comes before the renewals. A full disk must not hold those up.
+func (r *run) keepReplaced() {
+	if r.installed {
+		encoded, _ := json.Marshal(r.replaced) //nolint:errchkjson // A certificate's date always fits.
+		if _, err := update([]file{{r.home().path(replacedFile), encoded, 0o600}}, false); err != nil {
+			r.warn("%v", err)
+		}
+	}
 }

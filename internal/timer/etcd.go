@@ -7,27 +7,57 @@ import (
 	"slices"
 	"time"
 
+	"clustercerts/internal/audit"
 	"clustercerts/internal/etcd"
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/job"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
 	"clustercerts/internal/state"
 )
 
+func (r *run) ownEtcd(seen audit.Observation) etcdpki.Host {
+	return etcdpki.Host{Name: string(r.vars.Etcd.Name), Vars: r.vars.Etcd, Report: seen.Etcd, InPlay: true}
+}
+
 // renewEtcd plans as a playbook does whose other members do not answer. It reports whether it renewed anything.
 func (r *run) renewEtcd(own etcdpki.Host) (renewed bool, err error) {
+	return r.renewLast(etcdpki.Cluster{Groups: own.Vars.Cluster, Hosts: []etcdpki.Host{own}})
+}
+
+// renewClients plans for each declared client apart, so that one which is refused holds up nobody else.
+func (r *run) renewClients(own etcdpki.Host) (err error) {
+	own.InPlay = false
+	for i, survey := range audit.GatherClients(r.vars, r.settings.Clients) {
+		member := etcdpki.Cluster{Groups: own.Vars.Cluster, Hosts: []etcdpki.Host{own}}
+		cluster, failure := etcddir.AddClients(member, r.settings.Clients[i:i+1], []audit.Client{survey})
+		switch {
+		case failure != nil:
+		case survey.Report == nil:
+			failure = errors.New(cluster.ClientsUndone())
+		default:
+			_, failure = r.renewLast(cluster)
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+// renewLast renews the last of the cluster's hosts. The first is this machine, which signs.
+func (r *run) renewLast(cluster etcdpki.Cluster) (renewed bool, err error) {
+	own, target := &cluster.Hosts[0], &cluster.Hosts[len(cluster.Hosts)-1]
 	// Without the other members' surveys, a rehearsal cannot judge a restart. The roll's own gate asks them.
-	own.Vars.Restart = "never"
-	cluster := etcdpki.Cluster{Groups: own.Vars.Cluster, Hosts: []etcdpki.Host{own}, Controller: time.Now()}
+	own.Vars.Restart, cluster.Controller = "never", time.Now()
 	if r.vars.ByHand || !slices.ContainsFunc(own.Report.Dir.CA.Cert.Certs, own.Report.Dir.HoldsKey) || !own.Vars.IsMember() {
-		faults, err := cluster.Audit().Check(own)
+		faults, err := cluster.Audit().Check(*target)
 		r.leaveUnsigned(faults)
 		return false, err
 	}
+	target.Redate = r.Force
 	planned, err := etcdpki.Next(cluster, etcdpki.Goal{Goal: job.Goal{Name: "converge"}, Planner: own.Name})
 	if err != nil || len(planned.Orders) == 0 {
 		return false, err
@@ -36,34 +66,43 @@ func (r *run) renewEtcd(own etcdpki.Host) (renewed bool, err error) {
 	if len(order.Changes) == 0 {
 		return false, nil
 	}
-	if err := r.carryOut(order); err != nil {
-		return false, err
+	if err := r.carryOut(order, own.Vars.CertDir); err != nil || r.Check {
+		return err == nil, err
 	}
 	return true, r.connect(planned.Checks)
 }
 
 func (r *run) leaveUnsigned(faults []finding.Finding) {
 	for _, fault := range faults {
-		if isAboutDates(fault) {
+		if isAboutDates(fault) || isDamage(fault) {
 			fault.Message += ", and this host cannot sign with etcd's CA"
 		}
 		r.leave(fault)
 	}
 }
 
-// narrowEtcd wants nothing of the CA, and of the leaves only new dates. Links follow the pair that they stand for.
+// narrowEtcd wants nothing of the CA, and of the leaves only new dates or a repair. Links follow the pair that they stand for.
 func (r *run) narrowEtcd(order etcdpki.Order) etcdpki.Order {
 	all, dir := order.Wanted, order.Host.Report.Dir
-	want := etcdpki.Places(order.Host.Vars, all.Referenced)
+	want := order.Host.Places(all.Referenced)
 	want.Now, want.Issuers, want.Proof, want.Leaves = all.Now, all.Issuers, all.Proof, map[etcdpki.Kind]plan.Leaf{}
-	want.InUse, want.Shared, want.KeepsUsers = all.InUse, all.Shared, all.KeepsUsers
+	want.InUse, want.Shared, want.KeepsUsers, want.Redate = all.InUse, all.Shared, all.KeepsUsers, all.Redate
 	for _, change := range order.Changes {
 		leaf, pair := all.Leaves[change.Kind], dir.Leaves[change.Kind]
-		possible := change.Action == etcdpki.IssueLeaf && !change.NewKey && renewable(pair, leaf.Identity, all.Issuers.Leaf())
-		if change.Action == etcdpki.LinkAlias || change.Action == etcdpki.LinkPlugin || len(r.renewFor(change.Findings, possible)) == 0 {
+		issues := change.Action == etcdpki.IssueLeaf
+		switch {
+		case change.Action == etcdpki.LinkAlias || change.Action == etcdpki.LinkPlugin:
+			continue
+		case (issues || change.Action == etcdpki.CommitKey) && r.rebuilds(change.Findings):
+			if pair.Leaf() == nil {
+				leaf.Identity.Names = leaf.Identity.Names.With(formerNames(pair.Cert.Path, all.Issuers.Leaf()))
+			}
+		case len(r.renewFor(change.Findings, pair, issues && !change.NewKey && renewable(pair, leaf.Identity, all.Issuers.Leaf()))) > 0:
+			leaf.Identity.Names = pki.NamesOf(pair.Leaf())
+		default:
 			continue
 		}
-		leaf.Identity.Names, leaf.Required = pki.NamesOf(pair.Leaf()), nil
+		leaf.Required = nil
 		want.Leaves[change.Kind] = leaf
 	}
 	if _, relinks := want.Leaves[etcdpki.NodeCert]; !relinks {
@@ -84,25 +123,45 @@ func (r *run) leaveEndingAliases(want etcdpki.Wanted, dir etcdpki.Dir) {
 	}
 }
 
-func (r *run) carryOut(order etcdpki.Order) error {
+func (r *run) carryOut(order etcdpki.Order, signerDir string) error {
 	for _, change := range order.Changes {
-		if change.NewKey || change.Action == etcdpki.PlaceCAKey {
+		if change.NewKey && !r.rebuilds(change.Findings) || change.Action == etcdpki.PlaceCAKey {
 			fault := change.Findings[0]
 			return finding.Refuse(fault.Code, "run etcd_certs.yml", "refusing to renew, since that takes a new key: %s", fault)
 		}
 	}
+	if r.mended = append(r.mended, etcdpki.Reasons(order.Changes)...); r.Check {
+		r.predictEtcd(order)
+		return nil
+	}
+	r.keepReplaced()
 	job, name := etcddir.Job{Want: order.Wanted, Warn: r.warn}, order.Host.Name
 	asked, err := job.Run()
 	if err != nil || asked.Request == nil {
 		return err
 	}
-	signed, err := etcddir.BatchFor(job.Want.Dir, order).Sign(map[string]signer.Request{name: *asked.Request})
+	signed, err := etcddir.BatchFor(signerDir, order).Sign(map[string]signer.Request{name: *asked.Request})
 	if err := errors.Join(append(signed.Warnings, err)...); err != nil {
 		return err
 	}
 	job.Delivery = new(signed.Deliveries[name])
 	_, err = job.Run()
 	return err
+}
+
+func (r *run) predictEtcd(order etcdpki.Order) {
+	for _, change := range order.Changes {
+		action, path := outcome.Changed, change.Name
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(order.Wanted.Dir, path)
+		}
+		if change.Action == etcdpki.IssueLeaf {
+			action = outcome.Renewed
+		}
+		if r.predict(action, path, change.Findings); change.NewKey {
+			r.predict(outcome.Changed, order.Host.Report.Dir.Leaves[change.Kind].Key.Path, change.Findings)
+		}
+	}
 }
 
 func (r *run) connect(checks []etcdpki.Check) error {
@@ -123,6 +182,12 @@ func (r *run) rollEtcd(own etcdpki.Host, process state.EtcdProcess, renewed bool
 		r.leave(drift...)
 		return nil
 	}
+	if r.Check && renewed && vars.Restart == "change" && process.Running {
+		drift = append(drift, finding.New(finding.FilesNewer, process.Peer.Pair.Cert.Path, "%s started before this change", process.Service))
+	}
+	if r.Check && len(drift) == 0 || r.onlyDecides {
+		return nil
+	}
 	target := etcd.Target{Service: process.Service, EnvFile: vars.EnvFile(process.Service), RestartCommand: vars.RestartCommand}
 	target.ClientURL, target.PeerURL = etcdpki.Restart{Host: own, Service: process.Service}.UndeclaredURLs()
 	config, _, err := target.Load()
@@ -131,13 +196,34 @@ func (r *run) rollEtcd(own etcdpki.Host, process state.EtcdProcess, renewed bool
 	}
 	unit := target.Unit()
 	unit.Wait = true
-	outcome, err := etcd.Roll{
-		Config: config, Restart: unit.Restart, Log: unit.Journal, Policy: vars.Restart,
+	done, err := etcd.Roll{
+		Config: config, Restart: unit.Restart, Log: unit.Journal, Policy: vars.Restart, CheckMode: r.Check, Planned: drift,
 		Timeout:      time.Duration(vars.RestartTimeout) * time.Second,
 		BackupPrefix: vars.BackupPrefix, Etcdctl: filepath.Join(vars.BinDir, "etcdctl"),
 	}.Run(context.Background())
-	for _, warning := range outcome.Warnings {
+	for _, warning := range done.Warnings {
 		r.warn("%s", warning)
 	}
-	return err
+	if r.Check && done.Restarted {
+		r.predict(outcome.Restarted, process.Service, done.Drift)
+	}
+	return noOutage(err)
+}
+
+// lookAgain gives the other members' timers, which may have booted with this one, the time to renew too.
+func (r *run) lookAgain() audit.Observation {
+	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(time.Second) {
+		if seen := r.machine.look(r.vars); ailingMembers(seen) == nil || !r.Unattended || time.Now().After(deadline) {
+			return seen
+		}
+	}
+}
+
+func ailingMembers(seen audit.Observation) (faults []finding.Finding) {
+	if seen.Etcd != nil {
+		for _, process := range seen.Etcd.Processes {
+			faults = append(faults, etcdpki.CheckWorking(process.Service, process)...)
+		}
+	}
+	return faults
 }

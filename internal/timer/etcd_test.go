@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"clustercerts/internal/ansible"
 	"clustercerts/internal/audit"
 	"clustercerts/internal/history"
 	. "clustercerts/internal/moduletest"
+	"clustercerts/internal/state"
 )
 
 var (
@@ -33,11 +33,29 @@ type member struct {
 	root, dir string
 	ca        Pair
 	variables Variables
+	units     map[string]unitState
+	out       string
 }
+
+// quietMachine has the units that a test gives it, and none of this machine's Kubernetes.
+type quietMachine struct {
+	thisMachine
+	units map[string]unitState
+}
+
+func (q quietMachine) unit(name string) unitState { return q.units[name] }
+
+func (q quietMachine) look(vars audit.Settings) audit.Observation {
+	vars.Kube.Groups = nil
+	return q.thisMachine.look(vars)
+}
+
+func (quietMachine) findPeers(audit.Settings) map[string]string { return nil }
 
 func newMember(t *testing.T, leaves ...Edit) *member {
 	root := t.TempDir()
-	m := &member{Host: Host{BinDir: root + "/bin", UnitDir: root + "/units"}, t: t, root: root, dir: root + "/ssl", ca: NewCA()}
+	m := &member{t: t, root: root, dir: root + "/ssl", ca: NewCA(), units: map[string]unitState{timerUnit: {active: true, enabled: true}}}
+	m.Host = Host{BinDir: root + "/bin", UnitDir: root + "/units", KubesprayMark: root + "/mark", machine: quietMachine{units: m.units}}
 	m.ca.Save(t, m.dir, "ca")
 	for _, stem := range []string{"member-e1", "admin-e1"} {
 		m.ca.Leaf(stem, leaves...).Save(t, m.dir, stem)
@@ -46,24 +64,28 @@ func newMember(t *testing.T, leaves ...Edit) *member {
 		"inventory_hostname": "e1", "group_names": []any{"etcd"}, "groups": map[string]any{"etcd": []any{"e1", "e2", "e3"}},
 		"ip": "127.0.0.1", "ipv4_stack": true, "bin_dir": m.BinDir, "etcd_cert_dir": m.dir, "etcd_certs_env_dir": root,
 		"kube_config_dir": root + "/kubernetes", "certificates_key_size": 2048, "certificates_duration": 365,
-		"etcd_owner": os.Getuid(), "etcd_cert_group": os.Getgid(),
+		"etcd_owner": os.Getuid(), "etcd_cert_group": os.Getgid(), "renew_timer_metrics_dir": root,
 	}
 	return m
 }
 
 // store leaves what timer.yml would, but for the units.
 func (m *member) store() {
-	vars, err := audit.Variables(m.variables).Settings()
+	settings, err := m.variables.settings()
 	require.NoError(m.t, err)
-	settings := Install{Host: m.Host, Variables: m.variables}.settings(vars, Options{MetricsDir: m.root})
 	Write(m.t, m.home().path(settingsFile), settings.encode())
 	Write(m.t, m.home().path(markFile))
 }
 
 func (m *member) fire() error {
 	m.store()
+	return m.renew(Renewal{Unattended: true})
+}
+
+func (m *member) renew(how Renewal) error {
 	var out strings.Builder
-	err := m.Run(&out)
+	err := m.Renew(how, &out)
+	m.out = out.String()
 	m.t.Log(&out, err)
 	return err
 }
@@ -173,9 +195,11 @@ func TestNothingEndsBetweenTwoDailyRuns(t *testing.T) {
 
 func TestItStandsAside(t *testing.T) {
 	for words, prepare := range map[string]func(*member){
-		"rotation of etcd's CA": func(m *member) { NewCA().Save(m.t, m.dir, "ca-next") },
-		"clock differs":         func(m *member) { m.peersAt(-time.Hour, -time.Hour) },
-		"k8s-certs-renew.timer": func(m *member) { Write(m.t, m.UnitDir+"/multi-user.target.wants/k8s-certs-renew.timer") },
+		"rotation of etcd's CA":  func(m *member) { NewCA().Save(m.t, m.dir, "ca-next") },
+		"clock differs":          func(m *member) { m.peersAt(-time.Hour, -time.Hour) },
+		"k8s-certs-renew.timer":  func(m *member) { m.units[kubespraysTimer] = unitState{enabled: true} },
+		"beside k8s-certs-renew": func(m *member) { m.units[kubespraysTimer] = unitState{active: true} },
+		"Kubespray was at work":  func(m *member) { Write(m.t, m.KubesprayMark) },
 	} {
 		t.Run(words, func(t *testing.T) {
 			m := newMember(t, ending)
@@ -202,35 +226,12 @@ func TestTheAPIServersAndThePluginsLinksFollow(t *testing.T) {
 	Shell(t, m.root, "mkdir calico; ln ssl/node-e1.pem calico/cert.crt; ln ssl/node-e1-key.pem calico/key.pem")
 	m.store()
 	settings, _, _ := m.home().settings()
-	vars, err := settings.decode()
-	require.NoError(t, err)
-	vars.Kube.Groups = nil // Kubernetes' own files would be this machine's.
+	r := m.withSettings(Renewal{Unattended: true}, settings, t.Output())
 
-	require.NoError(t, (&run{vars: vars, out: t.Output()}).renew(audit.Gather(t.Context(), vars)))
+	require.NoError(t, r.renew(m.machine.look(r.vars)))
 
 	assert.Equal(t, Judge(t, m.dir, "node-e1"), Judge(t, m.dir, "node-e2"))
 	assert.Equal(t, Read(t, m.dir+"/node-e1.pem"), Read(t, m.root+"/calico/cert.crt"))
-}
-
-func TestASurveyUpdatesOnlyATimerThatIsThere(t *testing.T) {
-	m := newMember(t)
-	survey := func(task ansible.Task, renewBefore time.Duration) bool {
-		task.Caller.BinDir = m.BinDir
-		KeepCurrent(&task, func(s *Settings) { s.Etcd.RenewBefore = renewBefore })
-		assert.Empty(t, task.Warnings)
-		return task.Changed
-	}
-	assert.False(t, survey(ansible.Task{}, Day))
-	assert.NoDirExists(t, m.BinDir)
-
-	m.store()
-	before := Tree(t, m.BinDir)
-	assert.True(t, survey(ansible.Task{CheckMode: true}, Day))
-	assert.False(t, survey(ansible.Task{Caller: ansible.Caller{ReadOnly: true}}, Day))
-	assert.Equal(t, before, Tree(t, m.BinDir))
-	assert.True(t, survey(ansible.Task{}, Day))
-	assert.False(t, survey(ansible.Task{}, Day))
-	assert.True(t, survey(ansible.Task{}, 2*Day))
 }
 
 func TestNoSecretAndNoConsentIsStored(t *testing.T) {
@@ -245,12 +246,98 @@ func TestAControlPlaneThatCameLaterStillCountsAsAPeer(t *testing.T) {
 	settings := Settings{ControlPlanes: []string{"cp1", "cp2", "cp3"}, APIServers: map[string]string{"cp2": "192.0.2.2:6443", "gone": "x"}}
 	vars := audit.Settings{}.Kube
 	vars.Name = "cp1"
-	assert.Equal(t, []string{"192.0.2.2:6443", "cp3:6443"}, settings.peers(vars))
+	assert.Equal(t, map[string]string{"cp2": "192.0.2.2:6443", "cp3": "cp3:6443"}, settings.peers(vars))
 }
 
 func TestKubespraysVariableIsRefused(t *testing.T) {
 	m := newMember(t)
 	m.variables["auto_renew_certificates"] = "yes"
-	_, err := Install{Variables: m.variables, CheckMode: true}.Run()
+	_, err := Install{Host: m.Host, Variables: m.variables, CheckMode: true}.Run()
 	require.ErrorContains(t, err, "auto_renew_certificates is set")
+}
+
+func TestAMarkOfKubespraysLapsesWhicheverWayTheClockWent(t *testing.T) {
+	for _, age := range []time.Duration{5 * time.Hour, -5 * time.Hour} {
+		m := newMember(t, expired)
+		Write(t, m.KubesprayMark)
+		require.NoError(t, os.Chtimes(m.KubesprayMark, time.Time{}, time.Now().Add(-age)))
+		require.NoError(t, m.fire())
+		Judge(t, m.dir, "member-e1")
+	}
+}
+
+func TestKubespraysTimerStopsNobodyWhereItCannotRenew(t *testing.T) {
+	m := newMember(t, expired)
+	m.units[kubespraysTimer], m.units["k8s-certs-renew.service"] = unitState{active: true}, unitState{masked: true}
+	require.NoError(t, m.fire())
+
+	m.units["k8s-certs-renew.service"] = unitState{}
+	require.NoError(t, m.renew(Renewal{}), "a person has no time to move over")
+	m.units["k8s-certs-renew.service"] = unitState{active: true}
+	require.ErrorContains(t, m.renew(Renewal{}), "k8s-certs-renew.service is running")
+}
+
+func TestARotationThatHasRetiredItsOldCAStopsNoRenewal(t *testing.T) {
+	m, old := newMember(t, expired), NewCA()
+	m.ca.Save(t, m.dir, "ca-next")
+	Write(t, m.dir+"/ca-retiring.pem", old.PEM())
+	Write(t, m.dir+"/ca-retired.txt", []byte(state.Ledger{}.Noting(old.Cert, true, time.Now()).String()))
+
+	require.NoError(t, m.fire())
+
+	Judge(t, m.dir, "member-e1")
+	assert.FileExists(t, m.dir+"/ca-next-key.pem")
+	assert.Contains(t, m.out, "the rotation of etcd's CA is not finished")
+}
+
+func TestDeclaredClientsAreRenewedAndMeasured(t *testing.T) {
+	m := newMember(t)
+	m.variables["etcd_certs_clients"] = []any{
+		map[string]any{"name": "lost", "host": "e1", "dir": m.root + "/lost"}, map[string]any{"name": "backup", "host": "e1"},
+		map[string]any{"name": "scraper", "host": "e1", "dir": m.root + "/scraper"}, map[string]any{"name": "remote", "host": "e2"},
+	}
+	Write(t, m.root+"/scraper/ca.pem", m.ca.PEM())
+	clients := map[string]string{"client-backup": m.dir, "client-scraper": m.root + "/scraper"}
+	for stem, dir := range clients {
+		m.ca.Leaf(stem, ending).Save(t, dir, stem)
+	}
+
+	require.ErrorContains(t, m.fire(), "client-lost.pem: it does not exist")
+
+	for stem, dir := range clients {
+		cert := Usable(t, dir, stem).Cert
+		assert.WithinDuration(t, time.Now().Add(365*Day), cert.NotAfter, time.Hour)
+		assert.Contains(t, m.metrics(), cert.SerialNumber.String())
+	}
+	assert.NoDirExists(t, m.root+"/lost")
+	assert.NoFileExists(t, m.dir+"/client-remote.pem")
+}
+
+func TestAStopgapIsRenewedAtOnce(t *testing.T) {
+	m := newMember(t, Valid(-time.Hour, Day))
+	require.NoError(t, m.fire())
+	Shell(t, m.dir, "openssl x509 -checkend 864000 -in member-e1.pem")
+}
+
+func TestOnlyItsOwnCertificateFromTheFutureIsMended(t *testing.T) {
+	m := newMember(t, ending)
+	require.NoError(t, m.fire())
+	m.ca.Leaf("member-e1", Valid(365*Day, 730*Day)).Save(t, m.dir, "member-e1")
+	require.NoError(t, m.fire())
+	Judge(t, m.dir, "member-e1")
+
+	// The clock is now earlier than the certificate from before that renewal, too.
+	Write(t, m.home().path(replacedFile), fmt.Appendf(nil, "{%q: %q}", m.dir+"/member-e1.pem", time.Now().Add(Day).Format(time.RFC3339)))
+	m.ca.Leaf("member-e1", Valid(365*Day, 730*Day)).Save(t, m.dir, "member-e1")
+	m.refuses("if it is right run `clustercerts renew --force`")
+	require.NoError(t, m.renew(Renewal{Force: true}))
+	Judge(t, m.dir, "member-e1")
+}
+
+func TestASuccessFromTheFutureSilencesNoAlert(t *testing.T) {
+	m := newMember(t)
+	Write(t, m.home().path(successFile), fmt.Appendln(nil, time.Now().Add(365*Day).Unix()))
+	Write(t, m.KubesprayMark)
+	require.Error(t, m.fire())
+	assert.Contains(t, m.metrics(), `clustercerts_renewal_last_success_timestamp_seconds{host="e1"} 0`)
 }

@@ -6,17 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"clustercerts/internal/audit"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/history"
-	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubepki"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/service"
 )
 
@@ -27,7 +24,6 @@ type Install struct {
 	ControlPlanes []kubepki.Node
 	CheckMode     bool
 
-	// Host is taken from the variables.
 	Host
 }
 
@@ -37,23 +33,21 @@ type Outcome struct {
 	// Changed are the paths that were written or removed, and the units that were enabled.
 	Changed  []string
 	Schedule string
-	// Did is what the service did when it was run.
-	Did      []history.Entry
+	// Values are the settings that change, each with what it was and what it becomes.
+	Values []string
+	// Did is what the service did when it was run, or in check mode what it would do.
+	Did      []outcome.Step
 	Warnings []string
 }
 
 // Run installs or removes the timer. A host that is no longer a member or a control plane loses it.
 func (in Install) Run() (Outcome, error) {
-	options, err := in.Variables.Options()
+	settings, err := in.settings()
 	if err != nil {
 		return Outcome{}, err
 	}
-	vars, err := audit.Variables(in.Variables).Settings()
-	if err != nil {
-		return Outcome{}, err
-	}
-	in.Host = On(vars.Etcd.BinDir)
-	settings := in.settings(vars, options)
+	options, _ := in.Variables.Options()
+	vars, _ := settings.stored()
 	for _, path := range []string{in.BinDir, settings.MetricsFile} {
 		if !plainPath.MatchString(path) {
 			const hint = "use only letters, digits and / . _ - in bin_dir and renew_timer_metrics_dir"
@@ -68,34 +62,33 @@ func (in Install) Run() (Outcome, error) {
 		return in.remove(settings.MetricsFile)
 	}
 	schedule := cmp.Or(options.Schedule, settings.ownHour(string(vars.Etcd.Name)))
-	if err := cmp.Or(checkAloneIn(vars.Kube), in.checkAlone(), checkSchedule(options.Schedule)); err != nil {
+	if err := cmp.Or(checkAloneIn(vars.Kube), in.checkAlone(), checkSchedule(options.Schedule), settings.checkOftenEnough()); err != nil {
 		return Outcome{}, err
 	}
-	changed, err := in.install(settings, schedule)
-	done := Outcome{Present: true, Changed: changed, Schedule: schedule}
+	done := Outcome{Present: true, Schedule: schedule, Values: in.home().valuesChangedBy(settings)}
+	done.Changed, err = in.install(settings, schedule)
 	for _, dir := range in.home().exposed() {
 		done.Warnings = append(done.Warnings,
 			fmt.Sprintf("%s: whoever can change %s can have the timer run a program as root; let only root write to it", vars.Etcd.Name, dir))
 	}
-	if err == nil && !in.CheckMode {
-		done.Did, err = in.prove(len(changed) > 0)
+	switch {
+	case err != nil, len(done.Changed) == 0 && in.home().lastRuns(settings) == nil && !in.machine.unit(serviceUnit).failed:
+	case in.CheckMode:
+		done.Did, err = in.predict(settings)
+	default:
+		done.Did, err = in.prove()
 	}
 	return done, err
 }
 
 var plainPath = regexp.MustCompile(`^/[\w/.-]*$`)
 
-func (in Install) settings(vars audit.Settings, options Options) Settings {
-	settings := Settings{
-		Variables: in.Variables.lasting(), APIServers: map[string]string{}, Daily: options.Schedule == "",
-		MetricsFile: filepath.Join(cmp.Or(options.MetricsDir, ownMetricsDir), metricsName),
-	}
-	settings.FollowEtcd(vars.Etcd)
-	settings.FollowKube(vars.Kube)
+func (in Install) settings() (Settings, error) {
+	settings, err := in.Variables.settings()
 	earlier, _, _ := in.home().settings()
 	for _, node := range in.ControlPlanes {
 		switch name := node.Name(); {
-		case name == string(vars.Kube.Name):
+		case name == in.Variables["inventory_hostname"]:
 			settings.Variables["kube_override_hostname"] = node.NodeName()
 		case node.Observed == nil && earlier.APIServers[name] != "":
 			settings.APIServers[name] = earlier.APIServers[name]
@@ -103,40 +96,13 @@ func (in Install) settings(vars audit.Settings, options Options) Settings {
 			settings.APIServers[name] = node.APIServer()
 		}
 	}
-	return settings
+	return settings, err
 }
 
 // ownHour gives each host ten minutes of the night to itself, so that the leaders' standbys do not restart together.
 func (s Settings) ownHour(name string) string {
 	turn := max(0, slices.Index(slices.Concat(s.ControlPlanes, s.Members), name))
 	return time.Date(0, 1, 1, 3, 10*turn, 0, 0, time.UTC).Format("15:04")
-}
-
-const moveOver = "set auto_renew_certificates: false, and run `systemctl disable --now " + kubespraysUnit + "` on the control planes"
-
-func checkAloneIn(vars inventory.Kube) error {
-	if vars.KubeadmRenews {
-		return finding.Refuse(finding.OtherTimer, moveOver, "refusing to install the timer: auto_renew_certificates is set, "+
-			"and Kubespray's timer restarts the control plane with no lock and no gate")
-	}
-	return nil
-}
-
-func (h Host) checkAlone() error {
-	if h.isEnabled(kubespraysUnit) {
-		return finding.Refuse(finding.OtherTimer, moveOver,
-			"refusing to run beside %s, which restarts the control plane with no lock and no gate", kubespraysUnit)
-	}
-	return nil
-}
-
-func (h Host) isEnabled(unit string) bool {
-	links, _ := filepath.Glob(filepath.Join(h.UnitDir, "*.wants", unit))
-	// A reset leaves Kubespray's link behind, leading nowhere.
-	return slices.ContainsFunc(links, func(link string) bool {
-		_, err := os.Stat(link)
-		return err == nil
-	})
 }
 
 func checkSchedule(schedule string) error {
@@ -169,6 +135,11 @@ func (in Install) install(settings Settings, schedule string) ([]string, error) 
 	}
 	files = slices.Concat([]file{{path: home.path(markFile), mode: 0o600}}, files, in.unitFiles(schedule, settings.MetricsFile))
 	changed, err := update(files, in.CheckMode)
+	if _, absent := os.Lstat(home.path(formerSettingsFile)); err == nil && absent == nil {
+		if changed = append(changed, home.path(formerSettingsFile)); !in.CheckMode {
+			err = os.Remove(home.path(formerSettingsFile))
+		}
+	}
 	if err != nil {
 		return changed, err
 	}
@@ -184,7 +155,8 @@ func (in Install) install(settings Settings, schedule string) ([]string, error) 
 
 func (in Install) enable(changed []string) ([]string, error) {
 	for _, unit := range []string{watchUnit, timerUnit} {
-		if !in.isEnabled(unit) || !runsAsWritten(unit) {
+		// A run may have been killed between writing the unit and telling systemd.
+		if state := in.machine.unit(unit); !state.enabled || !state.active || state.outdated {
 			changed = append(changed, unit)
 		}
 	}
@@ -199,12 +171,6 @@ func (in Install) enable(changed []string) ([]string, error) {
 	return changed, nil
 }
 
-// runsAsWritten is false too where a run was killed between writing the unit and telling systemd.
-func runsAsWritten(unit string) bool {
-	shown, _ := command("systemctl", "show", "--property=ActiveState,NeedDaemonReload", unit)
-	return strings.Contains(shown, "ActiveState=active") && !strings.Contains(shown, "NeedDaemonReload=yes")
-}
-
 func (in Install) remove(metricsFile string) (Outcome, error) {
 	if earlier, installed, err := in.home().settings(); installed && err == nil && plainPath.MatchString(earlier.MetricsFile) {
 		metricsFile = earlier.MetricsFile
@@ -215,16 +181,16 @@ func (in Install) remove(metricsFile string) (Outcome, error) {
 			return err != nil
 		})
 	}
-	outcome := Outcome{Changed: present()}
-	if len(outcome.Changed) == 0 || in.CheckMode {
-		return outcome, nil
+	done := Outcome{Changed: present()}
+	if len(done.Changed) == 0 || in.CheckMode {
+		return done, nil
 	}
 	output, err := command("sh", "-c", in.cleanup(metricsFile))
 	if left := present(); len(left) > 0 {
-		outcome.Changed = slices.DeleteFunc(outcome.Changed, func(path string) bool { return slices.Contains(left, path) })
+		done.Changed = slices.DeleteFunc(done.Changed, func(path string) bool { return slices.Contains(left, path) })
 		err = fmt.Errorf("cannot remove %s: %s\nhint: run with --become", left[0], output)
 	}
-	return outcome, err
+	return done, err
 }
 
 // command is bounded by systemd's own limits.

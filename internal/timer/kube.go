@@ -2,48 +2,74 @@ package timer
 
 import (
 	"errors"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"clustercerts/internal/certstore"
-	"clustercerts/internal/finding"
 	"clustercerts/internal/host"
+	"clustercerts/internal/kube"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
-	"clustercerts/internal/kuberoll"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
 
-// renewKube plans as a playbook does for a cluster of this one control plane. The restarts know of the others.
-func (r *run) renewKube(seen *kubepki.Host) (kubepki.Round, error) {
+// renewKube plans as a playbook does for a cluster of this one control plane. It returns what is left to do once the files are in place.
+func (r *run) renewKube(seen *kubepki.Host) (aftermath, error) {
 	node := kubepki.Node{Variables: r.vars.Kube, Observed: seen}
+	node.Variables.Force = r.Force
 	round, err := kubepki.Next(kubepki.Cluster{Nodes: []kubepki.Node{node}, Controller: time.Now()})
 	if err != nil {
-		return round, err
+		return aftermath{}, err
 	}
+	r.replaced.coverKubelet(*seen)
 	work := round.Work[node.Name()]
 	work.Paths, work.Changes = r.paths, r.narrowKube(work.Changes, *seen, round.Authorities)
-	if len(work.Changes) > 0 {
-		err = renew(work, node)
+	for _, change := range work.Changes {
+		if r.mended = append(r.mended, change.Reasons...); r.Check {
+			r.predictKube(change, *seen)
+		}
+	}
+	if len(work.Changes) > 0 && !r.Check {
+		r.keepReplaced()
+		err = r.issue(work, node)
 	}
 	if round.Undone != nil {
 		err = errors.Join(err, round.Undone)
 	}
-	return round, err
+	return aftermathOf(round, node, work.Changes), err
 }
 
-// narrowKube keeps the renewals and the copies that follow them, each without the other repairs to its file.
+func (r *run) predictKube(change kubepki.Change, seen kubepki.Host) {
+	paths := slices.Clone(change.Writes)
+	if change.IsCopy() {
+		paths = []string{change.Path}
+	}
+	if change.Issue != nil && change.Name == kubepki.KubeletConf {
+		paths = append(paths, seen.Kubelet.IssuedPath())
+	} else if key := seen.Credentials[change.Name].Key.Path; change.Issue != nil && change.Issue.Keep == "" && !slices.Contains(paths, key) {
+		r.predict(outcome.Changed, key, change.Reasons)
+	}
+	for _, path := range paths {
+		r.predict(outcome.Renewed, path, change.Reasons)
+	}
+}
+
+// narrowKube keeps the renewals and the copies that follow them, each without the other repairs to its file. A rebuilding stays whole.
 func (r *run) narrowKube(changes []kubepki.Change, seen kubepki.Host, authorities map[kubepki.CA]kubepki.Authority) []kubepki.Change {
 	var kept []kubepki.Change
 	dropped := map[string]bool{}
 	for _, change := range changes {
 		var keep bool
-		if change.IsCopy() {
+		switch {
+		case change.IsCopy():
 			keep = r.narrowCopy(&change, dropped)
-		} else {
+		case r.rebuilds(change.Reasons):
+			keep = true
+			r.recallNames(change, seen, authorities)
+		default:
 			keep = r.narrowCredential(&change, seen.Credentials[change.Name].Pair, authorities)
 		}
 		if dropped[change.Key()] = !keep; keep {
@@ -51,6 +77,21 @@ func (r *run) narrowKube(changes []kubepki.Change, seen kubepki.Host, authoritie
 		}
 	}
 	return kept
+}
+
+// recallNames gives a lost certificate the names of its backup, and of the one that its program still serves.
+func (r *run) recallNames(change kubepki.Change, seen kubepki.Host, authorities map[kubepki.CA]kubepki.Authority) {
+	pair, name := seen.Credentials[change.Name].Pair, seen.Kind(change.Name).Component
+	if change.Issue == nil || pair.Leaf() != nil || authorities[change.Issue.CA].Cert == nil {
+		return
+	}
+	identity, ca := &change.Issue.Identity, authorities[change.Issue.CA].Cert
+	identity.Names = identity.Names.With(formerNames(pair.Cert.Path, ca))
+	for _, port := range plan.Filter(seen.Components[name].Serving, func(port state.KubeServing) bool { return port.Path == pair.Cert.Path }) {
+		if served, err := (kube.Component{Name: name, Paths: r.paths}).Served(port.Address, ""); err == nil && pki.SignedBy(served, ca) {
+			identity.Names = identity.Names.With(pki.NamesOf(served))
+		}
+	}
 }
 
 func (r *run) narrowCredential(change *kubepki.Change, pair state.Pair, authorities map[kubepki.CA]kubepki.Authority) (keep bool) {
@@ -62,7 +103,7 @@ func (r *run) narrowCredential(change *kubepki.Change, pair state.Pair, authorit
 		issue.Identity.Names, issue.Keep = pki.NamesOf(pair.Leaf()), pair.Key.ID
 	}
 	change.CA, change.Modes = nil, nil
-	change.Reasons = r.renewFor(change.Reasons, possible && change.Server == "")
+	change.Reasons = r.renewFor(change.Reasons, pair, possible && change.Server == "")
 	return len(change.Reasons) > 0
 }
 
@@ -78,15 +119,15 @@ func (r *run) narrowCopy(change *kubepki.Change, dropped map[string]bool) (keep 
 	return len(change.Contexts) > 0
 }
 
-func renew(work kubepki.Work, node kubepki.Node) error {
-	if slices.ContainsFunc(work.Changes, func(c kubepki.Change) bool { return c.Issues() && c.Name == kubepki.KubeletConf }) {
+func (r *run) issue(work kubepki.Work, node kubepki.Node) error {
+	keepsKubeletKey := func(c kubepki.Change) bool { return c.Issues() && c.Name == kubepki.KubeletConf && c.Issue.Keep != "" }
+	if slices.ContainsFunc(work.Changes, keepsKubeletKey) {
 		if err := stageKubeletKey(*node.Observed); err != nil {
 			return err
 		}
 	}
 	delivery, unsigned := kubefiles.SignHere(node, work)
-	_, err := kubefiles.Apply(work, delivery)
-	return errors.Join(unsigned, err)
+	return errors.Join(unsigned, r.machine.install(work, delivery))
 }
 
 // stageKubeletKey puts the kubelet's present key where the executor looks for it: its new certificate goes into a file of ours.
@@ -99,32 +140,4 @@ func stageKubeletKey(seen kubepki.Host) error {
 	executor := host.Executor{Owner: certstore.Self, SecretMode: 0o600}
 	defer executor.Close()
 	return executor.StageKey(seen.Kubelet.IssuedPath(), key)
-}
-
-// restartKube goes on to the next program only if the last came back, or was left running. It also makes up for a run that was refused its turn.
-func (r *run) restartKube(round kubepki.Round) error {
-	const timeout = 5 * time.Minute
-	var unfit error
-	vars := r.vars.Kube
-	for _, restart := range round.Hosts[string(vars.Name)].Restarts {
-		done, err := kuberoll.Restart{
-			Component: restart.Component, Paths: r.paths, Files: restart.Files, Recover: restart.Recover, Replaces: restart.Replaces,
-			Peers: r.peers, Port: vars.Port,
-			BackupPrefix: vars.EtcdBackupPrefix, Etcdctl: filepath.Join(vars.BinDir, "etcdctl"), Timeout: timeout, Warn: r.warn,
-		}.Run()
-		switch refusal, refused := errors.AsType[*finding.Refusal](err); {
-		case refused && refusal.Code == finding.WouldNotStart:
-			unfit = errors.Join(unfit, err)
-		case err != nil:
-			return errors.Join(unfit, err)
-		case done.State == kuberoll.Pending:
-			return finding.Refuse(finding.NotRunning, "start the kubelet", "%s has not loaded its new files", restart.Component)
-		}
-	}
-	if check, needed := round.Checks[string(vars.Name)]; needed && unfit == nil {
-		check.Paths = r.paths
-		_, _, err := kubefiles.Check(check)
-		return err
-	}
-	return unfit
 }

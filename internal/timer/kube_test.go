@@ -1,8 +1,13 @@
 package timer
 
 import (
+	"crypto"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/audit"
+	"clustercerts/internal/history"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
@@ -31,6 +37,7 @@ func newControlPlane(t *testing.T, age time.Duration) controlPlane {
 		Host: inventory.Host{Name: "cp1", Groups: []string{"kube_control_plane"}}, KeyAlgorithm: "ECDSA-P256",
 		Validity: inventory.Duration(365 * Day), Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18",
 	}}}}
+	c.Unattended, c.machine, c.replaced = true, quietMachine{}, replaced{}
 	c.paths = inventory.KubePaths{ConfigDir: root, CertDir: root + "/ssl", KubeletDir: root + "/kubelet", RootKubeconfig: root + "/config"}
 	for _, name := range []string{"ca", "front-proxy-ca"} {
 		ca := NewCA(Valid(-1000*Day, 3650*Day))
@@ -105,7 +112,7 @@ func TestALostKubeconfigIsNotMadeAnew(t *testing.T) {
 	_, err := c.renewKube(c.observe())
 
 	require.NoError(t, err)
-	assert.Contains(t, strings.Join(c.left, "\n"), "admin.conf: it does not exist (missing)")
+	assert.Contains(t, fmt.Sprint(c.left), "admin.conf: it does not exist (missing)")
 	assert.Equal(t, before, Tree(t, c.root))
 }
 
@@ -127,4 +134,57 @@ func TestItStandsAsideForARotationOfKubernetesCAs(t *testing.T) {
 	require.ErrorContains(t, c.renew(audit.Observation{Kube: c.observe()}), "rotate_kube_ca.yml")
 
 	assert.Equal(t, before, Tree(t, c.root))
+}
+
+func TestAPersonGetsEachKindOfDamageRebuiltWithItsNames(t *testing.T) {
+	c := newControlPlane(t, 300*Day)
+	c.vars.Kube.SupplementaryNames, c.vars.Kube.Force = []string{"api.example.test"}, true
+	c.issueAll(time.Now().Add(-300 * Day))
+	c.issueAll(time.Now())
+	c.vars.Kube.SupplementaryNames, c.vars.Kube.Force, c.Unattended = nil, false, false
+	Shell(t, c.root, "rm admin.conf kubelet/pki/*; echo junk >ssl/apiserver.crt; truncate -s 90 scheduler.conf; cp ssl/apiserver.key ssl/front-proxy-client.key")
+
+	_, err := c.renewKube(c.observe())
+
+	require.NoError(t, err)
+	assert.Empty(t, c.left)
+	for name, credential := range c.observe().Credentials {
+		assert.True(t, credential.Key.ID.Fits(credential.Leaf()), name)
+	}
+	Shell(t, c.root, "openssl verify -no-CApath -CAfile ssl/ca.crt -verify_hostname api.example.test ssl/apiserver.crt")
+}
+
+func TestCheckModePredictsEachFileThatIsThenWritten(t *testing.T) {
+	c := newControlPlane(t, 400*Day)
+	before := Tree(t, c.root)
+	c.Check = true
+	_, err := c.renewKube(c.observe())
+	require.NoError(t, err)
+	require.Equal(t, before, Tree(t, c.root))
+
+	var predicted, written []string
+	for _, step := range c.predicted {
+		predicted = append(predicted, step.Subject)
+	}
+	c.Check = false
+	stop := history.Recorder{Path: t.TempDir() + "/history", Tell: func(e history.Entry) { written = append(written, e.What) }}.Start()
+	_, err = c.renewKube(c.observe())
+	require.NoError(t, errors.Join(err, stop()))
+	assert.ElementsMatch(t, written, predicted)
+}
+
+func TestALoginThatTheKubeletGotUnderAWrongClockIsMended(t *testing.T) {
+	c := newControlPlane(t, Day)
+	ca, err := tls.LoadX509KeyPair(c.root+"/ssl/ca.crt", c.root+"/ssl/ca.key")
+	require.NoError(t, err)
+	login := Pair{Cert: ca.Leaf, Key: ca.PrivateKey.(crypto.Signer)}.Leaf("", Valid(200*Day, 565*Day), func(cert *x509.Certificate) {
+		cert.Subject = pkix.Name{CommonName: "system:node:cp1", Organization: []string{"system:nodes"}}
+	})
+	Write(t, c.root+"/kubelet/pki/kubelet-client-2020.pem", login.PEM(), login.KeyPEM())
+
+	_, err = c.renewKube(c.observe())
+
+	require.NoError(t, err)
+	assert.Empty(t, c.left)
+	Shell(t, c.root, "openssl verify -no-CApath -CAfile ssl/ca.crt kubelet/pki/kubelet-client-current.pem")
 }

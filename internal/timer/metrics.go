@@ -25,13 +25,30 @@ clustercerts_renewal_last_success_timestamp_seconds{host=%[1]q} %[2]d
 clustercerts_renewal_failed{host=%[1]q} %[3]d
 `
 
-func (h Home) writeMetrics(path string, report audit.Report, succeeded bool) error {
-	failed, err := 1, error(nil)
-	if succeeded {
-		failed, err = 0, file{path: h.path(successFile), content: fmt.Appendln(nil, time.Now().Unix()), mode: 0o600}.write()
+// record keeps how a run ended, for the alerts and for the playbooks.
+func (h Home) record(metricsFile string, report audit.Report, failure error) error {
+	failed, note := 0, file{h.path(successFile), fmt.Appendln(nil, time.Now().Unix()), 0o600}
+	if failure != nil {
+		failed, note = 1, file{h.path(failureFile), []byte(failure.Error()), 0o600}
+	} else {
+		_ = os.Remove(h.path(failureFile))
 	}
+	err := note.write()
+	metrics := fmt.Appendf([]byte(report.Metrics()), renewalMetrics, report.Hosts[0].Name, h.lastSuccess(), failed)
+	return errors.Join(err, file{metricsFile, metrics, 0o644}.write())
+}
+
+// lastSuccess is a Unix time, or 0. One from a clock that was ahead does not count, or it would silence the alert.
+func (h Home) lastSuccess() int64 {
 	text, _ := os.ReadFile(h.path(successFile))
 	last, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
-	metrics := fmt.Appendf([]byte(report.Metrics()), renewalMetrics, report.Hosts[0].Name, last, failed)
-	return errors.Join(err, file{path: path, content: metrics, mode: 0o644}.write())
+	if last > time.Now().Add(toleratedSkew).Unix() {
+		return 0
+	}
+	return last
+}
+
+func (h Home) lastFailure() string {
+	text, _ := os.ReadFile(h.path(failureFile))
+	return string(text)
 }

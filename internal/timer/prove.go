@@ -2,39 +2,53 @@ package timer
 
 import (
 	"cmp"
-	"fmt"
+	"io"
+	"os"
 	"slices"
-	"strings"
-	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/history"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/outcome"
 )
 
-// prove runs the service, unless it is as it was when it last succeeded. It returns what that run did.
-func (h Host) prove(changed bool) ([]history.Entry, error) {
-	if _, working := command("systemctl", "is-failed", serviceUnit); working != nil && !changed {
-		return nil, nil
-	}
+const mendAndRetry = "mend that, then run timer.yml again"
+
+// prove runs the service, and returns what that run did.
+func (h Host) prove() ([]outcome.Step, error) {
 	// The history only feeds the summary, so one that cannot be read fails nothing.
 	before, _ := history.Read(history.Path(h.BinDir))
-	began := time.Now()
+	_ = os.Remove(h.home().path(failureFile))
 	_, err := command("systemctl", "start", serviceUnit)
 	after, _ := history.Read(history.Path(h.BinDir))
-	did := plan.Filter(after, func(entry history.Entry) bool { return entry.By == recordedAs && !slices.Contains(before, entry) })
-	if err != nil {
-		return did, finding.Refuse(finding.TimerFailed, "mend that, then run timer.yml again", "the timer is installed, but its run failed: %s",
-			cmp.Or(failureSince(began), err.Error()))
+	var did []outcome.Step
+	for _, entry := range after {
+		if entry.By == recordedAs && !slices.Contains(before, entry) {
+			did = append(did, stepOf(entry))
+		}
 	}
-	return did, nil
+	if err != nil {
+		err = finding.Refuse(finding.TimerFailed, mendAndRetry, "the timer is installed, but its run failed: %s",
+			cmp.Or(h.home().lastFailure(), err.Error()))
+	}
+	return did, err
 }
 
-// failureSince is what the service printed after its totals, or all of it if it did not get that far.
-func failureSince(began time.Time) string {
-	_, _ = command("journalctl", "--sync")
-	log, _ := command("journalctl", "--no-pager", "--output=cat", "--lines=30", fmt.Sprint("--since=@", began.Unix()-1),
-		"_SYSTEMD_UNIT="+serviceUnit)
-	parts := strings.Split(log, endOfTotals)
-	return parts[len(parts)-1]
+func stepOf(entry history.Entry) outcome.Step {
+	step := outcome.Step{Action: outcome.Changed, Subject: entry.What, Reason: entry.Reason()}
+	switch {
+	case entry.Action == history.Restarted:
+		step.Action = outcome.Restarted
+	case entry.NewSerial != "" && entry.NewSerial != entry.OldSerial:
+		step.Action = outcome.Renewed
+	}
+	return step
+}
+
+// predict is prove for check mode, with settings that are not stored yet.
+func (h Host) predict(settings Settings) ([]outcome.Step, error) {
+	r := h.withSettings(Renewal{Unattended: true, Check: true}, settings, io.Discard)
+	if err := r.fire(); err != nil {
+		return r.predicted, finding.Refuse(finding.TimerFailed, mendAndRetry, "the timer would be installed, but its run would fail: %v", err)
+	}
+	return r.predicted, nil
 }

@@ -3,9 +3,14 @@ package timer
 import (
 	"bytes"
 	"crypto/x509"
+	"path/filepath"
 	"slices"
+	"time"
 
+	"clustercerts/internal/audit"
+	"clustercerts/internal/certstore"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
@@ -15,11 +20,18 @@ func isAboutDates(f finding.Finding) bool {
 	return slices.Contains([]finding.Code{finding.RenewalDue, finding.Expired, finding.NotYetValid}, f.Code)
 }
 
-// due are the reasons that call for a renewal. A start in the future is more likely the fault of a clock that nobody has confirmed.
-func (r *run) due(reasons []finding.Finding) []finding.Finding {
-	return plan.Filter(reasons, func(f finding.Finding) bool {
-		return f.Code == finding.CrossMissing || isAboutDates(f) && (f.Code != finding.NotYetValid || r.clockConfirmed)
-	})
+func isDamage(f finding.Finding) bool {
+	return slices.Contains([]finding.Code{
+		finding.Missing, finding.Unreadable, finding.KeyMissing, finding.KeyUnreadable, finding.KeyMismatch, finding.Interrupted,
+	}, f.Code)
+}
+
+// isDue passes over a start in the future, unless the clock can be believed: the peers agree, or the start is a mistake of this host's.
+func (r *run) isDue(f finding.Finding, path string) bool {
+	if f.Code == finding.NotYetValid {
+		return r.Force || r.clockConfirmed || r.replaced.wasAhead(path, time.Now())
+	}
+	return isAboutDates(f) || f.Code == finding.Forced || f.Code == finding.CrossMissing
 }
 
 // renewable reports whether a new certificate from this CA would differ from the pair's in nothing but its dates and names.
@@ -31,23 +43,50 @@ func renewable(pair state.Pair, identity pki.Identity, ca *x509.Certificate) boo
 	return bytes.Equal(identity.RawSubject, old.RawSubject) || identity.RawSubject == nil && identity.Subject() == old.Subject.String()
 }
 
-// leave reports what only a playbook or a person can mend. What will stop the host fails the run.
+// rebuilds reports a damaged leaf that a person has asked to mend. One from another CA may be the operator's own.
+func (r *run) rebuilds(reasons []finding.Finding) bool {
+	return !r.Unattended && slices.ContainsFunc(reasons, isDamage) && !finding.Has(reasons, finding.WrongIssuer)
+}
+
+// formerNames are for a certificate that is lost: those of its last backup from the CA.
+func formerNames(path string, ca *x509.Certificate) pki.Names {
+	dir := filepath.Join(filepath.Dir(path), certstore.BackupDir)
+	names, _ := certstore.List(dir)
+	for _, name := range slices.Backward(names) {
+		if isOwn, _ := filepath.Match(filepath.Base(path)+"@*", name); isOwn {
+			if backup, _ := observe.Cert(filepath.Join(dir, name)); backup.Certs.Issuer(pki.Certs{ca}) != nil {
+				return pki.NamesOf(backup.Certs.Leaf())
+			}
+		}
+	}
+	return nil
+}
+
+// leave reports what this run does not mend. What will stop the host fails the run.
 func (r *run) leave(faults ...finding.Finding) {
 	for _, fault := range faults {
-		if isAboutDates(fault) || fault.Code.Severity() == finding.Critical {
-			r.left = append(r.left, fault.String())
-		} else {
+		switch {
+		case !r.installed && audit.NeedsInventory(fault.Code):
+		case isAboutDates(fault) || fault.Code == finding.Forced || fault.Code.Severity() == finding.Critical:
+			r.left = append(r.left, fault)
+		default:
 			r.warn("left to a playbook: %s", fault)
 		}
 	}
 }
 
-// renewFor reports the reasons that a renewal does not answer, and returns those that it does.
-func (r *run) renewFor(reasons []finding.Finding, possible bool) []finding.Finding {
-	var due []finding.Finding
-	if possible {
-		due = r.due(reasons)
+// renewFor returns the reasons that new dates for the pair answer, and reports the others.
+func (r *run) renewFor(reasons []finding.Finding, pair state.Pair, possible bool) []finding.Finding {
+	isDue := func(f finding.Finding) bool { return possible && r.isDue(f, pair.Cert.Path) }
+	r.leave(plan.Filter(reasons, func(f finding.Finding) bool { return !isDue(f) })...)
+	due := plan.Filter(reasons, isDue)
+	for i := range due {
+		if due[i].Code == finding.Forced {
+			due[i].Message = "--force was given"
+		}
 	}
-	r.leave(plan.Filter(reasons, func(f finding.Finding) bool { return !slices.Contains(due, f) })...)
+	if len(due) > 0 {
+		r.replaced.note(pair.Cert.Path, pair.Leaf(), time.Now())
+	}
 	return due
 }

@@ -1,13 +1,13 @@
-// Package timer lets a member or a control plane renew its own certificates, with no controller.
+// Package timer lets a member or a control plane renew its own certificates, with no controller: on a schedule, or by hand.
 //
 // It has no certificate logic. It asks the playbooks' planners about this one host, keeps of their answer only what is
-// a renewal under the same key, subject and names, and hands that to the playbooks' executors. The rest it reports.
+// a renewal under the same key, subject and names, and hands that to the playbooks' executors. For a person it also keeps
+// the repair of a damaged leaf. The rest it reports.
 package timer
 
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -20,13 +20,16 @@ import (
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/plan"
 )
 
-// Options are the variables that only timer.yml reads.
+// Options are the variables that timer.yml reads besides the surveys'.
 type Options struct {
 	State      string `json:"renew_timer_state" default:"present" validate:"oneof=present absent"`
 	Schedule   string `json:"renew_timer_schedule"`
 	MetricsDir string `json:"renew_timer_metrics_dir" validate:"omitempty,abspath"`
+
+	Clients []inventory.EtcdClient `json:"etcd_certs_clients" validate:"dive"`
 }
 
 // Variables are a host's inventory variables.
@@ -55,16 +58,33 @@ func (v Variables) lasting() Variables {
 	return kept
 }
 
-// Settings are all that the timer knows of the inventory.
+// Settings are all that the timer knows of the inventory. Only timer.yml writes them.
 type Settings struct {
-	// These are from timer.yml. APIServers has the other control planes, by name. Daily is the default schedule.
-	Variables   Variables
+	Variables Variables
+	// APIServers has the other control planes, by name.
 	APIServers  map[string]string
 	MetricsFile string
-	Daily       bool
-	// The rest is from the last playbook run of any kind.
+	// Daily is the default schedule.
+	Daily                  bool
 	Etcd, Kube             Thresholds
 	Members, ControlPlanes []string
+	// Clients are the declared clients on this member.
+	Clients []inventory.EtcdClient `json:",omitempty"`
+}
+
+// settings lacks only what the other control planes have to tell.
+func (v Variables) settings() (Settings, error) {
+	options, badOption := v.Options()
+	vars, err := audit.Variables(v).Settings()
+	isOwn := func(client inventory.EtcdClient) bool { return client.Host == vars.Etcd.Name && vars.Etcd.IsMember() }
+	return Settings{
+		Variables: v.lasting(), APIServers: map[string]string{}, Daily: options.Schedule == "",
+		MetricsFile: filepath.Join(cmp.Or(options.MetricsDir, ownMetricsDir), metricsName),
+		Etcd:        Thresholds{Validity: vars.Etcd.Validity(), RenewBefore: time.Duration(vars.Etcd.RenewBefore)},
+		Kube:        Thresholds{Validity: time.Duration(vars.Kube.Validity), RenewBefore: time.Duration(vars.Kube.RenewBefore)},
+		Members:     vars.Etcd.Cluster.Members(), ControlPlanes: vars.Etcd.Cluster.ControlPlanes(),
+		Clients: plan.Filter(options.Clients, isOwn),
+	}, cmp.Or(badOption, err)
 }
 
 // Thresholds say when a certificate is renewed, and for how long.
@@ -89,34 +109,28 @@ func (s Settings) checkOftenEnough() error {
 	return nil
 }
 
-// FollowEtcd takes over what a survey of etcd was told.
-func (s *Settings) FollowEtcd(vars inventory.Etcd) {
-	s.Etcd = Thresholds{Validity: vars.Validity(), RenewBefore: time.Duration(vars.RenewBefore)}
-	s.Members, s.ControlPlanes = vars.Cluster.Members(), vars.Cluster.ControlPlanes()
-}
-
-// FollowKube is FollowEtcd for Kubernetes.
-func (s *Settings) FollowKube(vars inventory.Kube) {
-	s.Kube = Thresholds{Validity: time.Duration(vars.Validity), RenewBefore: time.Duration(vars.RenewBefore)}
-}
-
-// decode gives the variables as the planners take them.
-func (s Settings) decode() (audit.Settings, error) {
+// stored gives the variables as the inventory had them.
+func (s Settings) stored() (audit.Settings, error) {
 	vars, err := audit.Variables(s.Variables).Settings()
-	vars.Etcd.Days, vars.Etcd.RenewBefore = int(s.Etcd.Validity/inventory.Day), s.margin(s.Etcd)
-	vars.Kube.Validity, vars.Kube.RenewBefore = inventory.Duration(s.Kube.Validity), s.margin(s.Kube)
+	vars.Etcd.Days, vars.Etcd.RenewBefore = int(s.Etcd.Validity/inventory.Day), inventory.Duration(s.Etcd.RenewBefore)
+	vars.Kube.Validity, vars.Kube.RenewBefore = inventory.Duration(s.Kube.Validity), inventory.Duration(s.Kube.RenewBefore)
 	vars.Etcd.Cluster = inventory.Groups{"etcd": s.Members, "kube_control_plane": s.ControlPlanes}
 	return vars, err
 }
 
-// peers are the other API servers. One that came after timer.yml is known only by its name.
-func (s Settings) peers(own inventory.Kube) []string {
-	var peers []string
+// decode gives them as the planners are to take them.
+func (s Settings) decode() (audit.Settings, error) {
+	vars, err := s.stored()
+	vars.Etcd.RenewBefore, vars.Kube.RenewBefore = s.margin(s.Etcd), s.margin(s.Kube)
+	return vars, err
+}
+
+// peers are the other API servers, by name. One that has no stored address is reached by that name.
+func (s Settings) peers(own inventory.Kube) map[string]string {
+	peers := map[string]string{}
 	for _, name := range s.ControlPlanes {
-		if address, known := s.APIServers[name]; known {
-			peers = append(peers, address)
-		} else if name != string(own.Name) {
-			peers = append(peers, own.APIServerAt(name))
+		if name != string(own.Name) {
+			peers[name] = cmp.Or(s.APIServers[name], own.APIServerAt(name))
 		}
 	}
 	return peers
@@ -135,21 +149,36 @@ func HomeIn(binDir string) Home { return Home(filepath.Join(binDir, "etcd-script
 
 const (
 	programFile  = "clustercerts"
-	settingsFile = "settings.json"
-	successFile  = "last-success"
+	settingsFile = "policy.json"
+	// formerSettingsFile is an earlier release's. Wherever its surveys find that name, they put their own program and thresholds in place.
+	formerSettingsFile = "settings.json"
+	successFile        = "last-success"
+	// failureFile says why the last run failed, if it did.
+	failureFile  = "last-failure"
+	replacedFile = "replaced.json"
 	// markFile is never changed, so that only its removal wakes the unit that cleans up.
 	markFile = "installed"
 )
 
 func (h Home) path(name string) string { return filepath.Join(string(h), name) }
 
+// settings prefers the former file: timer.yml removes it, so where it exists it is the later one.
 func (h Home) settings() (settings Settings, installed bool, err error) {
-	data, info, err := certstore.Read(h.path(settingsFile))
-	if info == nil {
-		return settings, false, err
+	for _, name := range []string{formerSettingsFile, settingsFile} {
+		data, info, err := certstore.Read(h.path(name))
+		switch {
+		case err != nil:
+			return settings, false, err
+		case info == nil:
+			continue
+		}
+		if err = json.Unmarshal(data, &settings); err == nil {
+			_, err = settings.stored()
+		}
+		if err != nil {
+			err = finding.Refuse(finding.TimerBehind, "run timer.yml", "%s is damaged: %v", h.path(name), err)
+		}
+		return settings, true, err
 	}
-	if err := json.Unmarshal(data, &settings); err != nil {
-		return settings, true, fmt.Errorf("%s is damaged: %w\nhint: run timer.yml", h.path(settingsFile), err)
-	}
-	return settings, true, nil
+	return settings, false, nil
 }

@@ -7,11 +7,10 @@ import (
 
 // The units. Kubespray's reset.yml knows none of them, so the last two remove all four once it has taken the home away.
 const (
-	timerUnit      = "clustercerts-renew.timer"
-	serviceUnit    = "clustercerts-renew.service"
-	watchUnit      = "clustercerts-renew-cleanup.path"
-	cleanupUnit    = "clustercerts-renew-cleanup.service"
-	kubespraysUnit = "k8s-certs-renew.timer"
+	timerUnit   = "clustercerts-renew.timer"
+	serviceUnit = "clustercerts-renew.service"
+	watchUnit   = "clustercerts-renew-cleanup.path"
+	cleanupUnit = "clustercerts-renew-cleanup.service"
 )
 
 var unitNames = []string{timerUnit, serviceUnit, watchUnit, cleanupUnit}
@@ -26,6 +25,7 @@ OnCalendar=@SCHEDULE@
 OnBootSec=10s
 OnBootSec=10min
 OnBootSec=1h
+OnClockChange=true
 AccuracySec=1s
 
 [Install]
@@ -40,7 +40,7 @@ RequiresMountsFor=@HOME@
 
 [Service]
 Type=oneshot
-ExecStart=@HOME@/clustercerts renew
+ExecStart=@HOME@/clustercerts renew --unattended
 TimeoutStartSec=2h
 `,
 	watchUnit: `[Unit]
@@ -80,7 +80,7 @@ func (h Host) cleanup(metricsFile string) string {
 		"systemctl disable --now " + watchUnit,
 		"systemctl stop " + serviceUnit,
 		"systemctl reset-failed " + serviceUnit,
-		"rm -f " + metricsFile + " " + strings.Join(h.unitPaths(), " "),
+		"rm -f " + metricsFile + " " + h.KubesprayMark + " " + strings.Join(h.unitPaths(), " "),
 		"rmdir " + ownMetricsDir,
 		"find " + h.command() + " -maxdepth 0 -lname " + h.home().path(programFile) + " -delete",
 		"rm -rf " + string(h.home()),

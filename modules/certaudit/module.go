@@ -6,6 +6,7 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/audit"
+	"clustercerts/internal/timer"
 )
 
 // Module observes one host for cert_report.
@@ -25,7 +26,7 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Inventory audit.Variables `json:"inventory" doc:"The host's variables. The action plugin sets this."`
+	Inventory timer.Variables `json:"inventory" doc:"The host's variables. The action plugin sets this."`
 	Objects   bool            `json:"objects" default:"false" doc:"Also read Secrets and caBundles from this control plane's API server."`
 }
 
@@ -35,7 +36,7 @@ type Result struct {
 }
 
 func run(_ *ansible.Task, args Args) (Result, error) {
-	settings, err := args.Inventory.Settings()
+	settings, err := audit.Variables(args.Inventory).Settings()
 	if err != nil {
 		return Result{}, err
 	}
@@ -43,6 +44,7 @@ func run(_ *ansible.Task, args Args) (Result, error) {
 	if args.Objects {
 		seen = seen.WithObjects(settings)
 	}
+	seen.Timer = timer.On(settings.Etcd.BinDir).Faults(args.Inventory.Policy())
 	report, err := seen.Pack()
 	return Result{Report: report}, err
 }

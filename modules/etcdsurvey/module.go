@@ -18,7 +18,7 @@ var Module = ansible.Define(ansible.Doc{
 	Summary: "Observe a host's etcd certificates and what its etcd serves and trusts",
 	Description: []string{
 		"The first step of the etcd_certs role. It returns no private key.",
-		"It changes nothing but the program and thresholds of an installed timer.",
+		"It changes nothing.",
 		"The action plugin joins the report to the host's inventory variables and returns both as survey, for etcd_plan.",
 	},
 	Examples: `- name: Look at the host
@@ -42,10 +42,11 @@ type Result struct {
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
 	if args.Client != nil {
+		timer.RemindOf(task, *args.Client)
 		report, err := etcddir.SurveyClient(*args.Client, args.Inventory)
 		return Result{Report: ansible.Pack(report)}, err
 	}
-	timer.KeepCurrent(task, func(s *timer.Settings) { s.FollowEtcd(args.Inventory) })
+	timer.Remind(task, args.Inventory.Name, timer.EtcdPolicy(args.Inventory))
 	report, err := etcddir.Survey(context.Background(), args.Inventory)
 	if err != nil {
 		return Result{}, err

@@ -18,7 +18,7 @@ var Module = ansible.Define(ansible.Doc{
 	Summary: "Observe a host's Kubernetes certificates and the processes that use them",
 	Description: []string{
 		"The first step of the kube_certs role. It needs no working API and returns no private key.",
-		"It changes nothing but the program and thresholds of an installed timer.",
+		"It changes nothing.",
 		"The action plugin joins the report to the host's inventory variables and returns both as survey, for kube_plan.",
 	},
 	Examples: `- name: Look at the host
@@ -42,7 +42,7 @@ type Result struct {
 
 // Run is the module.
 func Run(task *ansible.Task, args Args) (Result, error) {
-	timer.KeepCurrent(task, func(s *timer.Settings) { s.FollowKube(args.Inventory) })
+	timer.Remind(task, args.Inventory.Name, timer.KubePolicy(args.Inventory))
 	host, err := observe.Kube(args.Inventory.Paths())
 	if err != nil {
 		return Result{}, err

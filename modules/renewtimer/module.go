@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/history"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/outcome"
 	"clustercerts/internal/plan"
@@ -19,7 +18,7 @@ var Module = ansible.Define(ansible.Doc{
 	Summary: "Install or remove the systemd timer with which a host renews its own certificates",
 	Description: []string{
 		"The work of the renew_timer role. It stores this program and the host's variables, writes the units, and runs the service once.",
-		"It fails if that run does, and refuses to install the timer beside Kubespray's auto_renew_certificates.",
+		"Check mode predicts that run. It fails if that run does, and refuses to install the timer beside Kubespray's auto_renew_certificates.",
 		"With renew_timer_state set to absent, and on a host that is neither a member nor a control plane, it removes all of that.",
 	},
 	Diff: "Lists the files that are written or removed.",
@@ -37,17 +36,20 @@ type Args struct {
 
 // Result is what the module returns.
 type Result struct {
-	State    string `json:"state" doc:"present or absent."`
-	Schedule string `json:"schedule,omitempty" doc:"When it runs on this host, besides at boot."`
+	State    string   `json:"state" doc:"present or absent."`
+	Schedule string   `json:"schedule,omitempty" doc:"When it runs on this host, besides at boot."`
+	Values   []string `json:"values_changed,omitempty" doc:"Each of the timer's settings that changes, with its old and new value."`
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
+	binDir, _ := args.Inventory["bin_dir"].(string)
 	done, err := timer.Install{
+		Host:      timer.On(binDir),
 		Variables: args.Inventory, ControlPlanes: kubefiles.Assemble(args.ControlPlanes, nil, nil).Nodes, CheckMode: task.CheckMode,
 	}.Run()
 	result, diff := Result{State: "absent"}, ansible.Diff{Path: "the renewal timer", Before: strings.Join(done.Changed, "\n") + "\n"}
 	if done.Present {
-		result, diff.Before, diff.After = Result{State: "present", Schedule: done.Schedule}, "", diff.Before
+		result, diff.Before, diff.After = Result{State: "present", Schedule: done.Schedule, Values: done.Values}, "", diff.Before
 	}
 	if len(done.Changed) > 0 {
 		task.Diffs = append(task.Diffs, diff)
@@ -61,15 +63,6 @@ func account(done timer.Outcome) (event outcome.Event) {
 	for _, path := range plan.Filter(done.Changed, filepath.IsAbs) {
 		event.Add(outcome.Changed, path, nil)
 	}
-	for _, entry := range done.Did {
-		step := outcome.Step{Action: outcome.Changed, Subject: entry.What, Reason: entry.Reason()}
-		switch {
-		case entry.Action == history.Restarted:
-			step.Action = outcome.Restarted
-		case entry.NewSerial != "" && entry.NewSerial != entry.OldSerial:
-			step.Action = outcome.Renewed
-		}
-		event.Steps = append(event.Steps, step)
-	}
+	event.Steps = append(event.Steps, done.Did...)
 	return event
 }

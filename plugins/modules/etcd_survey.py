@@ -11,7 +11,7 @@ attributes:
 author: The clustercerts authors
 description:
   - The first step of the etcd_certs role. It returns no private key.
-  - It changes nothing but the program and thresholds of an installed timer.
+  - It changes nothing.
   - The action plugin joins the report to the host's inventory variables and returns both as survey, for etcd_plan.
 module: etcd_survey
 options:

@@ -11,7 +11,7 @@ attributes:
 author: The clustercerts authors
 description:
   - The work of the renew_timer role. It stores this program and the host's variables, writes the units, and runs the service once.
-  - It fails if that run does, and refuses to install the timer beside Kubespray's auto_renew_certificates.
+  - Check mode predicts that run. It fails if that run does, and refuses to install the timer beside Kubespray's auto_renew_certificates.
   - With renew_timer_state set to absent, and on a host that is neither a member nor a control plane, it removes all of that.
 module: renew_timer
 options:
@@ -40,4 +40,9 @@ state:
   description: present or absent.
   returned: always
   type: str
+values_changed:
+  description: Each of the timer's settings that changes, with its old and new value.
+  elements: str
+  returned: when there is one
+  type: list
 """

@@ -30,7 +30,7 @@ def test_facts_are_gathered_and_the_history_is_kept_in_opt(lab):
 def test_the_timer_is_installed_in_opt(lab, pipelining):
     lab.inventory(["e1"], variables=SETTINGS | {"ansible_pipelining": pipelining})
     lab.playbook("timer.yml")
-    assert "member-e1.pem" in lab["e1"].run("/opt/bin/clustercerts history").stdout
+    assert "member-e1.pem" in lab["e1"].run("cp /opt/bin/clustercerts /root/copy; /root/copy history").stdout
     assert lab.playbook("timer.yml", extra_vars={"renew_timer_state": "absent"}).changed
 
 

@@ -119,8 +119,12 @@ def test_a_schedule_is_judged_on_a_host_whose_tmp_is_full(lab):
 
 
 def test_a_control_plane_that_is_away_does_not_keep_the_timer_from_the_others(lab):
+    lab.inventory(MEMBERS, MEMBERS, variables=SETTINGS)
+    lab.playbook("etcd_certs.yml")  # Without a control plane's etcd client pair, the timer's first run would fail.
     lab.inventory(MEMBERS, MEMBERS, variables=SETTINGS, host_vars={"e1": {"ansible_port": 2222}})
     run = lab.playbook("timer.yml", check=True, may_fail=True)
+    for host in lab:
+        host.run("rm /etc/ssl/etcd/ssl/node-*")
     lab.inventory(MEMBERS, variables=SETTINGS)
 
     assert "the timer would be on e2, e3" in run.output
@@ -149,23 +153,41 @@ def test_the_metrics_move_and_leave_nothing_behind(lab):
     assert list(lab["e1"].path("/var/lib/collector").iterdir()) == []
 
 
-def test_any_run_keeps_its_program_and_thresholds_current(lab):
+def test_only_timer_yml_changes_it_and_the_others_say_that_it_is_behind(lab):
     program = lab["e1"].path(f"{HOME}/clustercerts")
     current = program.read_bytes()
     program.unlink()
-    program.write_text("an older release")
+    program.write_text("another release")
     lab.inventory(MEMBERS, variables=SETTINGS | {"certificates_duration": 200})
+    before = {path: path.read_bytes() for host in lab for path in host.path(HOME).iterdir()}
 
-    assert lab.playbook("etcd_certs.yml", limit="e2").changed
-    assert program.read_text() == "an older release"
     run = lab.playbook("etcd_certs.yml", "-vvv")
+    warnings = str(result(lab)["warnings"])
+    lab.playbook("audit.yml", extra_vars={"cert_audit_output_dir": lab.dir / "audit"})
 
-    assert list(run.changed.values()) == [["e1", "e3"]]
-    assert program.read_bytes() == current
+    assert not run.changed
     assert run.output.count(f"<{lab['e3'].ip}> SSH: EXEC") == 1
-    assert f"{HOME}/settings.json" in [step["subject"] for step in result(lab)["steps"]]
-    lab.playbook("etcd_certs.yml", extra_vars={"certificates_duration": 2}, check=True)
-    assert "the renewal timer will fail" in str(result(lab)["warnings"])
+    assert {path: path.read_bytes() for path in before} == before
+    assert "certificates_duration is 365 for the timer, and 200 for this run" in warnings
+    assert "e1: clustercerts-renew.timer: its program is from another release" in warnings
+    findings = json.loads((lab.dir / "audit/report.json").read_text())["findings"]
+    assert sorted(f["host"] for f in findings if f["code"] == "timer_behind") == ["e1", "e1", "e2", "e3"]
+
+    assert "certificates_duration: 365 -> 200" in lab.playbook("timer.yml").output
+    assert program.read_bytes() == current
+    lab.playbook("etcd_certs.yml")
+    assert not result(lab)["warnings"]
+    short = lab.playbook("timer.yml", extra_vars={"certificates_duration": 2}, check=True, may_fail=True)
+    assert "the timer runs once a day" in short.results("renew_timer")["e1"]["msg"]
+
+
+def test_kubesprays_timer_counts_while_systemd_can_fire_it(lab):
+    e2 = lab["e2"]
+    e2.write("/etc/systemd/system/k8s-certs-renew.service", "[Service]\nType=oneshot\nExecStart=/bin/true\n")
+    e2.run("systemctl daemon-reload; systemctl start k8s-certs-renew.timer")  # and not enabled
+    beside = e2.run("clustercerts renew --unattended", check=False)
+    e2.run("systemctl stop k8s-certs-renew.timer; clustercerts renew --unattended")
+    assert "refusing to run beside k8s-certs-renew.timer" in beside.stderr
 
 
 def test_three_timers_at_once_renew_and_take_turns(lab):
@@ -206,13 +228,17 @@ def test_the_manuals_way_to_put_a_backup_back_works(lab):
     e2.run("systemctl start clustercerts-renew.timer clustercerts-renew.service")
 
 
-def test_what_the_first_run_renews_is_in_the_summary(lab):
+def test_what_the_first_run_renews_is_predicted_and_in_the_summary(lab):
     e3 = lab["e3"]
     redate([e3], 10 * DAY, ca=False, leaves=True)
     before = serial(e3.cert_dir / "member-e3.pem")
 
+    lab.playbook("timer.yml", limit="e3", extra_vars={"renew_timer_schedule": "yearly"}, check=True)
+    predicted = result(lab)["steps"]
+    assert serial(e3.cert_dir / "member-e3.pem") == before
     run = lab.playbook("timer.yml", limit="e3", extra_vars={"renew_timer_schedule": "yearly"})
 
+    assert result(lab)["steps"] == predicted
     assert serial(e3.cert_dir / "member-e3.pem") != before
     assert "renewed 2 (renewal_due): admin-e3.pem, member-e3.pem on e3" in run.output
     assert result(lab)["totals"]["restarted"] == 1
@@ -249,6 +275,21 @@ def test_a_host_that_cannot_sign_fails_in_good_time(lab):
     assert "member-e1.pem: it ends on" in run.results("renew_timer")["e1"]["msg"]
     assert re.search(r"failed on e1: .*-e1.pem", run.output)
     assert (metric(e1, SUCCESS), metric(e1, "clustercerts_renewal_failed")) == (succeeded, 1)
+
+
+def test_the_command_rebuilds_a_running_members_pair_with_no_timer_and_no_etcdctl(lab):
+    e2 = lab["e2"]
+    names, pid = sans(e2.cert_dir / "member-e2.pem"), lab.etcd.pids()["e2"]
+    e2.run(f"cp {HOME}/clustercerts /root; mv /usr/local/bin/etcdctl /root; rm /etc/ssl/etcd/ssl/member-e2*")
+    audit = e2.run("/root/clustercerts audit --etcd-env-dir /etc", check=False).stdout
+    fix = re.search(r"missing: .*member-e2.pem.*\n +fix: (.*)", audit)[1]
+
+    e2.run(f"{fix}; mv /root/etcdctl /usr/local/bin")
+
+    assert fix == "/root/clustercerts renew --etcd-env-dir /etc"
+    assert set(names) <= set(sans(e2.cert_dir / "member-e2.pem"))
+    assert lab.etcd.healthy() and lab.etcd.pids()["e2"] == pid
+    assert (e2.cert_dir / "member-e2-key.pem").stat().st_uid == (e2.cert_dir / "ca.pem").stat().st_uid
 
 
 def test_a_reset_or_absent_leaves_nothing(lab):

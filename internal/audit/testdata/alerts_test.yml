@@ -29,9 +29,11 @@ tests:
     input_series:
       - { series: 'clustercerts_renewal_last_success_timestamp_seconds{host="never"}', values: 0+0x720 }
       - { series: 'clustercerts_renewal_last_success_timestamp_seconds{host="missed one day"}', values: 86400+0x720 }
+      - { series: 'clustercerts_renewal_last_success_timestamp_seconds{host="ahead"}', values: 31536000+0x720 }
       - { series: 'clustercerts_renewal_last_success_timestamp_seconds{host="fine"}', values: 0+300x720 }
     promql_expr_test:
       - expr: count by (host) (ALERTS{alertstate="firing", alertname="CertificateRenewalHasNotSucceeded"})
         eval_time: 50h
         exp_samples:
           - { labels: '{host="never"}', value: 1 }
+          - { labels: '{host="ahead"}', value: 1 }

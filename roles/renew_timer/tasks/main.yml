@@ -11,6 +11,11 @@
     control_planes: "{{ renew_timer_control_planes.results | default([]) | map(attribute='survey') }}"
   register: renew_timer_result
 
+- name: Show the settings that change
+  ansible.builtin.debug:
+    msg: "{{ renew_timer_result.values_changed }}"
+  when: renew_timer_result.values_changed is defined
+
 - name: Say where the timer is
   ansible.builtin.debug:
     msg: >-
