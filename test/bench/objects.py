@@ -14,6 +14,7 @@ from typing import Any
 from bench.timing import show
 from lab import Host, Lab, cgroup
 from lab.kubernetes import CERT_DIR, Kubernetes
+from lab.shell import LabError
 
 ETCDCTL = f"etcdctl --cacert {CERT_DIR}/etcd/ca.crt --cert {CERT_DIR}/etcd/peer.crt --key {CERT_DIR}/etcd/peer.key"
 CREATED = "2020-01-01T00:00:00Z"
@@ -32,8 +33,10 @@ def measure(size: int) -> None:
         ):
             began = time.monotonic()
             with peak_memory(host) as peak:
-                lab.playbook(name, *args)
+                run = lab.playbook(name, *args)
             show(name, time.monotonic() - began, f"{max(peak) >> 10} MB at most on the host")
+        if "deployment/app0" not in run.output or "not_inspected" in (lab.dir / "report.json").read_text():
+            raise LabError("the objects were not read")
 
 
 def store(host: Host, size: int) -> None:
