@@ -40,7 +40,7 @@ func (all dependents) report(heading string) []string {
 }
 
 func (r rotation) stopFor(all dependents, phase string) (Round, error) {
-	if len(all) == 0 || r.goal.Regardless || r.goal.rehearsing {
+	if len(all) == 0 || r.goal.Regardless || r.goal.Rehearsing {
 		return Round{}, nil
 	}
 	lines := all.report("stopped before the phase " + phase + ", which would shut these out. Nothing is broken yet:")
@@ -49,7 +49,7 @@ func (r rotation) stopFor(all dependents, phase string) (Round, error) {
 }
 
 func (r rotation) awaitDependents() (Round, error) {
-	if problem := r.objects().Problem; problem != "" && !r.goal.rehearsing {
+	if problem := r.objects().Problem; problem != "" && !r.goal.Rehearsing {
 		return r.proven("reissue", []string{"cannot read the cluster's objects: " + problem})
 	}
 	if err := r.checkMoved(); err != nil {
@@ -262,7 +262,7 @@ func (r rotation) oldTrusters() dependents {
 // refreshTokens restarts the kubelets that have tokens of the old key in their pods. Left alone they would take 48 minutes.
 func (r rotation) refreshTokens() (Round, error) {
 	holdsOld := func(node Node) bool { return node.Observed.Use.Tokens[r.account.from].Count > 0 }
-	if r.goal.rehearsing || !slices.ContainsFunc(r.Nodes, holdsOld) {
+	if r.goal.Rehearsing || !slices.ContainsFunc(r.Nodes, holdsOld) {
 		return Round{}, nil
 	}
 	since := r.signingSince()
@@ -290,7 +290,7 @@ func (r rotation) awaitTokenReaders() (Round, error) {
 		written, limit := node.Observed.Use.Tokens[r.account.to].Newest, node.Observed.Components[Kubelet].Started.Add(refreshTime)
 		wait = max(wait, slices.MinFunc([]time.Time{written, limit}, time.Time.Compare).Add(reloadTime).Sub(node.Observed.Now))
 	}
-	if wait = wait.Round(time.Second); wait <= 0 || r.goal.rehearsing || !r.switchedAccountKey() {
+	if wait = wait.Round(time.Second); wait <= 0 || r.goal.Rehearsing || !r.switchedAccountKey() {
 		return Round{}, nil
 	}
 	return pause("wait for the pods to read their new tokens", min(wait, reloadTime)), nil

@@ -150,7 +150,7 @@ func (c *kubeCluster) plan() Plan { return Judge(c.nodes(), c.now) }
 func (c *kubeCluster) refusal() finding.Code {
 	err := c.plan().Refusal(c.nodes()[:2])
 	if err == nil {
-		return cmp.Or(c.plan().Undone(c.nodes()), &finding.Refusal{}).Code
+		return cmp.Or(c.plan().Unrepaired(c.nodes()), &finding.Refusal{}).Code
 	}
 	var refusal *finding.Refusal
 	require.ErrorAs(c.t, err, &refusal)

@@ -7,51 +7,17 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
-	"clustercerts/internal/pki"
+	jobs "clustercerts/internal/job"
 	"clustercerts/internal/plan"
 )
 
 // Goal is what the operator asked for.
-type Goal struct {
-	// Name is converge, renew, rotate, or seed, which is the part of converge that comes before kubeadm.
-	Name string
-	// Targets, From, Until and Regardless are kube_certs_rotate and its _from, _until and _now.
-	Targets    []string
-	From       pki.Thumbprint
-	Until      string
-	Regardless bool
-	// Previous has the Step of each earlier round of this run.
-	Previous []string
-	// Absent are the cluster's hosts that have failed or are outside the limit.
-	Absent []string
-	// DryRun is check mode, in which no second round follows.
-	DryRun     bool
-	rehearsing bool
-}
-
-// Progress is where a job of several rounds stands.
-type Progress struct {
-	// Step is the phase of this round, or what it waits for.
-	Step string
-	// Again is set when the caller has to survey and ask once more.
-	Again bool
-	// GoesOn is set in check mode where the rehearsal saw more rounds.
-	GoesOn bool
-	// Wait is how long to wait before the next survey.
-	Wait    time.Duration
-	Summary []string
-	// Began is when the rotation that is open, or the one that has just ended, began.
-	Began time.Time
-	// ExternalCA is set by the goal seed when kubeadm will find a CA without its key.
-	ExternalCA bool
-	// over ends the run at a step that has nothing to do.
-	over bool
-}
+type Goal = jobs.Goal
 
 // NextFor decides the next round on the way to the goal.
 func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
-	switch isJob := goal.Name == "renew" || goal.Name == "rotate"; {
-	case isJob:
+	switch {
+	case goal.ChangesCA():
 		round, err = nextRehearsed(cluster, goal)
 		round.Again = round.Pending && !goal.DryRun
 	case cluster.Signer.Intermediates && cluster.isNew():
@@ -71,11 +37,6 @@ func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
 
 // nextRehearsed is a round of a job on the CAs. Before the first, the whole job is rehearsed.
 func nextRehearsed(cluster Cluster, goal Goal) (Round, error) {
-	const maxRounds = 60
-	if len(goal.Previous) >= maxRounds {
-		return Round{}, finding.Refuse(finding.NotWorking, "look for something that rewrites the files, or a clock that was set back",
-			"the step %q is still not complete after %d rounds", goal.Previous[maxRounds-1], maxRounds)
-	}
 	round, err := nextOfJob(cluster, goal)
 	if err == nil && !round.Pending {
 		round, err = endWorking(cluster, goal, round)
@@ -122,6 +83,9 @@ func newJob(cluster Cluster, goal Goal) (job, error) {
 			absent = append(absent, node.Name())
 		}
 	}
+	if err := goal.CheckEnds(); err != nil {
+		return j, err
+	}
 	if len(absent) > 0 {
 		return j, finding.Refuse(finding.HostAbsent, "bring it back or take it out of the cluster and the inventory, and run without --limit",
 			"refusing to change a CA: %s failed, did not answer or is outside --limit", finding.Some(absent))
@@ -159,5 +123,5 @@ func firstPending(steps ...step) (Round, error) {
 }
 
 func conclude(lines ...string) (Round, error) {
-	return Round{Progress: Progress{over: true, Summary: lines}}, nil
+	return Round{Progress: jobs.Progress{Summary: lines}, over: true}, nil
 }

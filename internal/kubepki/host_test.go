@@ -94,7 +94,7 @@ func TestKubeNewAPIServerNamesAreAddedWithNoRestart(t *testing.T) {
 	require.Equal(t, []Restart{{Component: APIServer}}, c.plan().Hosts["cp1"].Restarts, "it is to be verified")
 
 	c.cp1.Variables.SupplementaryNames = []string{"not a name"}
-	require.ErrorContains(t, c.plan().Undone(c.nodes()), "cp1: supplementary_addresses_in_ssl_keys")
+	require.ErrorContains(t, c.plan().Unrepaired(c.nodes()), "cp1: supplementary_addresses_in_ssl_keys")
 }
 
 func TestKubeletConfThatEmbedsACertificate(t *testing.T) {

@@ -16,19 +16,14 @@ import (
 // rehearseJob plays the job to its end on a copy of the surveys, and refuses now what a later round would.
 // It returns a line for each round after the first. Live proofs are taken to succeed.
 func rehearseJob(cluster Cluster, goal Goal, round Round) (outline []string, err error) {
-	const maxRounds = 30
 	if goal.Until == "stage" {
 		goal.Until = "" // Staging is of no use by itself.
 	}
-	for goal.rehearsing = true; round.Pending; {
+	for goal.Rehearsing = true; round.Pending; {
 		if err := checkOutage(cluster, goal, round); err != nil {
 			return nil, err
 		}
-		if goal.Previous = append(slices.Clone(goal.Previous), round.Step); len(goal.Previous) > maxRounds {
-			return nil, finding.Refuse(finding.NotWorking, "run kube_certs.yml --check, and mend what it warns of",
-				"refusing to begin, because the job would never end. It would repeat: %s", round.Summary[0])
-		}
-		cluster = cluster.after(round)
+		cluster, goal = cluster.after(round), goal.After(round.Phase)
 		if round, err = nextOfJob(cluster, goal); err != nil {
 			return nil, err
 		}

@@ -22,7 +22,7 @@ func TestKubeAnEmptyOverrideLeavesTheNodeItsHostname(t *testing.T) {
 
 	for claimed, refusal := range map[string]string{"cp1": "would both be the node cp1", "*.example.test": "cannot be a node's name"} {
 		c.w1.Observed.Kubelet.NodeName = claimed
-		require.ErrorContains(t, c.plan().Undone(c.nodes()), refusal)
+		require.ErrorContains(t, c.plan().Unrepaired(c.nodes()), refusal)
 		require.NotContains(t, c.plan().Hosts, "worker-a")
 	}
 }

@@ -56,8 +56,8 @@ func (p Plan) Refusal(controlPlanes []Node) error {
 	return nil
 }
 
-// Undone says what the plan leaves wrong on these hosts, or is nil. The rest can go ahead, but the run must then fail.
-func (p Plan) Undone(targets []Node) *finding.Refusal {
+// Unrepaired says what the plan leaves wrong on these hosts, or is nil. The rest can go ahead, but the run must then fail.
+func (p Plan) Unrepaired(targets []Node) *finding.Refusal {
 	var lines, hints []string
 	var first finding.Code
 	add := func(cause finding.Code, line string) {

@@ -63,7 +63,7 @@ func TestANameThatTheCAForbidsIsRefusedBeforeSigning(t *testing.T) {
 	c.cp1.Variables.SupplementaryNames = []string{"api.forbidden.test"}
 
 	require.Equal(t, map[string]finding.Code{APIServerCert: finding.WouldNotServe}, c.blocked(c.cp1))
-	require.ErrorContains(t, c.plan().Undone(c.nodes()), "forbid api.forbidden.test")
+	require.ErrorContains(t, c.plan().Unrepaired(c.nodes()), "forbid api.forbidden.test")
 }
 
 func TestALoginThatIsLeftAloneFailsTheRunOnceItIsEnding(t *testing.T) {

@@ -220,7 +220,7 @@ func (j job) outageAllowed() bool {
 // checkFleet refuses, before the first write, a cluster that could not prove the phases or has a part that would be left out.
 func (r rotation) checkFleet() error {
 	current := r.standing.inUse(ClusterCA).Leaf()
-	if r.goal.rehearsing || slices.ContainsFunc(r.controlPlanes, r.standing.takesPart) || !pki.ValidAt(current, r.now) {
+	if r.goal.Rehearsing || slices.ContainsFunc(r.controlPlanes, r.standing.takesPart) || !pki.ValidAt(current, r.now) {
 		return nil
 	}
 	if err := cmp.Or(r.checkServers(), r.checkAccepted()); err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	jobs "clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -16,7 +17,7 @@ import (
 
 // proven passes when nothing is in doubt. A server may need a moment, so the run waits before it refuses.
 func (j job) proven(phase string, doubts []string) (Round, error) {
-	if len(doubts) == 0 || j.goal.rehearsing {
+	if len(doubts) == 0 || j.goal.Rehearsing {
 		return Round{}, nil
 	}
 	round, err := j.await("proof of the phase "+phase, finding.Refuse(finding.NotWorking,
@@ -42,7 +43,7 @@ func (j job) await(what string, giveUp error) (Round, error) {
 }
 
 func pause(name string, wait time.Duration) Round {
-	return Round{Pending: true, Progress: Progress{Step: name, Wait: wait, Summary: []string{fmt.Sprintf("%s: %s", name, wait)}}}
+	return Round{Pending: true, Progress: jobs.Progress{Phase: name, Wait: wait, Summary: []string{fmt.Sprintf("%s: %s", name, wait)}}}
 }
 
 // endWorking lets a job end as it meant to only when every program works.
@@ -108,13 +109,13 @@ func (r rotation) proveIssuers(phase string) step {
 				check.Signers = append(check.Signers, signer)
 			}
 		}
-		if len(check.Signers) == 0 || len(r.moves[ClusterCA].from) == 0 || r.goal.rehearsing || slices.Contains(r.goal.Previous, name) {
+		if len(check.Signers) == 0 || len(r.moves[ClusterCA].from) == 0 || r.goal.Rehearsing || slices.Contains(r.goal.Previous, name) {
 			return Round{}, nil
 		}
 		check.Paths = node.Variables.Paths()
 		return Round{
 			Pending: true, Checks: map[string]Check{node.Name(): check},
-			Progress: Progress{Step: name, Summary: []string{phase + ": log in with a certificate that the controller manager signs"}},
+			Progress: jobs.Progress{Phase: name, Summary: []string{phase + ": log in with a certificate that the controller manager signs"}},
 		}, nil
 	}
 }
@@ -184,7 +185,7 @@ func (r rotation) etcdOutdated(place func(Node) []Placement, retired bool) func(
 	return func(node Node) map[string]finding.Finding {
 		m, answers := r.moves[EtcdCA], node.Observed.Use.Servers[KubeadmEtcd].Of
 		trustsNew, tried := answers[m.to.Key()]
-		stale := !r.goal.rehearsing && (tried && !trustsNew || retired && answers[m.from.Key()])
+		stale := !r.goal.Rehearsing && (tried && !trustsNew || retired && answers[m.from.Key()])
 		return etcdRestart(node, stale || r.changesFile(node, CertFile(EtcdCA), place))
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	jobs "clustercerts/internal/job"
 	"clustercerts/internal/plan"
 )
 
@@ -29,7 +29,7 @@ func (c Cluster) Now() time.Time { return c.Controller.Add(Skew(c.Nodes)) }
 // Round is the work of one run, in the order request, sign, install, restart, check.
 type Round struct {
 	Plan
-	Progress
+	jobs.Progress
 	// Targets are the hosts that answered and may be changed.
 	Targets, ControlPlanes []Node
 	Work                   map[string]Work
@@ -39,13 +39,19 @@ type Round struct {
 	Checks                 map[string]Check
 	// Pending is set when there is anything to change or to restart.
 	Pending bool
-	// Undone is what stays wrong after the round. The rest can go ahead, but the run must then fail.
-	Undone *finding.Refusal
+	// ExternalCA is set by the goal seed when kubeadm will find a CA without its key.
+	ExternalCA bool
+	// GoesOn is set in check mode where the rehearsal saw more rounds.
+	GoesOn bool
+	// Began is when the rotation that is open, or the one that has just ended, began.
+	Began time.Time
 	// Warnings and Remarks say each sentence once, with the hosts that it applies to. Remarks are no faults.
 	Warnings, Remarks []string
 
 	kubeconfigs []ControllerFile
 	now         time.Time
+	// over ends the run at a step that has nothing to do.
+	over bool
 }
 
 // Work is one host's changes. A credential comes before its copies, and they must be made in that order.
@@ -118,7 +124,7 @@ func newRound(cluster Cluster, judged Plan) (Round, error) {
 		}
 		round.Pending = round.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
 	}
-	round.Turns, round.Undone = round.Plan.Turns(round.Targets), round.Plan.Undone(round.Targets)
+	round.Turns, round.Undone = round.Plan.Turns(round.Targets), round.Plan.Unrepaired(round.Targets)
 	round.Waves, round.WaveCount = round.KubeletWaves(round.Targets, nil)
 	if running || slices.ContainsFunc(round.ControlPlanes, Node.runsKubelet) {
 		round.Checks = round.checks()

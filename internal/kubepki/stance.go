@@ -76,7 +76,7 @@ func (j job) round(s stance) (Round, error) {
 	}
 	// A component that is only to be looked at again is no work of its own.
 	round.Pending = len(round.Work) > 0 || slices.ContainsFunc(round.Turns, round.isNeeded) || round.WaveCount > 0
-	round.Step, round.Summary = s.phase, []string{round.line(s.phase, s.does)}
+	round.Phase, round.Summary = s.phase, []string{round.line(s.phase, s.does)}
 	return round, err
 }
 

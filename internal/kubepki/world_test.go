@@ -363,7 +363,7 @@ func (w *world) run(goal Goal, killAfter int) (last Round, killed bool, err erro
 		if w.pass(last.Wait + time.Second); goal.Name == "converge" {
 			return last, false, nil
 		}
-		goal.Previous = append(goal.Previous, last.Step)
+		goal.Previous = append(goal.Previous, last.Phase)
 	}
 }
 

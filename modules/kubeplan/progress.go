@@ -26,7 +26,7 @@ func (r Result) progress(round kubepki.Round, previous []string, checkMode bool)
 	}
 	if round.Again {
 		progress.Title = fmt.Sprintf("Step %d. %s", len(previous)+1, round.Summary[0])
-		progress.Previous = slices.Concat(previous, []string{round.Step})
+		progress.Previous = slices.Concat(previous, []string{round.Phase})
 	}
 	if !round.Began.IsZero() {
 		progress.Began = round.Began.UTC().Format(time.RFC3339)
