@@ -46,6 +46,10 @@ func Begin(want etcdpki.Wanted, owner certstore.Owner) (*Session, error) {
 	// Check mode reports these, so a real run does too.
 	dir.Leftovers = append(dir.Leftovers, store.Swept...)
 	changes := etcdpki.Changes(want, dir)
+	if err := want.CheckUnchanged(dir, changes); err != nil {
+		executor.Close()
+		return nil, err
+	}
 	store.NoBackup = etcdpki.SharedKeyFiles(want, dir, changes)
 	return &Session{want: want, executor: executor, store: store, Before: dir, Changes: changes}, nil
 }

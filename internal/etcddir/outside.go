@@ -95,7 +95,7 @@ func (p Planner) askFirst(rehearsed etcdpki.Plan, planner etcdpki.Host, request 
 		does = "First the outside signer is asked for the CA, whose key is on " + planner.Name + ". A stand-in was rehearsed."
 	}
 	switch {
-	case p.CheckMode:
+	case p.Goal.DryRun:
 		rehearsed.Summary = append([]string{does}, rehearsed.Summary...)
 		return rehearsed, nil
 	case p.Goal.Keyless:

@@ -2,7 +2,6 @@ package etcddir
 
 import (
 	"errors"
-	"fmt"
 	"path"
 
 	"clustercerts/internal/certstore"
@@ -22,8 +21,7 @@ type Planner struct {
 	// Own is the operator's CA, if there is one.
 	Own pki.CA
 	// Signed is the outside signer's answer to the round that asked for an intermediate.
-	Signed    pki.Certs
-	CheckMode bool
+	Signed pki.Certs
 }
 
 // Next also names the files in which it stored a CA, or would have.
@@ -95,7 +93,7 @@ func (p Planner) withNewCA(request etcdpki.CARequest) (etcdpki.Plan, error) {
 	if !goal.Keyless {
 		plan.Summary = append(plan.Summary, planner.Name+": store the key of a CA that no member had")
 	}
-	if p.CheckMode {
+	if p.Goal.DryRun {
 		return plan, nil
 	}
 	owner, _ := certstore.LookupOwner(vars.Owner, vars.Group) // etcd_cert warns about an owner that does not exist.
@@ -115,8 +113,8 @@ func storeCA(want etcdpki.Wanted, owner certstore.Owner, seen etcdpki.Dir, ca pk
 	if request.AsNext {
 		now, then = s.Before.Next, seen.Next
 	}
-	if string(now.Cert.Certs.PEM()) != string(then.Cert.Certs.PEM()) {
-		return fmt.Errorf("another run has just written %s\nhint: run again", now.Cert.Path)
+	if err := etcdpki.Holding(then.Cert).Check(now.Cert.Path, etcdpki.Holding(now.Cert)); err != nil {
+		return err
 	}
 	if err := s.writeLedger(request.Ledger); err != nil {
 		return err

@@ -40,15 +40,14 @@ func surveyManaged(ctx context.Context, vars inventory.Etcd, report *etcdpki.Rep
 		if err := surveyMember(ctx, vars, running, report, &used); err != nil {
 			return err
 		}
-		for _, ca := range backedUp(vars.CertDir, etcdpki.CAFile) {
-			report.FormerCAs = append(report.FormerCAs, pki.CAIDOf(ca))
-		}
+		report.FormerCAs = backedUp(vars.CertDir, etcdpki.CAFile)
 		report.FormerLeaves = backedUp(vars.CertDir, etcdpki.MemberCert.CertName(string(vars.Name)))
 	} else {
 		report.HasEtcd = len(Within(vars.CertDir, used.files)) > 0
 	}
 	if vars.IsControlPlane() {
 		surveyAPIServer(vars, report, &used)
+		report.Kube = kubeTrust(inventory.NewKubePaths(vars.KubeConfigDir, vars.KubeCertDir).CertDir)
 	} else {
 		report.Referenced = ReferencedByKubernetes(vars.CertDir, vars.KubeConfigDir, vars.ManifestDir)
 	}

@@ -7,32 +7,36 @@ import (
 	"strings"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
 
 func (c Cluster) checkNew() error {
-	if absent := c.absentMembers(); len(absent) > 0 {
-		return finding.Refuse(finding.CANotFound, "bring "+finding.Some(absent)+" back: it may hold the CA",
-			"refusing to create a CA: none was found, but %s did not answer", finding.Some(absent))
-	}
-	for _, member := range c.Members() {
-		dir, sign := member.Report.Dir, ""
-		switch {
-		case member.Report.HasEtcd:
-			sign = "has etcd running, or its data"
+	var traces []string
+	for _, host := range c.answered() {
+		switch dir := host.Report.Dir; {
+		case len(host.bundle()) > 0:
+			traces = append(traces, host.Name+" trusts one in "+dir.CA.Cert.Path)
+		case !host.Vars.IsMember():
+		case host.Report.HasEtcd:
+			traces = append(traces, host.Name+" has etcd running, or its data")
 		case dir.CA.Cert.Exists:
-			sign = "has " + dir.CA.Cert.Path + ", which is unusable: " + dir.CA.Cert.Problem
+			traces = append(traces, host.Name+" has "+dir.CA.Cert.Path+", which is unusable: "+dir.CA.Cert.Problem)
 		case dir.Leaves[MemberCert].Cert.Exists:
-			sign = "has " + dir.Leaves[MemberCert].Cert.Path
-		default:
-			continue
+			traces = append(traces, host.Name+" has "+dir.Leaves[MemberCert].Cert.Path)
 		}
-		return needsRecovery(finding.CANotFound, "restore ca.pem and ca-key.pem on one member",
-			"refusing to create a CA: none was found, but %s %s", member.Name, sign)
 	}
-	return nil
+	absent := c.absentMembers()
+	refusal := job.CheckIsNew(absent, traces, "restore ca.pem and ca-key.pem on one member")
+	if refusal == nil {
+		return nil
+	}
+	if len(absent) == 0 {
+		leadTo(refusal, "recover")
+	}
+	return refusal
 }
 
 func (c Cluster) disagreement() error {

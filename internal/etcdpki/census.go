@@ -189,7 +189,7 @@ func (c Cluster) strangeClient() func(Host) bool {
 
 // wasReplaced reports a CA that a run has taken out of a member's ca.pem.
 func (c Cluster) wasReplaced(ca *x509.Certificate) bool {
-	return slices.ContainsFunc(c.Members(), func(h Host) bool { return slices.Contains(h.Report.FormerCAs, pki.CAIDOf(ca)) })
+	return slices.ContainsFunc(c.Members(), func(h Host) bool { return h.Report.FormerCAs.HasCA(ca) })
 }
 
 // wasLost reports a CA that signed a member's certificate, now or before, and that nobody chose to replace.

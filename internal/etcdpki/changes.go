@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
@@ -22,7 +23,23 @@ func Changes(want Wanted, dir Dir) []Change {
 	changes = slices.Concat(changes, linkedLeafChanges(want, dir, slices.Concat(changes, aliases)), aliases)
 	changes = slices.Concat(linkedCAChanges(want, dir, changes), changes)
 	changes = slices.Concat(changes, copyChanges(want, dir, changes), unstageChanges(want, dir), spentKeyChanges(want, dir))
-	return slices.Concat(changes, pluginChanges(want, dir, changes), leftoverChanges(want, dir, changes))
+	changes = slices.Concat(changes, pluginChanges(want, dir, changes), leftoverChanges(want, dir, changes))
+	for i := 0; want.Rotating && i < len(changes); i++ {
+		changes[i].Findings = finding.InRotation(changes[i].Findings)
+	}
+	return changes
+}
+
+// Step is the change as a run's result has it, whether it was made or only rehearsed.
+func (c Change) Step(want Wanted, before Dir) outcome.Step {
+	action, subject := outcome.Changed, c.Name
+	if c.Action == IssueLeaf {
+		action = outcome.Issuing(before.Leaves[c.Kind].Leaf() != nil)
+	}
+	if !path.IsAbs(subject) {
+		subject = want.path(c.Name)
+	}
+	return outcome.NewStep(want.Host, action, subject, c.Findings)
 }
 
 // modeChanges come first, because a replaced file inherits the mode.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
@@ -147,4 +148,21 @@ func BundleWarnings(file state.CertFile, signer *x509.Certificate, now time.Time
 			"the CA ends on %s, and no certificate can outlive it; run renew_etcd_ca.yml", pki.Date(signer.NotAfter)))
 	}
 	return findings
+}
+
+// Holding is the precondition that the file has these certificates.
+func Holding(file state.CertFile) job.Precondition { return job.Holding(string(file.Certs.PEM())) }
+
+// CheckUnchanged refuses changes to the CA's files where another run has been at them. Leaves are judged anew on their host.
+func (w Wanted) CheckUnchanged(dir Dir, changes []Change) error {
+	staging := slices.ContainsFunc([]string{NextCAFile, NextCAKeyFile, RetiringCAFile}, func(name string) bool { return w.Replaces(changes, name) })
+	if isOurs := len(w.Next) > 0 && dir.Next.Cert.Certs.Has(w.Next[0]); staging && !isOurs {
+		if err := w.SawNext.Check(w.path(NextCAFile), Holding(dir.Next.Cert)); err != nil {
+			return err
+		}
+	}
+	if !w.Replaces(changes, CAFile) {
+		return nil
+	}
+	return w.SawCA.Check(w.path(CAFile), Holding(dir.CA.Cert))
 }

@@ -10,6 +10,7 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -95,16 +96,14 @@ func (c Cluster) unseenClients() []Host {
 	return c.where(func(h Host) bool { return h.Client != nil && h.Report == nil })
 }
 
-// ClientsUndone says which clients within --limit could not be looked at, or is "". The rest goes ahead, but the run must then fail.
-func (c Cluster) ClientsUndone() string {
-	var lines []string
+// CheckClientsSeen names the clients within --limit that could not be looked at, or is nil.
+func (c Cluster) CheckClientsSeen() *finding.Refusal {
+	var unseen job.Progress
 	for _, host := range plan.Filter(c.unseenClients(), func(h Host) bool { return h.InPlay }) {
-		lines = append(lines, fmt.Sprintf("%s was not checked (%s): %.300s", host.Name, finding.HostAbsent, strings.TrimSpace(host.Problem)))
+		message := fmt.Sprintf("%s was not checked (%s): %.300s", host.Name, finding.HostAbsent, strings.TrimSpace(host.Problem))
+		unseen.Fail(finding.HostAbsent, message, "repair that, or take it out of etcd_certs_clients")
 	}
-	if lines == nil {
-		return ""
-	}
-	return strings.Join(lines, "\n") + "\nhint: repair that, or take it out of etcd_certs_clients"
+	return unseen.Undone
 }
 
 // Loose is a certificate in the directory that is under none of Kubespray's names.

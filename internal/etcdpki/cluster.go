@@ -26,8 +26,8 @@ type Report struct {
 	// Place is the same for two hosts that are one directory on one machine.
 	Place string `json:",omitempty"`
 	// FormerCAs and FormerLeaves are from a member's backups of ca.pem and of its own certificate.
-	FormerCAs    []pki.CAID `json:",omitempty"`
-	FormerLeaves pki.Certs  `json:",omitempty"`
+	FormerCAs    pki.Certs `json:",omitempty"`
+	FormerLeaves pki.Certs `json:",omitempty"`
 	// Dialled are the names at which this member listens, or by which this API server reaches etcd.
 	Dialled pki.Names `json:",omitempty"`
 	// Processes are the etcd services that are installed. HasEtcd also counts data or a listener without one.
@@ -36,6 +36,8 @@ type Report struct {
 	// HasAPIServer is true where a manifest or process uses this directory. APIServerStarted is zero while none runs.
 	HasAPIServer     bool      `json:",omitempty"`
 	APIServerStarted time.Time `json:",omitzero"`
+	// Kube is set on a control plane.
+	Kube KubeTrust `json:",omitzero"`
 	// StalePlugins are the network plugins with a process older than their certificates.
 	StalePlugins []string `json:",omitempty"`
 	// Client is the ID of the declared client that the report is about, if any.

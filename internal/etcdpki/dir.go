@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
@@ -94,6 +95,8 @@ type Wanted struct {
 	Force, Rekey bool `json:",omitempty"`
 	// Redate reissues every leaf under the key that it has.
 	Redate bool `json:",omitempty"`
+	// Rotating is set where this is a phase of a rotation.
+	Rotating bool `json:",omitempty"`
 	// Enforce reissues a leaf with another kind of key than Key, or a longer life than a new one gets.
 	Enforce bool `json:",omitempty"`
 
@@ -116,6 +119,8 @@ type Wanted struct {
 	Unstage                   bool      `json:",omitempty"`
 	// Ledger is what a member must remember.
 	Ledger state.Ledger `json:",omitempty"`
+	// SawCA and SawNext are what ca.pem and ca-next.pem held when this was planned.
+	SawCA, SawNext job.Precondition `json:",omitempty"`
 	// Sweep removes other hosts' certificates that are from none of the CAs that stay.
 	Sweep bool `json:",omitempty"`
 	// Proof is where to try each new certificate.

@@ -98,7 +98,7 @@ func (m model) carryOut(order Order) {
 	if want.Unstage {
 		dir.Next, dir.Retiring = state.Pair{}, state.CertFile{}
 	}
-	dir.tidy()
+	dir.tidy(order)
 }
 
 func (d *Dir) caKey(name string) *state.KeyFile {
@@ -108,9 +108,12 @@ func (d *Dir) caKey(name string) *state.KeyFile {
 	return &d.CA.Key
 }
 
-// tidy forgets the links, copies and modes, which every order puts right and no later decision rests on.
-func (d *Dir) tidy() {
-	d.Aliases, d.Copies, d.Links, d.Leftovers = nil, nil, nil, nil
+// tidy forgets the links and modes, which every order puts right, and those of other hosts' files that this one has replaced.
+func (d *Dir) tidy(order Order) {
+	stays := func(name string) bool { return !order.Wanted.Replaces(order.Changes, name) && d.Links[name] == "" }
+	d.Aliases, d.Copies = maps.Clone(d.Aliases), plan.Filter(d.Copies, func(other Copy) bool { return stays(other.Files[0]) })
+	maps.DeleteFunc(d.Aliases, func(host string, _ state.Pair) bool { return !stays(NodeCert.CertName(host)) })
+	d.Links, d.Leftovers = nil, nil
 	d.RequestKey, d.KeyBackups, d.Misowned = "", nil, nil
 	d.Dir.Mode, d.CA, d.Next = 0, tidied(d.CA), tidied(d.Next)
 	for kind, pair := range d.Leaves {

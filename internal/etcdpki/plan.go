@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"crypto/x509"
 	"slices"
-	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/job"
@@ -28,8 +27,6 @@ type Goal struct {
 	Renewed *x509.Certificate
 	// Replaced is set once recovery has made a new CA.
 	Replaced *x509.Certificate
-	// Since, if set, is when a job began of which this rotation is a part. A CA from after that stays.
-	Since time.Time
 	// Room is how many bytes the surveys may still grow by, or 0 where they are far from any limit.
 	Room  int
 	Shake plan.Handshaker
@@ -96,12 +93,13 @@ func (p Plan) Pending() bool {
 // Next decides the next round, and refuses now what any round of the job would refuse or break.
 func Next(cluster Cluster, goal Goal) (Plan, error) {
 	if len(cluster.Members()) == 0 {
-		if unmanaged := cluster.where(func(h Host) bool { return h.Vars.IsMember() && !h.Vars.Managed() }); len(unmanaged) > 0 {
-			return concluded("No etcd CA of ours: cert_management is none, or kubeadm manages etcd."), nil
-		}
-		return Plan{}, finding.Refuse(finding.HostAbsent, "check the group etcd, and that its hosts are reachable", "no etcd member answered")
+		return cluster.withoutMembers(goal)
 	}
 	cluster = cluster.signedBy(goal).withOwnLogins()
+	var withheld *finding.Refusal
+	if goal.Name == "converge" {
+		withheld, cluster = cluster.refuseRestored(), cluster.withoutRestored()
+	}
 	plan, err := planProven(cluster, goal)
 	if err == nil {
 		plan.Warnings = append(plan.Warnings, cluster.identityWarnings(plan)...)
@@ -109,6 +107,8 @@ func Next(cluster Cluster, goal Goal) (Plan, error) {
 	if err == nil && goal.Name == "converge" && plan.NeedsCA == nil {
 		plan.failWhereNotWorking(cluster, goal)
 	}
+	plan.Record = cluster.record(goal)
+	plan.failAtItsEnd(cluster, withheld)
 	if err == nil && goal.Outside {
 		plan.Warnings = append(plan.Warnings, cluster.outsideFindings(goal, plan)...)
 	}
@@ -120,6 +120,34 @@ func Next(cluster Cluster, goal Goal) (Plan, error) {
 		return plan, finding.Refuse(finding.CANotFound, "run without --limit", "a CA must be stored on a member, but none is within --limit")
 	}
 	return plan, cluster.withWayOut(err, goal)
+}
+
+func (p *Plan) failAtItsEnd(c Cluster, withheld *finding.Refusal) {
+	unseen := c.CheckClientsSeen()
+	// A monitoring host that is down must not stop Kubespray's own run.
+	if unseen != nil && c.Members()[0].Vars.BeforeKubespray {
+		p.Warnings, unseen = append(p.Warnings, finding.New(unseen.Code, "etcd_certs_clients", "%s", unseen.Message)), nil
+	}
+	for _, refusal := range []*finding.Refusal{unseen, withheld} {
+		if refusal != nil && !p.Again {
+			p.Fail(refusal.Code, refusal.Message, refusal.Hint)
+		}
+	}
+}
+
+func (c Cluster) withoutMembers(goal Goal) (Plan, error) {
+	others := c.where(func(h Host) bool { return !h.Vars.Managed() && (h.Vars.IsMember() || len(c.Groups.Members()) == 0) })
+	switch {
+	case len(others) == 0:
+		return Plan{}, finding.Refuse(finding.HostAbsent, "check the group etcd, and that its hosts are reachable", "no etcd member answered")
+	case goal.draftsRecord() && !others[0].Vars.KubeadmRuns():
+		return Plan{}, finding.Refuse(finding.BadInventory, "replace etcd's CA and keys with your own tools, and then run rotate_kube_ca.yml",
+			"refusing to begin: cert_management is none, so etcd's CA would stay, and with it every copied login")
+	case goal.IsWhole():
+		return Plan{Progress: job.Progress{Record: goal.Record}}, nil
+	default:
+		return concluded("No etcd CA of ours: cert_management is none, or kubeadm manages etcd."), nil
+	}
 }
 
 // concluded is a plan with nothing to do, and why.

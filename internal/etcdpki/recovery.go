@@ -53,6 +53,10 @@ func planRecovery(c Cluster, goal Goal) (Plan, error) {
 	if authority.Next != nil {
 		planned.Warnings = plan.Filter(c.CAFindings(authority), func(f finding.Finding) bool { return f.Code == finding.RotationOpen })
 	}
+	for _, host := range c.restored() {
+		planned.Warnings = append(planned.Warnings, finding.New(finding.CARetired, host.Name,
+			"its API server lets in a CA or key that a rotation has retired, and gets its way into etcd back; run rotate_all.yml next"))
+	}
 	if err := planned.revive(c, ca, goal); err != nil {
 		return planned, err
 	}
@@ -86,7 +90,7 @@ func (c Cluster) replaceCA(authority Authority, goal Goal) Plan {
 	for _, ca := range c.candidates() {
 		staged := slices.ContainsFunc(c.Members(), func(h Host) bool { return pki.SameCA(h.stagedCA(), ca) })
 		if !pki.SameCA(ca, goal.Own) && (staged || c.signed(ca) > 0 || authority.Signer != nil && authority.cas().HasCA(ca)) {
-			ledger = ledger.Noting(ca, true, now)
+			ledger = ledger.Retiring(ca, now)
 		}
 	}
 	return Plan{NeedsCA: &CARequest{Ledger: ledger.Noting(goal.Own, false, now)}}

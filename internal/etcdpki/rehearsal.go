@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -23,6 +24,8 @@ type rehearsal struct {
 	// size is that of the reports before the job, where it matters.
 	size     int
 	hasUsers bool
+	// steps are those of the round that was played last.
+	steps []outcome.Step
 }
 
 // rehearse returns the plan with its proofs and the outline of the later rounds.
@@ -46,34 +49,36 @@ func rehearse(c Cluster, goal Goal, plan Plan) (Plan, error) {
 	if goal.Last() != "" {
 		return plan, nil
 	}
-	plan.Rounds, err = r.playOn(first)
+	plan.Rounds, plan.Later, err = r.playOn(first, goal)
 	return plan, err
 }
 
-// playOn plays the rounds after the first, and describes them all.
-func (r *rehearsal) playOn(round Plan) ([]string, error) {
-	rounds := []string{round.describe()}
+// playOn plays the rounds after the first, and describes them all. The steps are those that this run would take.
+func (r *rehearsal) playOn(round Plan, asked Goal) (rounds []string, later []outcome.Step, _ error) {
+	rounds = []string{round.describe()}
 	for round.Again {
 		r.goal.Goal, r.goal.Renewed, r.goal.Replaced = r.goal.After(round.Phase), nil, nil
 		err := cmp.Or(r.goal.CheckEnds(), r.checkCensus())
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if round, err = planRound(r.Cluster, r.goal); err == nil && round.NeedsCA != nil {
 			round, err = planRound(r.Cluster, round.NeedsCA.imagine(r.Cluster, r.goal))
 		}
 		if err == nil && round.Pending() {
-			_, err = r.play(round)
+			if _, err = r.play(round); asked.Includes(round.Phase) {
+				later = append(later, r.steps...)
+			}
 			rounds = append(rounds, round.describe())
 		}
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	if reason := r.worked.shutOut(r.changed); reason != nil {
-		return nil, r.refuse(finding.WouldLoseClient, reason)
+		return nil, nil, r.refuse(finding.WouldLoseClient, reason)
 	}
-	return rounds, nil
+	return rounds, later, nil
 }
 
 // rebind points a plan for the real cluster at the model's hosts.
@@ -100,6 +105,7 @@ func (r *rehearsal) rebind(plan Plan) Plan {
 
 // play carries one round out, and returns the proofs that hold between its orders and its restarts.
 func (r *rehearsal) play(round Plan) (map[string]Proof, error) {
+	r.steps = nil
 	for _, order := range round.Orders {
 		if err := r.checkNewKeys(order); err != nil {
 			return nil, err
@@ -108,6 +114,7 @@ func (r *rehearsal) play(round Plan) (map[string]Proof, error) {
 			return nil, err
 		}
 		r.changed[order.Host.Name] = r.changed[order.Host.Name] || order.has(IssueLeaf)
+		r.steps = append(r.steps, order.steps()...)
 		r.carryOut(order)
 	}
 	// Revivals are the outage that the operator has allowed, so only the state after them counts.
@@ -123,11 +130,27 @@ func (r *rehearsal) play(round Plan) (map[string]Proof, error) {
 		return nil, err
 	}
 	for _, host := range round.APIServers {
+		if err := r.goal.CheckMayRestart(1+len(r.APIServersBesides(host)), host.Vars.MayStopAPI()); err != nil {
+			return nil, err
+		}
 		host.Report.APIServerStarted = host.Report.Clock
+		r.steps = append(r.steps, outcome.Step{Host: host.Name, Action: outcome.Restarted, Subject: "kube-apiserver", Reason: finding.FilesNewer})
 	}
 	before := r.worked
 	r.worked = r.connections()
 	return afterOrders, cmp.Or(r.checkNobodyIsLost(before, r.worked), r.checkSize(round))
+}
+
+func (o Order) steps() []outcome.Step {
+	var steps []outcome.Step
+	for _, change := range o.Changes {
+		step := change.Step(o.Wanted, o.Host.Report.Dir)
+		if step.Host = o.Host.Name; o.Host.Client != nil {
+			step.Host = string(o.Host.Client.Host)
+		}
+		steps = append(steps, step)
+	}
+	return steps
 }
 
 // ailingMembers serve nobody until their restart in this round, so what they admit before it does not count.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
@@ -35,6 +36,7 @@ func (r *rehearsal) playRestarts(round Plan) error {
 			return err
 		}
 		r.restart(restart.Host, restart.Service)
+		r.steps = append(r.steps, outcome.NewStep(restart.Host.Name, outcome.Restarted, restart.Service, drift))
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 
 // planRenewal gives the CA new dates under the same key. Leaves stay as they are.
 func planRenewal(c Cluster, goal Goal) (Plan, error) {
-	authority, err := c.caInUse()
+	authority, err := c.caInUse(goal)
 	if err != nil {
 		return Plan{}, err
 	}

@@ -3,8 +3,6 @@ package etcdpki
 import (
 	"crypto/x509"
 	"fmt"
-	"maps"
-	"slices"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
@@ -28,103 +26,13 @@ type rotation struct {
 	from, to  *x509.Certificate
 }
 
-func planRotation(c Cluster, goal Goal) (Plan, error) {
-	authority, err := c.caInUse()
-	if err != nil {
-		return Plan{}, err
-	}
-	if authority.Next == nil {
-		return c.beginRotation(authority, goal)
-	}
-	if authority.Old != nil && !goal.From.Names(authority.Old) {
-		return Plan{}, finding.Refuse(finding.CADiffers, "correct or unset etcd_certs_rotate_from",
-			"a rotation is under way from another CA, %s", pki.Fingerprint(authority.Old))
-	}
-	if goal.Own != nil && !pki.SameCA(goal.Own, authority.Next) && goal.Until != "rollback" && !pki.SameCA(goal.Own, authority.Old) {
-		return Plan{}, finding.Refuse(finding.CADiffers, "finish that one with etcd_certs_ca_cert unset, or set etcd_certs_rotate_until=rollback",
-			"a rotation to the CA %s is under way, but etcd_certs_ca_cert is %s", shortID(authority.Next), shortID(goal.Own))
-	}
-	w, err := c.wanter(authority)
-	if err != nil {
-		return Plan{}, err
-	}
-	r := rotation{wanter: w, goal: goal, authority: authority, from: authority.Old, to: authority.Next}
-	if goal.Until == "rollback" {
-		if authority.Retiring || authority.Old == nil {
-			return Plan{}, stuck(finding.RollbackTooLate, "",
-				"the old CA has been retired, so there is no way back; finish this rotation, then rotate again")
-		}
-		r.from, r.to = r.to, r.from
-	}
-	if !pki.ValidAt(r.to, r.now) {
-		return Plan{}, stuck(finding.CAExpired, "", "refusing to move to the CA %s: it is valid only from %s to %s",
-			shortID(r.to), pki.Date(r.to.NotBefore), pki.Date(r.to.NotAfter))
-	}
-	return r.plan()
-}
-
 func (r rotation) plan() (Plan, error) {
 	plan, err := r.next()
-	plan.Again = plan.Pending() && plan.Phase != "finish"
+	plan.Again, plan.Rotating = plan.Pending() && plan.Phase != "finish", r.rotating && plan.Phase != "repair"
 	if plan.Pending() {
 		plan.Summary = r.outline(plan.Phase)
 	}
 	return plan, err
-}
-
-// caInUse is FindCA for jobs that change the CA, which need a working one and every user of etcd.
-func (c Cluster) caInUse() (Authority, error) {
-	accounted := map[string]bool{}
-	for _, host := range c.Hosts {
-		accounted[host.Name] = host.InPlay && host.Report != nil || host.Vars.CertDir != "" && len(host.kinds()) == 0
-	}
-	missing := slices.DeleteFunc(c.Groups.All(), func(name string) bool { return accounted[name] })
-	if missing = append(missing, hostNames(c.unseenClients())...); len(missing) > 0 {
-		return Authority{}, finding.Refuse(finding.HostAbsent, "bring it back or take it out of the inventory, and run without --limit",
-			"refusing to change the CA: %s may use etcd, but failed, did not answer or is outside --limit", finding.Some(missing))
-	}
-	if err := c.checkAccounted(); err != nil {
-		return Authority{}, err
-	}
-	authority, err := c.FindCA()
-	switch {
-	case err != nil:
-		return authority, err
-	case authority.Signer == nil:
-		return authority, finding.Refuse(finding.CANotFound, "run etcd_certs.yml first", "this cluster has no CA yet")
-	default:
-		return authority, c.checkUsable(authority.Signer)
-	}
-}
-
-func (c Cluster) beginRotation(authority Authority, goal Goal) (Plan, error) {
-	current, why := authority.Signer, ""
-	switch {
-	case goal.Until == "rollback":
-		why = "no rotation is under way"
-	case !goal.From.Names(current):
-		why = "the CA of etcd_certs_rotate_from is not in use"
-	case goal.From == "" && goal.Own == nil && c.rotatedSince(goal, current):
-		why = "etcd's CA was replaced earlier in this job"
-	case pki.SameCA(goal.Own, current):
-		why = "etcd_certs_ca_cert is in use already"
-	case goal.Last() != "":
-		why = "the rotation is over"
-	default:
-		return Plan{NeedsCA: &CARequest{AsNext: true, Ledger: c.ledger().Noting(goal.Own, false, c.Now())}}, nil
-	}
-	// The last rotation is over only while no host has brought its CA back.
-	if len(c.ledger()) > 0 {
-		w, err := c.wanter(authority)
-		if err != nil {
-			return Plan{}, err
-		}
-		goal.Until = "retire"
-		if plan, err := (rotation{wanter: w, goal: goal, authority: authority, to: current}).plan(); err != nil || plan.Pending() {
-			return plan, err
-		}
-	}
-	return concluded("Nothing to do: " + why + ". The cluster's CA is " + pki.Fingerprint(current)), nil
 }
 
 // next reads like the runbook. Each step returns while it has work, so a later one never starts early.
@@ -140,7 +48,7 @@ func (r rotation) next() (Plan, error) {
 	} else if pauses {
 		return r.paused("reissue")
 	}
-	r.ledger = r.ledger.Noting(r.from, true, r.now)
+	r.ledger = r.ledger.Retiring(r.from, r.now)
 	if plan, err := r.settled("retire", r.retired); err != nil || plan.Pending() {
 		return plan, err
 	}
@@ -265,12 +173,4 @@ func (r rotation) outline(current string) []string {
 		lines = append(lines, plugin.Name+" uses etcd, so the run stops after trust, reissue and retire for you to restart it")
 	}
 	return lines
-}
-
-// rotatedSince needs a retirement, since Kubespray does not backdate its CA and a young one would pass for ours.
-// A rollback retires a CA too, so the dates of the one in use count where they are our own.
-func (c Cluster) rotatedSince(goal Goal, current *x509.Certificate) bool {
-	retiredSince := func(entry state.LedgerEntry) bool { return entry.Retired && !entry.At.Before(goal.Since) }
-	isNew := !plan.IsRoot(current) || !current.NotBefore.Add(pki.Backdate).Before(goal.Since)
-	return !goal.Since.IsZero() && isNew && slices.ContainsFunc(slices.Collect(maps.Values(c.ledger())), retiredSince)
 }

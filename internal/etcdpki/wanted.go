@@ -66,7 +66,9 @@ type wanter struct {
 	// known are the cluster's own CAs, and admitted all that its members trust. With replacing, its own CA is lost.
 	known, admitted pki.Certs
 	replacing       bool
-	ledger          state.Ledger
+	// rotating is set for the phases of a rotation.
+	rotating bool
+	ledger   state.Ledger
 	// labels are the inventory's names as Kubespray puts them into a subject.
 	labels                map[string]bool
 	processes             []state.EtcdProcess
@@ -102,7 +104,8 @@ func (c Cluster) wanter(authority Authority) (wanter, error) {
 func (w wanter) base(host Host) Wanted {
 	want := host.Places(host.Report.Referenced)
 	want.Now, want.TakenKeys, want.Shared, want.InUse = w.now, w.owners.takenFrom(host), w.shared[host.Name], host.Report.Dir.inUse()
-	want.KeepsUsers = w.hasUsers && host.trusted()
+	want.SawCA, want.SawNext = Holding(host.Report.Dir.CA.Cert), Holding(host.Report.Dir.Next.Cert)
+	want.KeepsUsers, want.Rotating = w.hasUsers && host.trusted(), w.rotating
 	if host.Vars.IsMember() {
 		want.Ledger = w.ledger
 	}
@@ -183,6 +186,7 @@ func (w wanter) repair(authority Authority) (Plan, error) {
 	if !slices.ContainsFunc(w.targets(), broken) {
 		return Plan{}, nil
 	}
+	w.rotating = false
 	ordinary := w.ordinary(authority, false)
 	planned, err := w.round("repair", func(h Host) (Wanted, error) {
 		if broken(h) {

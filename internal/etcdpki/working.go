@@ -2,7 +2,6 @@ package etcdpki
 
 import (
 	"slices"
-	"strings"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/state"
@@ -35,29 +34,20 @@ func (c Cluster) checkWorking(host Host, process state.EtcdProcess) []finding.Fi
 
 // failWhereNotWorking has an ordinary run fail for such members. New files may be all that they need, so it looks again after those.
 func (p *Plan) failWhereNotWorking(c Cluster, goal Goal) {
-	var lines []string
-	var first finding.Code
+	var faults []finding.Finding
 	for _, host := range c.Members() {
 		for _, process := range host.Report.Processes {
 			// Kubespray is about to start the members. One outside --limit is not this run's, while the others work.
 			if host.Vars.BeforeKubespray || !host.InPlay && c.view(process.Service).Leader() != 0 {
 				continue
 			}
-			for _, fault := range c.checkWorking(host, process) {
-				if lines = append(lines, fault.String()); first == "" {
-					first = fault.Code
-				}
-			}
+			faults = append(faults, c.checkWorking(host, process)...)
 		}
 	}
-	switch {
-	case lines == nil, p.Again:
-	case p.Pending() && goal.Last() != "converge":
-		p.Again = true
-	default:
-		p.Undone = &finding.Refusal{
-			Code: first, Message: "etcd does not work:\n" + strings.Join(lines, "\n"),
-			Hint: "read `journalctl -u etcd` on those hosts, start the members that are stopped, or mend the network between them",
-		}
+	if p.Again = p.Again || faults != nil && p.Pending() && goal.Last() != "converge"; p.Again {
+		return
+	}
+	for _, fault := range faults {
+		p.Fail(fault.Code, fault.String(), "read `journalctl -u etcd` there, start the members that are stopped, or mend the network")
 	}
 }

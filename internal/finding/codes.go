@@ -133,7 +133,7 @@ var (
 		"A rotation has not been finished", "Run its playbook again")
 	RotationFiles = ca.code("rotation_files", Warning, "A rotation's files are to be stored or removed", "Nothing")
 	CARetired     = ca.code("ca_retired", Warning, "The host still trusts a CA that a rotation has retired",
-		"A run repairs etcd's. For Kubernetes, run `rotate_kube_ca.yml` with `kube_certs_rotate_until=finish`")
+		"A run repairs etcd's. For Kubernetes, run `rotate_all.yml` with `kube_certs_rotate_until=finish`")
 	Rotated          = ca.code("rotated", Info, "A rotation replaces it", "Nothing")
 	DependentsRemain = ca.code("dependents_remain", Warning, "Something still relies on what a rotation is about to retire",
 		"Run the commands that it lists, or set `kube_certs_rotate_now`")
@@ -250,6 +250,10 @@ var (
 	LockUnavailable = refusals.code("lock_unavailable", Warning,
 		"Another run holds the lock, or etcd can give none",
 		"Wait: a dead run's lock lapses in 30 s. Under a NOSPACE alarm, free space and disarm it")
+	Unproven = refusals.code("unproven", Warning,
+		"`rotate_all.yml` has replaced the keys, but a host has no backup of an old credential to try", "Copy one there, or try it by hand")
+	ChangedMeanwhile = refusals.code("changed_meanwhile", Warning,
+		"A file changed between the plan and the write, as when two runs are at work", "Let the other run end, and run again")
 	OutageNeeded = refusals.code("outage_needed", Warning,
 		"The job cannot be done without an outage", "Allow it with the variable that the hint names")
 	UpgradeUnsafe = refusals.code("upgrade_unsafe", Warning,

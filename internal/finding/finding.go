@@ -65,3 +65,14 @@ func ShellWord(text string) string {
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
+
+// InRotation rewords the findings that only say that a phase of a rotation has work.
+func InRotation(findings []Finding) []Finding {
+	findings = slices.Clone(findings)
+	for i, f := range findings {
+		if f.Code != f.Code.InRotation() {
+			findings[i] = New(Rotated, f.Path, "a phase of the rotation changes it")
+		}
+	}
+	return slices.Compact(findings)
+}

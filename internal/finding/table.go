@@ -50,3 +50,14 @@ func (c Code) Severity() Severity {
 	}
 	return Warning
 }
+
+// InRotation is the code for a change that a phase of a rotation makes. Any other time, these would be faults.
+func (c Code) InRotation() Code {
+	switch c {
+	case WrongIssuer, CAMissing, CAKeyMissing, CARetired, CANotLoaded, CAStillLoaded, CAFileNewer, FilesNewer, SerialDiffers,
+		AliasBroken, PluginStale, ForeignFile, LinkChanges, Leftover, EmbeddedOldCA, StaleKubeconfig, ObjectStale, CrossMissing:
+		return Rotated
+	default:
+		return c
+	}
+}

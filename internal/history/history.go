@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"clustercerts/internal/certstore"
+	"clustercerts/internal/finding"
 )
 
 // MaxSize bounds the file. When it is reached, the older half goes.
@@ -26,19 +27,23 @@ const (
 	Removed   Action = "removed"
 	ModeSet   Action = "mode set"
 	Restarted Action = "restarted"
+	// Refused is a server's answer to an old credential.
+	Refused Action = "refused"
 )
 
 // Entry is one line of the file.
 type Entry struct {
 	Time   time.Time `json:"time"`
 	Action Action    `json:"action"`
-	// What is a path, or the program that was restarted.
+	// What is a path, the program that was restarted, or the credential that was refused.
 	What string `json:"what"`
 	// OldSerial and NewSerial have one serial for each CA of a bundle, with commas between them.
 	OldSerial string `json:"old_serial,omitempty"`
 	NewSerial string `json:"new_serial,omitempty"`
-	Why       string `json:"why"`
-	By        string `json:"by"`
+	// Reason is the code of the first finding in Why, if it has one.
+	Reason finding.Code `json:"reason,omitempty"`
+	Why    string       `json:"why"`
+	By     string       `json:"by"`
 }
 
 // Path is the file's place on a host. Kubespray's reset.yml removes that directory.

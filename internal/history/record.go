@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/kubeconfig"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 )
 
@@ -22,7 +24,7 @@ type Recorder struct {
 	// Tell, if set, gets each entry too.
 	Tell func(Entry)
 
-	because string
+	because []finding.Finding
 	err     error
 }
 
@@ -46,24 +48,39 @@ func Because(reasons []finding.Finding) (done func()) {
 	if r == nil {
 		return func() {}
 	}
-	r.because = describe(reasons)
-	return func() { r.because = "" }
+	r.because = reasons
+	return func() { r.because = nil }
 }
 
 // Restart records that a program is about to be restarted.
 func Restart(program string, reasons []finding.Finding) {
 	if current != nil {
-		current.record(Entry{Action: Restarted, What: program, Why: describe(reasons)})
+		current.record(Entry{Action: Restarted, What: program}, reasons)
 	}
 }
 
-// Reason is the code that Why starts with, or "" where it names none.
-func (e Entry) Reason() finding.Code {
-	code, _, found := strings.Cut(e.Why, ": ")
-	if !found {
-		return ""
+// Refusal records a server's answer once, so that a job that is repeated changes nothing.
+func Refusal(refusal outcome.Refusal, job string) {
+	if current == nil {
+		return
 	}
-	return finding.Code(code)
+	entry := Entry{Action: Refused, What: refusal.Credential, Why: "tried on " + refusal.Server + " after " + job}
+	earlier, _ := Read(current.Path)
+	if !slices.ContainsFunc(earlier, func(e Entry) bool { return e.What == entry.What && e.Why == entry.Why }) {
+		current.record(entry, nil)
+	}
+}
+
+// Step is the entry as a run's result has it.
+func (e Entry) Step() outcome.Step {
+	step := outcome.Step{Action: outcome.Changed, Subject: e.What, Reason: e.Reason}
+	switch {
+	case e.Action == Restarted:
+		step.Action = outcome.Restarted
+	case e.NewSerial != "" && e.NewSerial != e.OldSerial:
+		step.Action = outcome.Renewed
+	}
+	return step
 }
 
 func describe(reasons []finding.Finding) string {
@@ -75,8 +92,11 @@ func describe(reasons []finding.Finding) string {
 	return strings.Join(parts, "; ")
 }
 
-func (r *Recorder) record(entry Entry) {
-	entry.Time, entry.By, entry.Why = time.Now().UTC().Truncate(time.Second), r.By, cmp.Or(entry.Why, r.because, r.Why)
+func (r *Recorder) record(entry Entry, reasons []finding.Finding) {
+	if len(reasons) > 0 {
+		entry.Reason, entry.Why = reasons[0].Code, describe(reasons)
+	}
+	entry.Time, entry.By, entry.Why = time.Now().UTC().Truncate(time.Second), r.By, cmp.Or(entry.Why, r.Why)
 	if r.err = cmp.Or(r.err, add(r.Path, entry)); r.Tell != nil {
 		r.Tell(entry)
 	}
@@ -102,7 +122,7 @@ func (r *Recorder) watch(path string) (done func()) {
 			return
 		}
 		entry.NewSerial = serials(path)
-		r.record(entry)
+		r.record(entry, r.because)
 	}
 }
 

@@ -44,6 +44,8 @@ type Etcd struct {
 	ManifestDir   string `json:"kube_manifest_dir"`
 	APIServerPort int    `json:"kube_apiserver_port"`
 
+	KubeAllowOutage bool `json:"kube_certs_allow_outage"`
+
 	Owner   string `json:"etcd_owner"`
 	Group   string `json:"etcd_cert_group"`
 	KeySize int    `json:"certificates_key_size" validate:"min=1024,max=8192"`
@@ -72,9 +74,13 @@ type Etcd struct {
 var EtcdServices = []string{"etcd", "etcd-events"}
 
 // Managed is false where the operator or kubeadm provides the certificates.
-func (v Etcd) Managed() bool {
-	return v.CertManagement != "none" && v.DeploymentType != "kubeadm" && !v.KubeadmEnabled
-}
+func (v Etcd) Managed() bool { return v.CertManagement != "none" && !v.KubeadmRuns() }
+
+// KubeadmRuns reports that etcd is a static pod, whose certificates are among Kubernetes'.
+func (v Etcd) KubeadmRuns() bool { return v.DeploymentType == "kubeadm" || v.KubeadmEnabled }
+
+// MayStopAPI reports the operator's consent to a moment without an API server.
+func (v Etcd) MayStopAPI() bool { return v.AllowOutage || v.KubeAllowOutage }
 
 // NeedsNodeCert follows Kubespray, which also gives one to plugins that may never use it.
 func (v Etcd) NeedsNodeCert() bool {

@@ -3,10 +3,12 @@
 package job
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 )
 
@@ -19,6 +21,9 @@ type Goal struct {
 	From       pki.Thumbprint
 	Until      string
 	Regardless bool
+	// Part is set within rotate_all.yml. Record is then that job's, or nil where the run is to begin nothing.
+	Part   Part
+	Record *Record
 	// Previous has the phase of each earlier round of this run.
 	Previous []string
 	// Absent are the cluster's hosts that have failed or are outside the limit.
@@ -32,6 +37,17 @@ const RequestPhase = "request"
 
 // MaxRounds bounds the rounds of one run, pauses included.
 const MaxRounds = 60
+
+// SetFrom reads the half's rotate_from, which only a rotation heeds. An unset shell variable must not pass for leave to begin one.
+func (g *Goal) SetFrom(half Half, text string) error {
+	if text == "" || g.Name != "rotate" {
+		return nil
+	}
+	if err := g.From.UnmarshalText([]byte(text)); err != nil {
+		return fmt.Errorf("%s_certs_rotate_from: %w", half, err)
+	}
+	return nil
+}
 
 // ChangesCA reports a job on a CA, for which every host must answer.
 func (g Goal) ChangesCA() bool { return g.Name == "renew" || g.Name == "rotate" }
@@ -53,6 +69,13 @@ func (g Goal) Last() string {
 func (g Goal) After(phase string) Goal {
 	g.Previous = slices.Concat(g.Previous, []string{phase})
 	return g
+}
+
+// Includes is false for a phase of a rotation that comes after the one at which the run is to stop.
+func (g Goal) Includes(phase string) bool {
+	phases := []string{"stage", "trust", "reissue", "retire", "finish"}
+	last := slices.Index(phases[:3], g.Until)
+	return last < 0 || slices.Index(phases, phase) <= last
 }
 
 // CheckEnds refuses a job that goes round in circles, or would.
@@ -78,6 +101,32 @@ type Progress struct {
 	Wait  time.Duration
 	// Summary tells the operator what this round and the later ones do, or why there is none.
 	Summary []string
+	// Rotating is set where the round is a phase of a rotation, so that its changes are no repairs.
+	Rotating bool
+	// Later is what the rehearsal saw the run's later rounds do.
+	Later []outcome.Step
+	// Record is what the next Part is to get.
+	Record *Record
 	// Undone is what stays wrong after the round. The rest can go ahead, but the run must then fail.
 	Undone *finding.Refusal
+}
+
+// Fail adds to what is undone.
+func (p *Progress) Fail(code finding.Code, message, hint string) {
+	if p.Undone == nil {
+		p.Undone = &finding.Refusal{Code: code, Message: message, Hint: hint}
+		return
+	}
+	if p.Undone.Message += "\n" + message; code != p.Undone.Code {
+		p.Undone.Hint += "\nhint: " + hint
+	}
+}
+
+// Outlook is the round's part of the run's result. The caller counts the certificates.
+func (p Progress) Outlook(half Half, now time.Time, goal Goal) *outcome.Plan {
+	outlook := &outcome.Plan{Domain: string(half), Now: now, Rotating: p.Rotating, Undone: p.Undone}
+	if goal.DryRun {
+		outlook.Later = p.Later
+	}
+	return outlook
 }

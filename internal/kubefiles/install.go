@@ -44,17 +44,17 @@ func apply(work kubepki.Work, change kubepki.Change, delivery signer.Delivery) e
 	if work.OnController {
 		return applyOnController(work, change, certs)
 	}
-	seen, err := look(work.Paths)
-	if err != nil {
+	in := installer{Executor: newExecutor(), work: work, change: change, certs: certs, delivery: delivery}
+	defer in.Close()
+	if err := in.look(); err != nil {
 		return err
 	}
-	in := installer{Executor: newExecutor(), work: work, seen: seen, change: change, certs: certs, delivery: delivery}
-	defer in.Close()
 	defer history.Because(change.Reasons)()
 	if err := in.write(); err != nil {
 		return err
 	}
-	if seen, err = look(work.Paths); err == nil && !seen.Shows(change, certs) {
+	seen, err := look(work.Paths)
+	if err == nil && !seen.Shows(change, certs) {
 		return host.Overwritten(change.Path)
 	}
 	return err
@@ -67,6 +67,19 @@ type installer struct {
 	change   kubepki.Change
 	certs    pki.Certs
 	delivery signer.Delivery
+}
+
+// look takes the lock first where the change has a precondition, so that this holds until the write.
+func (in *installer) look() (err error) {
+	if in.change.Place != nil {
+		if _, err := in.Lock(filepath.Dir(in.change.Path)); err != nil {
+			return err
+		}
+	}
+	if in.seen, err = look(in.work.Paths); err != nil || in.change.Place == nil {
+		return err
+	}
+	return in.seen.CheckUnchanged(*in.change.Place, in.change.Path)
 }
 
 func (in installer) write() error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -74,6 +75,15 @@ func (change Change) NeedsKey() bool { return change.Place != nil && change.Plac
 
 // Asks reports whether the host has to make a request for the change.
 func (change Change) Asks() bool { return change.Issues() || change.NeedsKey() }
+
+// Step is the change as a run's result has it, whether it was made or only rehearsed.
+func (change Change) Step(host string) outcome.Step {
+	action := outcome.Changed
+	if change.Issue != nil {
+		action = outcome.Issuing(change.Issue.Replaces != "")
+	}
+	return outcome.NewStep(host, action, change.Path, change.Reasons)
+}
 
 // IsCopy reports a change to anything but a credential itself.
 func (change Change) IsCopy() bool { return change.Does != RepairCredential }

@@ -17,11 +17,13 @@ type Goal = jobs.Goal
 // NextFor decides the next round on the way to the goal.
 func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
 	switch {
+	case goal.OnlyLooks():
+		return look(cluster, goal)
 	case goal.ChangesCA():
 		round, err = nextRehearsed(cluster, goal)
 		round.Again = round.Pending && !goal.DryRun
 	case cluster.Signer.Intermediates && cluster.isNew():
-		return seed(cluster)
+		return seed(cluster, goal)
 	case goal.Name == "seed":
 		return enrol(cluster, goal)
 	default:
@@ -38,7 +40,7 @@ func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
 // nextRehearsed is a round of a job on the CAs. Before the first, the whole job is rehearsed.
 func nextRehearsed(cluster Cluster, goal Goal) (Round, error) {
 	round, err := nextOfJob(cluster, goal)
-	if err == nil && !round.Pending {
+	if err == nil && !round.Pending && goal.Part != jobs.Open {
 		round, err = endWorking(cluster, goal, round)
 	}
 	// The first rehearsal had a stand-in for an intermediate. The real one may have constraints.
@@ -47,10 +49,9 @@ func nextRehearsed(cluster Cluster, goal Goal) (Round, error) {
 	if err != nil || !round.Pending || !isFirst && !hasIntermediate {
 		return round, err
 	}
-	outline, err := rehearseJob(cluster, goal, round)
+	outline, later, err := rehearseJob(cluster, goal, round)
 	if isFirst && err == nil {
-		round.Summary = slices.Concat(round.Summary, outline, previewDependents(cluster, goal))
-		round.GoesOn = goal.DryRun && len(outline) > 0
+		round.Summary, round.Later = slices.Concat(round.Summary, outline, previewDependents(cluster, goal)), later
 	}
 	return round, err
 }
@@ -83,12 +84,8 @@ func newJob(cluster Cluster, goal Goal) (job, error) {
 			absent = append(absent, node.Name())
 		}
 	}
-	if err := goal.CheckEnds(); err != nil {
+	if err := cmp.Or(goal.CheckEnds(), jobs.CheckAllAnswer(absent)); err != nil {
 		return j, err
-	}
-	if len(absent) > 0 {
-		return j, finding.Refuse(finding.HostAbsent, "bring it back or take it out of the cluster and the inventory, and run without --limit",
-			"refusing to change a CA: %s failed, did not answer or is outside --limit", finding.Some(absent))
 	}
 	if len(j.controlPlanes) == 0 {
 		return j, finding.Refuse(finding.NoControlPlane, "run cluster.yml first, and check kube_cert_dir", "no control plane has a ca.crt")

@@ -8,45 +8,63 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/state"
 )
 
 // rehearseJob plays the job to its end on a copy of the surveys, and refuses now what a later round would.
-// It returns a line for each round after the first. Live proofs are taken to succeed.
-func rehearseJob(cluster Cluster, goal Goal, round Round) (outline []string, err error) {
+// It returns a line for each round after the first, and the steps of those that this run would take. Live proofs are taken to succeed.
+func rehearseJob(cluster Cluster, asked Goal, round Round) (outline []string, later []outcome.Step, err error) {
+	goal := asked
 	if goal.Until == "stage" {
 		goal.Until = "" // Staging is of no use by itself.
 	}
 	for goal.Rehearsing = true; round.Pending; {
 		if err := checkOutage(cluster, goal, round); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		cluster, goal = cluster.after(round), goal.After(round.Phase)
 		if round, err = nextOfJob(cluster, goal); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if round.Pending {
 			outline = append(outline, "then "+round.Summary[0])
 		}
+		if round.Pending && asked.Includes(round.Phase) {
+			later = append(later, round.steps(cluster.Nodes)...)
+		}
 	}
-	return outline, nil
+	return outline, later, nil
+}
+
+func (r Round) steps(nodes []Node) []outcome.Step {
+	var steps []outcome.Step
+	for _, node := range nodes {
+		for _, change := range r.Work[node.Name()].Changes {
+			steps = append(steps, change.Step(node.Name()))
+		}
+		for _, restart := range r.Hosts[node.Name()].Restarts {
+			if r.isNeeded(Turn{Host: node.Name(), Component: restart.Component}) {
+				steps = append(steps, outcome.NewStep(node.Name(), outcome.Restarted, restart.Component, restart.Reasons))
+			}
+		}
+	}
+	return steps
 }
 
 // previewDependents tells check mode who will have to move.
 func previewDependents(cluster Cluster, goal Goal) []string {
+	if !goal.DryRun || goal.Name != "rotate" || goal.Until == "rollback" {
+		return nil
+	}
 	j, _ := newJob(cluster, goal)
-	r := rotation{job: j, standing: readStanding(j.Nodes)}
-	if !goal.DryRun || goal.Name != "rotate" || goal.Until == "rollback" || r.standing.retiring() {
+	s, _, _ := j.decide()
+	if s.record == nil || s.retiring() {
 		return nil
 	}
-	if r.standing.record == nil && j.whyNotBegin(r.standing) == "" {
-		r.standing.record, _ = j.begin(r.standing)
-	}
-	if r.standing.record == nil {
-		return nil
-	}
+	r := rotation{job: j, standing: s}
 	r.moves, r.account.from, r.account.to = r.standing.moves(false), r.standing.record.AccountKey, r.standing.nextAccount
 	// The run itself refreshes the token files.
 	all := plan.Filter(r.dependents(), func(d dependent) bool { return d.command != refreshCommand })
@@ -58,17 +76,12 @@ func checkOutage(cluster Cluster, goal Goal, round Round) error {
 	j, _ := newJob(cluster, goal)
 	members := plan.Filter(j.controlPlanes, func(n Node) bool { return n.Observed.Components[KubeadmEtcd].PID != 0 })
 	for _, turn := range plan.Filter(round.Turns, round.isNeeded) {
-		var why string
-		switch {
-		case j.outageAllowed():
-		case turn.Component == APIServer && len(j.controlPlanes) == 1 && goal.Name == "rotate":
-			why = "the only API server, so the API is away each time"
-		case turn.Component == KubeadmEtcd && len(members) > 0 && len(members) < 3:
-			why = "kubeadm's etcd, which cannot spare a member while it has fewer than three"
+		if err := goal.CheckMayRestart(len(j.controlPlanes), j.outageAllowed()); turn.Component == APIServer && err != nil {
+			return err
 		}
-		if why != "" {
+		if turn.Component == KubeadmEtcd && len(members) > 0 && len(members) < 3 && !j.outageAllowed() {
 			return finding.Refuse(finding.OutageNeeded, "accept that with kube_certs_allow_outage=true",
-				"refusing to begin: the job restarts %s", why)
+				"refusing to begin: the job restarts kubeadm's etcd, which cannot spare a member while it has fewer than three")
 		}
 	}
 	return nil

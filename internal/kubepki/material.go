@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	jobs "clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
@@ -18,6 +19,8 @@ import (
 const (
 	// RotationFile is written first and removed last, so it says whether a rotation is open.
 	RotationFile = "rotation.json"
+	// WholeFile keeps that record after the end of rotate_all.yml, by which the same command knows its own work.
+	WholeFile = "rotate-all.json"
 	// CrossFile has the newest CA as the one before it signed it. It outlives a rotation while pods trust only the old CA.
 	CrossFile  = "ca-cross.crt"
 	LedgerFile = "ca-retired.txt"
@@ -40,12 +43,12 @@ func KeyFile(ca CA) string { return string(ca) + ".key" }
 
 // MaterialFiles lists the keys of Host.Materials.
 func MaterialFiles() []string {
-	return append(stagedFiles(), CrossFile, LedgerFile, AccountKeyFile, AccountPublicFile, RotationFile)
+	return append(stagedFiles(), CrossFile, LedgerFile, AccountKeyFile, AccountPublicFile, RotationFile, WholeFile)
 }
 
 // IsKubeadmsFile is false for the files that only a rotation makes.
 func IsKubeadmsFile(file string) bool {
-	return !slices.Contains(append(stagedFiles(), CrossFile, LedgerFile, RotationFile), file)
+	return !slices.Contains(append(stagedFiles(), CrossFile, LedgerFile, RotationFile, WholeFile), file)
 }
 
 func stagedFiles() []string {
@@ -56,13 +59,8 @@ func stagedFiles() []string {
 	return files
 }
 
-// Rotation is the content of RotationFile: what is being replaced. How far that has come is read from the other files.
-type Rotation struct {
-	Began time.Time `json:"began"`
-	// CAs has each old CA, followed by its issuers.
-	CAs        map[CA]pki.Certs `json:"cas,omitempty"`
-	AccountKey pki.KeyID        `json:"sa,omitempty"`
-}
+// Rotation is the content of RotationFile and of WholeFile.
+type Rotation = jobs.Record
 
 // Material is the content of a file that credentials rest on. In kubeadm's files one field is set, beside Modified.
 type Material struct {
@@ -116,6 +114,28 @@ func (h Host) material(file string) Material {
 	return material
 }
 
+// holding is the precondition that the file is as the host has it. A survey sees no key of a CA without its certificate.
+func (h Host) holding(file string) jobs.Precondition {
+	material := h.material(file)
+	if slices.ContainsFunc(CAs, func(ca CA) bool { return file == KeyFile(ca) && !h.Authorities[ca].Cert.Exists }) {
+		material = Material{}
+	}
+	return jobs.Holding(material.describe() + cmp.Or(material.Rotation, &Rotation{}).Began.UTC().String())
+}
+
+// CheckUnchanged refuses a placement where another run has left something else than this one saw, or wants.
+func (h Host) CheckUnchanged(p Placement, path string) error {
+	if h.needsNo(p) {
+		return nil
+	}
+	return p.Expects.Check(path, h.holding(p.File))
+}
+
+func (h Host) needsNo(p Placement) bool {
+	material, exists := h.Material(p.File)
+	return p.Remove && !exists || !p.Remove && p.Make == nil && material.Has(p.Want)
+}
+
 // keyFile is the file in which the host has a CA's key or the service accounts', or "".
 func (h Host) keyFile(key pki.KeyID) string {
 	for _, file := range KeyFiles() {
@@ -145,6 +165,8 @@ type Placement struct {
 	Remove bool   `json:",omitempty"`
 	// Make is set in place of Want for what does not exist anywhere yet.
 	Make *Recipe `json:",omitempty"`
+	// Expects is what the plan saw in the file.
+	Expects jobs.Precondition `json:",omitempty"`
 	// issue is set where the outside signer makes it.
 	issue *Issue
 }

@@ -29,7 +29,7 @@ var obstacles = map[finding.Code]struct{ why, hint string }{
 	},
 	finding.CADiffers:          {hint: "copy that CA from a control plane, or from a backup, to that host, then run again"},
 	finding.CAOutdated:         {"this host's copy of it is outside its dates", "run renew_kube_ca.yml"},
-	finding.CARetired:          {hint: finishHint},
+	finding.CARetired:          {hint: "run rotate_all.yml -e kube_certs_rotate_until=finish, which repairs the whole host"},
 	finding.ForeignCertificate: {hint: "set that host's kube_override_hostname to its node's name, then run again"},
 	finding.WouldNotServe:      {hint: "use a CA that allows these names and usages, or take the name out of the inventory"},
 	finding.WouldLoseClient: {

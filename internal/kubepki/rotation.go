@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	jobs "clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -292,9 +293,7 @@ func (r rotation) noteRetirement() (Round, error) {
 	for _, m := range r.moves {
 		ledger = ledger.Noting(m.from.Leaf(), true, r.now)
 	}
-	if old := r.moves[ClusterCA].from.Leaf(); old != nil {
-		ledger = ledger.RetiringThumbprints(old, r.now)
-	}
+	ledger = ledger.Retiring(r.moves[ClusterCA].from.Leaf(), r.now)
 	round, err := r.round(stance{
 		phase: "retire", does: "note in " + LedgerFile + " what is given up, which cannot be undone", extent: filesAlone,
 		place: onControlPlanes(func(Node) []Placement { return []Placement{{File: LedgerFile, Want: Material{Ledger: ledger}}} }),
@@ -412,10 +411,14 @@ func (r rotation) finish() (Round, error) {
 	if err != nil || round.Pending {
 		return round, err
 	}
+	var kept []Placement
+	if record := r.standing.record; record != nil && record.By == jobs.Whole && !r.back {
+		kept = []Placement{{File: WholeFile, Want: Material{Rotation: record}}}
+	}
 	return r.round(stance{
 		phase: "finish", does: "close the rotation", extent: filesAlone,
 		place: onControlPlanes(func(Node) []Placement {
-			return slices.Concat(removals(stagedFiles()...), []Placement{cross}, removals(RotationFile))
+			return slices.Concat(kept, removals(stagedFiles()...), []Placement{cross}, removals(RotationFile))
 		}),
 	})
 }

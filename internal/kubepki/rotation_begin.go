@@ -7,49 +7,65 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	jobs "clustercerts/internal/job"
 	"clustercerts/internal/pki"
 )
 
 // rotate begins a rotation, goes on with the open one, or sees that the last one is still complete.
 func (j job) rotate() (Round, error) {
-	s := readStanding(j.Nodes)
-	if len(s.inUse(ClusterCA)) == 0 && s.record == nil {
-		return Round{}, finding.Refuse(finding.CARetired, "bring back a control plane that has the new CA, or remove "+LedgerFile+" from all",
-			"every control plane has a CA that a rotation has retired")
-	}
-	if s.record != nil {
-		return j.resume(s)
-	}
-	if current := s.inUse(ClusterCA).Leaf(); !j.goal.From.Names(current) && !s.ledger.RetiresThumbprint(j.goal.From) {
-		return Round{}, finding.Refuse(finding.CADiffers, "take the fingerprint again; a renewal of the CA changes it",
-			"kube_certs_rotate_from names neither the CA in use, %s, nor one that a rotation has retired", pki.Fingerprint(current))
-	}
-	if why := j.whyNotBegin(s); why != "" {
-		return j.settle(s, why)
-	}
-	record, err := j.begin(s)
-	if err != nil {
+	s, verdict, err := j.decide()
+	switch {
+	case err != nil:
 		return Round{}, err
+	case verdict.Done != "":
+		return j.settle(s, verdict.Done)
 	}
-	s.record = record
 	round, err := j.resume(s)
-	round.Warnings = append(round.Warnings, j.Signer.rootWarnings()...)
+	if verdict.Begins {
+		round.Warnings = append(round.Warnings, j.Signer.rootWarnings()...)
+	}
 	return round, err
 }
 
-func (j job) whyNotBegin(s standing) string {
-	switch {
-	case len(j.goal.Previous) > 0 && j.goal.Until == "rollback":
-		return "The rotation has been rolled back"
-	case len(j.goal.Previous) > 0:
-		return "The rotation is over"
-	case j.goal.Until == "rollback", j.goal.Until == "finish":
-		return "No rotation is under way"
-	case !j.goal.From.Names(s.inUse(ClusterCA).Leaf()):
-		return "No rotation begins, since the CA of kube_certs_rotate_from is retired already"
-	default:
-		return ""
+// decide gives a rotation that begins its record.
+func (j job) decide() (s standing, verdict jobs.Verdict, err error) {
+	s = readStanding(j.Nodes)
+	told := jobs.Standing{Half: jobs.Kube, CA: s.inUse(ClusterCA).Leaf(), Ledger: s.ledger, OfWhole: j.lastWhole() != nil}
+	if s.record != nil {
+		told.CA, told.OfWhole = cmp.Or(s.record.CAs[ClusterCA].Leaf(), told.CA), s.record.By == jobs.Whole
+		told.Open, told.Retiring, told.Abandoned = true, s.retiring(), s.abandoned()
+	} else if told.CA == nil {
+		return s, verdict, finding.Refuse(finding.CARetired,
+			"bring back a control plane that has the new CA, or remove "+LedgerFile+" from all",
+			"every control plane has a CA that a rotation has retired")
 	}
+	if verdict, err = j.goal.Decide(told); err == nil && verdict.Begins {
+		s.record, err = j.begin(s)
+	}
+	return s, verdict, err
+}
+
+// lastWhole is the record of the last rotate_all.yml, if that retired the CA of kube_certs_rotate_from.
+func (j job) lastWhole() *Rotation {
+	for _, node := range j.controlPlanes {
+		if last := node.Observed.material(WholeFile).Rotation; last != nil && slices.ContainsFunc(last.CAs[ClusterCA], j.goal.From.Names) {
+			return last
+		}
+	}
+	return nil
+}
+
+// look finds the record that the other parts of rotate_all.yml go by. A run that only repairs has none.
+func look(cluster Cluster, goal Goal) (round Round, err error) {
+	j, err := newJob(cluster, goal)
+	if err != nil {
+		return round, err
+	}
+	s, verdict, err := j.decide()
+	if round.Record = s.record; verdict.Done != "" && goal.Until != "finish" {
+		round.Record = j.lastWhole()
+	}
+	return round, err
 }
 
 // begin records what is to be replaced.
@@ -60,6 +76,9 @@ func (j job) begin(s standing) (*Rotation, error) {
 		return nil, err
 	}
 	record := &Rotation{Began: j.now.Truncate(time.Second), CAs: map[CA]pki.Certs{}}
+	if j.goal.IsWhole() {
+		record.By, record.Etcd = jobs.Whole, cmp.Or(j.goal.Record, record).Etcd
+	}
 	wanted := func(target string) bool { return len(j.goal.Targets) == 0 || slices.Contains(j.goal.Targets, target) }
 	for ca, authority := range ordinary.Authorities {
 		if authority.Disputed || !pki.ValidAt(authority.Cert, j.now) && authority.Holder != "" {
@@ -77,7 +96,7 @@ func (j job) begin(s standing) (*Rotation, error) {
 			return nil, err
 		}
 	}
-	if len(record.targets()) == 0 {
+	if len(targetsOf(record)) == 0 {
 		return nil, finding.Refuse(finding.BadInventory, "rotate_etcd_ca.yml replaces the CA of an etcd that kubeadm does not run",
 			"this cluster has nothing that kube_certs_rotate names: %s", strings.Join(j.goal.Targets, ", "))
 	}
@@ -106,11 +125,14 @@ func (j job) resume(s standing) (Round, error) {
 	} else if s.retiring() && r.account.from != "" && (r.account.to == "" || s.ledger.RetiresKey(r.account.to)) {
 		r.account.to = s.accountInUse()
 	}
-	if err := cmp.Or(r.checkGoal(), r.checkKeyless(), r.checkTheirFiles(), r.checkKeys(), r.checkCross(), r.checkFleet()); err != nil {
+	if err := cmp.Or(r.checkTargets(), r.checkKeyless(), r.checkTheirFiles(), r.checkKeys(), r.checkCross(), r.checkFleet()); err != nil {
 		return Round{}, err
 	}
+	if r.goal.Part == jobs.Open && !r.goal.Rehearsing {
+		r.goal.Until = "stage"
+	}
 	round, err := r.next()
-	round.Began = s.record.Began
+	round.Rotating = true
 	return round, err
 }
 
@@ -136,6 +158,9 @@ func (j job) settle(s standing, why string) (Round, error) {
 			r.account.to = s.accountInUse()
 		}
 	}
+	if j.goal.Part == jobs.Open {
+		return r.revokeOnDisk()
+	}
 	round := Round{}
 	if j.goal.Until != "finish" {
 		r.goal.Until = "" // There is no phase to stop after.
@@ -149,35 +174,31 @@ func (j job) settle(s standing, why string) (Round, error) {
 	if !round.Pending {
 		round = r.outcome(why)
 	}
-	round.Began = s.inUse(ClusterCA).Leaf().NotBefore.Add(pki.Backdate)
 	return round, nil
 }
 
-// checkGoal refuses to take an open rotation for another than the operator asked for.
-func (r rotation) checkGoal() error {
-	open := r.standing.record.targets()
-	old := cmp.Or(r.standing.record.CAs[ClusterCA].Leaf(), r.standing.inUse(ClusterCA).Leaf())
+// revokeOnDisk comes before a restored control plane gets its way into etcd back. Its programs can be restarted only after that.
+func (r rotation) revokeOnDisk() (Round, error) {
+	if len(r.moves) == 0 && r.account.to == "" {
+		return Round{}, nil
+	}
+	round, err := r.revoke()
+	round.Pending, round.Turns, round.Waves, round.WaveCount, round.Checks = len(round.Work) > 0, nil, nil, 0, nil
+	return round, err
+}
+
+// checkTargets refuses to take an open rotation for one of other CAs.
+func (r rotation) checkTargets() error {
+	open, asked := targetsOf(r.standing.record), r.goal.Targets
 	differs := func(ca CA) bool {
 		return len(r.standing.inUse(ca))+len(r.standing.record.CAs[ca]) > 0 &&
-			slices.Contains(r.goal.Targets, TargetOf(ca)) != slices.Contains(open, TargetOf(ca))
+			slices.Contains(asked, TargetOf(ca)) != slices.Contains(open, TargetOf(ca))
 	}
-	switch {
-	case r.back && r.standing.retiring():
-		return finding.Refuse(finding.RollbackTooLate, "finish this rotation, then rotate again",
-			"the phase retire has begun, so there is no way back")
-	case !r.back && r.standing.abandoned():
-		return finding.Refuse(finding.RotationOpen, "run again with kube_certs_rotate_until=rollback",
-			"a rollback is under way, and cannot be turned round")
-	case !r.goal.From.Names(old):
-		return finding.Refuse(finding.CADiffers, "correct or unset kube_certs_rotate_from",
-			"a rotation is under way from another CA, %s", pki.Fingerprint(old))
-	case len(r.goal.Targets) > 0 && (slices.ContainsFunc(CAs, differs) ||
-		slices.Contains(r.goal.Targets, accountTarget) != slices.Contains(open, accountTarget)):
-		return finding.Refuse(finding.RotationOpen, "finish it or roll it back, with rotate_kube_ca.yml and kube_certs_rotate unset",
-			"a rotation of %s is under way, and this run asks for %s", strings.Join(open, ", "), strings.Join(r.goal.Targets, ", "))
-	default:
+	if len(asked) == 0 || !slices.ContainsFunc(CAs, differs) && slices.Contains(asked, accountTarget) == slices.Contains(open, accountTarget) {
 		return nil
 	}
+	return finding.Refuse(finding.RotationOpen, "finish it or roll it back, with rotate_kube_ca.yml and kube_certs_rotate unset",
+		"a rotation of %s is under way, and this run asks for %s", strings.Join(open, ", "), strings.Join(asked, ", "))
 }
 
 // checkKeys refuses a way on which nothing could sign. Going back needs a key only for the leaves that have moved.

@@ -208,7 +208,7 @@ func (s standing) warning() []finding.Finding {
 	switch {
 	case s.record != nil:
 		return finding.One(finding.RotationOpen, s.controlPlanes[0].path(CertFile(ClusterCA)),
-			"the rotation of %s from %s is not finished; run the playbook that began it again", strings.Join(s.record.targets(), ", "),
+			"the rotation of %s from %s is not finished; run the playbook that began it again", strings.Join(targetsOf(s.record), ", "),
 			pki.Date(s.record.Began))
 	case len(s.cross) > 0:
 		return finding.One(finding.RotationOpen, s.controlPlanes[0].path(CertFile(ClusterCA)),
@@ -226,7 +226,7 @@ const accountTarget = "sa"
 // TargetOf is the CA's name there.
 func TargetOf(ca CA) string { return strings.ReplaceAll(string(ca), "/", "-") }
 
-func (r Rotation) targets() []string {
+func targetsOf(r *Rotation) []string {
 	var names []string
 	for _, ca := range plan.Filter(CAs, func(ca CA) bool { return len(r.CAs[ca]) > 0 }) {
 		names = append(names, TargetOf(ca))

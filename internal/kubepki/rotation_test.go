@@ -337,7 +337,7 @@ func TestCheckModeShowsEveryPhaseAndWhoWillHaveToMove(t *testing.T) {
 	for _, text := range []string{"stage:", "then trust:", "then reissue:", "then retire:", "then finish:", "deployment/reads-once"} {
 		assert.Contains(t, strings.Join(round.Summary, "\n"), text)
 	}
-	assert.True(t, round.GoesOn)
+	assert.NotEmpty(t, round.Later)
 }
 
 func TestARenewalKeepsTheKeysAndReachesEveryCopy(t *testing.T) {

@@ -41,10 +41,6 @@ type Round struct {
 	Pending bool
 	// ExternalCA is set by the goal seed when kubeadm will find a CA without its key.
 	ExternalCA bool
-	// GoesOn is set in check mode where the rehearsal saw more rounds.
-	GoesOn bool
-	// Began is when the rotation that is open, or the one that has just ended, began.
-	Began time.Time
 	// Warnings and Remarks say each sentence once, with the hosts that it applies to. Remarks are no faults.
 	Warnings, Remarks []string
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	jobs "clustercerts/internal/job"
 	"clustercerts/internal/plan"
 )
 
@@ -22,8 +23,22 @@ func (c Cluster) isNew() bool {
 	})
 }
 
+// checkIsNew tells such a cluster from one whose control planes have been wiped. Only Kubespray's own run may leave hosts out.
+func (c Cluster) checkIsNew(goal Goal) *finding.Refusal {
+	var absent, traces []string
+	if goal.Name != "seed" {
+		absent = goal.Absent
+	}
+	for _, node := range plan.Filter(c.Nodes, func(n Node) bool { return n.Observed != nil && n.Name() != c.First }) {
+		if file := node.Observed.Authorities[ClusterCA].Cert; file.Exists {
+			traces = append(traces, node.Name()+" trusts one in "+file.Path)
+		}
+	}
+	return jobs.CheckIsNew(absent, traces, "restore kube_cert_dir on "+c.First+"; for a new cluster, run Kubespray's reset.yml first")
+}
+
 // seed gives a new cluster's first control plane its CAs. kubeadm uses those that it finds, and hands them to the others.
-func seed(cluster Cluster) (Round, error) {
+func seed(cluster Cluster, goal Goal) (Round, error) {
 	j := job{Cluster: cluster, now: cluster.Now()}
 	j.Nodes = plan.Filter(cluster.Nodes, func(n Node) bool { return n.Observed != nil })
 	first := plan.Filter(j.Nodes, func(n Node) bool { return n.Name() == cluster.First && !n.OutsideLimit })
@@ -40,6 +55,9 @@ func seed(cluster Cluster) (Round, error) {
 	}
 	if len(files) == 0 {
 		return conclude("The first control plane has its CAs. Kubespray's cluster.yml does the rest.")
+	}
+	if refusal := cluster.checkIsNew(goal); refusal != nil {
+		return Round{}, refusal
 	}
 	return j.round(stance{
 		phase: seedPhase, does: "have the outside signer sign the new cluster's CAs", extent: filesAlone,

@@ -68,6 +68,9 @@ func (j job) round(s stance) (Round, error) {
 		if verdict.Changes = slices.Concat(placed[node.Name()], verdict.Changes); s.beside != nil {
 			verdict.Changes = append(verdict.Changes, s.beside(node)...)
 		}
+		for i := 0; standing.record != nil && i < len(verdict.Changes); i++ {
+			verdict.Changes[i].Reasons = finding.InRotation(verdict.Changes[i].Reasons)
+		}
 		judged.Hosts[node.Name()] = verdict
 	}
 	round, err := newRound(ahead, judged)
@@ -85,14 +88,17 @@ func (j job) placeOn(node Node, s stance, standing standing) (Node, []Change) {
 	var changes []Change
 	place := func(placements []Placement) {
 		for _, p := range placements {
-			old, exists := host.Material(p.File)
-			if p.Remove && !exists || !p.Remove && p.Make == nil && old.Has(p.Want) {
+			if host.needsNo(p) {
 				continue
+			}
+			// The ledger is merged on its host. A file's second change follows from its first.
+			if p.File != LedgerFile && !path.IsAbs(p.File) && !slices.ContainsFunc(changes, func(c Change) bool { return c.Place.File == p.File }) {
+				p.Expects = node.Observed.holding(p.File)
 			}
 			if p.Want.Key != "" && host.keyFile(p.Want.Key) == "" && !path.IsAbs(p.File) {
 				p.From = j.holderOf(p.Want.Key).Name()
 			}
-			changes = append(changes, p.change(node.path(p.File), old, s.phase))
+			changes = append(changes, p.change(node.path(p.File), host.material(p.File), s.phase))
 			if s.extent != filesAlone {
 				host = host.with(p, node.path(p.File), j.now)
 			}

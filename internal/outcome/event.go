@@ -25,6 +25,8 @@ const (
 // Event is one module's part of a run. In check mode it is what the module would have done.
 type Event struct {
 	Steps []Step `json:",omitempty"`
+	// Refused are the old credentials that were tried, and did not get in.
+	Refused []Refusal `json:",omitempty"`
 	// Connections were made with the files as they ended up.
 	Connections int `json:",omitempty"`
 	// Plan is set by a module that decides for the cluster.
@@ -41,13 +43,25 @@ type Step struct {
 	Reason  finding.Code `json:"reason"`
 }
 
-// Add records a step with the first of its reasons. The summary fills in the host.
-func (e *Event) Add(action Action, subject string, reasons []finding.Finding) {
-	step := Step{Action: action, Subject: subject}
+// NewStep has the first of its reasons.
+func NewStep(host string, action Action, subject string, reasons []finding.Finding) Step {
+	step := Step{Host: host, Action: action, Subject: subject}
 	if len(reasons) > 0 {
 		step.Reason = reasons[0].Code
 	}
-	e.Steps = append(e.Steps, step)
+	return step
+}
+
+// Refusal is one server's answer to one old credential.
+type Refusal struct {
+	Host       string `json:"host"`
+	Server     string `json:"server"`
+	Credential string `json:"credential"`
+}
+
+// Add records a step. The summary fills in the host.
+func (e *Event) Add(action Action, subject string, reasons []finding.Finding) {
+	e.Steps = append(e.Steps, NewStep("", action, subject, reasons))
 }
 
 // Restarted records a restart.
@@ -71,10 +85,12 @@ type Plan struct {
 	Before, After Expiry
 	// Notes say where a job stands: why it stopped, or in check mode what its later phases would do.
 	Notes []string `json:",omitempty"`
-	// GoesOn is set in check mode where a real run would have more phases than this one.
-	GoesOn bool `json:",omitempty"`
+	// Later is set in check mode, where no module sees those phases. It is what the rehearsal saw them do.
+	Later []Step `json:",omitempty"`
+	// Rotating is set where the round is a phase of a rotation.
+	Rotating bool `json:",omitempty"`
 	// Undone is what the run must fail for after it has done the rest.
-	Undone string `json:",omitempty"`
+	Undone *finding.Refusal `json:",omitempty"`
 }
 
 // Expiry is the end of one certificate.

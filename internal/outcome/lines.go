@@ -22,7 +22,7 @@ var words = map[Action]struct{ verb, noun string }{
 
 // lines has the details first and the headline last, next to Ansible's recap. Their number does not grow with the fleet.
 func (r Result) lines() []string {
-	lines := slices.Concat(r.notes, r.groups(), r.failureLines(), []string{r.headline()})
+	lines := slices.Concat(r.notes, r.groups(), r.refusedLine(), r.failureLines(), []string{r.headline()})
 	for i, line := range lines {
 		lines[i] = printable(line)
 	}
@@ -46,15 +46,14 @@ func (r Result) headline() string {
 	switch r.Status {
 	case Failed:
 		work = "FAILED on " + finding.Some(r.failedHosts()) + "; " + cmp.Or(work, "no certificate changed")
+	case Waiting:
+		work = "waiting for you; " + cmp.Or(work, "no certificate changed")
 	case Unfinished:
 		work = "the playbook ended early; " + cmp.Or(work, "no certificate changed")
 	case Unchanged:
 		work = "nothing to do"
 	default:
 		work = cmp.Or(work, "see the tasks that report a change")
-	}
-	if r.goesOn {
-		work += ", then go on with the phases above"
 	}
 	if len(r.Warnings) > 0 {
 		work += "; " + counted(len(r.Warnings), "warning") + " above"
@@ -121,6 +120,17 @@ func (r Result) group(action Action, reason finding.Code, steps []Step) string {
 	return fmt.Sprintf("  %s: %s on %s", title, finding.Some(distinct(subjects)), finding.Some(distinct(hosts)))
 }
 
+func (r Result) refusedLine() []string {
+	var credentials, hosts []string
+	for _, refusal := range r.Refused {
+		credentials, hosts = append(credentials, refusal.Credential), append(hosts, refusal.Host)
+	}
+	if hosts == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("  refused %d: %s on %s", len(hosts), finding.Some(distinct(credentials)), finding.Some(distinct(hosts)))}
+}
+
 // shortName keeps the directory of kubeadm's etcd, whose ca.crt is not the cluster's.
 func shortName(subject string) string {
 	if path.Base(path.Dir(subject)) == "etcd" {
@@ -133,8 +143,8 @@ func (r Result) failureLines() []string {
 	const width = 200
 	hosts := map[string][]string{}
 	for _, failure := range r.Failures {
-		if failure.Reason == finding.DependentsRemain {
-			return strings.Split(failure.Message, "\n") // Its commands are to be pasted, and Ansible prints them as JSON.
+		if r.Status == Waiting {
+			return strings.Split(failure.Message, "\n") // Its commands are to be pasted.
 		}
 		// A heading is of no use without its first item.
 		first, _, _ := strings.Cut(strings.Replace(strings.TrimSpace(failure.Message), ":\n", ": ", 1), "\n")

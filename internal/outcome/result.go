@@ -18,6 +18,7 @@ type Status string
 // The statuses, each of which overrides those after it.
 const (
 	Failed     Status = "failed"
+	Waiting    Status = "waiting"
 	Unfinished Status = "unfinished"
 	Pending    Status = "pending"
 	Done       Status = "changed"
@@ -55,14 +56,14 @@ type Result struct {
 	Lines       []string       `json:"lines"`
 	Totals      map[Action]int `json:"totals"`
 	Steps       []Step         `json:"steps"`
+	Refused     []Refusal      `json:"refused"`
 	Connections int            `json:"connections_checked"`
 	Failures    []Failure      `json:"failures"`
 	Warnings    []string       `json:"warnings"`
 	NextExpiry  *Expiry        `json:"next_expiry"`
 	Verdict     string         `json:"audit_verdict,omitempty"`
 
-	notes  []string
-	goesOn bool
+	notes []string
 	// left is the time to NextExpiry, by the cluster's clock.
 	left time.Duration
 }
@@ -74,23 +75,32 @@ type Failure struct {
 	Message string       `json:"message"`
 }
 
+// isUnplanned is false for a stop at which a job waits for the operator, and from which the same command goes on.
+func (f Failure) isUnplanned() bool {
+	return !slices.Contains([]finding.Code{finding.Waiting, finding.DependentsRemain, finding.PluginRestartNeeded}, f.Reason)
+}
+
 // Result adds the run up.
 func (r Run) Result() Result {
 	result := Result{
 		Version: Version, CheckMode: r.CheckMode, Time: r.Now.UTC().Truncate(time.Second), Steps: r.steps(), Failures: r.failures(),
-		Totals: map[Action]int{Issued: 0, Renewed: 0, Changed: 0, Restarted: 0}, Warnings: []string{},
+		Totals: map[Action]int{Issued: 0, Renewed: 0, Changed: 0, Restarted: 0}, Warnings: []string{}, Refused: []Refusal{},
 	}
 	for _, step := range result.Steps {
 		result.Totals[step.Action]++
 	}
 	for _, entry := range r.Entries {
+		for _, refusal := range entry.Event.Refused {
+			refusal.Host = entry.Host
+			result.Refused = append(result.Refused, refusal)
+		}
 		result.Connections += entry.Event.Connections
 		result.Warnings = append(result.Warnings, entry.Warnings...)
 	}
 	slices.Sort(result.Warnings)
 	result.Warnings = slices.Compact(result.Warnings)
 	result.Status = r.status(result)
-	if result.Status != Failed && result.Status != Unfinished {
+	if !slices.Contains([]Status{Failed, Waiting, Unfinished}, result.Status) {
 		result.addPlans(r.lastPlans())
 	}
 	result.Lines = result.lines()
@@ -103,28 +113,50 @@ func (r Run) Result() Result {
 // steps names a file once, however many rounds changed it in the same way. Every restart counts.
 func (r Run) steps() []Step {
 	steps, seen := []Step{}, map[Step]bool{}
-	for _, entry := range r.Entries {
-		for _, step := range entry.Event.Steps {
-			step.Host = entry.Host
-			key := Step{Host: step.Host, Action: step.Action, Subject: step.Subject}
-			if slices.Contains(actions, step.Action) && !seen[key] {
-				steps, seen[key] = append(steps, step), step.Action != Restarted
-			}
+	var round Plan
+	add := func(step Step) {
+		key := Step{Host: step.Host, Action: step.Action, Subject: step.Subject}
+		if round.Rotating {
+			step.Reason = step.Reason.InRotation()
+		}
+		if slices.Contains(actions, step.Action) && !seen[key] {
+			steps, seen[key] = append(steps, step), step.Action != Restarted
 		}
 	}
+	// A round's later phases come after its own steps, which are those up to the next plan.
+	begin := func(next Plan) {
+		for _, step := range round.Later {
+			add(step)
+		}
+		round = next
+	}
+	for _, entry := range r.Entries {
+		if entry.Event.Plan != nil {
+			begin(*entry.Event.Plan)
+		}
+		for _, step := range entry.Event.Steps {
+			step.Host = entry.Host
+			add(step)
+		}
+	}
+	begin(Plan{})
 	return steps
 }
 
 func (r Run) failures() []Failure {
 	failures, named := []Failure{}, map[string]bool{}
 	for _, entry := range r.Entries {
-		message := entry.Failure
-		if entry.Event.Plan != nil {
-			message = cmp.Or(message, entry.Event.Plan.Undone)
+		failure := Failure{Host: entry.Host, Reason: entry.Refusal, Message: entry.Failure}
+		if plan := entry.Event.Plan; failure.Message == "" && plan != nil && plan.Undone != nil {
+			failure.Reason, failure.Message = plan.Undone.Code, plan.Undone.Error()
 		}
-		if message != "" {
-			failures, named[entry.Host] = append(failures, Failure{Host: entry.Host, Reason: entry.Refusal, Message: message}), true
+		if failure.Message != "" {
+			failures, named[entry.Host] = append(failures, failure), true
 		}
+	}
+	// A task that runs once takes every host out of the play with it.
+	if len(failures) > 0 && !slices.ContainsFunc(failures, Failure.isUnplanned) {
+		return failures
 	}
 	for _, host := range r.Lost {
 		if !named[host] {
@@ -138,8 +170,10 @@ func (r Run) status(result Result) Status {
 	audit := r.closingAudit()
 	changed := len(result.Steps) > 0 || slices.ContainsFunc(r.Entries, func(e Entry) bool { return e.Changed })
 	switch {
-	case len(result.Failures) > 0, audit != nil && audit.Fails:
+	case slices.ContainsFunc(result.Failures, Failure.isUnplanned), audit != nil && audit.Fails:
 		return Failed
+	case len(result.Failures) > 0:
+		return Waiting
 	case r.CutShort && audit == nil:
 		return Unfinished
 	case changed && r.CheckMode:
@@ -166,12 +200,12 @@ func (r Run) lastPlans() []Plan {
 			last[plan.Domain] = *plan
 		}
 	}
-	return slices.SortedFunc(maps.Values(last), func(a, b Plan) int { return cmp.Compare(b.Domain, a.Domain) })
+	return slices.SortedFunc(maps.Values(last), func(a, b Plan) int { return cmp.Compare(a.Domain, b.Domain) })
 }
 
 func (r *Result) addPlans(plans []Plan) {
 	for _, plan := range plans {
-		r.notes, r.goesOn = append(r.notes, plan.Notes...), r.goesOn || plan.GoesOn
+		r.notes = append(r.notes, plan.Notes...)
 		next := plan.After
 		if r.CheckMode {
 			next = plan.Before

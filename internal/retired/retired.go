@@ -1,5 +1,5 @@
-// Package retired tries credentials from before a rotation on this host's servers, as someone with a copy of the host would.
-// It finds them in the backups. Each refusal counts only beside a credential of today that gets in.
+// Package retired tries what a job has retired on this host's servers, as someone with a copy of the host would.
+// It finds those credentials in the backups. Each refusal counts only beside a credential of today that gets in.
 package retired
 
 import (
@@ -17,26 +17,34 @@ import (
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
+	"clustercerts/internal/history"
 	"clustercerts/internal/host"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/job"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
 
-// Outcome has a sentence for each credential that was refused, and for each server on which none could be tried.
-type Outcome struct{ Refused, Untried []string }
+// Proof gathers the servers' answers to the credentials of one job.
+type Proof struct {
+	Job     job.Record
+	Refused []outcome.Refusal
+	// Untried has a sentence for each server that takes no token at all.
+	Untried []string
+}
 
 // attempt reports whether a credential gets in.
 type attempt func() (bool, error)
 
-func (o *Outcome) try(server string, current attempt, old map[string]attempt) error {
+func (o *Proof) try(server string, current attempt, old map[string]attempt) error {
 	if len(old) == 0 {
-		o.Untried = append(o.Untried, server+": this host has no backup of a credential that is retired")
-		return nil
+		return finding.Refuse(finding.Unproven, "the keys are replaced; copy "+certstore.BackupDir+" from a host that has it, or try by hand",
+			"nothing could be tried on %s: this host has no backup of a credential that the job has retired", server)
 	}
 	admitted, err := current()
 	if errors.Is(err, kube.ErrUntried) {
@@ -54,7 +62,9 @@ func (o *Outcome) try(server string, current attempt, old map[string]attempt) er
 			return finding.Refuse(finding.CARetired, "see which CA and key files it is started with, restart it, and run again",
 				"%s still accepts %s", server, name)
 		}
-		o.Refused = append(o.Refused, server+" refuses "+name)
+		refusal := outcome.Refusal{Server: server, Credential: name}
+		o.Refused = append(o.Refused, refusal)
+		history.Refusal(refusal, "the job that retired the CA "+pki.Fingerprint(o.Job.CAs[kubepki.ClusterCA].Leaf()))
 	}
 	return nil
 }
@@ -64,8 +74,8 @@ func inconclusive(server string, why error) error {
 }
 
 // Etcd tries both ports of each member on this host.
-func (o *Outcome) Etcd(ctx context.Context, dir string, report etcdpki.Report) error {
-	logins := oldLogins(observe.Backups("ca.pem", dir), observe.Backups("*", dir), report.Dir.Ledger, handshake.TrialUser)
+func (o *Proof) Etcd(ctx context.Context, dir string, report etcdpki.Report) error {
+	logins := oldLogins(etcdpki.CAFile, o.Job.Etcd.Leaf(), observe.Backups("*", dir), handshake.TrialUser)
 	for _, process := range report.Processes {
 		for _, port := range process.Ports() {
 			endpoint := state.Endpoint{Address: port.Address, Peer: port.Address == process.Peer.Address}
@@ -80,8 +90,8 @@ func (o *Outcome) Etcd(ctx context.Context, dir string, report etcdpki.Report) e
 }
 
 // Kube tries this host's API server, and kubeadm's etcd.
-func (o *Outcome) Kube(ctx context.Context, paths inventory.KubePaths, seen kubepki.Host) error {
-	keys, ledger := observe.AllSigningKeys(paths.CertDir), seen.Materials[kubepki.LedgerFile].Ledger
+func (o *Proof) Kube(ctx context.Context, paths inventory.KubePaths, seen kubepki.Host) error {
+	keys := observe.AllSigningKeys(paths.CertDir)
 	trial := kube.NewTrial(paths, seen, keys)
 	backups := observe.Backups("*", paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"),
 		filepath.Dir(seen.Kubelet.IssuedPath()))
@@ -91,18 +101,15 @@ func (o *Outcome) Kube(ctx context.Context, paths inventory.KubePaths, seen kube
 			continue
 		}
 		admits := func(login tls.Certificate) (bool, error) { return trial.Login(ctx, ca, login) }
-		caFile := seen.Authorities[ca].Cert.Path
-		logins := oldLogins(observe.Backups(filepath.Base(caFile), filepath.Dir(caFile)), backups, ledger, current.Leaf().Subject.CommonName)
+		logins := oldLogins(kubepki.CertFile(ca), o.Job.CAs[ca].Leaf(), backups, current.Leaf().Subject.CommonName)
 		own := host.Home{Cert: current.Cert.Path, Key: current.Key.Path, Embedded: current.Config != nil && !current.Config.Refers}
 		if err := o.try(kubepki.VerifierOf(ca), loading(own, admits), attempts(logins, admits)); err != nil {
 			return err
 		}
 	}
 	tokens := map[string]attempt{}
-	for key := range keys {
-		if ledger.RetiresKey(key) {
-			tokens["a new token from the old sa.key "+string(key[:8])] = func() (bool, error) { return trial.AccountKey(key) }
-		}
+	if key := o.Job.AccountKey; keys[key] != nil {
+		tokens["a new token from the old sa.key "+string(key[:8])] = func() (bool, error) { return trial.AccountKey(key) }
 	}
 	return o.try(kubepki.APIServer, func() (bool, error) { return trial.AccountKey(seen.Materials[kubepki.AccountKeyFile].Key) }, tokens)
 }
@@ -125,25 +132,21 @@ func attempts(logins map[string]tls.Certificate, admits func(tls.Certificate) (b
 	return all
 }
 
-// oldLogins has the newest backup of each login that a retired CA signed, and a fresh one from each such CA whose key is there.
-func oldLogins(caBackups, backups []string, ledger state.Ledger, user string) map[string]tls.Certificate {
+// oldLogins has the newest backup of each login that the CA signed, and a fresh one if its key is there.
+func oldLogins(caFile string, ca *x509.Certificate, backups []string, user string) map[string]tls.Certificate {
+	if ca == nil {
+		return nil
+	}
 	logins, keys := map[string]tls.Certificate{}, observe.ReadKeyring(backups...)
-	var cas pki.Certs
-	for _, path := range caBackups {
-		for _, ca := range slices.DeleteFunc(certsIn(path), ledger.Keeps) {
-			id := pki.KeyIDOf(ca.PublicKey)
-			if cas = append(cas, ca); keys[id] == nil {
-				continue
-			}
-			// An expired CA signs nothing.
-			if login, err := handshake.TrialLogin(pki.CA{Cert: ca, Key: keys[id]}, user, nil); err == nil {
-				logins[fmt.Sprintf("a new certificate from the old %s %s", original(path), id[:8])] = login
-			}
+	if id := pki.KeyIDOf(ca.PublicKey); keys[id] != nil {
+		// An expired CA signs nothing.
+		if login, err := handshake.TrialLogin(pki.CA{Cert: ca, Key: keys[id]}, user, nil); err == nil {
+			logins[fmt.Sprintf("a new certificate from the old %s %s", caFile, id[:8])] = login
 		}
 	}
 	for _, path := range backups {
 		leaf := certsIn(path).Leaf()
-		if leaf == nil || leaf.IsCA || !pki.Allows(leaf, x509.ExtKeyUsageClientAuth) || (pki.Certs{leaf}).Issuer(cas) == nil {
+		if leaf == nil || leaf.IsCA || !pki.Allows(leaf, x509.ExtKeyUsageClientAuth) || !pki.SignedBy(leaf, ca) {
 			continue
 		}
 		if key := keys[pki.KeyIDOf(leaf.PublicKey)]; key != nil {

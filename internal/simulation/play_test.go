@@ -16,6 +16,8 @@ import (
 type command struct {
 	goal, until    string
 	consent, force bool
+	// keepsAPI withholds the consent to restart the only API server.
+	keepsAPI bool
 	// skip are the hosts outside --limit.
 	skip []string
 	// killAfter is the number of steps after which the run dies, or 0.
@@ -36,6 +38,7 @@ type run struct {
 	// blind is true where a member runs without a pair: what it trusts cannot be seen until it has one again.
 	blind    bool
 	finished bool
+	record   *job.Record
 }
 
 func (r *run) step(format string, args ...any) error {
@@ -47,9 +50,16 @@ func (r *run) step(format string, args ...any) error {
 }
 
 func (r *run) play() error {
-	goal := etcdpki.Goal{Goal: job.Goal{Name: r.goal, Until: r.until}}
+	return r.playFor(etcdpki.Goal{Goal: job.Goal{Name: r.goal, Until: r.until}})
+}
+
+func (r *run) playFor(goal etcdpki.Goal) error {
+	goal.DryRun = goal.OnlyLooks()
 	for range job.MaxRounds {
 		plan, err := r.plan(goal)
+		if r.record = plan.Record; goal.DryRun {
+			return err
+		}
 		if err == nil {
 			err = r.round(plan)
 		}
@@ -80,7 +90,7 @@ func (r *run) plan(goal etcdpki.Goal) (etcdpki.Plan, error) {
 	if request.Renew != nil {
 		ca = pki.ImagineRenewal(request.Renew, validity, cluster.Now())
 	}
-	if plan, err = etcdpki.Next(cluster, request.Fulfil(ca, planners[0].Report, goal)); err != nil || request.Renew != nil {
+	if plan, err = etcdpki.Next(cluster, request.Fulfil(ca, planners[0].Report, goal)); err != nil || request.Renew != nil || goal.DryRun {
 		return plan, err
 	}
 	if plan.NeedsCA != nil {

@@ -105,11 +105,22 @@ func (l Ledger) noting(id pki.CAID, retired bool, now time.Time) Ledger {
 
 const thumbprintMark = "fingerprint:"
 
-// RetiringThumbprints also notes the fingerprints by which an operator knows the CA.
-func (l Ledger) RetiringThumbprints(ca *x509.Certificate, now time.Time) Ledger {
+// Retiring notes a CA as retired, with the fingerprints by which an operator knows it.
+func (l Ledger) Retiring(ca *x509.Certificate, now time.Time) Ledger {
+	if ca == nil {
+		return l
+	}
+	l = l.Noting(ca, true, now)
 	for _, thumbprint := range pki.Thumbprints(ca) {
 		l = l.noting(pki.CAID(thumbprintMark+thumbprint), true, now)
 	}
+	return l
+}
+
+// WithoutThumbprints is for another half's ledger, in which they must not pass for the fingerprints of its own CAs.
+func (l Ledger) WithoutThumbprints() Ledger {
+	l = maps.Clone(l)
+	maps.DeleteFunc(l, func(id pki.CAID, _ LedgerEntry) bool { return strings.HasPrefix(string(id), thumbprintMark) })
 	return l
 }
 

@@ -38,7 +38,7 @@ func (r *run) renewClients(own etcdpki.Host) (err error) {
 		switch {
 		case failure != nil:
 		case survey.Report == nil:
-			failure = errors.New(cluster.ClientsUndone())
+			failure = cluster.CheckClientsSeen()
 		default:
 			_, failure = r.renewLast(cluster)
 		}

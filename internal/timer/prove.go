@@ -23,7 +23,7 @@ func (h Host) prove() ([]outcome.Step, error) {
 	var did []outcome.Step
 	for _, entry := range after {
 		if entry.By == recordedAs && !slices.Contains(before, entry) {
-			did = append(did, stepOf(entry))
+			did = append(did, entry.Step())
 		}
 	}
 	if err != nil {
@@ -31,17 +31,6 @@ func (h Host) prove() ([]outcome.Step, error) {
 			cmp.Or(h.home().lastFailure(), err.Error()))
 	}
 	return did, err
-}
-
-func stepOf(entry history.Entry) outcome.Step {
-	step := outcome.Step{Action: outcome.Changed, Subject: entry.What, Reason: entry.Reason()}
-	switch {
-	case entry.Action == history.Restarted:
-		step.Action = outcome.Restarted
-	case entry.NewSerial != "" && entry.NewSerial != entry.OldSerial:
-		step.Action = outcome.Renewed
-	}
-	return step
 }
 
 // predict is prove for check mode, with settings that are not stored yet.

@@ -41,7 +41,7 @@ type entry struct {
 
 // Result is what the module returns.
 type Result struct {
-	Status outcome.Status `json:"status" doc:"One of unchanged, changed, pending, unfinished and failed."`
+	Status outcome.Status `json:"status" doc:"One of unchanged, changed, pending, unfinished, waiting and failed."`
 	Lines  []string       `json:"lines" doc:"The closing lines."`
 	File   string         `json:"file,omitempty" doc:"The text of the result file. The action plugin takes it out."`
 }
@@ -59,8 +59,8 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		err = errors.New("something is pending, and certs_fail_if_pending is set\nhint: run the same playbook without --check")
 	}
 	for _, entry := range whole.Entries {
-		if plan := entry.Event.Plan; plan != nil && plan.Undone != "" {
-			err = errors.New(plan.Undone)
+		if plan := entry.Event.Plan; plan != nil && plan.Undone != nil {
+			err = plan.Undone
 		}
 	}
 	if result.Verdict != "" {

@@ -79,17 +79,46 @@ func TestCheckModeSaysWhatWouldHappenAndFailsOnlyOnRequest(t *testing.T) {
 	require.Equal(t, []string{"Nothing to do. Expired 3 days ago: /etcd_plan.crt on cp1."}, file.Lines)
 }
 
-func TestCheckModeDoesNotPassAFirstPhaseOffAsTheWholeJob(t *testing.T) {
-	plan := &outcome.Plan{Domain: "etcd", Now: now, GoesOn: true}
+func TestCheckModeCountsEveryPhaseAndARotationGivesNoReasonThatReadsLikeAFault(t *testing.T) {
+	restart := outcome.Step{Host: "e1", Action: outcome.Restarted, Subject: "etcd", Reason: finding.CANotLoaded}
+	plan := &outcome.Plan{Domain: "etcd", Now: now, Rotating: true, Later: []outcome.Step{
+		restart, {Host: "e1", Action: outcome.Renewed, Subject: "/ssl/member.pem", Reason: finding.WrongIssuer},
+		{Host: "e2", Action: outcome.Renewed, Subject: "/ssl/member.pem", Reason: finding.Expired}, restart,
+	}}
 	rotation := entry{"Host": "cp1", "Module": "etcd_plan", "Outcome": ansible.Pack(outcome.Event{Plan: plan})}
 
-	file, _ := summarise(t, mt.Args{"_ansible_check_mode": true}, rotation, did("cp1", outcome.Changed, "/ssl/ca-next.pem", finding.Forced))
+	file, _ := summarise(t, mt.Args{"_ansible_check_mode": true}, rotation, did("e1", outcome.Changed, "/ssl/ca-next.pem", finding.CAMissing))
 
-	require.Equal(t, "Would change 1 other file, then go on with the phases above.", file.Lines[1])
+	require.Equal(t, []string{
+		"  renew 1 (expired): member.pem on e2",
+		"  renew 1 (rotated): member.pem on e1",
+		"  change 1 (rotated): ca-next.pem on e1",
+		"  restart 2 (rotated): etcd on e1",
+		"Would renew 2 certificates, change 1 other file, restart 2 processes.",
+	}, file.Lines)
+}
+
+func TestAPlannedStopIsNoFailureUnlessSomethingElseHasFailed(t *testing.T) {
+	for _, code := range []finding.Code{finding.Waiting, finding.DependentsRemain, finding.PluginRestartNeeded} {
+		stop := entry{"Host": "cp1", "Failure": "stopped:\nkubectl rollout restart", "Refusal": code}
+		file, _ := summarise(t, mt.Args{"lost": "cp1,w1"}, stop)
+		require.Equal(t, outcome.Waiting, file.Status)
+		require.Equal(t, []string{"stopped:", "kubectl rollout restart", "Waiting for you; no certificate changed."}, file.Lines)
+
+		file, _ = summarise(t, mt.Args{}, stop, entry{"Host": "w1", "Failure": "boom"})
+		require.Equal(t, outcome.Failed, file.Status)
+	}
+}
+
+func TestTheResultHasEachOldCredentialThatWasRefused(t *testing.T) {
+	tried := outcome.Event{Refused: []outcome.Refusal{{Host: "forged", Server: "kube-apiserver", Credential: "the old admin.conf"}}}
+	file, _ := summarise(t, mt.Args{}, entry{"Host": "cp1", "Outcome": ansible.Pack(tried)})
+	require.Equal(t, []outcome.Refusal{{Host: "cp1", Server: "kube-apiserver", Credential: "the old admin.conf"}}, file.Refused)
+	require.Equal(t, []string{"  refused 1: the old admin.conf on cp1", "Nothing to do."}, file.Lines)
 }
 
 func TestNothingThatWentWrongReadsAsSuccess(t *testing.T) {
-	undone := ansible.Pack(outcome.Event{Plan: &outcome.Plan{Undone: "no key"}})
+	undone := ansible.Pack(outcome.Event{Plan: &outcome.Plan{Undone: &finding.Refusal{Message: "no key"}}})
 	for name, test := range map[string]struct {
 		args  mt.Args
 		entry entry

@@ -2,13 +2,11 @@ package etcdcert
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
@@ -25,13 +23,8 @@ type Certificate struct {
 func report(task *ansible.Task, want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) Result {
 	task.Changed = len(changes) > 0
 	for _, change := range changes {
-		described := diff(want, change, before, after)
-		task.Diffs = append(task.Diffs, described)
-		if leaf := before.Leaves[change.Kind]; change.Action == etcdpki.IssueLeaf {
-			task.Outcome.Add(outcome.Issuing(leaf.Leaf() != nil), described.Path, change.Findings)
-		} else {
-			task.Outcome.Add(outcome.Changed, described.Path, change.Findings)
-		}
+		step := change.Step(want, before)
+		task.Outcome.Steps, task.Diffs = append(task.Outcome.Steps, step), append(task.Diffs, diff(step.Subject, want, change, before, after))
 	}
 	return Result{Certificates: serials(want, changes, before, after), Reasons: etcdpki.Reasons(changes)}
 }
@@ -62,11 +55,8 @@ func serials(want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, 
 	return certificates
 }
 
-func diff(want etcdpki.Wanted, change etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) ansible.Diff {
-	d := ansible.Diff{Path: change.Name}
-	if !filepath.IsAbs(d.Path) {
-		d.Path = filepath.Join(want.Dir, change.Name)
-	}
+func diff(path string, want etcdpki.Wanted, change etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) ansible.Diff {
+	d := ansible.Diff{Path: path}
 	switch change.Action {
 	case etcdpki.IssueLeaf:
 		d.Before = plan.DescribeCert(before.Leaves[change.Kind].Leaf())

@@ -2,7 +2,6 @@ package etcdplan
 
 import (
 	"slices"
-	"strings"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcdpki"
@@ -17,7 +16,7 @@ type Client struct {
 	Check *ansible.Packed[etcdpki.Check]  `json:"check,omitempty" doc:"The closing check for etcd_check."`
 }
 
-func (r *Result) setClientsApart(task *ansible.Task, cluster etcdpki.Cluster, plan etcdpki.Plan) {
+func (r *Result) setClientsApart(cluster etcdpki.Cluster, plan etcdpki.Plan) {
 	r.Clients = []Client{}
 	for _, host := range cluster.Hosts {
 		if host.Client == nil || r.Orders[host.Name] == nil && r.Checks[host.Name] == nil {
@@ -29,13 +28,5 @@ func (r *Result) setClientsApart(task *ansible.Task, cluster etcdpki.Cluster, pl
 		})
 		delete(r.Orders, host.Name)
 		delete(r.Checks, host.Name)
-	}
-	switch undone := cluster.ClientsUndone(); {
-	case undone == "" || r.Again:
-	// A monitoring host that is down must not stop Kubespray's own run.
-	case cluster.Members()[0].Vars.BeforeKubespray:
-		task.Warn("%s", undone)
-	default:
-		r.Undone, r.Pending = strings.TrimSpace(r.Undone+"\n"+undone), true
 	}
 }

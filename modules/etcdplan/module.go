@@ -3,7 +3,6 @@ package etcdplan
 
 import (
 	"cmp"
-	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/etcddir"
@@ -41,19 +40,20 @@ type Survey = ansible.Survey[inventory.Etcd, etcdpki.Report]
 
 // Args are the options.
 type Args struct {
-	Goal       string           `json:"goal" default:"converge" validate:"oneof=converge renew rotate recover" doc:"What to plan."`
-	Host       string           `json:"host" validate:"required" doc:"The member that this task runs on."`
-	Groups     inventory.Groups `json:"groups" doc:"Ansible's groups variable."`
-	InPlay     []string         `json:"in_play" doc:"The hosts that may be changed."`
-	Surveys    []Survey         `json:"surveys" doc:"The result of etcd_survey for those hosts and for every member. For a host named twice, the later one counts."`
-	Previous   []string         `json:"previous" doc:"The phases of this run's earlier rounds."`
-	Rounds     int              `json:"rounds" doc:"How many rounds the first of them foresaw. It is only shown."`
-	CACert     string           `json:"ca_cert" validate:"required_with=CAKey" doc:"Your own CA as PEM text, with or without its chain. With an outside signer it names that one's CA, and needs no key."`
-	CAKey      string           `json:"ca_key" doc:"Its key as PEM text. It is never returned or logged."`
-	Passphrase ansible.Verbatim `json:"ca_passphrase" doc:"The key's passphrase."`
-	From       pki.Thumbprint   `json:"rotate_from" doc:"Rotate only while the CA with this fingerprint is in use."`
-	Since      time.Time        `json:"rotate_since" doc:"Begin no rotation if one has replaced the CA after this time, such as 2030-01-31T12:00:00Z. rotate_from and ca_cert override it."`
-	Until      string           `json:"rotate_until" default:"retire" validate:"oneof=trust reissue retire rollback" doc:"The phase after which a rotation stops."`
+	Goal       string                      `json:"goal" default:"converge" validate:"oneof=converge renew rotate recover" doc:"What to plan."`
+	Host       string                      `json:"host" validate:"required" doc:"The member that this task runs on."`
+	Groups     inventory.Groups            `json:"groups" doc:"Ansible's groups variable."`
+	InPlay     []string                    `json:"in_play" doc:"The hosts that may be changed."`
+	Surveys    []Survey                    `json:"surveys" doc:"The result of etcd_survey for those hosts and for every member. For a host named twice, the later one counts."`
+	Previous   []string                    `json:"previous" doc:"The phases of this run's earlier rounds."`
+	Rounds     int                         `json:"rounds" doc:"How many rounds the first of them foresaw. It is only shown."`
+	CACert     string                      `json:"ca_cert" validate:"required_with=CAKey" doc:"Your own CA as PEM text, with or without its chain. With an outside signer it names that one's CA, and needs no key."`
+	CAKey      string                      `json:"ca_key" doc:"Its key as PEM text. It is never returned or logged."`
+	Passphrase ansible.Verbatim            `json:"ca_passphrase" doc:"The key's passphrase."`
+	From       string                      `json:"rotate_from" blank:"(empty)" doc:"Begin a rotation only while the CA with this fingerprint is in use."`
+	Until      string                      `json:"rotate_until" default:"retire" validate:"oneof=trust reissue retire rollback" doc:"The phase after which a rotation stops."`
+	Part       job.Part                    `json:"part" validate:"omitempty,oneof=look replace close" doc:"The part of rotate_all.yml that this is."`
+	Record     ansible.Packed[*job.Record] `json:"record" doc:"That job's record, from the part before."`
 
 	signer.Choice
 	SignedCA      *ansible.Packed[pki.Certs] `json:"signed_ca" doc:"The intermediate that etcd_sign has returned in this run."`
@@ -67,17 +67,27 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	asked := job.Goal{Name: args.Goal, From: args.From, Until: args.Until, Previous: args.Previous}
-	goal := etcdpki.Goal{Goal: asked, Planner: args.Host, Since: args.Since}
+	asked := job.Goal{
+		Name: args.Goal, Until: args.Until, Previous: args.Previous, Part: args.Part, Record: args.Record.Value, DryRun: task.CheckMode,
+	}
+	if err := asked.SetFrom(job.Etcd, args.From); err != nil {
+		return Result{}, err
+	}
+	onlyLooks := asked.OnlyLooks()
+	asked.DryRun = asked.DryRun || onlyLooks
+	goal := etcdpki.Goal{Goal: asked, Planner: args.Host}
 	if task.ArgsSize > ansible.MaxArgsSize/4 {
 		goal.Room = ansible.MaxArgsSize + 1 - task.ArgsSize
 	}
-	planner := etcddir.Planner{Cluster: cluster, Goal: goal, CheckMode: task.CheckMode}
+	planner := etcddir.Planner{Cluster: cluster, Goal: goal}
 	roots, err := whoSigns(args, &planner)
 	if err != nil {
 		return Result{}, err
 	}
 	plan, stored, err := planner.Next()
+	if onlyLooks {
+		return Result{Progress: Progress{Steps: []string{}, Phases: []string{}}, Record: ansible.Pack(plan.Record)}, err
+	}
 	if task.Changed = len(stored) > 0; task.Changed {
 		task.Outcome.Add(outcome.Issued, "etcd's CA", nil)
 	}
@@ -90,13 +100,12 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	task.Outcome.Plan = outlook(cluster, plan, task.CheckMode)
+	task.Outcome.Plan = outlook(cluster, plan, asked)
 	result := newResult(cluster, plan, task.CheckMode)
 	if batch := etcddir.OutsideBatch(plan, cluster, roots); !batch.IsEmpty() {
 		result.OutsideBatch = ansible.Pack(batch)
 	}
-	result.setClientsApart(task, cluster, plan)
-	task.Outcome.Plan.Undone = result.Undone
+	result.setClientsApart(cluster, plan)
 	result.Progress = result.progress(args.Previous, cmp.Or(args.Rounds, len(plan.Rounds)), task.CheckMode)
 	return result, nil
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"clustercerts/internal/etcdpki"
+	"clustercerts/internal/job"
 	"clustercerts/internal/outcome"
 )
 
@@ -49,15 +50,14 @@ func (r Result) progress(previous []string, total int, checkMode bool) Progress 
 	return progress
 }
 
-func outlook(cluster etcdpki.Cluster, plan etcdpki.Plan, checkMode bool) *outcome.Plan {
-	seen := &outcome.Plan{Domain: "etcd", Now: cluster.Now()}
+func outlook(cluster etcdpki.Cluster, plan etcdpki.Plan, goal job.Goal) *outcome.Plan {
+	seen := plan.Outlook(job.Etcd, cluster.Now(), goal)
 	plan.EachCertificate(cluster, seen.Count)
 	switch {
 	case !plan.Pending():
 		seen.Notes = plan.Summary
-	case checkMode && len(plan.Rounds) > 1:
-		seen.Notes = slices.Concat([]string{"The whole job, as rehearsed:"}, plan.Rounds, []string{"Its first phase:"})
-		seen.GoesOn = true
+	case goal.DryRun && len(plan.Rounds) > 1:
+		seen.Notes = slices.Concat([]string{"The whole job, as rehearsed:"}, plan.Rounds)
 	}
 	return seen
 }

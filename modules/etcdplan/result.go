@@ -7,6 +7,7 @@ import (
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/signer"
 )
 
@@ -30,6 +31,7 @@ type Result struct {
 	OutsideBatch *ansible.Packed[signer.Batch] `json:"outside_batch,omitempty" doc:"What etcd_sign, on the controller, asks of the outside signer."`
 	Clients      []Client                      `json:"clients" doc:"The declared clients that have an order or a check."`
 	Undone       string                        `json:"undone,omitempty" doc:"Why the run must fail once the rest is done."`
+	Record       *ansible.Packed[*job.Record]  `json:"record,omitempty" doc:"In rotate_all.yml, the job's record with etcd's CA in it."`
 }
 
 // Restart holds the options for one member's restart.
@@ -112,7 +114,7 @@ func apiServers(cluster etcdpki.Cluster, hosts []etcdpki.Host) []APIServer {
 		vars := host.Vars
 		server := APIServer{
 			Host: host.Name, CAFile: path.Join(vars.CertDir, etcdpki.CAFile), Peers: cluster.APIServersBesides(host),
-			Port: vars.APIServerPort, ConfigDir: vars.KubeConfigDir, Outage: vars.AllowOutage,
+			Port: vars.APIServerPort, ConfigDir: vars.KubeConfigDir, Outage: vars.MayStopAPI(),
 			CertDir: vars.KubeCertDir, Manifests: vars.ManifestDir,
 		}
 		all = append(all, server)

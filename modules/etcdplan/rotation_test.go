@@ -9,6 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	mt "clustercerts/internal/moduletest"
+	"clustercerts/internal/pki"
+	"clustercerts/internal/state"
+	"clustercerts/modules/etcdcert"
 )
 
 // finish plays rounds as the role does, and returns their phases.
@@ -167,9 +170,67 @@ func TestACAOutlivesShortCertificates(t *testing.T) {
 	assert.False(t, lasts(mt.Args{"certificates_duration": 90, "etcd_certs_ca_duration": "400"}, "401"))
 }
 
-func TestAJobRotatesOnceEvenOnAClusterThatIsMinutesOld(t *testing.T) {
+func TestTheFingerprintOfACAThatAnEarlierReleaseRetiredIsStillKnown(t *testing.T) {
 	f := usual(t)
-	job := rotate.With(mt.Args{"rotate_since": time.Now().Add(-time.Minute).UTC().Format(time.RFC3339)})
-	assert.Contains(t, f.run(job), "retire")
-	assert.Empty(t, f.run(job))
+	from := rotate.With(mt.Args{"rotate_from": f.sh("openssl x509 -noout -fingerprint -sha256 -in e1/ssl/ca.pem")})
+	f.run(from)
+	f.sh("sed -i /fingerprint:/d e?/ssl/ca-retired.txt")
+	assert.Empty(t, f.run(from))
+}
+
+func TestAnEmptyFingerprintBeginsNoRotationAndStopsNoOtherJob(t *testing.T) {
+	f := usual(t)
+	f.plan = mt.Args{"rotate_from": ""}
+	f.untouchedBy(nil).OK(t)
+	f.plan = f.plan.With(rotate)
+	assert.Contains(t, f.untouchedBy(nil).Msg, `etcd_certs_rotate_from: "(empty)" is not a fingerprint`)
+}
+
+func TestAnOrderIsRefusedWhereAnotherRotationHasComeFirst(t *testing.T) {
+	f := usual(t)
+	f.plan = rotate
+	late := f.untouchedBy(mt.Check).OK(t).Orders["e2"]
+	f.run(until("trust"))
+	before := mt.Tree(t, f.root)
+
+	mt.Run(etcdcert.Module, mt.Args{"order": late}).Refused(t, "changed_meanwhile")
+
+	assert.Equal(t, before, mt.Tree(t, f.root))
+}
+
+func TestAControlPlaneWithARetiredCAOfKubernetesGetsNoWayIntoEtcd(t *testing.T) {
+	f := newFleet(t, groups{"etcd": {"e1"}, "kube_control_plane": {"cp1", "cp2"}, "kube_node": {"w1"}})
+	old, current := mt.NewCA(), mt.NewCA()
+	for _, host := range []string{"cp1", "cp2"} {
+		f.hostVars[host] = mt.Args{"kube_cert_dir": f.home(host) + "/kube"}
+	}
+	f.converge()
+	retired, _ := pki.ParseCerts(old.PEM())
+	f.write("cp1/kube/ca.crt", current.PEM())
+	f.write("cp1/kube/ca-retired.txt", []byte(state.Ledger{}.Retiring(retired[0], time.Now()).String()))
+	f.write("cp2/kube/ca.crt", current.PEM())
+	restore := func() {
+		f.write("cp2/kube/ca.crt", old.PEM())
+		f.sh("rm -rf cp2/ssl w1/ssl")
+	}
+	requireWithheld := func() {
+		assert.Contains(t, f.play(mt.Run, nil).OK(t).Undone, "refusing to repair etcd's files on cp2")
+		assert.NoDirExists(t, f.dir("cp2"))
+		f.judge("w1", "node")
+	}
+
+	restore()
+	requireWithheld()
+	f.plan = rotate
+	f.refuses(t, "ca_retired")
+
+	f.write("cp2/kube/ca.crt", current.PEM())
+	f.run(nil)
+	f.judge("cp2", "node")
+
+	// Once rotate_all.yml has told the members, no control plane needs to remember.
+	assert.Equal(t, []string{"close"}, f.run(rotate.With(mt.Args{"part": "close"})))
+	f.sh("rm cp1/kube/ca-retired.txt")
+	restore()
+	requireWithheld()
 }

@@ -9,7 +9,6 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
-	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
@@ -64,11 +63,10 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	}
 	for _, change := range changes {
 		done := Change{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Key()].Leaf())}
-		action := outcome.Changed
 		if change.Issue != nil {
-			done.SerialBefore, action = change.Issue.Replaces, outcome.Issuing(change.Issue.Replaces != "")
+			done.SerialBefore = change.Issue.Replaces
 		}
-		task.Outcome.Add(action, change.Path, change.Reasons)
+		task.Outcome.Steps = append(task.Outcome.Steps, change.Step(""))
 		if change.Does == kubepki.RelinkPlugin {
 			task.Warn("restart the network plugin's pods, so that they load the new %s", change.Path)
 		}

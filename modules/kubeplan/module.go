@@ -9,11 +9,10 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
-	"clustercerts/internal/outcome"
-	"clustercerts/internal/pki"
 	"clustercerts/internal/signer"
 )
 
@@ -40,13 +39,15 @@ type Args struct {
 	BeforeUpgrade []string           `json:"before_upgrade" doc:"The serials that kube_survey returned before an upgrade. A certificate that still has one is renewed, due or not."`
 	Partial       bool               `json:"partial" default:"false" doc:"If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails."`
 
-	Goal     string         `json:"goal" default:"converge" validate:"oneof=converge seed renew rotate" doc:"What to plan: the leaves, what kubeadm needs from the outside signer before it runs, new dates for the CAs, or new CAs. The last three take several rounds, and the last two need surveys with the option use."`
-	Previous []string       `json:"previous" doc:"The step of each earlier round of this run."`
-	Absent   []string       `json:"absent" doc:"The cluster's hosts that have failed or are outside the limit. No CA changes without them."`
-	Rotate   []string       `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa" doc:"What a rotation replaces. By default all, or what the open rotation replaces."`
-	From     pki.Thumbprint `json:"rotate_from" doc:"Begin a rotation only while the cluster's CA has this fingerprint."`
-	Until    string         `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue retire finish rollback" doc:"The phase after which a rotation stops. With finish or rollback, none begins."`
-	Now      bool           `json:"rotate_now" default:"false" doc:"Retire although something still depends on the old CA or key."`
+	Goal     string                      `json:"goal" default:"converge" validate:"oneof=converge seed renew rotate" doc:"What to plan: the leaves, what kubeadm needs from the outside signer before it runs, new dates for the CAs, or new CAs. The last three take several rounds, and the last two need surveys with the option use."`
+	Previous []string                    `json:"previous" doc:"The step of each earlier round of this run."`
+	Absent   []string                    `json:"absent" doc:"The cluster's hosts that have failed or are outside the limit. No CA changes without them."`
+	Rotate   []string                    `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa" doc:"What a rotation replaces. By default all, or what the open rotation replaces."`
+	From     string                      `json:"rotate_from" blank:"(empty)" doc:"Begin a rotation only while the cluster's CA has this fingerprint."`
+	Until    string                      `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue retire finish rollback" doc:"The phase after which a rotation stops. With finish or rollback, none begins."`
+	Now      bool                        `json:"rotate_now" default:"false" doc:"Retire although something still depends on the old CA or key."`
+	Part     job.Part                    `json:"part" validate:"omitempty,oneof=look open replace" doc:"The part of rotate_all.yml that this is."`
+	Record   ansible.Packed[*job.Record] `json:"record" doc:"That job's record, from the part before."`
 
 	signer.Choice
 	Signs   string            `json:"signs" default:"ca" validate:"oneof=ca leaves" doc:"What the outside signer signs: the cluster's CAs, or every leaf."`
@@ -69,6 +70,7 @@ type Result struct {
 	Undone      string                        `json:"undone,omitempty" doc:"What cannot be repaired, and the way out. See partial."`
 	ExternalCA  bool                          `json:"external_ca,omitempty" doc:"For the goal seed, whether kubeadm will find a CA without its key."`
 	Notes       []string                      `json:"notes,omitempty" doc:"What is not a fault but is worth knowing, such as an external CA."`
+	Record      *ansible.Packed[*job.Record]  `json:"record,omitempty" doc:"In rotate_all.yml, the job's record."`
 
 	Progress
 }
@@ -115,8 +117,11 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		return Result{}, err
 	}
 	goal := kubepki.Goal{
-		Name: args.Goal, Targets: args.Rotate, From: args.From, Until: args.Until, Regardless: args.Now,
-		Previous: args.Previous, Absent: args.Absent, DryRun: task.CheckMode,
+		Name: args.Goal, Targets: args.Rotate, Until: args.Until, Regardless: args.Now,
+		Previous: args.Previous, Absent: args.Absent, DryRun: task.CheckMode, Part: args.Part, Record: args.Record.Value,
+	}
+	if err := goal.SetFrom(job.Kube, args.From); err != nil {
+		return Result{}, err
 	}
 	round, err := kubepki.NextFor(cluster, goal)
 	if err == nil && round.WaveCount < len(round.Waves) {
@@ -130,6 +135,10 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return result, err
 	}
+	if goal.OnlyLooks() {
+		result.Record, result.Progress = ansible.Pack(round.Record), result.progress(round, nil, true)
+		return result, nil
+	}
 	if round.Undone != nil {
 		if !args.Partial || !round.Pending {
 			return result, round.Undone
@@ -138,7 +147,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		task.Warn("%s", round.Undone.Message)
 		result.Undone = round.Undone.Error()
 	}
-	task.Outcome.Plan = &outcome.Plan{Domain: "Kubernetes", Now: cluster.Now(), GoesOn: round.GoesOn, Undone: result.Undone}
+	task.Outcome.Plan = round.Outlook(job.Kube, cluster.Now(), goal)
 	round.EachCertificate(task.Outcome.Plan.Count)
 	if !round.Again {
 		task.Outcome.Plan.Notes = round.Summary

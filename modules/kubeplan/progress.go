@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"clustercerts/internal/kubepki"
 )
@@ -16,7 +15,6 @@ type Progress struct {
 	Wait     int      `json:"wait" doc:"How many seconds the step wait takes."`
 	Summary  []string `json:"summary" doc:"What this round does and, in the first, what the later ones will."`
 	Previous []string `json:"previous" doc:"The option of that name for the next round. It is empty if there is none."`
-	Began    string   `json:"began,omitempty" doc:"When the open rotation, or the last one, began."`
 }
 
 func (r Result) progress(round kubepki.Round, previous []string, checkMode bool) Progress {
@@ -27,9 +25,6 @@ func (r Result) progress(round kubepki.Round, previous []string, checkMode bool)
 	if round.Again {
 		progress.Title = fmt.Sprintf("Step %d. %s", len(previous)+1, round.Summary[0])
 		progress.Previous = slices.Concat(previous, []string{round.Phase})
-	}
-	if !round.Began.IsZero() {
-		progress.Began = round.Began.UTC().Format(time.RFC3339)
 	}
 	return progress
 }

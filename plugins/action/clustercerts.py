@@ -49,10 +49,6 @@ class ActionModule(Action):
         except AnsibleError as error:
             journal.note(host, module, {"failed": True, "msg": str(error)}, failure_counts=not excused)
             raise
-        if self.task.check_mode and not task_vars.get("ansible_check_mode") and self._in_our_role():
-            # A rehearsal within a real run has changed nothing.
-            result.pop("outcome", None)
-            result["changed"] = False
         journal.note(host, module, result, failure_counts=not excused)
         if not self._in_our_role():
             return result

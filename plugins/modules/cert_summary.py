@@ -49,7 +49,7 @@ lines:
   returned: always
   type: list
 status:
-  description: One of unchanged, changed, pending, unfinished and failed.
+  description: One of unchanged, changed, pending, unfinished, waiting and failed.
   returned: always
   type: str
 """

@@ -75,15 +75,22 @@ options:
     description: The hosts that may be changed.
     elements: str
     type: list
+  part:
+    choices:
+      - look
+      - replace
+      - close
+    description: The part of rotate_all.yml that this is.
+    type: str
   previous:
     description: The phases of this run's earlier rounds.
     elements: str
     type: list
-  rotate_from:
-    description: Rotate only while the CA with this fingerprint is in use.
+  record:
+    description: That job's record, from the part before.
     type: str
-  rotate_since:
-    description: Begin no rotation if one has replaced the CA after this time, such as 2030-01-31T12:00:00Z. rotate_from and ca_cert override it.
+  rotate_from:
+    description: Begin a rotation only while the CA with this fingerprint is in use.
     type: str
   rotate_until:
     choices:
@@ -222,6 +229,10 @@ phases:
   elements: str
   returned: always
   type: list
+record:
+  description: In rotate_all.yml, the job's record with etcd's CA in it.
+  returned: when there is one
+  type: str
 restarts:
   contains:
     allow_outage:

@@ -52,6 +52,13 @@ options:
     description: From kube_survey, for control planes outside the limit. They may sign, and are not changed.
     elements: str
     type: list
+  part:
+    choices:
+      - look
+      - open
+      - replace
+    description: The part of rotate_all.yml that this is.
+    type: str
   partial:
     default: false
     description: If only a part of the work can be done, plan that part and return the rest in undone. The caller must fail on that. Without this option the task fails.
@@ -60,6 +67,9 @@ options:
     description: The step of each earlier round of this run.
     elements: str
     type: list
+  record:
+    description: That job's record, from the part before.
+    type: str
   rotate:
     choices:
       - ca
@@ -125,10 +135,6 @@ batches:
   elements: dict
   returned: always
   type: list
-began:
-  description: When the open rotation, or the last one, began.
-  returned: when there is one
-  type: str
 controller:
   contains:
     check:
@@ -190,6 +196,10 @@ previous:
   elements: str
   returned: always
   type: list
+record:
+  description: In rotate_all.yml, the job's record.
+  returned: when there is one
+  type: str
 restarts:
   contains:
     component:

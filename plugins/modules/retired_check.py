@@ -11,7 +11,7 @@ attributes:
 author: The clustercerts authors
 description:
   - The last step of rotate_all.yml. It takes old logins from the host's backups, and signs new ones and a token with the old keys there.
-  - It fails if one gets in, or if a credential of today does not. It changes nothing, and does nothing in check mode.
+  - It fails if one gets in, or if a credential of today does not, or if there is none to try. It notes each refusal in the history, and does nothing in check mode.
 module: retired_check
 options:
   etcd_survey:
@@ -19,6 +19,9 @@ options:
     type: str
   kube_survey:
     description: This host's, from kube_survey.
+    type: str
+  record:
+    description: What the job has retired. Without it, there is nothing to try.
     type: str
 short_description: Try credentials from before a rotation on this host's etcd and API server
 """

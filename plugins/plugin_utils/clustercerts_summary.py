@@ -19,7 +19,7 @@ from ansible import constants
 from ansible.errors import AnsibleActionFail
 from ansible.utils.display import Display
 
-# It holds the size that the journal had at the last summary.
+# It holds the size that the journal had at the last summary, and the hosts that had been lost.
 TOLD = journal.DIRECTORY / "clustercerts-told"
 
 AUDIT_REPORTS = ("report.json", "report.html", "report.prom")
@@ -34,6 +34,7 @@ class Summary:
         file = templar.template(variables.get("certs_result_file"))
         self._file = Path(str(file)).expanduser().absolute() if file else None
         self._check_mode = bool(variables.get("ansible_check_mode"))
+        self._is_early = bool(variables.get("etcd_certs_before_kubespray"))
         playing = set(variables["ansible_play_hosts"])
         self._args = {
             "lost": [host for host in variables["ansible_play_hosts_all"] if host not in playing],
@@ -54,11 +55,14 @@ class Summary:
         return result
 
     def tell(self, result: dict[str, Any], *, aloud: bool = True) -> None:
-        # A line among the output of a JSON callback would break it.
-        if aloud and result.get("lines") and "json" not in constants.DEFAULT_STDOUT_CALLBACK:
-            Display().display("\n".join(result["lines"]))
         text = result.pop("file", None)
-        TOLD.write_text(str(journal.size()))
+        if self._is_early:
+            return  # Kubespray's tasks are yet to run, and one of them may fail.
+        told = [journal.size(), sorted(self._args["lost"])]
+        # A line among the output of a JSON callback would break it.
+        if aloud and told != _told() and result.get("lines") and "json" not in constants.DEFAULT_STDOUT_CALLBACK:
+            Display().display("\n".join(result["lines"]))
+        TOLD.write_text(json.dumps(told))
         if self._file and text:
             write(self._file, str(text))
 
@@ -79,10 +83,16 @@ class Summary:
         file.unlink()
 
     def _tell_what_is_untold(self) -> None:
-        if TOLD.exists() and TOLD.read_text() == str(journal.size()):
+        if _told()[0] == journal.size():
             return
+        self._is_early = False
         if (journal.size() or self._file) and (result := self.make_here(cut_short=True)):
-            self.tell(result, aloud=result.get("status") == "failed")
+            self.tell(result, aloud=result.get("status") in ("failed", "waiting"))
+
+
+def _told() -> list[Any]:
+    told: list[Any] = json.loads(TOLD.read_text()) if TOLD.exists() else [None, []]
+    return told
 
 
 def write_audit_reports(directory: str, files: Mapping[str, Any]) -> None:

@@ -188,14 +188,23 @@ def test_a_member_with_no_leader_fails_the_audit_and_a_renewal_but_not_a_run_bef
     assert "e1: etcd has no leader" in result(lab)["failures"][0]["message"]
 
 
-def test_a_rehearsed_rotation_does_not_end_as_if_its_first_phase_were_all(lab):
-    assert "then go on with the phases above" in headline(lab.playbook("rotate_etcd_ca.yml", check=True))
+def test_a_rehearsed_rotation_counts_every_phase_that_it_would_run(lab):
+    for until, renewed, restarted in (("trust", 0, 3), ("retire", 7, 6)):
+        lab.playbook("rotate_etcd_ca.yml", check=True, extra_vars={"etcd_certs_rotate_until": until})
+        assert (result(lab)["totals"]["renewed"], result(lab)["totals"]["restarted"]) == (renewed, restarted)
 
 
 @pytest.mark.slow
 def test_a_rotation_shows_its_phases_in_250_lines(lab):
+    def steps():
+        return sorted((step["host"], step["action"], step["subject"]) for step in result(lab)["steps"])
+
+    lab.playbook("rotate_etcd_ca.yml", check=True)
+    predicted = steps()
     run = lab.playbook("rotate_etcd_ca.yml")
 
+    assert steps() == predicted
+    assert {step["reason"] for step in result(lab)["steps"]} <= {"", "rotated", "rotation_files"}
     assert len(run.output.splitlines()) <= 250
     phases = re.findall(r"Phase (\w+), step \d of 5", run.output)
     assert phases == ["stage", "trust", "reissue", "retire", "finish"]

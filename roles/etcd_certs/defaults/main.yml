@@ -10,9 +10,7 @@ etcd_certs_ca_passphrase: ""
 etcd_certs_sign_command: ""
 etcd_certs_sign_dir: ""
 etcd_certs_clients: []
-etcd_certs_rotate_from: ""
 etcd_certs_rotate_until: retire
 
 # Set by the playbooks.
 etcd_certs_goal: converge
-etcd_certs_since: ""

@@ -30,8 +30,9 @@
     signed_ca: "{{ etcd_certs_signed.ca | default('') }}"
     clients: "{{ etcd_certs_clients }}"
     client_surveys: "{{ etcd_certs_client_surveys.results | default([]) | map(attribute='survey') | list }}"
-    rotate_from: "{{ etcd_certs_rotate_from }}"
-    rotate_since: "{{ etcd_certs_since }}"
+    rotate_from: "{{ etcd_certs_rotate_from | default(omit) }}"
+    part: "{{ certs_job_part | default(omit) }}"
+    record: "{{ certs_job_record | default(omit) }}"
     rotate_until: "{{ etcd_certs_rotate_until }}"
   delegate_to: "{{ etcd_certs_planner }}"
   run_once: true # noqa: run-once[task]

@@ -11,12 +11,12 @@
     partial: true
     goal: "{{ kube_certs_goal }}"
     previous: "{{ kube_certs_plan.previous | default([]) }}"
-    absent: "{{ groups.k8s_cluster | difference(ansible_play_batch) if kube_certs_changes_cas else [] }}"
-    rotate: "{{ kube_certs_targets }}"
-    # An unset shell variable must not pass for leave to begin another rotation.
-    rotate_from: >-
-      {{ kube_certs_rotate_from or ('(empty)' if kube_certs_goal == 'rotate' and 'kube_certs_rotate_from' in hostvars[kube_certs_first] else '') }}
-    rotate_until: "{{ kube_certs_last_phase }}"
+    absent: "{{ groups.k8s_cluster | default([]) | difference(ansible_play_batch) }}"
+    rotate: "{{ kube_certs_rotate }}"
+    rotate_from: "{{ kube_certs_rotate_from | default(omit) }}"
+    rotate_until: "{{ kube_certs_rotate_until }}"
+    part: "{{ certs_job_part | default(omit) }}"
+    record: "{{ certs_job_record | default(omit) }}"
     rotate_now: "{{ kube_certs_rotate_now }}"
     has_sign_command: "{{ kube_certs_sign_command is truthy }}"
     has_sign_dir: "{{ kube_certs_sign_dir is truthy }}"

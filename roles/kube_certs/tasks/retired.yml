@@ -3,6 +3,7 @@
   retired_check:
     etcd_survey: "{{ etcd_certs_survey.survey | default(omit) }}"
     kube_survey: "{{ kube_certs_survey.survey | default(omit) }}"
+    record: "{{ certs_job_record }}"
   register: kube_certs_retired
 
 - name: Show what was refused
