@@ -233,13 +233,14 @@ def test_a_forced_refresh_gives_new_keys_under_the_same_ca(lab, kubespray):
 
 def test_cluster_yml_between_the_phases_of_a_rotation_does_no_harm(lab, kubespray):
     old = fingerprints(lab["e1"].cert_dir / "ca.pem")
+    consent = {"kube_certs_allow_outage": True}
     for phase in ("trust", "reissue"):
-        lab.playbook("rotate_etcd_ca.yml", extra_vars={"etcd_certs_rotate_until": phase})
+        lab.playbook("rotate_etcd_ca.yml", extra_vars=consent | {"etcd_certs_rotate_until": phase})
         before = cluster_state(lab)
         assert not changed_by_us(kubespray.run("cluster.yml"))
         assert not differences(before, cluster_state(lab))
 
-    lab.playbook("rotate_etcd_ca.yml")
+    lab.playbook("rotate_etcd_ca.yml", extra_vars=consent)
 
     new = fingerprints(lab["e1"].cert_dir / "ca.pem")
     assert len(new) == 1

@@ -139,3 +139,19 @@ def test_a_run_that_would_reach_no_host_of_its_own_fails(lab):
         run = lab.playbook(playbook, limit=limit, may_fail=True)
         assert run.code != 0
         assert message in run.output
+
+
+@pytest.mark.parametrize("fails_on", ["all", "e1"])
+def test_the_result_never_says_that_all_is_well_after_a_task_of_kubesprays_has_failed(tmp_path, fails_on):
+    """Around the collection, our own play for etcd has ended well by then. e1 is no node, so it is in no later one."""
+    plays = tmp_path / "ansible_collections/kubernetes_sigs/kubespray/playbooks"
+    plays.mkdir(parents=True)
+    fails = {"fail": {}, "when": f"'{fails_on}' in ['all', inventory_hostname]"}
+    (plays / "cluster.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [fails]}]))
+    env = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path), "KUBESPRAY_DIR": ""}
+    with Loopback(1, ["cp"]) as lab:
+        run = lab.playbook("cluster.yml", extra_vars={"certs_result_file": tmp_path / "r"}, env=env, may_fail=True)
+
+    assert run.code != 0
+    result = json.loads((tmp_path / "r").read_text())
+    assert result["status"] == {"all": "unfinished", "e1": "failed"}[fails_on]

@@ -1,31 +1,36 @@
-"""What the first release left half done, today's playbooks finish."""
+"""What an earlier release left half done, today's playbooks finish."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
-from lab import ROOT
+from lab import ROOT, Lab
 from lab.certs import cert_states
+from lab.kubernetes import CERT_DIR, CONFIG_DIR, Kubernetes
 from lab.shell import sh
-from lab.stories import accepted_on, fingerprints, public_keys, restarts
+from lab.stories import accepted_on, fingerprints, public_keys, refusal, restarts
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "a3cecbc"
 ROTATE = "rotate_etcd_ca.yml"
 MEMBERS = ["etcd on e1", "etcd on e2", "etcd on e3"]
 
 
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """That commit's playbook, with its own roles and binary."""
-    if sh("git", "cat-file", "-e", f"{RELEASE}^{{commit}}", cwd=ROOT, check=False).returncode:
-        pytest.skip(f"NOT RUN: this clone lacks the commit {RELEASE}; run `git fetch --unshallow`")
-    directory = tmp_path_factory.mktemp("released")
-    sh("git", "archive", f"--output={directory}/files.tar", RELEASE, cwd=ROOT)
+def playbooks_of(commit: str, directory: Path) -> Path:
+    """That commit's, with its own roles and binary."""
+    if sh("git", "cat-file", "-e", f"{commit}^{{commit}}", cwd=ROOT, check=False).returncode:
+        pytest.skip(f"NOT RUN: this clone lacks the commit {commit}; run `git fetch --unshallow`")
+    sh("git", "archive", f"--output={directory}/files.tar", commit, cwd=ROOT)
     sh("tar", "-xf", "files.tar", cwd=directory)
     sh(directory / "scripts/build.sh", env={"ARCHES": "native"}, timeout=900)
-    return directory / "playbooks" / ROTATE
+    return directory / "playbooks"
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return playbooks_of("a3cecbc", tmp_path_factory.mktemp("released")) / ROTATE
 
 
 @pytest.mark.xdist_group("released")  # so that it is built once
@@ -57,3 +62,40 @@ def test_a_rotation_that_the_release_began_is_finished(stock, released, tmp_path
     worker = stock["w1"].cert_dir / "node-w1.pem", stock["w1"].cert_dir / "node-w1-key.pem"
     assert stock.etcd.etcdctl("get", "kept", pair=worker).stdout.split() == ["kept", "value"]
     assert not stock.playbook("etcd_certs.yml").changed
+
+
+def test_the_second_releases_rotation_is_finished_and_its_timer_taken_over(tmp_path: Path) -> None:
+    then = playbooks_of("f123b73", tmp_path)
+    with Lab(["cp"]) as lab:
+        (host,) = lab
+        variables = {
+            "etcd_deployment_type": "kubeadm",
+            "kube_asymmetric_encryption_algorithm": "ECDSA-P256",
+            "kube_certs_allow_outage": True,
+            "renew_timer_schedule": "*-12-24 03:00",
+        }
+        lab.inventory(["cp"], ["cp"], variables=variables)
+        cluster = Kubernetes([host]).up()
+        host.run("cp", f"{CONFIG_DIR}/admin.conf", "/root/stolen.conf")
+        begin = {"kube_certs_rotate_from": fingerprints(host.path(f"{CERT_DIR}/ca.crt"))[0]}
+        lab.playbook(then / "timer.yml")
+        lab.playbook(then / "rotate_kube_ca.yml", extra_vars=begin | {"kube_certs_rotate_until": "trust"})
+        staged = fingerprints(host.path(f"{CERT_DIR}/ca-next.crt"))
+        history = json.loads(host.run("clustercerts history --format json").stdout)
+        program = host.run("sha256sum $(command -v clustercerts)").stdout
+
+        assert refusal(lab.playbook("rotate_all.yml", extra_vars=begin, may_fail=True)) == "rotation_in_progress"
+        lab.playbook("rotate_kube_ca.yml", extra_vars=begin)
+        lab.playbook("timer.yml")
+
+        assert fingerprints(host.path(f"{CERT_DIR}/ca.crt")) == staged
+        assert not host.path(f"{CERT_DIR}/rotation.json").exists()
+        cluster.kubectl("get", "namespaces")
+        stolen = ["--kubeconfig=/root/stolen.conf", "--insecure-skip-tls-verify", "get", "--raw=/api"]
+        assert "logged in" in host.run("kubectl", *stolen, check=False).stderr
+        assert host.run("sha256sum $(command -v clustercerts)").stdout != program
+        host.run("systemctl is-active clustercerts-renew.timer && systemctl start clustercerts-renew.service")
+        assert not lab.playbook("timer.yml").changed
+        now = json.loads(host.run("clustercerts history --format json").stdout)
+        assert len(now) > len(history) > 10
+        assert now[: len(history)] == history
