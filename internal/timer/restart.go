@@ -84,8 +84,9 @@ func (r *run) noteMended(after aftermath) {
 	for _, restart := range after.restarts {
 		r.mended = append(r.mended, restart.Reasons...)
 	}
-	if after.recovers {
-		r.mended = append(r.mended, after.down...)
+	// The audit has a program that is down under no path.
+	if after.recovers && len(after.down) > 0 {
+		r.mended = append(r.mended, finding.Finding{Code: finding.OutOfService})
 	}
 }
 

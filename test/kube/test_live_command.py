@@ -1,5 +1,6 @@
 """The manual's runbook, on three control planes in plain kubeadm's layout that no playbook has touched."""
 
+import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -61,9 +62,8 @@ def test_the_runbook_brings_back_a_cluster_whose_certificates_have_all_expired(l
     with ThreadPoolExecutor() as pool:
         list(pool.map(power_cycle, (cp1, cp2)))
     assert not any(map(cluster.ready, lab))
-    audit = cp1.run("/root/clustercerts audit", check=False).stdout
-    assert "fix: /root/clustercerts renew" in audit.split("\n\n")[1]
-    assert f"would be renewed: {PKI}/apiserver.crt" in renew(cp1, "--check").stdout
+    findings = json.loads(cp1.run("/root/clustercerts audit --format json", check=False).stdout)["findings"]
+    predicted = renew(cp1, "--check")
 
     first, second, third = (renew(host) for host in lab)
 
@@ -79,6 +79,8 @@ def test_the_runbook_brings_back_a_cluster_whose_certificates_have_all_expired(l
         assert sorted(sans(host.path(f"{PKI}/apiserver.crt"))) == sorted(names[host])
         again = renew(host)
         assert again.returncode == 0 and "changed 0 files, restarted 0 programs" in again.stdout
+    assert findings and [f for f in findings if f["fix"] != "/root/clustercerts renew"] == []
+    assert predicted.returncode == 0 and f"would be renewed: {PKI}/apiserver.crt" in predicted.stdout
 
 
 def test_a_lost_certificate_gets_the_names_that_are_still_served(lab, cluster):
