@@ -17,7 +17,7 @@ import (
 
 // learnPeers asks again, since an API server or etcd whose certificate had expired may answer by now.
 func (r *run) learnPeers() {
-	if !r.installed {
+	if !r.installed && r.vars.Kube.IsControlPlane() {
 		r.peers = r.machine.findPeers(r.vars)
 	}
 }
@@ -25,7 +25,7 @@ func (r *run) learnPeers() {
 func (r *run) peerAddresses() []string { return slices.Sorted(maps.Values(r.peers)) }
 
 // findPeers stands in for the inventory. While the API cannot say, each host of etcd counts as a control plane: that can only
-// make the gate stricter.
+// make the gate stricter. It returns nil where nothing could tell.
 func (thisMachine) findPeers(vars audit.Settings) map[string]string {
 	server := kube.Component{Name: kubepki.APIServer, Paths: vars.Kube.Paths()}
 	hosts, err := server.ControlPlanes()
@@ -49,6 +49,9 @@ func (thisMachine) findPeers(vars audit.Settings) map[string]string {
 		if name != vars.Kube.NodeName() && address != "localhost" && !kube.IsLocal(address) {
 			peers[name] = vars.Kube.APIServerAt(address)
 		}
+	}
+	if err != nil && len(peers) == 0 {
+		return nil
 	}
 	return peers
 }
@@ -87,5 +90,7 @@ func (r *run) nameThePeers() {
 	}
 	if len(others) > 0 {
 		r.say("Not looked at: %s. Run this there too.", list(others))
+	} else if r.peers == nil && r.vars.Kube.IsControlPlane() {
+		r.say("Neither the API nor etcd names another control plane. If there is one, run this there too.")
 	}
 }

@@ -165,7 +165,7 @@ func (w *world) mend(h *simulatedHost, how Renewal) {
 	w.byHand = true
 	err := w.renew(h, how)
 	w.byHand, h.damaged = false, false
-	w.promise(err == nil || len(h.programs) == 0, "the command does not mend %s: %v", h.name, err)
+	w.promise(err == nil, "the command does not mend %s: %v", h.name, err)
 }
 
 func (w *world) live(span time.Duration) {
