@@ -142,7 +142,8 @@ func TestAPersonGetsEachKindOfDamageRebuiltWithItsNames(t *testing.T) {
 	c.issueAll(time.Now().Add(-300 * Day))
 	c.issueAll(time.Now())
 	c.vars.Kube.SupplementaryNames, c.vars.Kube.Force, c.Unattended = nil, false, false
-	Shell(t, c.root, "rm admin.conf kubelet/pki/*; echo junk >ssl/apiserver.crt; truncate -s 90 scheduler.conf; cp ssl/apiserver.key ssl/front-proxy-client.key")
+	Shell(t, c.root, `rm admin.conf kubelet/pki/*; echo junk >ssl/apiserver.crt; truncate -s 90 scheduler.conf
+		cp ssl/apiserver.key ssl/front-proxy-client.key`)
 
 	_, err := c.renewKube(c.observe())
 

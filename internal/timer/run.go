@@ -16,6 +16,7 @@ import (
 	"clustercerts/internal/history"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/outcome"
+	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 )
 
@@ -254,7 +255,7 @@ func (r *run) wayOut(fault finding.Finding) string {
 	case fault.Code == finding.CAExpiring:
 		return "run audit.yml, which names the playbook for each CA"
 	case fault.Code == finding.NotYetValid:
-		return "this host's clock says " + time.Now().UTC().Format(time.DateTime) + " UTC; set it, or if it is right run `clustercerts renew --force`"
+		return "this host's clock says " + pki.Date(time.Now()) + "; set it, or if it is right run `clustercerts renew --force`"
 	case fault.Code == finding.NoLeader:
 		return "run `clustercerts renew` on the other members too, and start those that are stopped"
 	case isDamage(fault) && r.Unattended:

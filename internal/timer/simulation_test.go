@@ -118,7 +118,8 @@ func (h *simulatedHost) setUp() {
 			flags = fmt.Sprintf(`"--tls-cert-file=%[1]s.crt", "--tls-private-key-file=%[1]s.key"`, h.path("ssl/apiserver"))
 		}
 		if name != kubepki.Kubelet {
-			h.write("manifests/"+name+".yaml", fmt.Appendf(nil, `{metadata: {name: %[1]s}, spec: {containers: [{command: [%[1]s, %s]}]}}`, name, flags))
+			const pod = `{metadata: {name: %[1]s}, spec: {containers: [{command: [%[1]s, %s]}]}}`
+			h.write("manifests/"+name+".yaml", fmt.Appendf(nil, pod, name, flags))
 		}
 	}
 	h.write("kubelet.env", fmt.Appendf(nil, `KUBELET_ARGS="--hostname-override=%s --kubeconfig=%s"`, h.name, h.path("kubelet.conf")))

@@ -58,7 +58,9 @@ func (s Settings) policy() Policy {
 	for _, client := range s.Clients {
 		clients = append(clients, filepath.Join(client.Dir, client.Stem()))
 	}
-	policy := Policy{"renew_timer_schedule": options.Schedule, "renew_timer_metrics_dir": options.MetricsDir, "etcd_certs_clients": list(clients)}
+	policy := Policy{
+		"renew_timer_schedule": options.Schedule, "renew_timer_metrics_dir": options.MetricsDir, "etcd_certs_clients": list(clients),
+	}
 	maps.Copy(policy, EtcdPolicy(vars.Etcd))
 	maps.Copy(policy, KubePolicy(vars.Kube))
 	return policy
