@@ -77,16 +77,19 @@ func (c Component) Definition() string {
 }
 
 // Pod is the static pod that runs the component with this host's files, whatever its manifest is called. It may be empty.
+// Of two that do, such as a second scheduler, it is the one with kubeadm's name.
 func (c Component) Pod() Pod {
 	var found Pod
 	if c.Name == kubepki.Kubelet {
 		return found
 	}
 	for _, pod := range c.pods() {
+		if pod.name == "kube-system_"+c.Name || slices.Contains(pod.Files, c.Paths.Manifest(c.Name+".yaml")) {
+			return pod
+		}
 		// kube-vip has images such as kube-vip-iptables.
-		runs := pod.Program == c.Name || slices.Contains(pod.Files, c.Paths.Manifest(c.Name+".yaml")) ||
-			c.Name == kubepki.KubeVIP && strings.HasPrefix(pod.Program, c.Name) && !strings.Contains(pod.Program, "cloud")
-		if runs && (c.Name != kubepki.KubeadmEtcd || slices.ContainsFunc(pod.Command, c.namesOurs)) {
+		runs := pod.Program == c.Name || c.Name == kubepki.KubeVIP && strings.HasPrefix(pod.Program, c.Name) && !strings.Contains(pod.Program, "cloud")
+		if runs && (c.Name != kubepki.KubeadmEtcd || slices.ContainsFunc(pod.ArgsOnHost(pod.Command), c.namesOurs)) {
 			found = pod
 		}
 	}
@@ -107,7 +110,7 @@ func (c Component) Args() []string {
 		if env == nil { // That one is Kubespray's, and this one kubeadm's.
 			env = read(filepath.Join(c.Paths.KubeletDir, "kubeadm-flags.env"))
 		}
-		return strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(env)))
+		return c.kubeletEnv()
 	}
 	return c.Pod().Command
 }
@@ -125,14 +128,24 @@ func (c Component) Log() string {
 func (c Component) Find() (service.Process, bool) {
 	var newest service.Process
 	for _, process := range c.processes() {
-		// kube-vip names no file, and without a manifest it is a DaemonSet's.
-		isOurs := slices.ContainsFunc(process.Args, c.namesOurs) || c.Name == kubepki.KubeVIP && c.Installed() ||
-			len(process.Args) > 1 && slices.Equal(process.Args, c.Pod().Command)
-		if isOurs && process.SharesNetwork() && process.Started.After(newest.Started) {
+		if process.SharesNetwork() && process.Started.After(newest.Started) && c.isRunBy(process) {
 			newest = process
 		}
 	}
 	return newest, newest.PID != 0
+}
+
+func (c Component) isRunBy(process service.Process) bool {
+	switch own := c.Pod(); {
+	case own.Runs(process):
+		return true
+	case slices.ContainsFunc(c.pods(), func(other Pod) bool { return other.Runs(process) }):
+		return false
+	case c.Name == kubepki.KubeVIP:
+		return c.Installed() // It names no file, and without a manifest it is a DaemonSet's.
+	default:
+		return slices.ContainsFunc(process.Args, c.namesOurs)
+	}
 }
 
 // Port is where a process listens, and the certificate that it should serve there.
@@ -144,11 +157,8 @@ type Port struct {
 
 // Ports returns the process's TLS ports. etcd has two, and kube-vip none.
 func (c Component) Ports(process service.Process) []Port {
-	flag := func(name string) string { return Flag(process.Args, name) }
-	file := func(name string) string {
-		onHost, _ := c.Pod().OnHost(flag(name))
-		return onHost
-	}
+	args := c.Pod().ArgsOnHost(process.Args)
+	flag := func(name string) string { return Flag(args, name) }
 	switch c.Name {
 	case kubepki.Kubelet:
 		settings := c.KubeletSettings()
@@ -156,12 +166,12 @@ func (c Component) Ports(process service.Process) []Port {
 	case kubepki.KubeVIP:
 		return nil
 	case kubepki.KubeadmEtcd:
-		return slices.Concat(etcdPort(flag("listen-client-urls"), file("cert-file")), etcdPort(flag("listen-peer-urls"), file("peer-cert-file")))
+		return slices.Concat(etcdPort(flag("listen-client-urls"), flag("cert-file")), etcdPort(flag("listen-peer-urls"), flag("peer-cert-file")))
 	default:
 		if flag("secure-port") == "0" {
 			return nil
 		}
-		return []Port{{dialAddress(flag("bind-address"), cmp.Or(flag("secure-port"), securePorts[c.Name])), file("tls-cert-file")}}
+		return []Port{{dialAddress(flag("bind-address"), cmp.Or(flag("secure-port"), securePorts[c.Name])), flag("tls-cert-file")}}
 	}
 }
 

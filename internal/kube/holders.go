@@ -47,7 +47,7 @@ func (a API) Holders(host kubepki.Host) (kubepki.Objects, error) {
 	counts, soon := map[string]int{}, time.Now().Add(kubepki.HolderNotice)
 	note := func(resource string, of metadata, certs pki.Certs) {
 		holder, isOne := host.Holding(kubepki.Holder{Resource: resource, Namespace: of.Namespace, Name: of.Name}, certs)
-		sort := fmt.Sprint(resource, holder.SignedBy, holder.Trusts, holder.Ends.Before(soon))
+		sort := fmt.Sprint(resource, holder.SignedBy, holder.Trusts, holder.Orphaned, holder.Ends.Before(soon))
 		if counts[sort]++; isOne && counts[sort] <= ofEachSort {
 			objects.Holders = append(objects.Holders, holder)
 		}

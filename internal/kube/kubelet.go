@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/kubepki"
@@ -50,7 +48,7 @@ func (c Component) KubeletSettings() KubeletSettings {
 		}
 	}
 	// A file that cannot be read leaves the defaults, as an absent one does.
-	_ = yaml.Unmarshal(read(cmp.Or(Flag(args, "config"), filepath.Join(paths.KubeletDir, "config.yaml"))), &config)
+	_ = decode(read(cmp.Or(Flag(args, "config"), filepath.Join(paths.KubeletDir, "config.yaml"))), &config)
 
 	hostname, _ := os.Hostname()
 	settings := KubeletSettings{

@@ -22,12 +22,14 @@ func TestTheSettingsOfAStoppedKubeletComeFromKubespraysFiles(t *testing.T) {
 
 	write("kubelet-config.yaml", "address: \"2001:db8::1\"\nport: 10250\nrotateCertificates: true\n")
 	require.Equal(t, kube.KubeletSettings{
-		NodeName: "node1", CertDir: "/kubelet/pki", Rotates: true, Address: "[2001:db8::1]:10999", Health: "127.0.0.1:10248",
+		NodeName: "node1", Kubeconfig: paths.ConfigDir + "/kubelet.conf",
+		CertDir: "/kubelet/pki", Rotates: true, Address: "[2001:db8::1]:10999", Health: "127.0.0.1:10248",
 		CertFile: "/kubelet/pki/kubelet.crt", KeyFile: "/kubelet/pki/kubelet.key",
 	}, kube.ReadKubeletSettings(paths))
 
 	write("kubelet-config.yaml", "address: \"::\"\nserverTLSBootstrap: true\nhealthzPort: 10998\n")
-	want := kube.KubeletSettings{NodeName: "node1", CertDir: "/kubelet/pki", Address: "127.0.0.1:10999", Health: "127.0.0.1:10998"}
+	want := kube.KubeletSettings{NodeName: "node1", Kubeconfig: paths.ConfigDir + "/kubelet.conf",
+		CertDir: "/kubelet/pki", Address: "127.0.0.1:10999", Health: "127.0.0.1:10998"}
 	require.Equal(t, want, kube.ReadKubeletSettings(paths))
 }
 

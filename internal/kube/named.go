@@ -1,10 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"path"
+	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"clustercerts/internal/kubepki"
 )
@@ -12,10 +12,15 @@ import (
 // Named lists the host's files that the component is started with. What they hold is left to the caller.
 func (c Component) Named() []kubepki.Named {
 	args, pod := c.Args(), c.Pod()
-	if c.Name == kubepki.Kubelet {
-		args = append([]string{"--client-ca-file", c.KubeletSettings().ClientCAFile}, args...)
-	}
 	var all []kubepki.Named
+	switch c.Name {
+	case kubepki.Kubelet:
+		args, all = append([]string{"--client-ca-file", c.KubeletSettings().ClientCAFile}, args...), c.lostSettings()
+	case kubepki.Scheduler:
+		file, _ := pod.OnHost(Flag(args, "config"))
+		config, _ := readSettings(file)
+		args = append(slices.Clone(args), "--kubeconfig", cmp.Or(config.Connection.Kubeconfig, Flag(args, "kubeconfig")))
+	}
 	for _, flag := range kubepki.Flags[c.Name] {
 		values := []string{Flag(args, flag.Name)}
 		if flag.Name == kubepki.SNIFlag || flag.Part == kubepki.AdmitsTokens {
@@ -32,24 +37,10 @@ func (c Component) Named() []kubepki.Named {
 				continue
 			}
 			if n.KeyPath, _ = pod.OnHost(key); flag.Part == kubepki.Configures {
-				n.Problem = whyNotWhole(n.Path)
+				_, n.Problem = readSettings(n.Path)
 			}
 			all = append(all, n)
 		}
 	}
 	return all
-}
-
-func whyNotWhole(file string) string {
-	var fields map[string]any
-	switch data := read(file); {
-	case !exists(file):
-		return "it does not exist"
-	case yaml.Unmarshal(data, &fields) != nil:
-		return "it is not valid YAML" // The error might quote a key.
-	case len(fields) == 0:
-		return "it is empty"
-	default:
-		return ""
-	}
 }

@@ -30,8 +30,8 @@ type configMap struct {
 type pod struct {
 	Metadata metadata
 	Spec     struct {
-		Containers []struct{ ReadinessProbe, StartupProbe *struct{} }
-		Volumes    []struct {
+		Containers, InitContainers []struct{ ReadinessProbe, StartupProbe *struct{} }
+		Volumes                    []struct {
 			HostPath  struct{ Path string }
 			Secret    struct{ SecretName string }
 			Projected struct {

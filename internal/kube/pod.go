@@ -10,10 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"clustercerts/internal/certstore"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/service"
 )
 
 // Pod is a static pod's first container.
@@ -67,7 +66,7 @@ func parsePod(data []byte) (Pod, bool) {
 			}
 		}
 	}
-	if yaml.Unmarshal(data, &manifest) != nil || len(manifest.Spec.Containers) == 0 {
+	if decode(data, &manifest) != nil || len(manifest.Spec.Containers) == 0 {
 		return Pod{}, false
 	}
 	container := manifest.Spec.Containers[0]
@@ -99,11 +98,28 @@ func (p Pod) OnHost(file string) (onHost string, isPinned bool) {
 	return "", false
 }
 
+// ArgsOnHost is a command line with the host's name for each mounted file.
+func (p Pod) ArgsOnHost(args []string) []string {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		start := strings.Index(arg, "=") + 1
+		if onHost, _ := p.OnHost(arg[start:]); path.IsAbs(onHost) {
+			args[i] = arg[:start] + onHost
+		}
+	}
+	return args
+}
+
+// Runs reports a process with exactly the pod's command line.
+func (p Pod) Runs(process service.Process) bool {
+	return len(p.Command) > 1 && slices.Equal(process.Args, p.Command)
+}
+
 // Uses reports a file of the host that the pod mounts by itself, or names.
 func (p Pod) Uses(file string) bool {
-	return slices.ContainsFunc(slices.Concat(p.Command, slices.Collect(maps.Keys(p.Mounts))), func(word string) bool {
-		onHost, _ := p.OnHost(word[strings.LastIndex(word, "=")+1:])
-		return path.IsAbs(onHost) && Resolved(onHost) == Resolved(file)
+	return slices.ContainsFunc(slices.AppendSeq(p.ArgsOnHost(p.Command), maps.Values(p.Mounts)), func(word string) bool {
+		word = word[strings.Index(word, "=")+1:]
+		return path.IsAbs(word) && Resolved(word) == Resolved(file)
 	})
 }
 

@@ -27,6 +27,11 @@ const probeTimeout = 5 * time.Second
 
 var errDenied = errors.New("it refused this host's credentials")
 
+// outOfService is kubepki.ErrOutOfService in the words of its cause.
+type outOfService struct{ error }
+
+func (o outOfService) Unwrap() []error { return []error{o.error, kubepki.ErrOutOfService} }
+
 // dialer reaches a port of this host. A hardened kubelet admits only localhost and the
 // control planes, and a connection to the node's address would come from that address.
 func (c Component) dialer(address string) *net.Dialer {
@@ -81,7 +86,7 @@ func (c Component) Works() error {
 func (c Component) Ready() error {
 	process, running := c.Find()
 	if !running {
-		return fmt.Errorf("%w: it is not running", kubepki.ErrOutOfService)
+		return outOfService{errors.New("it is not running")}
 	}
 	ports := c.Ports(process)
 	if len(ports) == 0 {
@@ -194,7 +199,7 @@ func get(address string, config *tls.Config) error {
 	// A transport of its own follows no redirect and uses no proxy from the environment.
 	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		return fmt.Errorf("%w: %w", kubepki.ErrOutOfService, err)
+		return outOfService{err}
 	}
 	if err != nil {
 		return err
@@ -216,7 +221,7 @@ func get(address string, config *tls.Config) error {
 	}
 	// Any other answer, such as "too many requests", can come from a server that is at work.
 	if response.StatusCode == http.StatusInternalServerError {
-		return fmt.Errorf("%w, with the failed checks %q", kubepki.ErrOutOfService, failed)
+		return outOfService{fmt.Errorf("it fails the checks %q", failed)}
 	}
 	return fmt.Errorf("it answered %s", response.Status)
 }

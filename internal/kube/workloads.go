@@ -48,7 +48,7 @@ func NoteReadyPods(paths inventory.KubePaths) ReadyPods {
 func (r ReadyPods) each(visit func(name string, ready bool, since time.Time)) error {
 	return each(r.api, "/api/v1/pods", "status.phase=Running,spec.nodeName="+r.node, func(p pod) {
 		hasProbe := false
-		for _, container := range p.Spec.Containers {
+		for _, container := range slices.Concat(p.Spec.Containers, p.Spec.InitContainers) {
 			hasProbe = hasProbe || container.ReadinessProbe != nil || container.StartupProbe != nil
 		}
 		for _, condition := range p.Status.Conditions {

@@ -177,3 +177,37 @@ func TestAServersErrorIsNoProofOfALogin(t *testing.T) {
 	assert.Zero(t, connected)
 	assert.Contains(t, silent[0], "502")
 }
+
+func TestASettingsFileThatWasCutShortIsUnfitAndOneWithARepeatedKeyIsNot(t *testing.T) {
+	h := kubetest.NewHost(t)
+	pod(h, "kube-apiserver.yaml", "api", "kube-apiserver", "--encryption-provider-config=/in/settings.yaml")
+	whole := "apiVersion: v1\nkind: EncryptionConfiguration\nresources:\n- providers:\n  - secretbox:\n      keys:\n      - secret: " +
+		base64.StdEncoding.EncodeToString(make([]byte, 32))
+	unfit := func(text string) bool {
+		h.Write("kubernetes/settings.yaml", text)
+		return len(h.Node().Observed.Unfit(kubepki.APIServer, time.Now())) > 0
+	}
+
+	assert.False(t, unfit("apiVersion: v0\n"+whole))
+	for _, end := range []string{"apiVersion", "kind", "- providers", "  - secretbox", "keys", "- secret:", "AAAA"} {
+		assert.True(t, unfit(whole[:strings.LastIndex(whole, end)]), end)
+	}
+}
+
+func TestASecondSchedulerIsAGuestAndTheFirstsSettingsNameItsLogin(t *testing.T) {
+	h := kubetest.NewHost(t)
+	h.Converge()
+	h.Write("kubernetes/own.conf", h.Read("kubernetes/scheduler.conf"))
+	h.Write("kubernetes/settings.yaml", "kind: KubeSchedulerConfiguration\nclientConnection: {kubeconfig: /in/own.conf}")
+	pod(h, "kube-scheduler.yaml", "first", "kube-scheduler", "--config=/in/settings.yaml")
+	pod(h, "my-scheduler.yaml", "second", "kube-scheduler", "--kubeconfig=/in/scheduler.conf")
+	before := h.Read("kubernetes/own.conf")
+
+	h.Force = true
+	h.Converge()
+
+	assert.NotEqual(t, before, h.Read("kubernetes/own.conf"))
+	seen, err := observe.Kube(h.Paths)
+	require.NoError(t, err)
+	assert.Equal(t, []kubepki.Guest{{Manifest: h.Path("kubernetes/manifests/my-scheduler.yaml"), Files: []string{"scheduler.conf"}}}, seen.Guests)
+}

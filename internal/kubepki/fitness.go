@@ -3,6 +3,7 @@ package kubepki
 import (
 	"crypto/x509"
 	"slices"
+	"strings"
 	"time"
 
 	"clustercerts/internal/finding"
@@ -69,6 +70,12 @@ func faultsOfCredential(kind Kind, credential state.Credential, now time.Time) [
 		return nil
 	}
 	faults := faultsOfPair(credential.Pair)
+	// An operator may have bound roles to another subject, but hardly to one that Kubernetes keeps for another program.
+	if leaf := credential.Leaf(); leaf != nil && kind.Form == plan.InKubeconfig && kind.Component != Kubelet {
+		if user := leaf.Subject.CommonName; user != kind.CommonName && (strings.HasPrefix(user, "system:kube-") || strings.HasPrefix(user, nodeUserPrefix)) {
+			faults = append(faults, finding.New(finding.WrongIdentity, credential.Path(), "it is the login of %s", user))
+		}
+	}
 	if leaf := credential.Leaf(); leaf != nil && !pki.ValidAt(leaf, now) && (kind.Verifier != "" || kind.Name == APIServerCert) {
 		faults = append(faults, finding.New(plan.OutOfDates(leaf, now), credential.Cert.Path, "it is valid only %s", validity(leaf)))
 	}

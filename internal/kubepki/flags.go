@@ -122,6 +122,7 @@ type Named struct {
 	Path    string
 	KeyPath string `json:",omitempty"`
 	// Holds and KeyHolds lead to the content, in Host.Credentials or Host.Material. They are paths, but for kubeadm's own files.
+	// Someone else's certificate has KeyHolds if its key is the file of one of ours.
 	Holds, KeyHolds string `json:",omitempty"`
 	// Issuer is the CA of a credential, or "" if that is none of the cluster's.
 	Issuer CA `json:",omitempty"`

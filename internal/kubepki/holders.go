@@ -18,9 +18,10 @@ import (
 type Holder struct {
 	// Resource is what kubectl calls its sort.
 	Resource, Namespace, Name string `json:",omitempty"`
-	// SignedBy issued a certificate in it, which Ends.
-	SignedBy pki.CAID   `json:",omitempty"`
+	// SignedBy issued certificates in it, of which the first Ends. Orphaned is set for one from a retired CA.
+	SignedBy []pki.CAID `json:",omitempty"`
 	Ends     time.Time  `json:",omitzero"`
+	Orphaned bool       `json:",omitempty"`
 	Trusts   []pki.CAID `json:",omitempty"`
 }
 
@@ -41,14 +42,20 @@ func (h Host) Holding(holder Holder, certs pki.Certs) (Holder, bool) {
 	for _, ca := range CAs {
 		cas = append(cas, h.Editions(ca)...)
 	}
+	ledger := h.material(LedgerFile).Ledger
 	for _, cert := range certs {
-		if cas.HasCA(cert) || h.material(LedgerFile).Ledger.Retires(cert) {
+		switch issuer := (pki.Certs{cert}).Issuer(cas); {
+		case cas.HasCA(cert) || ledger.Retires(cert):
 			holder.Trusts = append(holder.Trusts, pki.CAIDOf(cert))
-		} else if issuer := (pki.Certs{cert}).Issuer(cas); issuer != nil && holder.SignedBy == "" {
-			holder.SignedBy, holder.Ends = pki.CAIDOf(issuer), cert.NotAfter
+		case issuer == nil:
+			holder.Orphaned = holder.Orphaned || ledger.RetiresIssuerOf(cert)
+		default:
+			if holder.SignedBy = append(holder.SignedBy, pki.CAIDOf(issuer)); holder.Ends.IsZero() || cert.NotAfter.Before(holder.Ends) {
+				holder.Ends = cert.NotAfter
+			}
 		}
 	}
-	return holder, holder.SignedBy != "" || len(holder.Trusts) > 0
+	return holder, len(holder.SignedBy)+len(holder.Trusts) > 0 || holder.Orphaned
 }
 
 // holders are the objects that rely on a CA which the rotation gives up.
@@ -58,10 +65,14 @@ func (r rotation) holders() (all dependents) {
 		if r.back {
 			files = ca
 		}
+		signer := KeyFile(files)
+		if files == NextOf(ClusterCA) {
+			signer += ", and put " + CrossFile + " after it"
+		}
 		for _, holder := range r.objects().Holders {
 			switch {
-			case holder.SignedBy == from:
-				all = append(all, dependent{holder.String(), "has a certificate from the old CA; sign another with " + KeyFile(files), holder.Edit()})
+			case slices.Contains(holder.SignedBy, from):
+				all = append(all, dependent{holder.String(), "has a certificate from the old CA; sign another with " + signer, holder.Edit()})
 			case slices.Contains(holder.Trusts, from) && (next == nil || !slices.Contains(holder.Trusts, pki.CAIDOf(next))):
 				all = append(all, dependent{holder.String(), "trusts only the old CA; add " + CertFile(files), holder.Edit()})
 			}
@@ -130,7 +141,9 @@ func (h Host) StaleHolders(now time.Time) (holders []Holder, faults []string) {
 	}
 	for _, holder := range all {
 		switch isKept := func(ca pki.CAID) bool { return !ledger[ca].Retired }; {
-		case holder.SignedBy != "" && holder.Ends.Before(now.Add(HolderNotice)):
+		case holder.Orphaned:
+			holders, faults = append(holders, holder), append(faults, "its certificate is from a CA that a rotation has retired")
+		case len(holder.SignedBy) > 0 && holder.Ends.Before(now.Add(HolderNotice)):
 			holders, faults = append(holders, holder), append(faults, "its certificate from the cluster's CA ends on "+pki.Date(holder.Ends))
 		case len(holder.Trusts) > 0 && !slices.ContainsFunc(holder.Trusts, isKept):
 			holders, faults = append(holders, holder), append(faults, "it trusts a CA that a rotation has retired, and not the new one")

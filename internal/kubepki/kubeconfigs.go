@@ -115,6 +115,10 @@ func (c *hostCheck) checkContexts(file state.SharedKubeconfig) {
 	change := Change{Does: RepairContexts, Path: file.Path, Writes: []string{file.Path}}
 	for _, context := range file.Contexts {
 		original, isCopy := c.originalOf(context)
+		if leaf := context.Client.Leaf(); !isCopy && context.Client.Issuer(c.authorities[ClusterCA].Trusted) != nil &&
+			plan.NearEnd(leaf, plan.Margin(leaf, c.want.Validity), c.now) {
+			c.warn(finding.New(finding.TheirFile, file.Path, "the login of %q ends on %s, and no run renews it", context.User, pki.Date(leaf.NotAfter)))
+		}
 		if !isCopy && !slices.ContainsFunc(context.CA, c.isClusterCA) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package kubepki
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -76,6 +77,11 @@ func (h Host) admits(component string, ca CA) pki.Certs {
 func (c *hostCheck) rehearse(kind Kind, issue Issue, pair state.Pair) (cause finding.Code, why error) {
 	if issue.CA == ThrowawayCA {
 		return "", nil
+	}
+	for _, n := range c.host.Named {
+		if theirs := c.host.Credentials[n.Holds]; n.KeyHolds == kind.ID() && issue.Keep == "" && theirs.HasKey() {
+			return finding.TheirFile, fmt.Errorf("it would get a new key, and %s uses that file with someone else's %s; give that a copy", n, n.Path)
+		}
 	}
 	authority := c.authorities[issue.CA]
 	next := plan.Party{Host: c.want.NodeName, What: "the new certificate", Leaf: issue.Imagine(authority.Cert, pair.Cert.Path, c.now)}

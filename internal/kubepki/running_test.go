@@ -204,3 +204,44 @@ func TestAWorkerGetsNothingSignedByClaimingFlagsOrSecrets(t *testing.T) {
 	assert.Equal(t, served, worker.Credentials["/b"])
 	assert.NotContains(t, w.history, "kube-system/typha-server on w1")
 }
+
+func TestARotationDoesNotReplaceAKeyThatSomeoneElsesCertificateUses(t *testing.T) {
+	w := newWorld(t, 0)
+	host := w.nodes[0].Observed
+	host.Credentials["/public.crt"] = host.Credentials[APIServerCert]
+	host.Named = append(host.Named, Named{Component: APIServer, Option: SNIFlag, Path: "/public.crt", Holds: "/public.crt", KeyHolds: APIServerCert})
+
+	assert.Contains(t, w.refusal(rotate).Message, "--tls-sni-cert-key of kube-apiserver uses that file with someone else's /public.crt")
+	assert.Len(t, w.history, 1)
+}
+
+func TestAProgramIsNotRestartedIntoAnothersLogin(t *testing.T) {
+	host := newWorld(t, 0).nodes[0].Observed
+	host.Credentials["scheduler.conf"] = host.Credentials["controller-manager.conf"]
+	assert.Equal(t, "wrong_identity", kubeCodes(host.Unfit(Scheduler, host.Now)))
+
+	host.Credentials["scheduler.conf"] = host.Credentials[AdminConf]
+	assert.Empty(t, host.Unfit(Scheduler, host.Now))
+}
+
+func TestASecretIsJudgedByEveryCertificateInIt(t *testing.T) {
+	c := newKubeCluster(t, 200*kubeDay)
+	host, old := c.cp1.Observed, c.newCA("ca", kubeYear)
+	host.Materials = map[string]Material{LedgerFile: {Ledger: state.Ledger{}.Retiring(old.Cert, c.now)}}
+	leaf := func(edit func(*pki.Identity, *pki.CA)) *x509.Certificate {
+		c.issue(c.cp2, AdminConf, c.began, edit)
+		return c.cp2.Observed.Credentials[AdminConf].Leaf()
+	}
+	for fault, second := range map[string]*x509.Certificate{
+		"ends on":                leaf(func(id *pki.Identity, _ *pki.CA) { id.Validity = 201 * kubeDay }),
+		"a rotation has retired": leaf(func(_ *pki.Identity, ca *pki.CA) { *ca = old }),
+	} {
+		holder, _ := host.Holding(Holder{}, pki.Certs{leaf(nil), second})
+		host.Use.Objects = &Objects{Holders: []Holder{holder}}
+
+		_, faults := host.StaleHolders(c.now)
+
+		require.Len(t, faults, 1)
+		assert.Contains(t, faults[0], fault)
+	}
+}

@@ -1,13 +1,20 @@
 package kuberoll
 
 import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"strings"
 	"time"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/handshake"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubefiles"
 	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
+	"clustercerts/internal/state"
 )
 
 // checkFit refuses to restart a program into files with which it would not work. In check mode those have yet to be repaired.
@@ -30,7 +37,7 @@ func (r restart) checkFit(running bool) error {
 	// While this host's API server is down, no login can be tried, and none is of use to the old process.
 	server := kube.Component{Name: kubepki.APIServer, Paths: r.Paths}
 	err = kube.Await(r.patience(peerTime), func() error {
-		if err := kubefiles.TryBeforeRestart(seen, name, r.Paths); err != nil && (!server.Installed() || server.Ready() == nil) {
+		if err := cmp.Or(kubefiles.TryBeforeRestart(seen, name, r.Paths), r.tryEtcd()); err != nil && (!server.Installed() || server.Ready() == nil) {
 			return err
 		}
 		return nil
@@ -45,4 +52,27 @@ func (r restart) checkFit(running bool) error {
 func (r restart) kubeletCanStart() bool {
 	seen, err := observe.KubeFiles(r.Paths, kubepki.Kubelet)
 	return err == nil && len(seen.Unfit(kubepki.Kubelet, time.Now())) == 0
+}
+
+// tryEtcd finds that the members which answer would turn the API server's files away, or it theirs.
+func (r restart) tryEtcd() (fault error) {
+	process, _ := r.component.Find()
+	client := r.etcdOf(process)
+	pair, unusable := tls.LoadX509KeyPair(client.CertFile, client.KeyFile)
+	if unusable != nil {
+		return nil //nolint:nilerr // It is no API server, or logs in without a certificate.
+	}
+	var members []state.Endpoint
+	for _, url := range client.Endpoints {
+		members = append(members, state.Endpoint{Address: strings.TrimPrefix(url, "https://")})
+	}
+	ca, _ := observe.Cert(client.CAFile)
+	for _, answer := range handshake.Try(context.Background(), members, pair, ca.Certs) {
+		if answer.Verdict == handshake.Admitted {
+			return nil
+		} else if answer.Verdict != handshake.Unreachable {
+			fault = fmt.Errorf("with %s and %s it cannot connect to etcd: %w", client.CertFile, client.CAFile, answer.Err)
+		}
+	}
+	return fault
 }

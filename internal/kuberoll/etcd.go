@@ -17,7 +17,7 @@ func (r restart) rollEtcd() (Result, error) {
 		r.Warn("etcd is not running; it will load its files when it starts")
 		return Result{State: NotRunning}, nil
 	}
-	config, err := etcd.NewConfig(kubepki.KubeadmEtcd, etcd.ParseFlags(process.Args))
+	config, err := etcd.NewConfig(kubepki.KubeadmEtcd, etcd.ParseFlags(r.component.Pod().ArgsOnHost(process.Args)))
 	if err != nil {
 		return Result{}, err
 	}

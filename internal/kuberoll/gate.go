@@ -51,13 +51,10 @@ func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Resu
 }
 
 func (r restart) etcdOf(apiServer service.Process) etcd.Client {
-	file := func(name string) string {
-		onHost, _ := r.component.Pod().OnHost(kube.Flag(apiServer.Args, name))
-		return onHost
-	}
+	args := r.component.Pod().ArgsOnHost(apiServer.Args)
 	return etcd.Client{
-		Endpoints: strings.FieldsFunc(kube.Flag(apiServer.Args, "etcd-servers"), func(r rune) bool { return r == ',' }),
-		CAFile:    file("etcd-cafile"), CertFile: file("etcd-certfile"), KeyFile: file("etcd-keyfile"),
+		Endpoints: strings.FieldsFunc(kube.Flag(args, "etcd-servers"), func(r rune) bool { return r == ',' }),
+		CAFile:    kube.Flag(args, "etcd-cafile"), CertFile: kube.Flag(args, "etcd-certfile"), KeyFile: kube.Flag(args, "etcd-keyfile"),
 	}
 }
 

@@ -69,6 +69,11 @@ func addCredential(host *kubepki.Host, n *kubepki.Named) (err error) {
 			n.Issuer = ca
 		}
 	}
+	for id, other := range host.Credentials {
+		if n.IsTheirs() && id != n.Holds && kube.Resolved(other.Key.Path) == credential.Key.Path {
+			n.KeyHolds = id
+		}
+	}
 	host.Credentials[n.Holds] = credential
 	return err
 }
@@ -107,12 +112,15 @@ func guests(paths inventory.KubePaths, host kubepki.Host) (all []kubepki.Guest) 
 				guest.Files = append(guest.Files, id)
 			}
 		}
-		if processes := service.Named(pod.Program); len(processes) == 1 {
-			guest.Started = processes[0].Started
+		if len(guest.Files) == 0 {
+			continue
 		}
-		if len(guest.Files) > 0 {
-			all = append(all, guest)
+		// An image's entry point is not in the manifest.
+		processes := service.Named(pod.Program)
+		if i := slices.IndexFunc(processes, pod.Runs); i >= 0 || len(processes) == 1 {
+			guest.Started = processes[max(i, 0)].Started
 		}
+		all = append(all, guest)
 	}
 	return all
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"crypto/x509"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -103,9 +104,9 @@ func (l Ledger) noting(id pki.CAID, retired bool, now time.Time) Ledger {
 	return l.Merged(Ledger{id: {Retired: retired, At: at}})
 }
 
-const thumbprintMark = "fingerprint:"
+const thumbprintMark, keyIDMark = "fingerprint:", "keyid:"
 
-// Retiring notes a CA as retired, with the fingerprints by which an operator knows it.
+// Retiring notes a CA as retired, with the fingerprints by which an operator knows it and the key ID by which its certificates do.
 func (l Ledger) Retiring(ca *x509.Certificate, now time.Time) Ledger {
 	if ca == nil {
 		return l
@@ -114,7 +115,12 @@ func (l Ledger) Retiring(ca *x509.Certificate, now time.Time) Ledger {
 	for _, thumbprint := range pki.Thumbprints(ca) {
 		l = l.noting(pki.CAID(thumbprintMark+thumbprint), true, now)
 	}
-	return l
+	return l.noting(pki.CAID(keyIDMark+hex.EncodeToString(ca.SubjectKeyId)), len(ca.SubjectKeyId) > 0, now)
+}
+
+// RetiresIssuerOf reports whether the certificate names such a CA as its issuer.
+func (l Ledger) RetiresIssuerOf(cert *x509.Certificate) bool {
+	return l[pki.CAID(keyIDMark+hex.EncodeToString(cert.AuthorityKeyId))].Retired
 }
 
 // WithoutThumbprints is for another half's ledger, in which they must not pass for the fingerprints of its own CAs.
