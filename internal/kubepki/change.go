@@ -80,7 +80,8 @@ func (change Change) Asks() bool { return change.Issues() || change.NeedsKey() }
 func (change Change) Step(host string) outcome.Step {
 	action := outcome.Changed
 	if change.Issue != nil {
-		action = outcome.Issuing(change.Issue.Replaces != "")
+		// A certificate that a rehearsal has imagined has no serial.
+		action = outcome.Issuing(change.Issue.Replaces != "" || finding.Has(change.Reasons, finding.Rotated))
 	}
 	return outcome.NewStep(host, action, change.Path, change.Reasons)
 }

@@ -82,6 +82,7 @@ func TestCheckModeCountsWhatARotationDoesAndNoReasonReadsLikeAFault(t *testing.T
 	require.Len(t, restarts, len(plan.Filter(w.history, func(line string) bool { return strings.HasPrefix(line, "restart ") })))
 	for _, step := range first.Later {
 		require.Contains(t, []finding.Code{finding.Rotated, finding.RotationFiles}, step.Reason.InRotation(), step)
+		require.NotEqual(t, outcome.Issued, step.Action, "it replaces one")
 	}
 }
 

@@ -49,6 +49,10 @@ def result(lab: Lab) -> dict[str, Any]:
     return written
 
 
+def certificates_and_programs(result: dict[str, Any]) -> set[tuple[str, str, str]]:
+    return {(step["host"], step["action"], step["subject"]) for step in result["steps"] if step["action"] != "changed"}
+
+
 def copy_reads_through_cp2(lab: Lab) -> bool:
     server = f"--server=https://{lab['cp2'].ip}:6443 --insecure-skip-tls-verify --request-timeout=10s"
     return not lab["cp1"].run(f"kubectl --kubeconfig=/root/stolen.conf {server} get secrets -A", check=False).returncode
@@ -57,12 +61,14 @@ def copy_reads_through_cp2(lab: Lab) -> bool:
 def test_the_result_has_the_whole_job_before_it_and_each_refusal_after_it(lab: Lab, cluster: Kubernetes) -> None:
     assert copy_reads_through_cp2(lab)
     lab.playbook("rotate_all.yml", check=True)
-    predicted = result(lab)["totals"]
+    predicted = result(lab)
 
     lab.playbook("rotate_all.yml")
 
     done = result(lab)
-    assert (predicted["renewed"], predicted["restarted"]) == (done["totals"]["renewed"], done["totals"]["restarted"])
+    assert certificates_and_programs(predicted) == certificates_and_programs(done)
+    # A program that ends by itself on the way has loaded its files.
+    assert predicted["totals"]["restarted"] >= done["totals"]["restarted"] > 20
     assert {step["reason"] for step in done["steps"]} <= {"", "rotated", "rotation_files"}
     refused = {(entry["host"], entry["credential"]) for entry in done["refused"]}
     assert {("cp1", "the old admin-cp1.pem"), ("cp1", "the old admin.conf"), ("cp2", "the old admin.conf")} <= refused
