@@ -132,7 +132,8 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 		h.list(state.Pair{Cert: *serving}, about{rotatingServing, "kubelet serving", purpose, kubepki.Kubelet})
 	}
 	for _, root := range host.Kubeconfigs {
-		h.list(state.Pair{Cert: state.CertFile{File: root.File}}, about{rootConfig, "root's kubeconfig", "Root's copy of the administrator's login", "kubectl"})
+		h.list(state.Pair{Cert: state.CertFile{File: root.File}},
+			about{rootConfig, "root's kubeconfig", "Root's copy of the administrator's login", "kubectl"})
 		file := &h.Files[h.listed[plain(root.Path)]]
 		for _, context := range root.Contexts {
 			// Other clusters' logins are not this audit's business.

@@ -36,7 +36,8 @@ func (h *hostAudit) checkKube() {
 			stale = append(stale, kubepki.CheckMemory(process, time.Duration(node.Variables.RenewBefore), node.Observed.Now)...)
 		}
 		// One that runs and does not work is never current.
-		h.process(name, process.PID != 0, stale, append(plan.Filter(verdict.Down, func(f finding.Finding) bool { return f.Path == name }), doubts...))
+		h.process(name, process.PID != 0, stale, append(plan.Filter(verdict.Down, func(f finding.Finding) bool { return f.Path == name }),
+			doubts...))
 		findings = slices.Concat(findings, stale, doubts)
 	}
 	for _, fault := range findings {

@@ -101,7 +101,8 @@ var (
 
 	CAMissing    = ca.code("ca_missing", Critical, "The host's `ca.pem` lacks the cluster's CA", repaired)
 	CAKeyMissing = ca.code("ca_key_missing", Warning,
-		"A member lacks the CA's key, or a controller manager the one that it signs with", "A run repairs a member's. Copy the other from a control plane")
+		"A member lacks the CA's key, or a controller manager the one that it signs with",
+		"A run repairs a member's. Copy the other from a control plane")
 	CAOutdated = ca.code("ca_outdated", Warning,
 		"The host has an older certificate of the cluster's CA",
 		"A run repairs etcd's. For Kubernetes, [run `renew_kube_ca.yml`](kube-ca.md#renew-an-expiring-ca)")
@@ -238,7 +239,8 @@ var (
 		"A client that can connect now could not afterwards",
 		"Follow the hint: set a clock, put its CA back, or reissue the client and delete the pair")
 	PodsUnready = refusals.code("pods_unready", Warning,
-		"A pod that was Ready before its kubelet's restart is not Ready again, so no other kubelet is restarted", "See to that pod, and run again")
+		"A pod that was Ready before its kubelet's restart is not Ready again, so no other kubelet is restarted",
+		"See to that pod, and run again")
 	QuorumAtRisk = refusals.code("quorum_at_risk", Warning,
 		"The other members would not hold quorum, or one is down while this one would load new settings or a new binary",
 		"Bring them back, or set `etcd_certs_allow_outage` (for kubeadm's etcd, `kube_certs_allow_outage`)")

@@ -88,7 +88,8 @@ func (c Component) Pod() Pod {
 			return pod
 		}
 		// kube-vip has images such as kube-vip-iptables.
-		runs := pod.Program == c.Name || c.Name == kubepki.KubeVIP && strings.HasPrefix(pod.Program, c.Name) && !strings.Contains(pod.Program, "cloud")
+		runs := pod.Program == c.Name || c.Name == kubepki.KubeVIP && strings.HasPrefix(pod.Program, c.Name) &&
+			!strings.Contains(pod.Program, "cloud")
 		if runs && (c.Name != kubepki.KubeadmEtcd || slices.ContainsFunc(pod.ArgsOnHost(pod.Command), c.namesOurs)) {
 			found = pod
 		}
@@ -106,10 +107,6 @@ func (c Component) Args() []string {
 		return process.Args
 	}
 	if c.Name == kubepki.Kubelet {
-		env := read(filepath.Join(c.Paths.ConfigDir, "kubelet.env"))
-		if env == nil { // That one is Kubespray's, and this one kubeadm's.
-			env = read(filepath.Join(c.Paths.KubeletDir, "kubeadm-flags.env"))
-		}
 		return c.kubeletEnv()
 	}
 	return c.Pod().Command

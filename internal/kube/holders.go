@@ -107,7 +107,8 @@ func (a API) RenewSecret(id, serial string, certs pki.Certs, key []byte) error {
 	}
 	if err == nil {
 		version := map[string]string{"resourceVersion": found.Metadata.ResourceVersion}
-		err = a.call(http.MethodPatch, at, map[string]any{"metadata": version, "data": map[string][]byte{"tls.crt": certs.PEM(), "tls.key": key}}, nil)
+		err = a.call(http.MethodPatch, at, map[string]any{"metadata": version,
+			"data": map[string][]byte{"tls.crt": certs.PEM(), "tls.key": key}}, nil)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the Secret %s: %w\nhint: run again", id, err)

@@ -38,7 +38,8 @@ func (a API) tryOwnToken(account metadata) (key pki.KeyID, accepted bool, err er
 func SignsRequests(paths inventory.KubePaths) bool {
 	controllers := strings.Split(cmp.Or(Flag(Component{Name: kubepki.ControllerManager, Paths: paths}.Args(), "controllers"), "*"), ",")
 	has := func(sign string) bool {
-		return slices.Contains(controllers, sign+"csrsigning") || slices.Contains(controllers, sign+"certificatesigningrequest-signing-controller")
+		return slices.Contains(controllers, sign+"csrsigning") ||
+			slices.Contains(controllers, sign+"certificatesigningrequest-signing-controller")
 	}
 	return has("") || slices.Contains(controllers, "*") && !has("-")
 }
@@ -48,7 +49,8 @@ func (a API) TrySigner(signer string) error {
 	const requests, patience = "/apis/certificates.k8s.io/v1/certificatesigningrequests", 3 * time.Minute
 	identity := pki.Identity{CommonName: handshake.TrialUser}
 	if signer == kubepki.KubeletSigner {
-		identity = pki.Identity{CommonName: "system:node:" + handshake.TrialUser, Organization: kubepki.KindNamed(kubepki.KubeletConf).Organization}
+		identity = pki.Identity{CommonName: "system:node:" + handshake.TrialUser,
+			Organization: kubepki.KindNamed(kubepki.KubeletConf).Organization}
 	}
 	key, err := pki.NewKey(pki.KeySpec{Type: "ecdsa"})
 	if err != nil {

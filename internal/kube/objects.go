@@ -66,7 +66,8 @@ func (a API) workloads(tokenSecrets map[string]pki.KeyID, pluginDirs []string) (
 	index := map[[3]string]int{}
 	err := each(a, "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed", func(p pod) {
 		workload := p.workload(tokenSecrets, pluginDirs)
-		if !workload.HasToken && !workload.UsesEtcd && !workload.UsesTypha || p.Status.StartTime.IsZero() || !p.Metadata.DeletionTimestamp.IsZero() {
+		if !workload.HasToken && !workload.UsesEtcd && !workload.UsesTypha || p.Status.StartTime.IsZero() ||
+			!p.Metadata.DeletionTimestamp.IsZero() {
 			return
 		}
 		key := [3]string{workload.Namespace, workload.Kind, workload.Name}

@@ -101,7 +101,8 @@ func (c Component) Ready() error {
 		return etcdReady(process)
 	default:
 		// These two serve a certificate that exists only in their memory. Nothing secret is sent.
-		if err := get("https://"+address+"/healthz", &tls.Config{InsecureSkipVerify: true}); !errors.Is(err, errDenied) { //nolint:gosec // See above.
+		err := get("https://"+address+"/healthz", &tls.Config{InsecureSkipVerify: true}) //nolint:gosec // See above.
+		if !errors.Is(err, errDenied) {
 			return err
 		}
 		return nil

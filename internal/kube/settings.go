@@ -102,7 +102,11 @@ func (c Component) lostSettings() (lost []kubepki.Named) {
 	return lost
 }
 
-// kubeletEnv is the command line that Kubespray gives the kubelet.
+// kubeletEnv is the command line that Kubespray gives the kubelet, or else kubeadm.
 func (c Component) kubeletEnv() []string {
-	return strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(read(filepath.Join(c.Paths.ConfigDir, "kubelet.env")))))
+	env := read(filepath.Join(c.Paths.ConfigDir, "kubelet.env"))
+	if env == nil {
+		env = read(filepath.Join(c.Paths.KubeletDir, "kubeadm-flags.env"))
+	}
+	return strings.Fields(strings.NewReplacer(`="`, " ", `"`, " ").Replace(string(env)))
 }

@@ -83,7 +83,8 @@ func awaitPrograms(paths inventory.KubePaths) error {
 	if down.Name == "" {
 		return err
 	}
-	return finding.Refuse(finding.OutOfService, "mend what its log shows, and run again", "%s does not work: %v\n%s", down.Name, err, down.Log())
+	return finding.Refuse(finding.OutOfService, "mend what its log shows, and run again", "%s does not work: %v\n%s", down.Name, err,
+		down.Log())
 }
 
 // tryLogins connects with each of the named logins, as its files are now. A server that does not answer is no fault of theirs.

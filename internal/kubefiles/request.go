@@ -53,11 +53,12 @@ func Request(work kubepki.Work) (request signer.Request, err error) {
 	request.Proofs = map[string]signer.Proof{}
 	for _, change := range plan.Filter(work.Changes, kubepki.Change.Issues) {
 		home := homeOf(seen, change.Name)
-		if work.OnController {
+		switch {
+		case work.OnController:
 			home = kubeconfigAt(change.Path, change.Context)
-		} else if change.Does == kubepki.RenewSecret {
+		case change.Does == kubepki.RenewSecret:
 			home = secretHome(work, change)
-		} else if change.Place != nil {
+		case change.Place != nil:
 			home = caAt(change.Path)
 		}
 		proof, err := executor.Prove(home, change.Issue.Issue)

@@ -39,7 +39,8 @@ func verdict(h *kubetest.Host) kubepki.Verdict {
 
 func said(h *kubetest.Host) string { return fmt.Sprint(verdict(h).Findings()) }
 
-const companyCert = `openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=company -keyout company.key -out company.crt 2>&1
+const companyCert = `openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=company \
+		-keyout company.key -out company.crt 2>&1
 	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=api -days 1 -CA company.crt -CAkey company.key \
 		-addext subjectAltName=DNS:api.example.test -addext basicConstraints=CA:FALSE -keyout public.key -out public.crt 2>&1`
 
@@ -151,7 +152,8 @@ func TestADeclaredKubeconfigThatCouldNotConnectIsNotWritten(t *testing.T) {
 	c := newController(t)
 	c.changes("missing")
 	before := mt.Tree(t, c.dir)
-	pod(c.Host, "kube-apiserver.yaml", "api", "kube-apiserver", "--tls-cert-file=/in/ssl/apiserver.crt", "--tls-private-key-file=/in/ssl/apiserver.key")
+	pod(c.Host, "kube-apiserver.yaml", "api", "kube-apiserver", "--tls-cert-file=/in/ssl/apiserver.crt",
+		"--tls-private-key-file=/in/ssl/apiserver.key")
 
 	c.declared[0].Server = "https://unnamed.example.test"
 	for range 2 {
@@ -169,7 +171,10 @@ func TestADeclaredKubeconfigThatCouldNotConnectIsNotWritten(t *testing.T) {
 func TestAServersErrorIsNoProofOfALogin(t *testing.T) {
 	t.Parallel()
 	h := kubetest.NewHost(t)
-	apiServer(t, h, nil).Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	apiServer(t, h, nil).Config.Handler = http.HandlerFunc(func(w http.ResponseWriter,
+		_ *http.Request) {
+		w.WriteHeader(http.StatusBadGateway)
+	})
 
 	connected, silent, err := kubefiles.Check(kubepki.Check{Paths: h.Paths, Logins: []string{kubepki.AdminConf}})
 
@@ -209,5 +214,6 @@ func TestASecondSchedulerIsAGuestAndTheFirstsSettingsNameItsLogin(t *testing.T) 
 	assert.NotEqual(t, before, h.Read("kubernetes/own.conf"))
 	seen, err := observe.Kube(h.Paths)
 	require.NoError(t, err)
-	assert.Equal(t, []kubepki.Guest{{Manifest: h.Path("kubernetes/manifests/my-scheduler.yaml"), Files: []string{"scheduler.conf"}}}, seen.Guests)
+	assert.Equal(t, []kubepki.Guest{{Manifest: h.Path("kubernetes/manifests/my-scheduler.yaml"), Files: []string{"scheduler.conf"}}},
+		seen.Guests)
 }

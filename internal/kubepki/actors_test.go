@@ -36,7 +36,8 @@ func (w *world) point(node Node, component, option string, content Material) {
 // pointFlagsElsewhere has about half of the flags for CAs and keys name copies, or bundles with a CA of the operator's.
 func (w *world) pointFlagsElsewhere() {
 	theirs := pki.ImagineCA(staffCA, staffCA, 50*kubeYear, w.now.Add(-kubeYear))
-	for _, flag := range plan.Filter(kubeadmsFlags(Components...), func(n Named) bool { return !n.Flag().Part.IsCredential() && w.random.IntN(2) == 0 }) {
+	for _, flag := range plan.Filter(kubeadmsFlags(Components...),
+		func(n Named) bool { return !n.Flag().Part.IsCredential() && w.random.IntN(2) == 0 }) {
 		for _, node := range plan.Filter(w.nodes, func(n Node) bool { return n.isControlPlane() || flag.Component == Kubelet }) {
 			content := node.Observed.material(flag.Holds)
 			if part := flag.Flag().Part; part == AdmitsClients || part == VerifiesServers {
@@ -82,7 +83,8 @@ func (w *world) checkIssuer(round Round) {
 		ca := w.reads(manager, ControllerManager, signingFlag).Certs.Leaf()
 		login := pki.Certs{pki.ImagineLeaf(ca, pki.Identity{Usages: plan.Client, Validity: time.Hour}, pki.ImagineKey(""), w.now)}
 		for _, server := range w.controlPlanes() {
-			w.require(w.accepts(w.trusts(server, ClusterCA), login, x509.ExtKeyUsageClientAuth), "%s refuses what %s signs", server.Name(), manager.Name())
+			w.require(w.accepts(w.trusts(server, ClusterCA), login, x509.ExtKeyUsageClientAuth), "%s refuses what %s signs", server.Name(),
+				manager.Name())
 		}
 	}
 }

@@ -124,7 +124,8 @@ func (c *controllerCheck) foreign(file ControllerFile) string {
 }
 
 func (c *controllerCheck) check(file ControllerFile) {
-	change := Change{Name: file.Path(), Path: file.Path(), User: file.User, Context: file.Config.Context, Before: plan.DescribeCert(file.Leaf())}
+	change := Change{Name: file.Path(), Path: file.Path(), User: file.User, Context: file.Config.Context,
+		Before: plan.DescribeCert(file.Leaf())}
 	if reasons := c.reasonsToIssue(file); len(reasons) > 0 && !c.order(&change, file, reasons) {
 		return
 	}
@@ -134,8 +135,10 @@ func (c *controllerCheck) check(file ControllerFile) {
 		change.note(file.Config.Exists, finding.EmbeddedOldCA, "it holds other CAs than it should")
 	}
 	server := cmp.Or(file.Server, file.Config.Server, c.fleet.settings.WorkerServer(false, c.fleet.first))
-	if name := cmp.Or(file.Config.TLSServerName, file.ServerName, file.Config.ServerName.String()); file.IsDeclared() && !c.fleet.serves(name) {
-		fault := finding.New(finding.MissingNames, file.Path(), "it could not connect, since no certificate of the API servers has the name %s", name)
+	if name := cmp.Or(file.Config.TLSServerName, file.ServerName, file.Config.ServerName.String()); file.IsDeclared() &&
+		!c.fleet.serves(name) {
+		fault := finding.New(finding.MissingNames, file.Path(),
+			"it could not connect, since no certificate of the API servers has the name %s", name)
 		c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: finding.ServerDiffers})
 		return
 	}

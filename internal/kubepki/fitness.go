@@ -72,7 +72,8 @@ func faultsOfCredential(kind Kind, credential state.Credential, now time.Time) [
 	faults := faultsOfPair(credential.Pair)
 	// An operator may have bound roles to another subject, but hardly to one that Kubernetes keeps for another program.
 	if leaf := credential.Leaf(); leaf != nil && kind.Form == plan.InKubeconfig && kind.Component != Kubelet {
-		if user := leaf.Subject.CommonName; user != kind.CommonName && (strings.HasPrefix(user, "system:kube-") || strings.HasPrefix(user, nodeUserPrefix)) {
+		if user := leaf.Subject.CommonName; user != kind.CommonName &&
+			(strings.HasPrefix(user, "system:kube-") || strings.HasPrefix(user, nodeUserPrefix)) {
 			faults = append(faults, finding.New(finding.WrongIdentity, credential.Path(), "it is the login of %s", user))
 		}
 	}

@@ -74,7 +74,8 @@ func (j *x509Judge) accepts(trusts, chain pki.Certs, usage x509.ExtKeyUsage, now
 func TestTheRehearsalJudgesAChainAsCryptoX509Does(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	old, next := pki.ImagineCA("ca", "old", 10*kubeYear, now), pki.ImagineCA("ca", "next", 10*kubeYear, now)
-	cross, expired := pki.ImagineCrossSigned(old, next, now), pki.ImagineCrossSigned(old, pki.ImagineRenewal(next, time.Hour, now.Add(-kubeDay)), now)
+	cross, expired := pki.ImagineCrossSigned(old, next, now),
+		pki.ImagineCrossSigned(old, pki.ImagineRenewal(next, time.Hour, now.Add(-kubeDay)), now)
 	leaf := pki.ImagineLeaf(next, pki.Identity{Usages: plan.Client, Validity: kubeYear}, pki.ImagineKey("leaf"), now)
 	access, judge := plan.NewAccess(), newX509Judge(t)
 	for i, test := range []struct {

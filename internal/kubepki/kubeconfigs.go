@@ -15,16 +15,24 @@ import (
 // PickLogin finds this cluster's login among the contexts of a kubeconfig, of which the current one comes first.
 // cas are the cluster's. names are those of its API server, if they are known.
 func PickLogin(contexts []state.Credential, fits func(pkix.Name) bool, cas pki.Certs, names pki.Names) state.Credential {
+	const usual, anothers, damaged, withoutCertificate, foreign = 0, 1, 2, 3, 4
 	rank := func(login state.Credential) int {
-		config, isIssued := login.Config, login.Cert.Certs.Issuer(cas) != nil
-		leadsHere := slices.ContainsFunc(config.CA, cas.HasCA) || len(names) == 0 || len(config.ServerName.Without(names)) == 0
-		return slices.Index([]bool{isIssued && fits(login.Leaf().Subject), isIssued, leadsHere && !login.WithoutCertificate(), leadsHere, true}, true)
+		switch config, isIssued := login.Config, login.Cert.Certs.Issuer(cas) != nil; {
+		case isIssued && fits(login.Leaf().Subject):
+			return usual
+		case isIssued:
+			return anothers
+		case !slices.ContainsFunc(config.CA, cas.HasCA) && len(names) > 0 && len(config.ServerName.Without(names)) > 0:
+			return foreign
+		case login.WithoutCertificate():
+			return withoutCertificate
+		default:
+			return damaged
+		}
 	}
-	const isForeign = 4
 	login := slices.MinFunc(contexts, func(a, b state.Credential) int { return rank(a) - rank(b) })
 	config := *login.Config
-	config.Foreign = rank(login) == isForeign && !config.Lost()
-	login.Config = &config
+	config.Foreign, login.Config = rank(login) == foreign, &config
 	return login
 }
 
@@ -117,7 +125,8 @@ func (c *hostCheck) checkContexts(file state.SharedKubeconfig) {
 		original, isCopy := c.originalOf(context)
 		if leaf := context.Client.Leaf(); !isCopy && context.Client.Issuer(c.authorities[ClusterCA].Trusted) != nil &&
 			plan.NearEnd(leaf, plan.Margin(leaf, c.want.Validity), c.now) {
-			c.warn(finding.New(finding.TheirFile, file.Path, "the login of %q ends on %s, and no run renews it", context.User, pki.Date(leaf.NotAfter)))
+			c.warn(finding.New(finding.TheirFile, file.Path, "the login of %q ends on %s, and no run renews it", context.User,
+				pki.Date(leaf.NotAfter)))
 		}
 		if !isCopy && !slices.ContainsFunc(context.CA, c.isClusterCA) {
 			continue

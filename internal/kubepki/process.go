@@ -162,7 +162,8 @@ func (c *hostCheck) filesReadAtStart(component string) []state.File {
 	var files []state.File
 	for _, n := range c.host.Named {
 		if n.Component == component && c.want.loads != nil && c.want.loads(n) && !c.host.IsEtcdsOwn(n) {
-			files = append(files, state.File{Path: n.Path, Modified: cmp.Or(c.host.material(n.Holds).Modified, c.host.Credentials[n.Holds].Cert.Modified)})
+			files = append(files, state.File{Path: n.Path,
+				Modified: cmp.Or(c.host.material(n.Holds).Modified, c.host.Credentials[n.Holds].Cert.Modified)})
 		}
 	}
 	files = slices.Compact(files)

@@ -36,7 +36,8 @@ func (p Plan) Turns(targets []Node) []Turn {
 // It also has no more than half of the nodes of any of the services, since a kubelet's restart makes its pods unready for a moment.
 func (p Plan) KubeletWaves(targets []Node, services [][]string) (waves map[string]int, count int) {
 	waiting := plan.Filter(targets, func(node Node) bool {
-		return !node.isControlPlane() && slices.ContainsFunc(p.Hosts[node.Name()].Restarts, func(r Restart) bool { return r.Component == Kubelet })
+		return !node.isControlPlane() && slices.ContainsFunc(p.Hosts[node.Name()].Restarts,
+			func(r Restart) bool { return r.Component == Kubelet })
 	})
 	servedBy := map[string][]int{}
 	for i, nodes := range services {

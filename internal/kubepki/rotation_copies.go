@@ -95,7 +95,8 @@ func (j job) publish(phase string, wanted map[Publication]pki.Certs, stays func(
 
 func timerChange(does Action, why string) []Change {
 	return []Change{
-		{Does: does, Path: KubesprayRenewal, After: string(does) + "\n", Reasons: finding.One(finding.RotationFiles, KubesprayRenewal, "%s", why)},
+		{Does: does, Path: KubesprayRenewal, After: string(does) + "\n",
+			Reasons: finding.One(finding.RotationFiles, KubesprayRenewal, "%s", why)},
 	}
 }
 

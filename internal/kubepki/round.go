@@ -105,8 +105,9 @@ func (r Round) recovers() bool {
 func newRound(cluster Cluster, judged Plan) (Round, error) {
 	now := cluster.Now()
 	round := Round{
-		Plan: judged, now: now, Work: map[string]Work{}, Checks: map[string]Check{}, ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
-		Targets: plan.Filter(cluster.Nodes, func(n Node) bool { return n.Observed != nil && !n.OutsideLimit }),
+		Plan: judged, now: now, Work: map[string]Work{}, Checks: map[string]Check{},
+		ControlPlanes: plan.Filter(cluster.Nodes, Node.isControlPlane),
+		Targets:       plan.Filter(cluster.Nodes, func(n Node) bool { return n.Observed != nil && !n.OutsideLimit }),
 	}
 	round.report(cluster)
 	if err := round.Refusal(round.ControlPlanes); err != nil {

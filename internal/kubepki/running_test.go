@@ -163,7 +163,8 @@ func TestAProgramThatShouldWorkAndDoesNotIsNeverGreen(t *testing.T) {
 func TestNoProgramIsRestartedIntoFilesWithWhichItWouldNotWork(t *testing.T) {
 	for component, spoil := range map[string]func(*world, *Host){
 		ControllerManager: func(w *world, host *Host) {
-			*host = host.with(Placement{File: "ca.crt", Want: Material{Certs: append(w.ca(), pki.ImagineCA(staffCA, "", kubeYear, w.now))}}, "", w.now)
+			*host = host.with(Placement{File: "ca.crt", Want: Material{Certs: append(w.ca(), pki.ImagineCA(staffCA, "", kubeYear, w.now))}},
+				"", w.now)
 		},
 		Scheduler: func(_ *world, host *Host) {
 			host.Named = append(host.Named, Named{Component: Scheduler, Option: "config", Path: "/config.yaml", Problem: "it is empty"})
@@ -209,7 +210,8 @@ func TestARotationDoesNotReplaceAKeyThatSomeoneElsesCertificateUses(t *testing.T
 	w := newWorld(t, 0)
 	host := w.nodes[0].Observed
 	host.Credentials["/public.crt"] = host.Credentials[APIServerCert]
-	host.Named = append(host.Named, Named{Component: APIServer, Option: SNIFlag, Path: "/public.crt", Holds: "/public.crt", KeyHolds: APIServerCert})
+	host.Named = append(host.Named, Named{Component: APIServer, Option: SNIFlag, Path: "/public.crt", Holds: "/public.crt",
+		KeyHolds: APIServerCert})
 
 	assert.Contains(t, w.refusal(rotate).Message, "--tls-sni-cert-key of kube-apiserver uses that file with someone else's /public.crt")
 	assert.Len(t, w.history, 1)

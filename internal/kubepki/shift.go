@@ -33,13 +33,12 @@ type chain struct {
 	holds strictness
 }
 
-// strictness says when a leaf that is otherwise sound is reissued for its chain.
+// strictness says when a leaf that is otherwise sound is reissued for its chain. Its zero value is never.
 type strictness int
 
 const (
-	onlyWhenNew strictness = iota
 	// inAPIServers restores it where kubeadm, which writes no chain, has made an API server's certificate anew.
-	inAPIServers
+	inAPIServers strictness = iota + 1
 	exactly
 )
 
@@ -72,7 +71,8 @@ func (c *hostCheck) rotationReasons(kind Kind, ca CA, pair state.Pair) []finding
 		return nil
 	case chain.holds == exactly:
 		return finding.One(finding.Rotated, pair.Cert.Path, "the cross-signed CA in its chain changes")
-	case chain.holds == inAPIServers && kind.Component == APIServer && kind.Verifier == "" && len(held) < len(chain.certs) && !c.leftBehind(ca, leaf):
+	case chain.holds == inAPIServers && kind.Component == APIServer && kind.Verifier == "" && len(held) < len(chain.certs) &&
+		!c.leftBehind(ca, leaf):
 		return finding.One(finding.CrossMissing, pair.Cert.Path, "it lacks the cross-signed CA, without which older pods do not trust it")
 	default:
 		return nil
@@ -127,7 +127,8 @@ func (c *hostCheck) checkRetired() {
 	}
 	for _, n := range plan.Filter(c.host.Named, Named.IsElsewhere) {
 		held := c.host.material(n.Holds)
-		if !c.host.IsEtcdsOwn(n) && (slices.ContainsFunc(held.Certs, ledger.Retires) || slices.ContainsFunc(held.tokenKeys(), ledger.RetiresKey)) {
+		if !c.host.IsEtcdsOwn(n) && (slices.ContainsFunc(held.Certs, ledger.Retires) ||
+			slices.ContainsFunc(held.tokenKeys(), ledger.RetiresKey)) {
 			fault := finding.New(finding.CARetired, n.Path, "%s names it, and it holds what a rotation has retired", n)
 			c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: finding.CARetired})
 		}

@@ -101,7 +101,8 @@ func (w *world) imagineFiles(node Node, day time.Time) {
 	if admin := host.Credentials[AdminConf]; node.isControlPlane() {
 		host.Materials = map[string]Material{AccountKeyFile: {Key: "first sa"}, AccountPublicFile: {Public: []pki.KeyID{"first sa"}}}
 		host.Kubeconfigs = []state.SharedKubeconfig{{
-			File: state.File{Path: "/root/.kube/config"}, Contexts: []state.SharedContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}},
+			File:     state.File{Path: "/root/.kube/config"},
+			Contexts: []state.SharedContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}},
 		}}
 		host.Use.Timer.Installed = true
 	}
@@ -406,7 +407,8 @@ func (w *world) requireClosed() {
 			w.require(credential.Config == nil || sameCerts(credential.Config.CA, w.ca()), "%s on %s has other CAs", name, node.Name())
 		}
 		for ca, pair := range host.Authorities {
-			w.require(len(pair.Cert.Certs) == 1 && sameCerts(pair.Cert.Certs, ours(w.trusts(w.nodes[0], ca))), "%s on %s has other CAs", ca, node.Name())
+			w.require(len(pair.Cert.Certs) == 1 && sameCerts(pair.Cert.Certs, ours(w.trusts(w.nodes[0], ca))), "%s on %s has other CAs", ca,
+				node.Name())
 		}
 		for _, n := range plan.Filter(host.Named, Named.IsElsewhere) {
 			held := ours(host.material(n.Holds).Certs)

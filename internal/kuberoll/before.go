@@ -37,7 +37,8 @@ func (r restart) checkFit(running bool) error {
 	// While this host's API server is down, no login can be tried, and none is of use to the old process.
 	server := kube.Component{Name: kubepki.APIServer, Paths: r.Paths}
 	err = kube.Await(r.patience(peerTime), func() error {
-		if err := cmp.Or(kubefiles.TryBeforeRestart(seen, name, r.Paths), r.tryEtcd()); err != nil && (!server.Installed() || server.Ready() == nil) {
+		if err := cmp.Or(kubefiles.TryBeforeRestart(seen, name, r.Paths), r.tryEtcd()); err != nil &&
+			(!server.Installed() || server.Ready() == nil) {
 			return err
 		}
 		return nil

@@ -171,7 +171,8 @@ func kubeServing(component kube.Component, address, path string) state.KubeServi
 
 func kubePair(stem string) (state.Pair, error) { return Pair(stem+".crt", stem+".key") }
 
-func kubeCredential(kind kubepki.Kind, paths inventory.KubePaths, kubelet kube.KubeletSettings, host *kubepki.Host) (state.Credential, error) {
+func kubeCredential(kind kubepki.Kind, paths inventory.KubePaths, kubelet kube.KubeletSettings,
+	host *kubepki.Host) (state.Credential, error) {
 	var pair state.Pair
 	var err error
 	switch {
