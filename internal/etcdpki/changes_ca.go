@@ -155,7 +155,7 @@ func Holding(file state.CertFile) job.Precondition { return job.Holding(string(f
 
 // CheckUnchanged refuses changes to the CA's files where another run has been at them. Leaves are judged anew on their host.
 func (w Wanted) CheckUnchanged(dir Dir, changes []Change) error {
-	staging := slices.ContainsFunc([]string{NextCAFile, NextCAKeyFile, RetiringCAFile}, func(name string) bool { return w.Replaces(changes, name) })
+	staging := w.Replaces(changes, NextCAFile) || w.Replaces(changes, NextCAKeyFile) || w.Replaces(changes, RetiringCAFile)
 	if isOurs := len(w.Next) > 0 && dir.Next.Cert.Certs.Has(w.Next[0]); staging && !isOurs {
 		if err := w.SawNext.Check(w.path(NextCAFile), Holding(dir.Next.Cert)); err != nil {
 			return err

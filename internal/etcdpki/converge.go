@@ -48,7 +48,8 @@ func planConverge(c Cluster, goal Goal) (Plan, error) {
 	}
 	plan.addRestarts(c, Host.restartPolicy)
 	// Nothing can be learnt of a member that hangs. It must not hold up the others, and fails the run at its end.
-	plan.Restarts = slices.DeleteFunc(plan.Restarts, func(r Restart) bool { return len(r.Predicted) == 0 && r.Host.process(r.Service).Hangs() })
+	hangs := func(r Restart) bool { return len(r.Predicted) == 0 && r.Host.process(r.Service).Hangs() }
+	plan.Restarts = slices.DeleteFunc(plan.Restarts, hangs)
 	plan.Warnings = append(plan.Warnings, c.CAFindings(authority)...)
 	return plan, err
 }
