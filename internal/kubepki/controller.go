@@ -68,7 +68,7 @@ func (r Round) withKubeconfigs(cluster Cluster, goal Goal) (Round, error) {
 	if len(verdict.Blocked) == 0 {
 		return r, nil
 	}
-	if r.Undone = r.Plan.Unrepaired(r.Targets); goal.Name != "converge" {
+	if r.Undone = r.Unrepaired(r.Targets); goal.Name != "converge" {
 		return r, r.Undone
 	}
 	return r, nil

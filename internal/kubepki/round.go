@@ -121,7 +121,7 @@ func newRound(cluster Cluster, judged Plan) (Round, error) {
 		}
 		round.Pending = round.Pending || len(verdict.Changes)+len(verdict.Restarts) > 0
 	}
-	round.Turns, round.Undone = round.Plan.Turns(round.Targets), round.Plan.Unrepaired(round.Targets)
+	round.Turns, round.Undone = round.Plan.Turns(round.Targets), round.Unrepaired(round.Targets)
 	round.Waves, round.WaveCount = round.KubeletWaves(round.Targets, nil)
 	if running || slices.ContainsFunc(round.ControlPlanes, Node.runsKubelet) {
 		round.Checks = round.checks()
