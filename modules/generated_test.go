@@ -27,15 +27,18 @@ const stale = "%s is stale: run `make generate`"
 func TestGeneratedFilesAreCurrent(t *testing.T) {
 	surveyed := map[string][]string{}
 	for _, module := range modules {
+		expectLink(t, "plugins/action/"+module.Name+".py", "clustercerts.py")
+		if field, ok := module.Args.FieldByName("Inventory"); ok {
+			surveyed[strings.TrimSpace(module.Name+" "+module.Of)] = variableNames(field.Type)
+		}
+		if module.Summary == "" {
+			continue
+		}
 		doc, returns := documentation(t, module), options(t, module.Result, true)
 		expectFile(t, "plugins/modules/"+module.Name+".py", fmt.Sprintf(
 			"# Generated from the Go structs by `make generate`. The module itself is in the binary.\n\n"+
 				"DOCUMENTATION = r\"\"\"\n%s\"\"\"\n\nEXAMPLES = r\"\"\"\n%s\"\"\"\n\nRETURN = r\"\"\"\n%s\"\"\"\n",
 			toYAML(t, doc), module.Examples, toYAML(t, returns)))
-		expectLink(t, "plugins/action/"+module.Name+".py", "clustercerts.py")
-		if field, ok := module.Args.FieldByName("Inventory"); ok {
-			surveyed[module.Name] = variableNames(field.Type)
-		}
 	}
 	encoded, err := json.MarshalIndent(surveyed, "", "  ")
 	require.NoError(t, err)
@@ -86,7 +89,7 @@ func options(t *testing.T, fields reflect.Type, returned bool) map[string]any {
 		if kind == "list" {
 			option["elements"], inner = ansibleType(inner)
 		}
-		if inner != nil && inner.Kind() == reflect.Struct && field.Name != "Inventory" {
+		if inner != nil && inner.Kind() == reflect.Struct {
 			option[map[bool]string{false: "suboptions", true: "contains"}[returned]] = options(t, inner, returned)
 		}
 		if returned {

@@ -7,66 +7,29 @@ import (
 	"syscall"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/modules/certaudit"
-	"clustercerts/modules/certreport"
 	"clustercerts/modules/certsummary"
 	"clustercerts/modules/etcdcert"
-	"clustercerts/modules/etcdcheck"
-	"clustercerts/modules/etcdpending"
 	"clustercerts/modules/etcdplan"
 	"clustercerts/modules/etcdrestart"
-	"clustercerts/modules/etcdrevive"
 	"clustercerts/modules/etcdsign"
-	"clustercerts/modules/etcdsurvey"
-	"clustercerts/modules/etcdupgrade"
-	"clustercerts/modules/etcdwait"
-	"clustercerts/modules/kubecert"
-	"clustercerts/modules/kubecheck"
-	"clustercerts/modules/kubeconfigsurvey"
 	"clustercerts/modules/kubeplan"
-	"clustercerts/modules/kuberequest"
 	"clustercerts/modules/kuberestart"
-	"clustercerts/modules/kubesign"
-	"clustercerts/modules/kubesurvey"
-	"clustercerts/modules/renewsurvey"
 	"clustercerts/modules/renewtimer"
-	"clustercerts/modules/retiredcheck"
+	"clustercerts/modules/steps"
 )
 
 var version = "devel"
 
-var modules = []ansible.Module{
-	etcdsurvey.Module,
-	etcdplan.Module,
-	etcdcert.Module,
-	etcdsign.Module,
-	etcdcheck.Module,
-	etcdrestart.Module,
-	etcdrevive.Module,
-	etcdwait.Module,
-	etcdpending.Module,
-	etcdupgrade.Module,
-	renewsurvey.Module,
-	kubesurvey.Module,
-	kubeplan.Module,
-	kuberequest.Module,
-	kubesign.Module,
-	kubecert.Module,
-	kubeconfigsurvey.Module,
-	kuberestart.Module,
-	kubecheck.Module,
-	retiredcheck.Module,
-	certaudit.Module,
-	certreport.Module,
-	renewtimer.Module,
-	certsummary.Module,
-}
+var modules = append([]ansible.Module{
+	etcdcert.Module, etcdsign.Module, etcdrestart.Module, kuberestart.Module,
+	etcdplan.Module, kubeplan.Module, renewtimer.Module, certsummary.Module,
+}, steps.All...)
 
 const usage = `Usage:
   clustercerts audit       check this node's certificates; see audit --help
   clustercerts history     print what was changed and restarted on this host
   clustercerts renew       renew this host's certificates; see renew --help
-  clustercerts modules     list the Ansible modules in this binary
+  clustercerts modules     list the Ansible modules that are for your own roles
   clustercerts ARGS_FILE   run a module, as Ansible does; - reads standard input
   clustercerts --version
 `
@@ -91,7 +54,9 @@ func run(args []string) int {
 		fmt.Println("clustercerts", version)
 	case "modules":
 		for _, module := range modules {
-			fmt.Println(module.Name)
+			if module.Summary != "" {
+				fmt.Println(module.Name)
+			}
 		}
 	default:
 		return serve(args[0])

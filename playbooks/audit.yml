@@ -1,14 +1,14 @@
 ---
 - name: Read the inventory
   ansible.builtin.import_playbook: inventory.yml
+  vars:
+    certs_consults_for: [cert_audit]
 
 - name: Audit every certificate of the cluster
   hosts: etcd:~^k8s_cluster$
   gather_facts: false
   strategy: linear
   tags: [etcd, etcd-secrets, kube-certs]
-  vars:
-    clustercerts_own_play: true
   tasks:
     - name: Look, judge and report
       ansible.builtin.import_role:

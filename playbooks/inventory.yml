@@ -1,11 +1,12 @@
 ---
 # Every playbook starts with this. Import it in your own, before a play that uses our roles.
+# The playbooks that run every day have their roles look beyond the run's hosts here, since a skipped task would cost them a fork.
 - name: Read the inventory as Kubespray does
   # Ansible only warns about an inventory that it cannot read, and cron would take that for a pass.
   # Under --limit there may be no localhost to fail on.
   hosts: >-
     {{ undef(hint=none_in_limit) if cluster_has_hosts and limit_has_no_host
-       else '~' ~ cluster_groups if cluster_has_hosts
+       else ('etcd:' if 'etcd' in groups else '') ~ '~' ~ cluster_groups if cluster_has_hosts
        else undef(hint=no_hosts) if ansible_limit | default('all') != 'all'
        else 'localhost' }}
   gather_facts: false
@@ -26,13 +27,30 @@
   tasks:
     - name: Add Kubespray's groups
       ansible.builtin.meta: end_batch
-      when: lookup('prepare_inventory') == 'ready' and cluster_has_hosts
+      when:
+        - lookup('prepare_inventory') == 'ready' and cluster_has_hosts
+        - certs_consults_for is undefined or lookup('anything_to_consult') == 'no'
 
     - name: Refuse to work on nothing
       ansible.builtin.fail:
         msg: "{{ no_hosts }}"
       when: not cluster_has_hosts
       run_once: true # noqa: run-once[task]
+
+    - name: Look beyond the hosts of this run
+      ansible.builtin.include_role: &consult
+        name: "{{ certs_consulting }}"
+        tasks_from: consult.yml
+        apply:
+          tags: always
+      loop: "{{ certs_consults_for | default([]) if not certs_needs_facts else [] }}"
+      loop_control:
+        loop_var: certs_consulting
+      run_once: true # noqa: run-once[task]
+
+    - name: End here if no variable needs facts
+      ansible.builtin.meta: end_batch
+      when: not certs_needs_facts
 
     # What the silence of a host means is for the survey to say.
     - name: Gather the facts, whatever the cache holds
@@ -46,4 +64,11 @@
       loop: "{{ (groups.etcd | default([]) + groups.kube_control_plane | default([])) | unique | reject('in', ansible_play_hosts_all) | list }}"
       ignore_unreachable: true
       ignore_errors: true
+      run_once: true # noqa: run-once[task]
+
+    - name: Look beyond the hosts of this run, now that the facts are there
+      ansible.builtin.include_role: *consult
+      loop: "{{ certs_consults_for | default([]) }}"
+      loop_control:
+        loop_var: certs_consulting
       run_once: true # noqa: run-once[task]

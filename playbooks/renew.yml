@@ -2,13 +2,15 @@
 # etcd_certs.yml and then kube_certs.yml. While nothing is due, one look at each host serves both.
 - name: Read the inventory
   ansible.builtin.import_playbook: inventory.yml
+  vars:
+    certs_consults_for: [etcd_certs, kube_certs]
+    kube_certs_looks_again: true
 
 - name: Renew etcd's and Kubernetes' certificates
   hosts: etcd:~^k8s_cluster$
   gather_facts: false
   strategy: linear
   vars:
-    clustercerts_own_play: true
     renew_nodes: "{{ groups.k8s_cluster | default([]) | intersect(ansible_play_batch) }}"
     renew_tags_kube: "{{ ['all', 'kube-certs'] | intersect(ansible_run_tags) | length > 0 and 'kube-certs' not in ansible_skip_tags }}"
     renew_wants_kube: "{{ renew_tags_kube and renew_nodes | length > 0 }}"
@@ -23,16 +25,8 @@
       block:
         - name: Look at every host
           ansible.builtin.import_role:
-            name: etcd_certs
-            tasks_from: survey_both.yml
-
-        - name: Look at what else Kubernetes' plan needs
-          ansible.builtin.import_role:
             name: kube_certs
-            tasks_from: consult.yml
-          vars:
-            kube_certs_looks_again: true
-          when: renew_wants_kube
+            tasks_from: survey_both.yml
 
         - name: Decide for etcd, and see whether anything is due for Kubernetes
           ansible.builtin.import_role:
@@ -45,8 +39,8 @@
     - name: End here if nothing is due
       ansible.builtin.meta: end_play
       when:
-        - not etcd_certs_plan.pending | default(false)
-        - etcd_certs_plan.kube_is_idle | default(renew_nodes | length == 0)
+        - not certs_round.pending | default(false)
+        - certs_round.kube_is_idle | default(renew_nodes | length == 0)
         - lookup('summary_if_idle') == 'told'
 
     - name: Renew etcd's certificates
@@ -64,12 +58,12 @@
           ansible.builtin.include_role:
             name: kube_certs
             rolespec_validate: false
-          when: "'k8s_cluster' in group_names and not etcd_certs_plan.kube_is_idle | default(false)"
+          when: "'k8s_cluster' in group_names and not certs_round.kube_is_idle | default(false)"
 
     # With the tags of both halves, skipping one half would skip this too.
     - name: Summary
       ansible.builtin.import_role:
         name: cert_summary
         rolespec_validate: false
-      when: etcd_certs_plan is defined or renew_tags_kube
+      when: certs_round is defined or renew_tags_kube
       tags: always

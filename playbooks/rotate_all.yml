@@ -12,9 +12,8 @@
     - name: Look at Kubernetes
       ansible.builtin.import_role: &kube
         name: kube_certs
-        tasks_from: rounds.yml
         rolespec_validate: false
-      vars: { kube_certs_goal: rotate, certs_job_part: look }
+      vars: { kube_certs_goal: rotate, certs_job_part: look } # noqa: var-naming[no-role-prefix]
 
 - name: Rehearse the rotation of etcd's CA
   hosts: etcd:~^k8s_cluster$
@@ -28,12 +27,12 @@
         rolespec_validate: false
       vars:
         etcd_certs_goal: rotate
-        certs_job_part: look
-        certs_job_record: "{{ hostvars[groups.kube_control_plane | first].kube_certs_plan.record | default('') }}"
+        certs_job_part: look # noqa: var-naming[no-role-prefix]
+        certs_job_record: "{{ hostvars[groups.kube_control_plane | first].certs_round.record | default('') }}" # noqa: var-naming[no-role-prefix]
 
     - name: Keep the record for the other parts
       ansible.builtin.set_fact:
-        certs_job_record: "{{ etcd_certs_plan.record }}"
+        certs_job_record: "{{ certs_round.record }}"
       run_once: true # noqa: run-once[task]
 
 - name: Rehearse the rotation of Kubernetes' CAs, and store the record
@@ -44,7 +43,7 @@
   tasks:
     - name: Store the new keys
       ansible.builtin.import_role: *kube
-      vars: { kube_certs_goal: rotate, certs_job_part: open }
+      vars: { kube_certs_goal: rotate, certs_job_part: open } # noqa: var-naming[no-role-prefix]
 
 - name: Replace etcd's CA and every key
   hosts: etcd:~^k8s_cluster$
@@ -54,7 +53,7 @@
   tasks:
     - name: Work in rounds until nothing is left
       ansible.builtin.import_role: *etcd
-      vars: { etcd_certs_goal: rotate, certs_job_part: replace }
+      vars: { etcd_certs_goal: rotate, certs_job_part: replace } # noqa: var-naming[no-role-prefix]
 
 - name: Replace Kubernetes' CAs, the service account key and every key under them
   hosts: k8s_cluster
@@ -64,7 +63,7 @@
   tasks:
     - name: Work in rounds until nothing is left
       ansible.builtin.import_role: *kube
-      vars: { kube_certs_goal: rotate, certs_job_part: replace }
+      vars: { kube_certs_goal: rotate, certs_job_part: replace } # noqa: var-naming[no-role-prefix]
 
 - name: Have etcd's members note what is retired
   hosts: etcd:~^k8s_cluster$
@@ -74,7 +73,7 @@
   tasks:
     - name: Close the job
       ansible.builtin.import_role: *etcd
-      vars: { etcd_certs_goal: rotate, certs_job_part: close }
+      vars: { etcd_certs_goal: rotate, certs_job_part: close } # noqa: var-naming[no-role-prefix]
 
 - name: Show that the old credentials are refused
   hosts: etcd:kube_control_plane

@@ -11,7 +11,6 @@
     - name: Work in rounds until nothing is left
       ansible.builtin.import_role:
         name: kube_certs
-        tasks_from: rounds.yml
         rolespec_validate: false
       vars:
         kube_certs_goal: rotate

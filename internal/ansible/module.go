@@ -43,6 +43,8 @@ type Doc struct {
 // Module is one entry of the multi-call binary.
 type Module struct {
 	Doc
+	// Of tells the steps of one name apart. A task gives it as the option "of".
+	Of           string
 	Args, Result reflect.Type
 	run          func(*Task, map[string]any) (any, error)
 }
@@ -60,6 +62,13 @@ func Define[Args, Result any](doc Doc, run func(*Task, Args) (Result, error)) Mo
 			return run(task, args)
 		},
 	}
+}
+
+// Step is Define for a module that only our roles call. It has no page.
+func Step[Args, Result any](name, of string, run func(*Task, Args) (Result, error)) Module {
+	module := Define(Doc{Name: name}, run)
+	module.Of = of
+	return module
 }
 
 // Task is one run of a module: what Ansible asked for, and what every result carries.
@@ -128,9 +137,10 @@ func dispatch(modules []Module, in io.Reader, task *Task, reply map[string]any) 
 		return err
 	}
 	name := moduleName(raw)
-	index := slices.IndexFunc(modules, func(m Module) bool { return m.Name == name })
+	of, _ := raw["of"].(string)
+	index := slices.IndexFunc(modules, func(m Module) bool { return m.Name == name && m.Of == of })
 	if index < 0 {
-		return fmt.Errorf("this binary has no module named %q", name)
+		return fmt.Errorf("this binary has no module named %q", strings.TrimSpace(name+" "+of))
 	}
 	task.CheckMode = raw["_ansible_check_mode"] == true
 	wantsDiff := raw["_ansible_diff"] == true
@@ -141,7 +151,7 @@ func dispatch(modules []Module, in io.Reader, task *Task, reply map[string]any) 
 	}
 	defer task.record(name)()
 	for key := range raw {
-		if strings.HasPrefix(key, "_ansible_") || key == pluginModuleKey || key == pluginCallerKey {
+		if strings.HasPrefix(key, "_ansible_") || key == pluginModuleKey || key == pluginCallerKey || key == "of" {
 			delete(raw, key)
 		}
 	}

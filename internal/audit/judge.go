@@ -26,7 +26,7 @@ type Cluster struct {
 	Playbooks string
 	// Alone is set for one node with no inventory. It can know neither the names that are wanted nor the other members.
 	Alone bool
-	// EtcdClients are the declared clients, and ClientSurveys what etcd_survey saw of those within --limit.
+	// EtcdClients are the declared clients, and ClientSurveys what was seen of those within --limit.
 	EtcdClients   []inventory.EtcdClient
 	ClientSurveys []ansible.Survey[inventory.Etcd, etcdpki.Report]
 	// Kubeconfigs are those on the controller.

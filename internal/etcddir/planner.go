@@ -53,7 +53,7 @@ func (p Planner) planner() (etcdpki.Host, error) {
 			return member, nil
 		}
 	}
-	return etcdpki.Host{}, errors.New("etcd_plan must run on a member that has answered")
+	return etcdpki.Host{}, errors.New("the plan must be made on a member that has answered")
 }
 
 // withNewCA makes the CA in memory and plans as if it were stored, so that check mode and a refusal leave none behind.

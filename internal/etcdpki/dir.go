@@ -140,7 +140,7 @@ type Wanted struct {
 	KeepsUsers bool `json:",omitempty"`
 	// Prune removes other hosts' files.
 	Prune bool `json:",omitempty"`
-	// Standalone is set for a task that has no order from etcd_plan.
+	// Standalone is set for a task that has no order from a plan.
 	Standalone bool `json:",omitempty"`
 	// OnlyHardLinks leaves a network plugin's files alone unless they are seen to be links to this directory's.
 	OnlyHardLinks bool `json:",omitempty"`

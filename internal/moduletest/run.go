@@ -41,7 +41,7 @@ func (a Args) With(others ...Args) Args {
 
 // JSON is the file that Ansible would hand to the module.
 func (a Args) JSON(module ansible.Module) []byte {
-	encoded, err := json.Marshal(a.With(Args{"_ansible_module_name": "clustercerts.kubespray." + module.Name}))
+	encoded, err := json.Marshal(a.With(Args{"_ansible_module_name": "clustercerts.kubespray." + module.Name, "of": module.Of}))
 	if err != nil {
 		panic(err)
 	}
@@ -71,19 +71,19 @@ type Reply struct {
 	ServedSerial    string `json:"served_serial"`
 	PIDAfter        int    `json:"pid_after"`
 
-	Report, Signer, Batch string
-	SignerDir             string `json:"signer_dir"`
-	Pending, Again        bool
-	Summary               []string
-	Orders, Checks        map[string]string
-	First, Phase          string
-	Connected             int
+	Report         string
+	Batches        map[string]string
+	Pending, Again bool
+	Summary        []string
+	Orders         map[string]string `json:"work"`
+	Checks         map[string]string
+	First, Phase   string
+	Connected      int
 
-	OutsideBatch string `json:"outside_batch"`
-	CA, Undone   string
-	Clients      []struct {
-		ID, Order, Check string
-		Asks             bool
+	Outside, CA, Undone string
+	Clients             []struct {
+		Name, Work, Check string
+		Asks              bool
 	}
 }
 

@@ -19,8 +19,8 @@ import (
 
 // Choice is what a planner is told of the outside signer. The command itself may hold secrets, and stays on the controller.
 type Choice struct {
-	HasCommand bool `json:"has_sign_command" default:"false" doc:"Whether a command is set as the outside signer."`
-	HasDir     bool `json:"has_sign_dir" default:"false" doc:"Or a directory."`
+	HasCommand bool `json:"has_sign_command"`
+	HasDir     bool `json:"has_sign_dir"`
 }
 
 // IsSet refuses two signers at once. The prefix is that of the operator's variables.

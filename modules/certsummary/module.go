@@ -4,33 +4,21 @@ package certsummary
 import (
 	"encoding/json"
 	"errors"
-	"slices"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/outcome"
 )
 
-// Module says what a run did.
-var Module = ansible.Define(ansible.Doc{
-	Name:    "cert_summary",
-	Summary: "Say in a few lines what the clustercerts tasks of this run did",
-	Description: []string{
-		"The action plugin fills in every option, prints the lines and writes certs_result_file.",
-		"It runs on the controller if there is a binary for that, and otherwise on the task's host.",
-	},
-	Examples: `- name: Summary
-  clustercerts.kubespray.cert_summary:
-  run_once: true
-`,
-}, run)
+// Module says what a run did. The action plugin fills in every option, prints the lines and writes the file.
+var Module = ansible.Step("cert_summary", "", run)
 
 // Args are the options.
 type Args struct {
 	// One string, as a long job on a large fleet has more entries than a list may.
-	Journal       *ansible.Packed[[]entry] `json:"journal" doc:"The tasks so far."`
-	Lost          []string                 `json:"lost" doc:"The hosts that have dropped out of the play."`
-	CutShort      bool                     `json:"cut_short" default:"false" doc:"Whether the playbook ended before its summary."`
-	FailIfPending bool                     `json:"certs_fail_if_pending" default:"false" doc:"In check mode, fail if a real run would change anything."`
+	Journal       *ansible.Packed[[]entry] `json:"journal"`
+	Lost          []string                 `json:"lost"`
+	CutShort      bool                     `json:"cut_short" default:"false"`
+	FailIfPending bool                     `json:"certs_fail_if_pending" default:"false"`
 }
 
 // entry has the event as its host sent it.
@@ -41,9 +29,9 @@ type entry struct {
 
 // Result is what the module returns.
 type Result struct {
-	Status outcome.Status `json:"status" doc:"One of unchanged, changed, pending, unfinished, waiting and failed."`
-	Lines  []string       `json:"lines" doc:"The closing lines."`
-	File   string         `json:"file,omitempty" doc:"The text of the result file. The action plugin takes it out."`
+	Status outcome.Status `json:"status"`
+	Lines  []string       `json:"lines"`
+	File   string         `json:"file,omitempty"`
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {
@@ -77,7 +65,7 @@ func (e entry) opened() outcome.Entry {
 		return e.Entry
 	}
 	// Any worker runs the other modules, and it speaks only for itself.
-	if e.Event = event.Value; !slices.Contains([]string{"etcd_plan", "kube_plan", "cert_report"}, e.Module) {
+	if e.Event = event.Value; e.Module != "certs_plan" {
 		e.Event.Plan, e.Event.Audit = nil, nil
 	}
 	return e.Entry

@@ -25,14 +25,14 @@ type entry = map[string]any
 func did(host string, action outcome.Action, subject string, reason finding.Code) entry {
 	var event outcome.Event
 	event.Add(action, subject, finding.One(reason, subject, "because"))
-	return entry{"Host": host, "Module": "kube_cert", "Changed": true, "Outcome": ansible.Pack(event)}
+	return entry{"Host": host, "Module": "certs_apply", "Changed": true, "Outcome": ansible.Pack(event)}
 }
 
 // planned has one certificate, which ends in so many days before the round and after it.
 func planned(module string, before, after time.Duration) entry {
 	plan := &outcome.Plan{Domain: module, Now: now}
 	plan.Count("cp1", "/"+module+".crt", &x509.Certificate{NotAfter: now.Add(before * day)}, now.Add(after*day))
-	return entry{"Host": "cp1", "Module": module, "Outcome": ansible.Pack(outcome.Event{Plan: plan})}
+	return entry{"Host": "cp1", "Module": "certs_plan", "Outcome": ansible.Pack(outcome.Event{Plan: plan})}
 }
 
 func summarise(t *testing.T, args mt.Args, journal ...entry) (file outcome.Result, reply mt.Reply) {
@@ -85,7 +85,7 @@ func TestCheckModeCountsEveryPhaseAndARotationGivesNoReasonThatReadsLikeAFault(t
 		restart, {Host: "e1", Action: outcome.Renewed, Subject: "/ssl/member.pem", Reason: finding.WrongIssuer},
 		{Host: "e2", Action: outcome.Renewed, Subject: "/ssl/member.pem", Reason: finding.Expired}, restart,
 	}}
-	rotation := entry{"Host": "cp1", "Module": "etcd_plan", "Outcome": ansible.Pack(outcome.Event{Plan: plan})}
+	rotation := entry{"Host": "cp1", "Module": "certs_plan", "Outcome": ansible.Pack(outcome.Event{Plan: plan})}
 
 	file, _ := summarise(t, mt.Args{"_ansible_check_mode": true}, rotation, did("e1", outcome.Changed, "/ssl/ca-next.pem", finding.CAMissing))
 
@@ -126,7 +126,7 @@ func TestNothingThatWentWrongReadsAsSuccess(t *testing.T) {
 	}{
 		"a failed task":           {entry: entry{"Host": "w1", "Failure": "boom"}, want: outcome.Failed},
 		"a lost host":             {args: mt.Args{"lost": "w1"}, want: outcome.Failed},
-		"work left undone":        {entry: entry{"Module": "kube_plan", "Outcome": undone}, want: outcome.Failed},
+		"work left undone":        {entry: entry{"Module": "certs_plan", "Outcome": undone}, want: outcome.Failed},
 		"an early end":            {args: mt.Args{"cut_short": true}, want: outcome.Unfinished},
 		"a change with no record": {entry: entry{"Host": "w1", "Changed": true, "Outcome": "damaged"}, want: outcome.Done},
 	} {

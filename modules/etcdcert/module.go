@@ -51,7 +51,7 @@ type Args struct {
 	ManifestDir string             `json:"kube_manifest_dir" validate:"omitempty,abspath" doc:"The static pods' directory. By default, manifests in kube_config_dir."`
 	EnvFile     string             `json:"env_file" default:"/etc/etcd.env" validate:"abspath" doc:"etcd's settings. If it runs, it must trust the CA, and keeps the addresses that it uses."`
 
-	Order    *ansible.Packed[etcdpki.Wanted]  `json:"order" doc:"An order from etcd_plan, which stands for all the options above."`
+	Order    *ansible.Packed[etcdpki.Wanted]  `json:"order" doc:"An order from the roles' plan, which stands for all the options above."`
 	Delivery *ansible.Packed[signer.Delivery] `json:"delivery" doc:"This host's entry in the result of etcd_sign."`
 }
 

@@ -13,6 +13,7 @@ import (
 	"clustercerts/internal/ansible"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/modules/etcdsign"
+	"clustercerts/modules/steps"
 )
 
 var node = mt.Args{"kinds": []string{"node"}}
@@ -23,7 +24,7 @@ func (h host) sign(worker, request string, certificate mt.Args) mt.Reply {
 
 // signAt runs etcd_sign on a member whose clock shows now.
 func (h host) signAt(now time.Time, worker, request string, certificate mt.Args) mt.Reply {
-	module := ansible.Define(etcdsign.Module.Doc, func(task *ansible.Task, args etcdsign.Args) (etcdsign.Result, error) {
+	module := ansible.Define(etcdsign.Module.Doc, func(task *ansible.Task, args etcdsign.Args) (steps.Signed, error) {
 		task.Now = now
 		return etcdsign.Run(task, args)
 	})

@@ -16,10 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/modules/etcdcert"
 	"clustercerts/modules/etcdplan"
-	"clustercerts/modules/etcdsign"
-	"clustercerts/modules/etcdsurvey"
+	"clustercerts/modules/steps"
 )
 
 func TestMain(m *testing.M) { mt.Main(m) }
@@ -35,7 +33,7 @@ type fleet struct {
 	groups   groups
 	vars     mt.Args
 	hostVars map[string]mt.Args
-	// plan holds further options of etcd_plan.
+	// plan holds further options of the plan.
 	plan        mt.Args
 	down, limit []string
 	// ahead is how far a host's clock is ahead of the controller's.
@@ -110,7 +108,7 @@ func (f *fleet) survey(host string, options ...mt.Args) (string, mt.Reply) {
 	envelope := mt.Args{"Inventory": f.inventory(host), "Received": time.Now().Add(-f.ahead[host]).Unix(), "Problem": "unreachable"}
 	var reply mt.Reply
 	if !slices.Contains(f.down, host) {
-		reply = mt.Run(etcdsurvey.Module, mt.Args{"inventory": f.inventory(host)}.With(options...))
+		reply = mt.Run(steps.SurveyEtcd, mt.Args{"inventory": f.inventory(host)}.With(options...))
 		envelope["Report"], envelope["Problem"] = reply.Report, ""
 	}
 	encoded, err := json.Marshal(envelope)
@@ -145,12 +143,12 @@ func (f *fleet) play(run mt.Runner, mode mt.Args) (result outcome) {
 	}
 	requests := mt.Args{}
 	for _, client := range plan.Clients {
-		if client.Order != "" {
-			plan.Orders[client.ID] = client.Order
+		if client.Work != "" {
+			plan.Orders[client.Name] = client.Work
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(plan.Orders)) {
-		reply := run(etcdcert.Module, mode.With(mt.Diff, mt.Args{"order": plan.Orders[host]}))
+		reply := run(steps.Apply, mode.With(mt.Diff, mt.Args{"work": plan.Orders[host]}))
 		if failed(reply) {
 			return result
 		}
@@ -161,17 +159,17 @@ func (f *fleet) play(run mt.Runner, mode mt.Args) (result outcome) {
 			requests[host] = reply.Request
 		}
 	}
-	if len(requests) == 0 && (plan.OutsideBatch == "" || mode != nil) {
+	if len(requests) == 0 && (plan.Outside == "" || mode != nil) {
 		return result
 	}
-	signed := run(etcdsign.Module,
-		f.signer.With(mt.Args{"cert_dir": plan.SignerDir, "batch": plan.Batch + plan.OutsideBatch, "requests": requests}))
+	batch := plan.Outside + strings.Join(slices.Collect(maps.Values(plan.Batches)), "")
+	signed := run(steps.Sign, f.signer.With(mt.Args{"batch": batch, "requests": requests}))
 	if f.signedCA = signed.CA; failed(signed) {
 		return result
 	}
 	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(requests)), func(host string) bool { return host == plan.First })
 	for _, host := range slices.Concat(strings.Fields(plan.First), rest) {
-		if failed(run(etcdcert.Module, mt.Diff.With(mt.Args{"order": plan.Orders[host], "delivery": signed.Deliveries[host]}))) {
+		if failed(run(steps.Apply, mt.Diff.With(mt.Args{"work": plan.Orders[host], "deliveries": signed.Deliveries[host]}))) {
 			return result
 		}
 	}
@@ -193,7 +191,7 @@ func (f *fleet) converge() (outcome, []string) {
 	result := f.play(mt.Run, nil)
 	result.OK(f.t)
 	require.Equal(f.t, predicted.Changed, result.Changed)
-	// etcd_plan itself stores a new CA. In check mode it does not, so etcd_cert reports those files too.
+	// The plan itself stores a new CA. In check mode it does not, so the hosts report those files too.
 	if planner := f.groups["etcd"][0]; result.Changed {
 		if predicted.reasons[planner] = slices.DeleteFunc(predicted.reasons[planner],
 			storedByPlan.MatchString); len(predicted.reasons[planner]) == 0 {

@@ -187,7 +187,7 @@ func TestAPluginThatOnlyItsLinksShowIsKeptWorking(t *testing.T) {
 // padded makes the plan's arguments as large as thousands of workers would.
 func padded(room int) mt.Runner {
 	return func(module ansible.Module, args mt.Args) mt.Reply {
-		if module.Name == "etcd_plan" {
+		if module.Name == "certs_plan" {
 			args = args.With(mt.Args{"_ansible_padding": strings.Repeat("x", ansible.MaxArgsSize-len(args.JSON(module))-room)})
 		}
 		return mt.Run(module, args)

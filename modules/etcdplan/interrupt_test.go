@@ -19,7 +19,7 @@ func TestAPlayInterruptedAtAnyStepIsFinishedByTheNext(t *testing.T) {
 			// The leaves have a test of their own.
 			onlyThePlan := func(run mt.Runner) {
 				f.play(func(module ansible.Module, args mt.Args) mt.Reply {
-					if module.Name != "etcd_plan" {
+					if module.Name != "certs_plan" {
 						return mt.Reply{Failed: true}
 					}
 					return run(module, args)

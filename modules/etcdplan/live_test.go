@@ -15,7 +15,7 @@ import (
 
 	"clustercerts/internal/etcdtest"
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/modules/etcdcheck"
+	"clustercerts/modules/steps"
 )
 
 var rotate = mt.Args{"goal": "rotate"}
@@ -72,7 +72,7 @@ func (l live) settle() outcome {
 	result := l.play(mt.Run, nil)
 	result.OK(l.t)
 	for _, host := range slices.Sorted(maps.Keys(result.Checks)) {
-		require.Positive(l.t, mt.Run(etcdcheck.Module, mt.Args{"check": result.Checks[host]}).OK(l.t).Connected)
+		require.Positive(l.t, mt.Run(steps.Check, mt.Args{"check": result.Checks[host]}).OK(l.t).Connected)
 	}
 	return result
 }
@@ -137,14 +137,14 @@ func TestTheClosingCheckFailsForFilesThatDoNotWork(t *testing.T) {
 	check, good := mt.Args{"check": l.settle().Checks["cp"]}, mt.Load(t, l.dir("cp"), "node-cp")
 
 	mt.NewCA().Leaf("node-cp").Save(t, l.dir("cp"), "node-cp")
-	assert.Contains(t, mt.Run(etcdcheck.Module, check).Refused(t, "not_working").Msg, "rejects the certificate")
+	assert.Contains(t, mt.Run(steps.Check, check).Refused(t, "not_working").Msg, "rejects the certificate")
 
 	good.Save(t, l.dir("cp"), "node-cp")
 	l.write("cp/ssl/ca.pem", mt.NewCA().PEM())
-	assert.Contains(t, mt.Run(etcdcheck.Module, check).Refused(t, "not_working").Msg, "does not verify")
+	assert.Contains(t, mt.Run(steps.Check, check).Refused(t, "not_working").Msg, "does not verify")
 
 	l.etcd.Members[0].Stop()
-	assert.Contains(t, mt.Run(etcdcheck.Module, check).OK(t).Warned(), "could not try")
+	assert.Contains(t, mt.Run(steps.Check, check).OK(t).Warned(), "could not try")
 }
 
 func TestAPairThatEtcdLoadsUnderAnotherNameIsRenewedThere(t *testing.T) {

@@ -48,7 +48,7 @@ type Args struct {
 	Saved        []string                          `json:"saved" doc:"The services that have had their snapshot from an earlier member, and need no other."`
 	BackupPrefix string                            `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Snapshots go to clustercerts-snapshots in this directory. The last three are kept."`
 	Etcdctl      string                            `json:"etcdctl" default:"/usr/local/bin/etcdctl" doc:"The program that takes the snapshot. Failing that, the PATH is searched."`
-	Planned      ansible.Packed[[]finding.Finding] `json:"planned" doc:"From etcd_plan. In check mode, the drift that the unwritten files would cause."`
+	Planned      ansible.Packed[[]finding.Finding] `json:"planned" doc:"From the roles' plan. In check mode, the drift that the unwritten files would cause."`
 }
 
 // Result is what the module returns.

@@ -10,8 +10,7 @@ import (
 
 	"clustercerts/internal/etcdtest"
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/modules/etcdpending"
-	"clustercerts/modules/etcdupgrade"
+	"clustercerts/modules/steps"
 )
 
 func TestSettingsAndABinaryThatAreNotLoadedAreDrift(t *testing.T) {
@@ -85,7 +84,7 @@ func TestWhatIsPendingAfterKubespray(t *testing.T) {
 	m := start(t, etcdtest.Options{Members: 1}).Members[0]
 	asked, never := mt.Args{"asked": "etcd"}, mt.Args{"etcd_certs_restart": "never"}
 	pending := func(variables mt.Args, more ...mt.Args) mt.Reply {
-		return mt.Run(etcdpending.Module, inventoryOf(m, variables).With(more...)).OK(t)
+		return mt.Run(steps.SurveyDrift, inventoryOf(m, variables).With(more...)).OK(t)
 	}
 	const turn = `"service":"etcd"`
 
@@ -104,14 +103,14 @@ func TestWhatIsPendingAfterKubespray(t *testing.T) {
 
 	m.Stop()
 	assert.NotContains(t, pending(nil, asked, mt.Check).Raw, turn)
-	mt.Run(etcdpending.Module, inventoryOf(m, nil).With(asked)).Refused(t, "drift_unknown")
+	mt.Run(steps.SurveyDrift, inventoryOf(m, nil).With(asked)).Refused(t, "drift_unknown")
 }
 
 func TestTheCheckBeforeAnUpgrade(t *testing.T) {
 	t.Parallel()
 	m := start(t, etcdtest.Options{Members: 1, Version: "3.5"}).Members[0]
 	check := func(version string, variables mt.Args) mt.Reply {
-		return mt.Run(etcdupgrade.Module, inventoryOf(m, variables).With(mt.Args{"version": version}))
+		return mt.Run(steps.SurveyUpgrade, inventoryOf(m, variables).With(mt.Args{"version": version}))
 	}
 	docker := func(tag string) mt.Args {
 		dir := t.TempDir()

@@ -2,7 +2,6 @@
 package etcdsign
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -11,9 +10,9 @@ import (
 	"clustercerts/internal/etcddir"
 	"clustercerts/internal/etcdpki"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/pki"
 	"clustercerts/internal/plan"
 	"clustercerts/internal/signer"
+	"clustercerts/modules/steps"
 )
 
 // Module signs a whole batch in one call.
@@ -23,7 +22,7 @@ var Module = ansible.Define(ansible.Doc{
 	Description: []string{
 		"A request supplies only a public key. The subject, names and usages come from certificates or batch.",
 		"It writes nothing. A CA key that a member lacks is returned sealed to a key that only that member has.",
-		"With outside_batch from etcd_plan it runs on the controller instead, and asks the outside signer.",
+		"With a plan's batch for the outside signer it runs on the controller instead, and asks that signer.",
 	},
 	Examples: `- name: Make a key and a request on the worker
   clustercerts.kubespray.etcd_cert:
@@ -56,7 +55,7 @@ type Args struct {
 	CertDir      string                        `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory with the CA and its key."`
 	Requests     map[string]string             `json:"requests" doc:"The request that etcd_cert returned, by host."`
 	Certificates []Certificate                 `json:"certificates" validate:"required_without=Batch,dive" doc:"What each host may have. Required without batch."`
-	Batch        *ansible.Packed[signer.Batch] `json:"batch" doc:"The same, from etcd_plan."`
+	Batch        *ansible.Packed[signer.Batch] `json:"batch" doc:"The same, from the roles' plan."`
 
 	signer.Outside
 }
@@ -69,66 +68,29 @@ type Certificate struct {
 	Days  int                `json:"days" default:"36500" validate:"min=1,max=100000" doc:"Its life."`
 }
 
-// Result is what the module returns.
-type Result struct {
-	Deliveries map[string]*ansible.Packed[signer.Delivery] `json:"deliveries" doc:"The delivery for etcd_cert, by host. A host whose request was refused gets an empty one, and a warning says why."`
-	CA         *ansible.Packed[pki.Certs]                  `json:"ca,omitempty" doc:"The intermediate CA that the outside signer gave, for etcd_plan."`
-}
-
 // Run is the module.
-func Run(task *ansible.Task, args Args) (Result, error) {
+func Run(task *ansible.Task, args Args) (steps.Signed, error) {
 	batch, err := batchOf(args, task.Now)
 	if err != nil {
-		return Result{}, err
+		return steps.Signed{}, err
 	}
-	requests := readRequests(task, args.Requests, batch)
-	var signed signer.Signed
-	switch {
-	case task.CheckMode:
-	case batch.KeyFiles == nil:
-		args.WorkDir, args.KeepIn = string(task.Caller.WorkDir), string(task.Caller.Home)
-		signed, err = args.Sign(batch, requests)
-	default:
-		signed, err = batch.Sign(requests)
-	}
-	for _, warning := range signed.Warnings {
-		task.Warn("%s", warning)
-	}
-	result := Result{Deliveries: map[string]*ansible.Packed[signer.Delivery]{}}
-	for host := range args.Requests {
-		delivery := signed.Deliveries[host]
-		if args.Batch == nil {
-			delivery.Issuer = batch.CAs
-		}
-		result.Deliveries[host] = ansible.Pack(delivery)
-	}
-	if ca := signed.Deliveries[""].Certs[""]; ca != nil {
-		result.CA = ansible.Pack(ca)
-	}
-	return result, err
-}
-
-// readRequests passes over one that cannot be used. It comes from its host, and must not fail the others.
-func readRequests(task *ansible.Task, sent map[string]string, batch signer.Batch) map[string]signer.Request {
-	requests, granted := map[string]signer.Request{}, map[[2]string]bool{}
+	requests, granted := steps.ReadRequests(task, args.Requests), map[[2]string]bool{}
 	for _, order := range batch.Orders {
 		granted[[2]string{order.Host, order.Name}] = true
 	}
-	for _, host := range slices.Sorted(maps.Keys(sent)) {
-		var request ansible.Packed[signer.Request]
-		err := request.UnmarshalText([]byte(sent[host]))
-		for kind := range request.Value.Proofs {
+	for _, host := range slices.Sorted(maps.Keys(requests)) {
+		for kind := range requests[host].Proofs {
 			if !granted[[2]string{host, kind}] {
-				err = fmt.Errorf("it asked for a certificate of the kind %q, which it was not to have", kind)
+				requests[host] = signer.Request{}
+				task.Warn("nothing was signed for %s: it asked for a certificate of the kind %q, which it was not to have", host, kind)
 			}
 		}
-		if err != nil {
-			task.Warn("nothing was signed for %s: %v", host, err)
-		} else {
-			requests[host] = request.Value
-		}
 	}
-	return requests
+	signed, err := steps.Answer(task, args.Outside, batch, requests)
+	for _, delivery := range signed.Deliveries {
+		delivery.Value.Issuer = batch.CAs
+	}
+	return signed, err
 }
 
 func batchOf(args Args, now time.Time) (signer.Batch, error) {

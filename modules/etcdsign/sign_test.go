@@ -32,7 +32,7 @@ func request(t testing.TB, owner mt.Pair) *ansible.Packed[signer.Request] {
 	return ansible.Pack(signer.Request{Proofs: map[string]signer.Proof{"node": {CSR: csr}}})
 }
 
-// batch is what etcd_plan would grant to workers w0, w1 and so on, with their requests.
+// batch is what a plan would grant to workers w0, w1 and so on, with their requests.
 func batch(t testing.TB, ca, worker mt.Pair, size int) mt.Args {
 	dir := t.TempDir()
 	ca.Save(t, dir, "ca")
@@ -62,7 +62,7 @@ func TestABadRequestFailsOnlyItsOwnHost(t *testing.T) {
 
 	reply := mt.Run(etcdsign.Module, args).OK(t)
 	assert.False(t, reply.Changed)
-	assert.Regexp(t, "^.* stranger: .*\n.* w2: .*\nw1: .*damaged.*$", reply.Warned())
+	assert.Regexp(t, "^.* w2: .*\n.* stranger: .*\nw1: .*damaged.*$", reply.Warned())
 	for _, host := range []string{"stranger", "w1", "w2"} {
 		assert.Nil(t, leaf(t, reply, host))
 	}

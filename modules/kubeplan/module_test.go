@@ -45,18 +45,16 @@ func TestTwoSignersAreRefusedInCheckModeToo(t *testing.T) {
 	require.Contains(t, reply.Msg, "both kube_certs_sign_command and kube_certs_sign_dir")
 }
 
-func TestThePlanIsDatedByTheClusterAndIsPartialOnlyOnRequest(t *testing.T) {
+func TestThePlanIsDatedByTheClusterAndDoesWhatItCan(t *testing.T) {
 	ca, err := pki.NewCA("kubernetes", pki.KeySpec{Type: "ecdsa"}, time.Hour, controller)
 	require.NoError(t, err)
 	args := mt.Args{"surveys": []any{survey(t, "cp1", ca, 24*time.Hour, ""), survey(t, "cp2", ca, 0, "not a name")}}
 
-	mt.Run(kubeplan.Module, args).Refused(t, "bad_inventory")
-
-	reply := mt.Run(kubeplan.Module, args.With(mt.Args{"partial": true})).OK(t)
+	reply := mt.Run(kubeplan.Module, args).OK(t)
 	var plan kubeplan.Result
 	require.NoError(t, json.Unmarshal([]byte(reply.Raw), &plan))
 	require.Contains(t, plan.Undone, "cp2: supplementary_addresses_in_ssl_keys")
-	require.WithinDuration(t, controller, plan.Batches[0].Orders.Value.Now, 0)
-	require.WithinDuration(t, controller, plan.Hosts["cp1"].Changes.Value.Now, 0)
+	require.WithinDuration(t, controller, plan.Batches["cp1"].Value.Now, 0)
+	require.WithinDuration(t, controller, plan.Work["cp1"].Value.Kube.Now, 0)
 	require.Regexp(t, `cp1: its clock .*clock_skew`, reply.Warned())
 }

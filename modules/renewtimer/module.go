@@ -13,32 +13,19 @@ import (
 )
 
 // Module installs or removes the renewal timer.
-var Module = ansible.Define(ansible.Doc{
-	Name:    "renew_timer",
-	Summary: "Install or remove the systemd timer with which a host renews its own certificates",
-	Description: []string{
-		"The work of the renew_timer role. It stores this program and the host's variables, writes the units, and runs the service once.",
-		"Check mode predicts that run. It fails if that run does, and refuses to install the timer beside Kubespray's auto_renew_certificates.",
-		"With renew_timer_state set to absent, and on a host that is neither a member nor a control plane, it removes all of that.",
-	},
-	Diff: "Lists the files that are written or removed.",
-	Examples: `- name: Install the timer
-  clustercerts.kubespray.renew_timer:
-    control_planes: "{{ groups.kube_control_plane | map('extract', hostvars, ['looked', 'survey']) }}"
-`,
-}, run)
+var Module = ansible.Step("renew_timer", "", run)
 
 // Args are the options.
 type Args struct {
-	Inventory     timer.Variables    `json:"inventory" doc:"The host's variables. The action plugin sets this."`
-	ControlPlanes []kubefiles.Survey `json:"control_planes" doc:"From kube_survey, for every control plane. The timer needs their addresses."`
+	Inventory     timer.Variables    `json:"inventory"`
+	ControlPlanes []kubefiles.Survey `json:"control_planes"`
 }
 
 // Result is what the module returns.
 type Result struct {
-	State    string   `json:"state" doc:"present or absent."`
-	Schedule string   `json:"schedule,omitempty" doc:"When it runs on this host, besides at boot."`
-	Values   []string `json:"values_changed,omitempty" doc:"Each of the timer's settings that changes, with its old and new value."`
+	State    string   `json:"state"`
+	Schedule string   `json:"schedule,omitempty"`
+	Values   []string `json:"values_changed,omitempty"`
 }
 
 func run(task *ansible.Task, args Args) (Result, error) {

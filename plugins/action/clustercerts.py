@@ -17,6 +17,7 @@ from ansible.utils.display import Display
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
 import clustercerts_journal as journal
+import clustercerts_mailbox as mailbox
 import clustercerts_survey as survey
 from clustercerts_ansible import CORE, Action, untrusted
 from clustercerts_names import ROLES, SURVEYED
@@ -60,20 +61,37 @@ class ActionModule(Action):
         self, module: str, host: str, task_vars: dict[str, Any], variables: survey.HostVariables, transport: Transport
     ) -> dict[str, Any]:
         args = journal.restore_payloads(self.task.args)
-        if module in SURVEYED:
-            result = survey.take(module, args, variables, transport)
+        step = f"{module} {args.get('of', '')}".strip()
+        if step in SURVEYED:
+            result = survey.take(module, step, args, variables, transport)
             # What the silence of a consulted host means is for the plan to say. Ansible would end the play for all.
             consulted = transport.outside_limit or (self.task.delegate_to and self._in_our_role())
             return {**result, "failed": False, "unreachable": False} if consulted else result
+        if module == "certs_plan":
+            return self._plan(host, args, transport, task_vars)
+        if module == "certs_apply":
+            name = args.pop("name", host)
+            result = transport.run(module, args | {"deliveries": mailbox.deliveries(name)})
+            if (request := result.pop("request", None)) and not result.get("failed"):
+                mailbox.ask(name, request)
+                result["asked"] = True
+            return result
+        if module == "certs_sign":
+            result = transport.run(module, args | {"requests": mailbox.requests()})
+            mailbox.deliver(result.pop("deliveries", None) or {})
+            return result
+        return transport.run(module, args)
 
+    def _plan(self, host: str, args: dict[str, Any], transport: Transport, task_vars: dict[str, Any]) -> dict[str, Any]:
+        mailbox.clear()
         # When no member answers, another host runs etcd's plan in order to say so. It must get no secret.
-        if module == "etcd_plan" and self._in_our_role() and host not in task_vars["groups"].get("etcd", []):
+        if args["of"] == "etcd" and host not in task_vars["groups"].get("etcd", []):
             args = {name: value for name, value in args.items() if not name.startswith("ca_")}
-        result = transport.run(module, args)
-        if module == "cert_report" and args.get("output_dir") and not result.get("failed"):
+        result = transport.run("certs_plan", args)
+        if args["of"] == "audit" and not result.get("failed"):
             write_audit_reports(args["output_dir"], result["files"])
         # Work on etcd restarts API servers and moves the plugins' files, which would outdate a plan for Kubernetes.
-        if module == "etcd_plan" and result.get("pending") is False and not result.get("failed"):
+        if args["of"] == "etcd" and result.get("pending") is False and not result.get("failed"):
             result |= self._ask_whether_kube_is_idle(host, transport, result, task_vars)
         return result
 
@@ -87,10 +105,10 @@ class ActionModule(Action):
             options = self.templar.template(task_vars.get("etcd_certs_then_kube_plan"))
         except AnsibleError:
             return {}
-        plan = transport.run("kube_plan", journal.restore_payloads(options)) if options else {}
+        plan = transport.run("certs_plan", journal.restore_payloads(options)) if options else {}
         if plan.get("failed") or plan.get("pending") is not False:
             return {}
-        journal.note(host, "kube_plan", plan, failure_counts=False)
+        journal.note(host, "certs_plan", plan, failure_counts=False)
         return {"kube_is_idle": True, "warnings": [*result.get("warnings", []), *plan.get("warnings", [])]}
 
     def _summarise(self, task_vars: dict[str, Any]) -> dict[str, Any]:
@@ -119,7 +137,8 @@ class ActionModule(Action):
             return result
         result.pop("files", None)
         # The audit's role cuts a survey that is over its host's share, so it has to see that one.
-        longest = AUDIT_ROOM // len(task_vars["ansible_play_hosts_all"]) if module == "cert_audit" else sys.maxsize
+        is_audit = module == "certs_survey" and self.task.args["of"] == "audit"
+        longest = AUDIT_ROOM // len(task_vars["ansible_play_hosts_all"]) if is_audit else sys.maxsize
         hidden: dict[str, Any] = journal.hide_payloads(result, longest)
         return hidden
 

@@ -54,7 +54,9 @@ class LookupModule(LookupBase):
         pythons = constants.config.get_config_value("INTERPRETER_PYTHON_FALLBACK", variables=everyone.vars)
         everyone.set_variable("ansible_interpreter_python_fallback", [*pythons, "/opt/bin/python"])
 
-        if not _any_needs_facts(hostvars, hosts):
+        needs_facts = _any_needs_facts(hostvars, hosts)
+        everyone.set_variable("certs_needs_facts", needs_facts)
+        if not needs_facts:
             return ["ready"]
         for host in hostvars:
             for name in ADDRESS_FACTS:

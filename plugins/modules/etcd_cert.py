@@ -76,7 +76,7 @@ options:
     elements: str
     type: list
   order:
-    description: An order from etcd_plan, which stands for all the options above.
+    description: An order from the roles' plan, which stands for all the options above.
     type: str
   owner:
     default: etcd

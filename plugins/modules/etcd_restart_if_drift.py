@@ -49,7 +49,7 @@ options:
     description: The same for peers.
     type: str
   planned:
-    description: From etcd_plan. In check mode, the drift that the unwritten files would cause.
+    description: From the roles' plan. In check mode, the drift that the unwritten files would cause.
     type: str
   restart:
     choices:

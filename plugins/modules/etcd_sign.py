@@ -12,11 +12,11 @@ author: The clustercerts authors
 description:
   - A request supplies only a public key. The subject, names and usages come from certificates or batch.
   - It writes nothing. A CA key that a member lacks is returned sealed to a key that only that member has.
-  - With outside_batch from etcd_plan it runs on the controller instead, and asks the outside signer.
+  - With a plan's batch for the outside signer it runs on the controller instead, and asks that signer.
 module: etcd_sign
 options:
   batch:
-    description: The same, from etcd_plan.
+    description: The same, from the roles' plan.
     type: str
   cert_dir:
     default: /etc/ssl/etcd/ssl
@@ -91,7 +91,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 ca:
-  description: The intermediate CA that the outside signer gave, for etcd_plan.
+  description: The intermediate CA that the outside signer gave, for the next plan.
   returned: when there is one
   type: str
 deliveries:

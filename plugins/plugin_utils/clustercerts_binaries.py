@@ -46,8 +46,9 @@ def _needs_build() -> bool:
     # The dates in an unpacked collection say nothing.
     if not (ROOT / ".git").exists():
         return False
-    # These are generated from the modules' options, so older binaries would not understand the roles.
-    interface = [*ROOT.glob("plugins/modules/*.py"), ROOT / "plugins/plugin_utils/surveyed_variables.json"]
+    # These hold the modules' options, so older binaries would not understand the roles.
+    sources = [path for path in ROOT.glob("modules/*/*.go") if not path.stem.endswith("_test")]
+    interface = [*sources, ROOT / "plugins/plugin_utils/surveyed_variables.json"]
     newer = any(CHECKSUMS.stat().st_mtime < path.stat().st_mtime < time.time() for path in interface)
     return newer and shutil.which("go") is not None
 

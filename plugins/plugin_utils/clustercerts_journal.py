@@ -22,7 +22,7 @@ JOURNAL = DIRECTORY / "clustercerts-journal"
 # What one task may add, so that no host can crowd out the others.
 MAX_TEXT, MAX_OUTCOME, MAX_WARNINGS = 4000, 256_000, 100
 # A plan speaks for the whole cluster.
-PLANS, MAX_PLAN = ("etcd_plan", "kube_plan"), 16_000_000
+MAX_PLAN = 16_000_000
 
 PAYLOAD = re.compile(r"[A-Za-z0-9+/=]{120,}")
 HANDLE = re.compile(r"payload-[0-9a-f]{16}")
@@ -32,7 +32,7 @@ def note(host: str, module: str, result: dict[str, Any], *, failure_counts: bool
     """Record a task, and take the module's account of it out of the result."""
     outcome, warnings = result.pop("outcome", ""), result.get("warnings")
     failed = failure_counts and (result.get("failed") or result.get("unreachable"))
-    max_text, max_outcome = (MAX_OUTCOME, MAX_PLAN) if module in PLANS else (MAX_TEXT, MAX_OUTCOME)
+    max_text, max_outcome = (MAX_OUTCOME, MAX_PLAN) if module == "certs_plan" else (MAX_TEXT, MAX_OUTCOME)
     entry = {
         "Outcome": outcome if isinstance(outcome, str) and len(outcome) <= max_outcome else "damaged",
         "Changed": bool(result.get("changed")),

@@ -14,7 +14,7 @@ from ansible.errors import AnsibleActionFail
 HERE = Path(__file__).resolve().parent
 ROLES = HERE.parents[1] / "roles"
 
-# By module, the variables that a survey reads.
+# By step, the variables that a survey reads.
 SURVEYED: dict[str, list[str]] = json.loads((HERE / "surveyed_variables.json").read_text())
 
 _OURS = r"(?:etcd_certs|kube_certs|cert_audit|certs)_\w+"

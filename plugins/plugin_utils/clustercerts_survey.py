@@ -148,18 +148,20 @@ class HostVariables:
         self._variables.update(facts, ansible_facts={key.removeprefix("ansible_"): facts[key] for key in facts})
 
 
-def take(module: str, args: dict[str, Any], variables: HostVariables, transport: Transport) -> dict[str, Any]:
+def take(
+    module: str, step: str, args: dict[str, Any], variables: HostVariables, transport: Transport
+) -> dict[str, Any]:
     """Run a survey, and join the host's report to its variables. A host that failed still gets one, which says why."""
     inventory: dict[str, Any] = {}
     kube_half: dict[str, Any] = {}
-    wants_kube_half = module == "renew_survey" and "k8s_cluster" in variables.identity()["group_names"]
+    wants_kube_half = step == "certs_survey both" and "k8s_cluster" in variables.identity()["group_names"]
     try:
         variables.refuse_near_misses()
-        inventory = variables.survey(SURVEYED[module])
+        inventory = variables.survey(SURVEYED[step])
         if wants_kube_half:
-            # kube_survey, which renew.yml then runs, says what is wrong.
+            # renew.yml then looks again, and that survey says what is wrong.
             with contextlib.suppress(AnsibleActionFail):
-                kube_half = {"kube_inventory": variables.survey(SURVEYED["kube_survey"])}
+                kube_half = {"kube_inventory": variables.survey(SURVEYED["certs_survey kube"])}
         result = transport.run(module, {**args, **kube_half, "inventory": inventory})
     except AnsibleConnectionFailure as error:
         result = {"unreachable": True, "msg": str(error)}

@@ -23,9 +23,6 @@ def _on_one_line(script: str) -> str:
 
 SCRIPT = _on_one_line(Path(__file__).with_name("clustercerts_run.sh").read_text())
 
-# Like check mode, these must leave nothing on a host.
-READ_ONLY = {"cert_audit", "cert_report", "cert_summary"}
-
 # A reply is data. These keys would let a host change the inventory or the facts.
 COMMANDING = ("ansible_", "_ansible_", "add_host", "add_group")
 
@@ -64,7 +61,8 @@ class Transport:
             raise AnsibleActionFail(f"bin_dir must be an absolute path, not {bin_dir!r}")
 
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
-        read_only = self.outside_limit or module in READ_ONLY
+        # Like check mode, these must leave nothing on a host.
+        read_only = self.outside_limit or module == "cert_summary" or args.get("of") == "audit"
         caller = {"bin_dir": self._bin_dir, "who": _who(), "read_only": read_only}
         if args.get("sign_command"):
             # A local connection would run it in the playbook's directory.

@@ -52,7 +52,7 @@ def write_inventory(lab, **variables):
 
 
 def command(host, *args):
-    shutil.copy(ROOT / "library/cert_audit", host.path("/opt/clustercerts"))
+    shutil.copy(ROOT / "library/etcd_cert", host.path("/opt/clustercerts"))
     return host.run("/opt/clustercerts", "audit", *args, check=False)
 
 
@@ -99,7 +99,7 @@ def test_a_healthy_stock_cluster_passes(healthy):
 def test_the_audit_leaves_nothing_on_a_host(lab, healthy):
     assert healthy.after == healthy.before
     assert not healthy.run.changed
-    assert [task.action for task in healthy.run.tasks if task.host == "w1"] == ["cert_audit"]
+    assert [task.action for task in healthy.run.tasks if task.host == "w1"] == ["certs_survey audit"]
     assert_no_etcd_key(healthy.run.output + "".join(healthy.texts.values()), lab)
 
 

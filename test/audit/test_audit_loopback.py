@@ -32,7 +32,7 @@ def audit(lab, workers, **host_vars):
     run = lab.playbook("audit.yml", may_fail=True)
     assert run.results("debug"), run
     text = (lab.dir / "cert-audit/report.json").read_text()
-    assert text == next(iter(run.results("cert_report").values()))["files"]["report.json"]
+    assert text == next(iter(run.results("certs_plan audit").values()))["files"]["report.json"]
     findings = json.loads(text)["findings"]
     return run, text, {(f["code"], f["host"]) for f in findings if f["severity"] == "critical"}
 

@@ -85,8 +85,8 @@ def first_issue(lab: Lab, uploads: bool) -> float:
 def converged(lab: Lab, playbook: str, *args: str) -> Run:
     # No kubelet runs on these hosts, which the audit takes for a fault.
     run = lab.playbook(playbook, *args, may_fail=playbook == "audit.yml", timeout=None)
-    plans = [*run.results("etcd_plan").values(), *run.results("kube_plan").values()]
-    if run.changed or any(plan["pending"] for plan in plans) or not (plans or run.results("cert_report")):
+    plans = [*run.results("certs_plan etcd").values(), *run.results("certs_plan kube").values()]
+    if run.changed or any(plan["pending"] for plan in plans) or not (plans or run.results("certs_plan audit")):
         raise LabError(f"{playbook} was not converged: {run!r}")
     return run
 

@@ -32,14 +32,14 @@ def measure(size: int) -> None:
 
 
 def converged(lab: Loopback) -> None:
-    if lab.playbook("kube_certs.yml").results("kube_plan")["cp"]["pending"]:
+    if lab.playbook("kube_certs.yml").results("certs_plan kube")["cp"]["pending"]:
         raise LabError("kube_certs.yml had work to do")
 
 
 def replaying_shell(directory: Path) -> Path:
     variables = {"inventory_hostname": "w", "kube_config_dir": str(directory)}
-    args = json.dumps({"_ansible_module_name": "kube_survey", "inventory": variables})
-    reply = sh(ROOT / "library/kube_survey", "-", stdin=args).stdout.strip()
+    args = json.dumps({"_ansible_module_name": "certs_survey", "of": "kube", "inventory": variables})
+    reply = sh(ROOT / "library/etcd_cert", "-", stdin=args).stdout.strip()
     shell = directory / "replay"
     shell.write_text(f"#!/bin/sh\nread -r _\necho '{reply}'\n")
     shell.chmod(0o755)

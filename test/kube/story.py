@@ -121,15 +121,15 @@ def reasons(run: Run) -> dict[str, set[str]]:
     """The reason codes of each change, under keys like those of files()."""
     return {
         f"{host}:{change['path']}": {reason["code"] for reason in change["reasons"]}
-        for host, result in run.results("kube_cert").items()
-        for change in result["changes"]
+        for host, result in run.results("certs_apply").items()
+        for change in result.get("changes", [])
     }
 
 
 def restarts(run: Run) -> list[tuple[str, str]]:
     """Each restart as (host, program), in order."""
     done = [task for task in run.tasks if task.action.endswith("kube_restart") and task.status == "changed"]
-    return [(task.host, task.result["component"]) for task in done]
+    return [(task.target, task.result["component"]) for task in done]
 
 
 def assert_no_key_in(output: str, hosts: Iterable[Host]) -> None:

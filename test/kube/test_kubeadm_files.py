@@ -221,12 +221,12 @@ def test_an_external_ca_is_no_error_until_something_is_due_and_does_not_block_th
     files = story.files(lab)
     refused = lab.playbook("kube_certs.yml", extra_vars=due, may_fail=True)
 
-    assert "external_ca" in quiet.results("kube_plan")["cp1"]["notes"][0]
+    assert "external_ca" in quiet.results("certs_plan kube")["cp1"]["notes"][0]
     assert partial.code != 0
     assert f"cp2: {CERT_DIR}/apiserver.crt" in partial.results("fail")["cp1"]["msg"]
     left = story.expirations(lab["cp2"])
     assert left["apiserver"] <= story.YEAR < 2 * story.YEAR < min(left["front-proxy-client"], left["etcd-peer"])
-    assert refused.results("kube_plan")["cp1"]["refusal"] == "external_ca"
+    assert refused.results("certs_plan kube")["cp1"]["refusal"] == "external_ca"
     assert story.files(lab) == files
 
 
@@ -320,7 +320,7 @@ def test_a_kubelet_that_cannot_be_restarted_stops_the_others(lab):
             host.run("rm /usr/local/bin/kubelet /usr/local/bin/systemctl; systemctl stop stand-in")
 
     assert run.code != 0
-    assert [(task.host, task.status) for task in run.tasks if task.action == "kube_restart"] == [("cp1", "failed")]
+    assert [(task.target, task.status) for task in run.tasks if task.action == "kube_restart"] == [("cp1", "failed")]
 
 
 def test_a_bad_variable_costs_only_its_own_host(lab):
@@ -336,7 +336,7 @@ def test_a_bad_variable_costs_only_its_own_host(lab):
     assert run.code != 0
     assert story.reasons(run) == {f"cp2:{CERT_DIR}/apiserver.crt": {"missing"}}
     assert "by.hand.test" in sans(lab["cp2"].path(f"{CERT_DIR}/apiserver.crt"))
-    assert "kube_certs_renew_before" in run.results("kube_survey")["w1"]["msg"]
+    assert "kube_certs_renew_before" in run.results("certs_survey kube")["w1"]["msg"]
     assert "cp1: supplementary_addresses_in_ssl_keys" in run.results("fail")["cp1"]["msg"]
 
 
@@ -370,6 +370,4 @@ def test_a_kubelet_that_admits_only_localhost_shows_its_certificate(lab):
     finally:
         w1.run("systemctl stop stand-in")
 
-    assert "serial_differs" in {
-        finding["code"] for finding in run.results("kube_plan")["w1"]["hosts"]["w1"]["findings"]
-    }
+    assert "serial_differs" in {finding["code"] for finding in run.results("certs_plan kube")["w1"]["findings"]["w1"]}

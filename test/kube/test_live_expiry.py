@@ -84,7 +84,7 @@ def test_kubeadms_etcd_restarts_only_through_the_quorum_gate(lab, cluster):
     cp2.run(f"cat {CERT_DIR}/front-proxy-ca.crt >>{CERT_DIR}/etcd/ca.crt")
     before = cluster.pid(cp2, "etcd")
 
-    refused = lab.playbook("kube_certs.yml", may_fail=True).results("kube_restart")["cp2"]
+    refused = lab.playbook("kube_certs.yml", may_fail=True).results_by_target("kube_restart")["cp2"]
     assert refused["refusal"] == "quorum_at_risk"
     assert "kube_certs_allow_outage" in refused["msg"]
     assert cluster.pid(cp2, "etcd") == before

@@ -89,9 +89,9 @@ def test_a_healthy_cluster_is_left_alone(lab, cluster):
 
     assert run.changed == {}
     assert (story.files(lab), cluster.pids()) == (files, pids)
-    plan = run.results("kube_plan")["cp1"]
+    plan = run.results("certs_plan kube")["cp1"]
     assert "external_etcd" in plan["notes"][0]
-    assert [host["findings"] for host in plan["hosts"].values()] == [[], [], []]
+    assert "findings" not in plan
 
 
 def test_a_new_name_verifies_after_one_run_and_needs_no_restart(lab, cluster):
@@ -200,9 +200,9 @@ def test_a_login_that_does_not_work_fails_the_run(lab, cluster):
     mended = lab.playbook("kube_certs.yml", limit="cp2")
 
     assert broken.code != 0
-    assert broken.results("kube_check")["cp2"]["refusal"] == "not_working"
+    assert broken.results("certs_check")["cp2"]["refusal"] == "not_working"
     # Three kubeconfigs of the control plane, the kubelet's, and the API server's logins as a proxy and to the kubelet.
-    assert mended.results("kube_check")["cp2"]["connected"] >= 6
+    assert mended.results("certs_check")["cp2"]["connected"] >= 6
 
 
 def test_the_last_ready_api_server_is_not_restarted(lab, cluster):

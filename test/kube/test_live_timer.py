@@ -101,7 +101,7 @@ def fire_with_a_playbook(lab):
 
 def has_surveyed(lab):
     newest = max(lab.dir.glob("run-*/events"), key=lambda events: events.stat().st_mtime_ns)
-    return "renew_timer" not in newest.read_text() and "kube_survey" in newest.read_text()
+    return "renew_timer" not in newest.read_text() and "certs_survey kube" in newest.read_text()
 
 
 def test_five_lifetimes_pass_under_writes(lab, cluster):

@@ -43,7 +43,7 @@ def test_the_collection_installs_etcd_on_our_certificates(kubespray):
     second = run_with_collection(kubespray, "upgrade_cluster.yml")
 
     assert stock_tasks(first) == stock_tasks(second) == []
-    assert second.results("kube_plan")
+    assert second.results("certs_plan kube")
     assert not differences(before, cluster_state(lab))
 
 
@@ -66,5 +66,5 @@ def test_a_checkout_runs_only_with_the_link(kubespray):
     assert "make install" in refused.output
     assert (refused.code != 0, linked.code) == (True, 0)
     assert stock_tasks(refused) == stock_tasks(linked) == []
-    assert linked.results("etcd_plan")
-    assert linked.results("kube_plan")
+    assert linked.results("certs_plan etcd")
+    assert linked.results("certs_plan kube")

@@ -17,7 +17,7 @@ from lab.shell import sh
 from lab.tools import ansible_bin
 
 SOURCE = Path(os.environ.get("KUBESPRAY_DIR", "/nonexistent"))
-SURVEYED = json.loads((ROOT / "plugins/plugin_utils/surveyed_variables.json").read_text())["etcd_survey"]
+SURVEYED = json.loads((ROOT / "plugins/plugin_utils/surveyed_variables.json").read_text())["certs_survey etcd"]
 # These would look at this machine, and set no variable that certificates depend on.
 EMPTIED = [
     "validate_inventory/tasks/main.yml",
@@ -85,7 +85,7 @@ def kubespray():
 
 def wanted(run):
     """The names in each file that the run would write."""
-    diffs = [diff for task in run.tasks if task.action.endswith("etcd_cert") for diff in task.result.get("diff", [])]
+    diffs = [diff for task in run.tasks if task.action.endswith("certs_apply") for diff in task.result.get("diff", [])]
     return {diff["after_header"]: sorted(re.findall(r"^name: (.*)", diff["after"], re.MULTILINE)) for diff in diffs}
 
 

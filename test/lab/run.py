@@ -11,7 +11,7 @@ class Task:
     """One task's outcome on one host. Skipped tasks are not recorded."""
 
     name: str
-    action: str
+    action: str  # with a step's option "of", as in "certs_plan etcd"
     path: str
     host: str
     target: str  # the host that it was delegated to, if any; else the same
@@ -45,6 +45,10 @@ class Run:
     def results(self, module: str) -> dict[str, dict[str, Any]]:
         """The last result of a module on each host."""
         return {task.host: task.result for task in self.tasks if task.action.rpartition(".")[2] == module}
+
+    def results_by_target(self, module: str) -> dict[str, dict[str, Any]]:
+        """The same, by the host that it was delegated to."""
+        return {task.target: task.result for task in self.tasks if task.action.rpartition(".")[2] == module}
 
     def __repr__(self) -> str:
         return f"exit code {self.code}, after:\n{self.output[-6000:]}"

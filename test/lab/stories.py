@@ -29,10 +29,10 @@ def refusal(run: Run) -> str:
 
 
 def restarts(run: Run) -> list[str]:
-    """What was restarted, or would be, in order, as "etcd on e1" or "API server on cp"."""
+    """What was restarted, or would be, in order, as "etcd on e1" or "kube-apiserver on cp"."""
     modules = ("etcd_restart_if_drift", "kube_restart")
     names = [task.name for task in run.tasks if task.status == "changed" and task.action.endswith(modules)]
-    return [name.rpartition(", ")[2].rpartition("Restart the ")[2] for name in names]
+    return [name.rpartition(", ")[2] for name in names]
 
 
 def fingerprints(bundle: Path) -> list[str]:

@@ -96,7 +96,7 @@ def test_rotation_under_writes(lab, tmp_path):
 
     with lab.etcd.writer() as writes, writes_through_the_api_servers(lab):
         # The run ends between the two API servers.
-        dies = {"LAB_KILL_AFTER_CHANGE": "Restart the API server"}
+        dies = {"LAB_KILL_AFTER_CHANGE": "kube-apiserver on"}
         killed = lab.playbook("rotate_etcd_ca.yml", env=dies, may_fail=True)
         assert killed.code < 0
         ordinary = lab.playbook("etcd_certs.yml")
@@ -106,7 +106,7 @@ def test_rotation_under_writes(lab, tmp_path):
     assert writes.safe
     assert not ordinary.changed
     steps = [task.name for task in resumed.tasks if task.status == "changed"]
-    assert steps[0].endswith("Restart the API server on cp2"), "no phase passes while one has not restarted"
+    assert steps[0].endswith("kube-apiserver on cp2"), "no phase passes while one has not restarted"
     assert sorted(name for name in restarts(killed) + restarts(resumed) if "etcd" in name) == [
         f"etcd on {name}" for name in sorted(MEMBERS * 2)
     ]

@@ -93,7 +93,7 @@ def test_one_lost_worker_fails_the_run(lab, playbook):
 def test_a_failure_is_not_forgotten_by_the_plays_that_follow(lab):
     inventory(lab, breaks_kubespray=True)
     run = lab.playbook("cluster.yml", check=True, may_fail=True)
-    assert run.results("kube_plan")
+    assert run.results("certs_plan kube")
     assert run.code != 0
 
 
@@ -104,7 +104,7 @@ def test_a_worker_that_fails_while_the_plan_is_carried_out_fails_the_run(lab):
 
     run = lab.playbook("etcd_certs.yml", may_fail=True)
 
-    assert [(task.host, task.action) for task in run.tasks if task.status == "failed"] == [("w2", "etcd_cert")]
+    assert [(task.host, task.action) for task in run.tasks if task.status == "failed"] == [("w2", "certs_apply")]
     assert run.code != 0
 
 
@@ -126,7 +126,7 @@ def test_a_closing_check_that_fails_fails_the_run(playbook, tmp_path):
 
         assert run.code != 0
         assert refusal(run) == "not_working"
-        assert run.results("etcd_check")["e1"]["connected"] > 0
+        assert run.results("certs_check")["e1"]["connected"] > 0
 
 
 def test_a_run_that_would_reach_no_host_of_its_own_fails(lab):

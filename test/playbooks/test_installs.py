@@ -283,7 +283,11 @@ def test_an_arm64_member_among_amd64_ones(stock, tmp_path):
     uname.write_text("#!/bin/sh\necho aarch64\n")
     uname.chmod(0o755)
     playbook = tmp_path / "arm.yml"
-    task = {"etcd_survey": None, "environment": {"PATH": f"{tmp_path}:{os.environ['PATH']}"}, "failed_when": False}
+    task = {
+        "certs_survey": {"of": "etcd"},
+        "environment": {"PATH": f"{tmp_path}:{os.environ['PATH']}"},
+        "failed_when": False,
+    }
     playbook.write_text(json.dumps([{"hosts": "e1", "gather_facts": False, "tasks": [task]}]))
     stock.playbook(playbook, env={"ANSIBLE_ACTION_PLUGINS": str(ROOT / "plugins/action")})
     (binary,) = (stock["e1"].dir / "bin/etcd-scripts").iterdir()

@@ -141,7 +141,7 @@ def test_a_result_file_that_cannot_be_written_stops_the_run_at_its_start(lab):
     run = lab.playbook("etcd_certs.yml", extra_vars={"certs_result_file": lab.inventory_file / "r"}, may_fail=True)
     assert run.code != 0
     assert "cannot write" in run.output
-    assert not run.results("etcd_survey")
+    assert not run.results("certs_survey etcd")
 
 
 def test_the_audit_fails_from_the_severity_asked_for(lab):

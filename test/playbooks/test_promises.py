@@ -140,7 +140,7 @@ def test_check_mode_predicts_and_leaves_nothing(stock, tmp_path):
     actual = stock.playbook("etcd_certs.yml", extra_vars=settings)
 
     def reasons(run):
-        return {host: result["reasons"] for host, result in run.results("etcd_cert").items()}
+        return {host: result["reasons"] for host, result in run.results("certs_apply").items()}
 
     assert reasons(predicted) == reasons(actual)
     assert sorted(reasons(actual)) == ["e1", "e2", "e3", "w1"]
@@ -155,7 +155,7 @@ def test_check_mode_of_a_first_install_leaves_nothing(new):
 
     run = new.playbook("etcd_certs.yml", "--diff", check=True)
 
-    assert sorted(run.results("etcd_cert")) == sorted(host.name for host in new)
+    assert sorted(run.results("certs_apply")) == sorted(host.name for host in new)
     assert file_states(new.dir / "hosts") == before
     assert not any(host.cert_dir.exists() or (host.dir / "bin/etcd-scripts").exists() for host in new)
 
@@ -180,7 +180,7 @@ def test_whoever_could_connect_before_a_run_can_connect_after_it(stopped):
 
     assert serial(pair[0]) != old
     stopped.etcd.etcdctl("put", "a", "1", pair=pair)
-    assert sorted(run.results("etcd_check")) == sorted(host.name for host in stopped)
+    assert sorted(run.results("certs_check")) == sorted(host.name for host in stopped)
 
 
 def test_your_own_ca_key_goes_to_no_worker_when_no_member_answers(new, tmp_path):
@@ -197,5 +197,5 @@ def test_your_own_ca_key_goes_to_no_worker_when_no_member_answers(new, tmp_path)
 
     assert refusal(run) == "host_absent"
     received = "".join(path.read_text() for path in new["w1"].dir.glob("tmp/*/args"))
-    assert "etcd_plan" in received
+    assert "certs_plan" in received
     assert_no_key(received, [own["etcd_certs_ca_key"]])

@@ -42,8 +42,10 @@ def serials(lab):
 def test_a_converged_worker_is_looked_at_once_for_both_plans(lab):
     run = lab.playbook("renew.yml")
 
-    assert steps(run, "w1") == ["renew_survey"]
-    assert [(plan["pending"], plan["kube_is_idle"]) for plan in run.results("etcd_plan").values()] == [(False, True)]
+    assert steps(run, "w1") == ["certs_survey both"]
+    assert [(plan["pending"], plan["kube_is_idle"]) for plan in run.results("certs_plan etcd").values()] == [
+        (False, True)
+    ]
     assert not run.changed
 
 
@@ -56,8 +58,9 @@ def test_kubernetes_is_looked_at_again_after_work_on_etcd(lab):
 
     assert not set(serials(lab)) & set(before)
     done = steps(run, "cp")
-    assert done.index("etcd_cert") < done.index("kube_survey") < done.index("kube_plan") < done.index("kube_cert")
-    assert "kube_survey" not in steps(run, "e1")
+    assert "certs_apply" in done[: done.index("certs_survey kube")]
+    assert "certs_apply" in done[done.index("certs_plan kube") :]
+    assert "certs_survey kube" not in steps(run, "e1")
 
 
 def test_kubernetes_alone_is_renewed_and_a_tag_picks_a_half(lab):
@@ -69,8 +72,8 @@ def test_kubernetes_alone_is_renewed_and_a_tag_picks_a_half(lab):
     assert serials(lab)[0] == etcd
     assert serials(lab)[1] != kube
 
-    assert steps(lab.playbook("renew.yml", "--tags=kube-certs"), "w1") == ["kube_survey"]
-    assert steps(lab.playbook("renew.yml", "--skip-tags=kube-certs"), "w1") == ["renew_survey"]
+    assert steps(lab.playbook("renew.yml", "--tags=kube-certs"), "w1") == ["certs_survey kube"]
+    assert steps(lab.playbook("renew.yml", "--skip-tags=kube-certs"), "w1") == ["certs_survey both"]
 
 
 @pytest.mark.parametrize("skipped", ["etcd", "kube-certs"])
@@ -87,7 +90,7 @@ def test_a_bad_variable_of_kubernetes_fails_the_run_but_does_not_hold_etcd_up(la
     inventory(lab, kube_certs_renew_before="soon")
     quiet = lab.playbook("renew.yml", may_fail=True)
     assert quiet.code != 0
-    assert "kube_certs_renew_before" in quiet.results("kube_survey")["cp"]["msg"]
+    assert "kube_certs_renew_before" in quiet.results("certs_survey kube")["cp"]["msg"]
 
     (lab["cp"].cert_dir / "node-cp.pem").unlink()
     assert lab.playbook("renew.yml", may_fail=True).code != 0
@@ -106,19 +109,19 @@ def test_a_control_plane_that_fails_for_etcd_still_counts_for_kubernetes(lab):
     inventory(lab, etcd_certs_key_type="quantum")
     run = lab.playbook("renew.yml", may_fail=True)
 
-    assert [(task.host, task.action) for task in run.tasks if task.status == "failed"] == [("cp", "renew_survey")]
-    assert [task.target for task in run.tasks if task.action == "kube_plan"] == ["cp"]
+    assert [(task.host, task.action) for task in run.tasks if task.status == "failed"] == [("cp", "certs_survey both")]
+    assert [task.target for task in run.tasks if task.action == "certs_plan kube"] == ["cp"]
     assert run.code != 0
 
 
 def test_either_half_may_be_absent(lab):
     lab.inventory(["e1"], variables=SETTINGS)
     alone = lab.playbook("renew.yml")
-    assert steps(alone, "e1") == ["renew_survey", "etcd_plan"]
+    assert steps(alone, "e1") == ["certs_survey both", "certs_plan etcd"]
     assert "Could not match" not in alone.output
 
     inventory(lab)
     _, kube = serials(lab)
     run = lab.playbook("renew.yml", extra_vars={"etcd_deployment_type": "kubeadm", "kube_certs_force": True})
-    assert not run.results("etcd_cert")
+    assert [plan["pending"] for plan in run.results("certs_plan etcd").values()] == [False]
     assert serials(lab)[1] != kube

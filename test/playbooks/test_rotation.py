@@ -90,7 +90,7 @@ def test_ordinary_runs_and_a_reordered_inventory_between_phases_do_no_harm(stock
         assert not stock.playbook(ROTATE, extra_vars=until(phase)).changed
         shutil.rmtree(stock["w1"].cert_dir)
         ordinary = stock.playbook("etcd_certs.yml")
-        assert list(ordinary.results("etcd_cert")) == ["w1"]
+        assert list(ordinary.results("certs_apply")) == ["w1"]
         assert verifies(worker, old_ca) == (phase == "trust"), "it signs with the issuer of the members' leaves"
         assert len(fingerprints(stock["w1"].cert_dir / "ca.pem")) == 2
     stock.playbook(ROTATE)

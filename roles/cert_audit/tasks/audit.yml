@@ -1,7 +1,8 @@
 ---
 # A host that fails stays in the play, and becomes a finding.
 - name: Look at the certificates and the processes that use them
-  cert_audit:
+  certs_survey:
+    of: audit
     objects: "{{ inventory_hostname in groups.get('kube_control_plane', [])[:1] }}"
   ignore_unreachable: true
   failed_when: false
@@ -11,25 +12,9 @@
 - name: Judge and report
   run_once: true # noqa: run-once[task]
   block:
-    - name: Look at the members and control planes outside this play
-      cert_audit:
-      delegate_to: "{{ item }}"
-      loop: "{{ cert_audit_trusted | reject('in', ansible_play_hosts_all) | list }}"
-      register: cert_audit_others
-      # Unlike a condition, this leaves the task out with no fork and no output.
-      tags:
-        - >-
-          {{ [] if ['etcd', 'kube_control_plane', 'kube-master'] | select('in', groups) | map('extract', groups) | flatten
-             | difference(ansible_play_hosts_all) else ['never'] }}
-
-    - name: Look at etcd's declared clients
-      ansible.builtin.import_tasks: ../../etcd_certs/tasks/clients.yml
-
-    - name: Look at the kubeconfigs on the controller
-      ansible.builtin.import_tasks: ../../kube_certs/tasks/kubeconfigs.yml
-
     - name: Judge every host, and write the reports
-      cert_report:
+      certs_plan:
+        of: audit
         groups: "{{ groups }}"
         surveys: "{{ dict(cert_audit_worker_surveys + cert_audit_trusted_surveys) }}"
         playbooks: "{{ cert_audit_playbooks }}"

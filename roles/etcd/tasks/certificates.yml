@@ -16,4 +16,4 @@
 # scale.yml runs this role twice, and the second run must not forget the first.
 - name: Note whether files changed here
   ansible.builtin.set_fact:
-    etcd_files_changed: "{{ etcd_files_changed | default(false) or inventory_hostname in etcd_certs_plan.orders }}"
+    etcd_files_changed: "{{ etcd_files_changed | default(false) or inventory_hostname in certs_round.work }}"

@@ -1,6 +1,7 @@
 ---
 - name: Compare the running etcd with its settings and its binary
-  etcd_pending:
+  certs_survey:
+    of: drift
     asked: "{{ etcd_restarts_asked | default([]) }}"
   register: etcd_pending_restarts
 

@@ -1,6 +1,7 @@
 ---
 - name: Check that the member can go to etcd {{ etcd_version }}
-  etcd_upgrade_check:
+  certs_survey:
+    of: upgrade
     version: "{{ etcd_version }}"
     events: "{{ etcd_events_cluster_setup }}"
   any_errors_fatal: true

@@ -1,7 +1,8 @@
 ---
 # A declared client may be on any host of the inventory, so it is reached by delegation. The plan says what its silence means.
 - name: Look at the declared clients # noqa: jinja[invalid]
-  etcd_survey:
+  certs_survey:
+    of: etcd
     client: "{{ item }}"
   delegate_to: "{{ item.host }}"
   loop: >-
@@ -15,8 +16,3 @@
       {{ ansible_play_hosts_all if '@' in ansible_limit | default('') else query('inventory_hostnames', ansible_limit | default('all')) }}
   run_once: true # noqa: run-once[task]
   register: etcd_certs_client_surveys
-  # Unlike a condition, this leaves the task out with no fork and no output. Only in our own plays can a tag see every variable.
-  tags:
-    - >-
-      {{ ['never'] if clustercerts_own_play is defined and hostvars is defined
-         and 'etcd_certs_clients' not in hostvars[ansible_play_hosts_all[0]] else [] }}

@@ -1,7 +1,6 @@
 ---
-- name: Look at the certificates and the running etcd
-  etcd_survey:
-  register: etcd_certs_survey
+- name: Look beyond the hosts of this play
+  ansible.builtin.import_tasks: consult.yml
 
-- name: Decide
-  ansible.builtin.import_tasks: decide.yml
+- name: Look at every host, and decide
+  ansible.builtin.import_tasks: look.yml

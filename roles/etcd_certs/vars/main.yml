@@ -9,9 +9,3 @@ etcd_certs_planner: >-
 
 # What an earlier play registered may be about hosts that are in this one.
 etcd_certs_outside: "{{ etcd_certs_others.results | default([]) | rejectattr('item', 'in', ansible_play_hosts_all) | list }}"
-
-etcd_certs_requests: >-
-  {% set of_hosts = ansible_play_batch | map('extract', hostvars, 'etcd_certs_request') | map(attribute='request', default='') -%}
-  {% set of_clients = etcd_certs_client_requests.results if 'prepare_clients' in etcd_certs_plan.steps else [] -%}
-  {{ dict(ansible_play_batch | zip(of_hosts) | list
-          + of_clients | map(attribute='item.id') | zip(of_clients | map(attribute='request', default='')) | list) }}

@@ -1,6 +1,6 @@
 ---
 - name: Get from the outside signer what kubeadm needs
-  ansible.builtin.import_tasks: rounds.yml
+  ansible.builtin.import_tasks: main.yml
   vars:
     kube_certs_goal: seed
 
@@ -19,5 +19,5 @@
   vars:
     ignored: "{{ kubeadm_ignore_preflight_errors | default([]) }}"
     logs_in_as_ca: "{{ kube_apiserver_client_key | default('ca.key') | basename == 'ca.key' }}"
-    stand_in: "{{ kube_certs_host.kube_cert_dir }}/apiserver-kubelet-client"
-  when: kube_certs_plan.external_ca | default(false) and inventory_hostname in kube_certs_control_planes
+    stand_in: "{{ kube_cert_dir }}/apiserver-kubelet-client"
+  when: certs_round.external_ca | default(false) and inventory_hostname in kube_certs_control_planes

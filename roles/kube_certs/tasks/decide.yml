@@ -1,16 +1,13 @@
 ---
-- name: Look beyond the hosts of this play
-  ansible.builtin.import_tasks: consult.yml
-
 # vars/main.yml repeats the options that bear on the goal converge.
 - name: Decide what to renew and what to restart
-  kube_plan:
+  certs_plan:
+    of: kube
     surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, kube_certs_surveyed) | select('defined') }}"
     others: "{{ kube_certs_outside | map(attribute='survey') }}"
     before_upgrade: "{{ ansible_play_hosts | map('extract', hostvars, ['kube_certs_before_upgrade', 'serials']) | select('defined') }}"
-    partial: true
     goal: "{{ kube_certs_goal }}"
-    previous: "{{ kube_certs_plan.previous | default([]) }}"
+    previous: "{{ certs_round.previous | default([]) }}"
     absent: "{{ groups.k8s_cluster | default([]) | difference(ansible_play_batch) }}"
     rotate: "{{ kube_certs_rotate }}"
     rotate_from: "{{ kube_certs_rotate_from | default(omit) }}"
@@ -26,4 +23,4 @@
     kubeconfigs: "{{ kube_certs_controller.survey | default('') }}"
   delegate_to: "{{ kube_certs_planner }}"
   run_once: true # noqa: run-once[task]
-  register: kube_certs_plan
+  register: certs_round # noqa: var-naming[no-role-prefix]

@@ -1,7 +1,8 @@
 ---
 # The audit imports this file too, so it uses no variable of the role.
 - name: Look at the kubeconfigs on the controller # noqa: ignore-errors
-  kubeconfig_survey:
+  certs_survey:
+    of: kubeconfigs
     kubeconfigs: "{{ declared }}"
     admin_copy: "{{ admin_copy }}"
   delegate_to: localhost
@@ -20,9 +21,3 @@
   ignore_errors: "{{ declared is falsy or kube_certs_looks_again | default(false) }}"
   run_once: true # noqa: run-once[task]
   register: kube_certs_controller
-  # Unlike the condition, this leaves the task out with no fork and no output. Only in our own plays can a tag see every variable.
-  tags:
-    - >-
-      {% set own = hostvars[(groups.kube_control_plane | default([]) + ansible_play_hosts_all)[0]] if hostvars is defined else {} -%}
-      {% set artifacts = own.artifacts_dir | default(own.inventory_dir | default('/', true) ~ '/artifacts') | expanduser -%}
-      {{ 'never' if clustercerts_own_play is defined and 'kube_certs_kubeconfigs' not in own and artifacts is not directory else 'kube-certs' }}

@@ -1,10 +1,6 @@
 ---
-- name: Look at the certificates and the processes that use them
-  kube_survey:
-    use: "{{ kube_certs_changes_cas }}"
-    # Jinja reads every variable that is named, and this one would walk all groups once for each host.
-    objects: "{{ kube_certs_changes_cas and inventory_hostname == lookup('vars', 'kube_certs_first') }}"
-  register: kube_certs_survey
+- name: Look beyond the hosts of this play
+  ansible.builtin.import_tasks: consult.yml
 
-- name: Decide
-  ansible.builtin.import_tasks: decide.yml
+- name: Look at every host, and decide
+  ansible.builtin.import_tasks: look.yml

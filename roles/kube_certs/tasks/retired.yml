@@ -1,6 +1,7 @@
 ---
 - name: Try the old credentials on this host's servers
-  retired_check:
+  certs_check:
+    of: retired
     etcd_survey: "{{ etcd_certs_survey.survey | default(omit) }}"
     kube_survey: "{{ kube_certs_survey.survey | default(omit) }}"
     record: "{{ certs_job_record }}"

@@ -14,6 +14,7 @@ kube_certs_planner: >-
 kube_certs_surveyed: [kube_certs_survey, survey]
 # For renew.yml, whose one task for both plans only asks whether anything is due.
 kube_certs_plan_options:
+  of: kube
   surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, kube_certs_surveyed) | select('defined') | list }}"
   others: "{{ kube_certs_outside | map(attribute='survey') | list }}"
   has_sign_command: "{{ kube_certs_sign_command is truthy }}"
@@ -23,15 +24,5 @@ kube_certs_plan_options:
   first_control_plane: "{{ kube_certs_first }}"
   kubeconfigs: "{{ kube_certs_controller.survey | default('') }}"
 kube_certs_ca_certs: "{{ kube_certs_ca_cert if kube_certs_ca_cert is mapping else {'ca': kube_certs_ca_cert} }}"
-kube_certs_host: "{{ kube_certs_plan.hosts[inventory_hostname] }}"
 kube_certs_changes_cas: "{{ kube_certs_goal in ['renew', 'rotate'] }}"
-
-kube_certs_requests: >-
-  {% set of_hosts = ansible_play_hosts | map('extract', hostvars, 'kube_certs_request') | map(attribute='requests', default='')
-     if 'request' in kube_certs_plan.steps else [] -%}
-  {% set of_controller = kube_certs_controller_request.requests if 'request_on_controller' in kube_certs_plan.steps else '' -%}
-  {{ dict(ansible_play_hosts | zip(of_hosts) | list + [('(controller)', of_controller)]) }}
-kube_certs_deliveries: >-
-  {{ (kube_certs_signed.results | map(attribute='signed') | flatten if 'sign' in kube_certs_plan.steps else [])
-     + (kube_certs_signed_outside.signed if 'sign_outside' in kube_certs_plan.steps else []) }}
 kube_certs_first: "{{ kube_certs_control_planes | first | default(inventory_hostname) }}"

@@ -1,6 +1,7 @@
 ---
 - name: Find the API servers' addresses
-  kube_survey:
+  certs_survey:
+    of: kube
   delegate_to: "{{ item }}"
   loop: "{{ (groups.get('kube_control_plane', []) + groups.get('kube-master', [])) | unique }}"
   run_once: true # noqa: run-once[task]

@@ -21,7 +21,7 @@ def record_task(outcome: Any, status: str) -> None:
     task = outcome._task
     record(
         name=task.name or task.action,
-        action=task.action,
+        action=f"{task.action} {task.args.get('of', '')}".strip(),
         path=task.get_path(),
         host=outcome._host.name,
         target=task.delegate_to or outcome._host.name,

@@ -1,0 +1,27 @@
+// Package steps has the private modules that only our roles call, but for the planners, the timer's and the summary.
+// Their options change with the roles.
+package steps
+
+import "clustercerts/internal/ansible"
+
+// The steps. The action plugin fills a field named Inventory with the host's variables, and moves a report into a survey.
+var (
+	SurveyEtcd        = ansible.Step("certs_survey", "etcd", surveyEtcd)
+	SurveyKube        = ansible.Step("certs_survey", "kube", surveyKube)
+	SurveyBoth        = ansible.Step("certs_survey", "both", surveyBoth)
+	SurveyKubeconfigs = ansible.Step("certs_survey", "kubeconfigs", surveyKubeconfigs)
+	SurveyAudit       = ansible.Step("certs_survey", "audit", surveyAudit)
+	SurveyDrift       = ansible.Step("certs_survey", "drift", surveyDrift)
+	SurveyUpgrade     = ansible.Step("certs_survey", "upgrade", surveyUpgrade)
+	PlanAudit         = ansible.Step("certs_plan", "audit", judge)
+	Apply             = ansible.Step("certs_apply", "", apply)
+	Sign              = ansible.Step("certs_sign", "", sign)
+	Revive            = ansible.Step("certs_revive", "", revive)
+	Check             = ansible.Step("certs_check", "", check)
+	CheckRetired      = ansible.Step("certs_check", "retired", checkRetired)
+
+	All = []ansible.Module{
+		SurveyEtcd, SurveyKube, SurveyBoth, SurveyKubeconfigs, SurveyAudit, SurveyDrift, SurveyUpgrade,
+		PlanAudit, Apply, Sign, Revive, Check, CheckRetired,
+	}
+)

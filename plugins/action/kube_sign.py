@@ -1,1 +1,0 @@
-clustercerts.py

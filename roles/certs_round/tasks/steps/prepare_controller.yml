@@ -1,0 +1,12 @@
+---
+- name: Make the keys of the controller's kubeconfigs
+  certs_apply:
+    name: "{{ certs_round.controller.name }}"
+    work: "{{ certs_round.controller.work }}"
+  delegate_to: localhost
+  become: false
+  # The inventory's own values would reach localhost through the group all.
+  vars:
+    ansible_become: false
+    ansible_connection: local
+  run_once: true # noqa: run-once[task]

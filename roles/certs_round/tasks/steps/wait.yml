@@ -1,0 +1,4 @@
+---
+- name: Give the cluster time
+  ansible.builtin.pause:
+    seconds: "{{ certs_round.wait }}"

@@ -1,6 +1,0 @@
----
-- name: Fail for what is left undone
-  ansible.builtin.fail:
-    msg: "{{ etcd_certs_plan.undone }}"
-  when: not etcd_certs_fails_at_the_summary | default(false)
-  run_once: true # noqa: run-once[task]

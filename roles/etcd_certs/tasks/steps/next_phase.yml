@@ -1,4 +1,0 @@
----
-# Each round is planned from what the hosts show, so a job that was killed resumes where it stands.
-- name: Look again, and go on
-  ansible.builtin.import_tasks: ../main.yml

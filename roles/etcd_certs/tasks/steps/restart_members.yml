@@ -1,8 +1,0 @@
----
-- name: Restart the members that have drifted
-  ansible.builtin.import_role:
-    name: etcd_restart
-    rolespec_validate: false
-  vars:
-    etcd_restart_members: "{{ etcd_certs_plan.restarts }}"
-  any_errors_fatal: true

@@ -1,4 +1,0 @@
----
-- name: Give the cluster time
-  ansible.builtin.pause:
-    seconds: "{{ kube_certs_plan.wait }}"
