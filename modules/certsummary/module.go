@@ -65,7 +65,7 @@ func (e entry) opened() outcome.Entry {
 		return e.Entry
 	}
 	// Any worker runs the other modules, and it speaks only for itself.
-	if e.Event = event.Value; e.Module != "certs_plan" {
+	if e.Event = event.Value; e.Module != "certs_plan" && e.Module != "certs_sign" {
 		e.Event.Plan, e.Event.Audit = nil, nil
 	}
 	return e.Entry

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/signer"
 )
@@ -47,6 +48,7 @@ func Answer(task *ansible.Task, outside signer.Outside, batch signer.Batch, requ
 	case batch.KeyFiles == nil:
 		outside.WorkDir, outside.KeepIn = string(task.Caller.WorkDir), string(task.Caller.Home)
 		signed, err = outside.Sign(batch, requests)
+		task.Outcome.Plan = expiries(batch, signed)
 	default:
 		signed, err = batch.Sign(requests)
 	}
@@ -61,4 +63,16 @@ func Answer(task *ansible.Task, outside signer.Outside, batch signer.Batch, requ
 		result.CA = ansible.Pack(ca)
 	}
 	return result, err
+}
+
+// expiries correct the plan's next expiry, since an outside signer may give a shorter life than was planned.
+func expiries(batch signer.Batch, signed signer.Signed) *outcome.Plan {
+	seen := &outcome.Plan{Now: batch.Now}
+	for _, order := range batch.Orders {
+		if cert := signed.Deliveries[order.Host].Certs[order.Name].Leaf(); cert != nil && order.Host != "" {
+			seen.Domain = "signed with " + order.Label
+			seen.Count(order.Host, order.Label, nil, cert.NotAfter)
+		}
+	}
+	return seen
 }

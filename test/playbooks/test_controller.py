@@ -21,7 +21,7 @@ def test_renew_and_the_audit_see_what_is_set_for_k8s_cluster():
             "kube_certs_signs": "leaves",
             "kube_certs_ca_cert": ca.read_text(),
             "kube_certs_sign_command": f"T=s3cret openssl x509 -req -copy_extensions copy -CA {ca} -CAkey {key.name}"
-            " -days $CERT_DAYS",
+            " -days $((CERT_DAYS < 60 ? CERT_DAYS : 60))",
         }
         (group_vars := lab.inventory_file.with_name("group_vars")).mkdir()
         (group_vars / "k8s_cluster.yml").write_text(yaml.safe_dump(settings))
@@ -30,6 +30,7 @@ def test_renew_and_the_audit_see_what_is_set_for_k8s_cluster():
 
         assert "s3cret" not in run.output
         assert verifies(leaf, ca)
+        assert "life_shortened" in run.output
         kubeconfig = lab.inventory_file.parent / "credentials/ci.conf"
         login = field_of(kubeconfig.read_text(), "client-certificate")
         assert describe(login, "-subject") == "subject=O = deployers, CN = ci"

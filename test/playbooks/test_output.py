@@ -8,6 +8,7 @@ import pytest
 from lab import Loopback
 from lab.certs import install_kubernetes_certs, x509
 from lab.shell import wait_for
+from lab.stories import other_ca
 
 PAYLOAD = re.compile(r"[A-Za-z0-9+/]{100}")
 
@@ -109,6 +110,18 @@ def test_a_refusal_is_printed_as_its_message_and_hint(lab):
     assert re.search(r"needs an outside signer.*\nhint: set etcd_certs_ca_cert", run.output)
     (failed,) = (task.result for task in run.tasks if task.status == "failed")
     assert {key for key in failed if not key.startswith("_")} <= {"changed", "msg", "refusal", "exception"}
+
+
+def test_the_next_expiry_is_the_one_that_an_outside_signer_gave(new, tmp_path):
+    ca, _ = other_ca(tmp_path)
+    sign = f"openssl x509 -req -copy_extensions copy -CA {ca} -CAkey {tmp_path}/ca-key.pem -days 9"
+    outside = {"etcd_certs_signs": "leaves", "etcd_certs_ca_cert": ca.read_text(), "etcd_certs_sign_command": sign}
+    new.inventory(["e1"], variables=outside)
+
+    assert re.search(r"Next expiry in [89] days", headline(new.playbook("etcd_certs.yml")))
+
+    asked = {"certificates_duration": 36500, "force_etcd_cert_refresh": True}
+    assert "its life is 9 days" in new.playbook("etcd_certs.yml", extra_vars=asked, may_fail=True).output
 
 
 def test_every_connection_gives_up_on_a_dead_host(new):
