@@ -166,9 +166,6 @@ func (h *hostAudit) dropRedundantNotes() {
 
 func (h *hostAudit) notInspected(code finding.Code, problem string) {
 	message, hint, _ := strings.Cut(problem, "\nhint: ")
-	if h.Alone {
-		hint = strings.Replace(hint, "with --become", "as root", 1)
-	}
 	h.Inspected = false
 	h.add(Critical, finding.Finding{Code: code, Message: message},
 		remedy{h.playbook("audit.yml"), cmp.Or(hint, "repair the host or take it out of the inventory, then audit again")})

@@ -90,7 +90,7 @@ func IsLeftover(name string) bool {
 func explain(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("%w\nhint: run with --become", err)
+		return fmt.Errorf("%w\nhint: run as root, which in Ansible is --become", err)
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("%w\nhint: make room or make the disk writable, then run again", err)
 	default:
