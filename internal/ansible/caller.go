@@ -9,8 +9,6 @@ type Caller struct {
 	BinDir string `json:"bin_dir"`
 	// Who is the person and the playbook, for the host's history.
 	Who string `json:"who"`
-	// ReadOnly is set where nothing may be left on the host, as outside --limit.
-	ReadOnly bool `json:"read_only"`
 	// WorkDir and Home are the operator's and ours, for a task on the controller.
 	WorkDir Verbatim `json:"work_dir"`
 	Home    Verbatim `json:"home"`

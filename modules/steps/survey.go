@@ -46,6 +46,8 @@ type kubeArgs struct {
 	// Use also sees who relies on the CAs, and Objects reads that from this control plane's API server too.
 	Use     bool `json:"use" default:"false"`
 	Objects bool `json:"objects" default:"false"`
+	// SetsTimer is for timer.yml, which need not be told that the timer is behind.
+	SetsTimer bool `json:"sets_timer" default:"false"`
 }
 
 type kubeSeen struct {
@@ -55,7 +57,9 @@ type kubeSeen struct {
 
 // surveyKube needs no working API.
 func surveyKube(task *ansible.Task, args kubeArgs) (kubeSeen, error) {
-	timer.Remind(task, args.Inventory.Name, timer.KubePolicy(args.Inventory))
+	if !args.SetsTimer {
+		timer.Remind(task, args.Inventory.Name, timer.KubePolicy(args.Inventory))
+	}
 	host, err := observe.Kube(args.Inventory.Paths())
 	if err != nil {
 		return kubeSeen{}, err

@@ -63,7 +63,7 @@ class Transport:
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
         # Like check mode, these must leave nothing on a host.
         read_only = self.outside_limit or module == "cert_summary" or args.get("of") == "audit"
-        caller = {"bin_dir": self._bin_dir, "who": _who(), "read_only": read_only}
+        caller = {"bin_dir": self._bin_dir, "who": _who()}
         if args.get("sign_command"):
             # A local connection would run it in the playbook's directory.
             caller |= {"work_dir": os.getcwd(), "home": os.path.expanduser(f"{constants.ANSIBLE_HOME}/clustercerts")}

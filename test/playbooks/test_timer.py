@@ -128,6 +128,8 @@ def test_a_control_plane_that_is_away_does_not_keep_the_timer_from_the_others(la
     lab.inventory(MEMBERS, variables=SETTINGS)
 
     assert "the timer would be on e2, e3" in run.output
+    assert "groups.kube_control_plane: (not set) -> e1, e2, e3" in run.output
+    assert "timer_behind" not in run.output
     assert (result(lab)["status"], [failure["host"] for failure in result(lab)["failures"]]) == ("failed", ["e1"])
 
 

@@ -2,6 +2,7 @@
 - name: Find the API servers' addresses
   certs_survey:
     of: kube
+    sets_timer: true
   delegate_to: "{{ item }}"
   loop: "{{ (groups.get('kube_control_plane', []) + groups.get('kube-master', [])) | unique }}"
   run_once: true # noqa: run-once[task]
