@@ -53,7 +53,8 @@ func OwnCA(dir string) (*x509.Certificate, error) {
 	ca, err := observe.Pair(filepath.Join(dir, etcdpki.CAFile), filepath.Join(dir, etcdpki.CAKeyFile))
 	index := slices.IndexFunc(ca.Cert.Certs, ca.Key.ID.Fits)
 	if err != nil || index < 0 {
-		return nil, cmp.Or(err, finding.Refuse(finding.CAKeyLost, "run this on a member that has both", "%s holds no CA together with its key", dir))
+		lost := finding.Refuse(finding.CAKeyLost, "run this on a member that has both", "%s holds no CA together with its key", dir)
+		return nil, cmp.Or(err, lost)
 	}
 	return ca.Cert.Certs[index], nil
 }

@@ -89,7 +89,9 @@ func (p Planner) signedCA(dir string) (pki.CA, error) {
 }
 
 // askFirst puts the round that asks the outside signer before a job that has passed its rehearsal.
-func (p Planner) askFirst(rehearsed etcdpki.Plan, planner etcdpki.Host, request etcdpki.CARequest, ca pki.CA) (round etcdpki.Plan, err error) {
+func (p Planner) askFirst(
+	rehearsed etcdpki.Plan, planner etcdpki.Host, request etcdpki.CARequest, ca pki.CA,
+) (round etcdpki.Plan, err error) {
 	does := "First the outside signer is asked for every certificate. Nothing in use changes until all are there."
 	if !p.Goal.Keyless {
 		does = "First the outside signer is asked for the CA, whose key is on " + planner.Name + ". A stand-in was rehearsed."

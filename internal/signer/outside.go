@@ -92,7 +92,8 @@ func shortcomings(answers []answer) (faults []finding.Finding) {
 		}
 	}
 	for _, dates := range slices.Sorted(maps.Keys(shortened)) {
-		faults = append(faults, finding.New(finding.LifeShortened, finding.Some(shortened[dates]), "the signer ends it on %s as was asked", dates))
+		faults = append(faults, finding.New(finding.LifeShortened, finding.Some(shortened[dates]),
+			"the signer ends it on %s as was asked", dates))
 	}
 	return faults
 }
@@ -102,7 +103,7 @@ type badRequest struct{ error }
 
 var (
 	errWaiting  = errors.New("waiting")
-	errNotAsked = finding.Refuse(finding.SignerFailed, "see the other hosts' failures", "the signer was not asked, since it had failed too often")
+	errNotAsked = finding.Refuse(finding.SignerFailed, "see the other hosts' failures", "the signer had failed too often to be asked")
 )
 
 // checked returns the request in PEM, once it is seen to ask for what the order says and for nothing else.

@@ -48,7 +48,9 @@ func (r *Result) fill(cluster etcdpki.Cluster, plan etcdpki.Plan, goal string) {
 		}
 		if host.Client != nil && (r.Work[name] != nil || r.Checks[name] != nil) {
 			asks := slices.ContainsFunc(plan.Orders, func(o etcdpki.Order) bool { return o.Host.Name == name && o.Issues() })
-			r.Clients = append(r.Clients, round.Guest{Name: name, Host: string(host.Client.Host), Asks: asks, Work: r.Work[name], Check: r.Checks[name]})
+			r.Clients = append(r.Clients, round.Guest{
+				Name: name, Host: string(host.Client.Host), Asks: asks, Work: r.Work[name], Check: r.Checks[name],
+			})
 			delete(r.Work, name)
 			delete(r.Checks, name)
 		}

@@ -40,7 +40,8 @@ func batch(t testing.TB, ca, worker mt.Pair, size int) mt.Args {
 	for i := range size {
 		host := fmt.Sprint("w", i)
 		requests[host] = same
-		granted.Add(signer.Order{Host: host, Name: "node", Issue: plan.Issue{Identity: etcdpki.Identity(etcdpki.NodeCert, host, nil, mt.Day)}}, ca.Cert)
+		issue := plan.Issue{Identity: etcdpki.Identity(etcdpki.NodeCert, host, nil, mt.Day)}
+		granted.Add(signer.Order{Host: host, Name: "node", Issue: issue}, ca.Cert)
 	}
 	return mt.Args{"cert_dir": dir, "batch": ansible.Pack(granted), "requests": requests}
 }

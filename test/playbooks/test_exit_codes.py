@@ -135,7 +135,8 @@ def test_a_run_that_would_reach_no_host_of_its_own_fails(lab):
     listed["all"]["hosts"]["jump"] = {"ansible_connection": "local"}
     lab.inventory_file.write_text(json.dumps(listed))
 
-    for playbook, limit, message in (("kube_certs.yml", None, "kube_control_plane"), ("audit.yml", "jump", "--limit")):
+    no_control_plane = [(name, None, "kube_control_plane") for name in ("kube_certs.yml", "rotate_kube_ca.yml")]
+    for playbook, limit, message in (*no_control_plane, ("audit.yml", "jump", "--limit")):
         run = lab.playbook(playbook, limit=limit, may_fail=True)
         assert run.code != 0
         assert message in run.output
