@@ -2,7 +2,10 @@
 package kubeplan
 
 import (
+	"slices"
+
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/finding"
 	"clustercerts/internal/job"
 	"clustercerts/internal/kube"
 	"clustercerts/internal/kubefiles"
@@ -94,6 +97,10 @@ func assemble(args Args) (cluster kubepki.Cluster, err error) {
 	cluster = kubefiles.Assemble(args.Surveys, args.Others, args.BeforeUpgrade)
 	if cluster.First = args.First; args.Kubeconfigs != nil {
 		cluster.Kubeconfigs = args.Kubeconfigs.Value
+	}
+	if !slices.ContainsFunc(cluster.Nodes, func(n kubepki.Node) bool { return n.Variables.IsControlPlane() }) {
+		return cluster, finding.Refuse(finding.NoControlPlane, "check its spelling in the inventory",
+			"the group kube_control_plane has no hosts")
 	}
 	hasSigner, err := args.IsSet("kube_certs")
 	if err != nil {

@@ -27,8 +27,9 @@ def lab():
         lab.playbook("etcd_certs.yml")
         authority = lab["e1"].dir / "kubernetes/ssl"
         authority.mkdir(parents=True)
+        own, _ = other_ca(lab.dir / "kubernetes-ca")
         for source, name in (("ca.pem", "ca.crt"), ("ca-key.pem", "ca.key"), ("ca-key.pem", "sa.key")):
-            shutil.copy(lab["e1"].cert_dir / source, authority / name)
+            shutil.copy(own.with_name(source), authority / name)
         sh("openssl", "pkey", "-in", authority / "sa.key", "-pubout", "-out", authority / "sa.pub")
         lab.etcd.start()
         playbooks = lab.dir / "kubespray/playbooks"
