@@ -9,6 +9,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,23 +23,24 @@ import (
 // x509Judge gives each imagined certificate a real twin, with the same fields and a real signature, and lets crypto/x509 decide.
 // So the simulation does not agree with the planner's own rehearsal merely by sharing its code.
 type x509Judge struct {
-	t     *testing.T
+	lock  sync.Mutex
 	twins map[string]*x509.Certificate
 	// verdicts are by all that one rests on: the certificates, the usage, and which of them are within their dates.
 	verdicts map[string]bool
 }
 
-func newX509Judge(t *testing.T) *x509Judge {
-	return &x509Judge{t: t, twins: map[string]*x509.Certificate{}, verdicts: map[string]bool{}}
-}
+// sharedJudge serves every world, since most of their certificates are the same.
+var sharedJudge = &x509Judge{twins: map[string]*x509.Certificate{}, verdicts: map[string]bool{}}
 
 func twinKey(label []byte) ed25519.PrivateKey {
 	seed := sha256.Sum256(label)
 	return ed25519.NewKeyFromSeed(seed[:])
 }
 
-func (j *x509Judge) twin(cert *x509.Certificate) *x509.Certificate {
-	if twin := j.twins[string(cert.Raw)]; twin != nil {
+func (j *x509Judge) twin(t *testing.T, cert *x509.Certificate) *x509.Certificate {
+	// An imagined certificate's Raw does not have all of its fields.
+	id := string(cert.Raw) + string(cert.Signature) + strconv.FormatInt(cert.NotBefore.Unix()<<32^cert.NotAfter.Unix(), 36)
+	if twin := j.twins[id]; twin != nil {
 		return twin
 	}
 	template := &x509.Certificate{
@@ -49,17 +51,19 @@ func (j *x509Judge) twin(cert *x509.Certificate) *x509.Certificate {
 	// An imagined signature is the label of the signer's key.
 	issuer, public := &x509.Certificate{Subject: pkix.Name{CommonName: string(cert.RawIssuer)}}, twinKey(cert.RawSubjectPublicKeyInfo).Public()
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer, public, twinKey(cert.Signature))
-	require.NoError(j.t, err)
-	j.twins[string(cert.Raw)], err = x509.ParseCertificate(der)
-	require.NoError(j.t, err)
-	return j.twins[string(cert.Raw)]
+	require.NoError(t, err)
+	j.twins[id], err = x509.ParseCertificate(der)
+	require.NoError(t, err)
+	return j.twins[id]
 }
 
-func (j *x509Judge) accepts(trusts, chain pki.Certs, usage x509.ExtKeyUsage, now time.Time) bool {
+func (j *x509Judge) accepts(t *testing.T, trusts, chain pki.Certs, usage x509.ExtKeyUsage, now time.Time) bool {
+	j.lock.Lock()
+	defer j.lock.Unlock()
 	question := []byte{byte(usage), byte(len(chain))}
 	var twins pki.Certs
 	for _, cert := range slices.Concat(chain, trusts) {
-		twin := j.twin(cert)
+		twin := j.twin(t, cert)
 		twins, question = append(twins, twin), strconv.AppendBool(append(question, twin.Signature[:8]...), pki.ValidAt(twin, now))
 	}
 	if _, known := j.verdicts[string(question)]; !known {
@@ -77,7 +81,7 @@ func TestTheRehearsalJudgesAChainAsCryptoX509Does(t *testing.T) {
 	cross, expired := pki.ImagineCrossSigned(old, next, now),
 		pki.ImagineCrossSigned(old, pki.ImagineRenewal(next, time.Hour, now.Add(-kubeDay)), now)
 	leaf := pki.ImagineLeaf(next, pki.Identity{Usages: plan.Client, Validity: kubeYear}, pki.ImagineKey("leaf"), now)
-	access, judge := plan.NewAccess(), newX509Judge(t)
+	access := plan.NewAccess()
 	for i, test := range []struct {
 		trusts   *x509.Certificate
 		chain    pki.Certs
@@ -89,7 +93,7 @@ func TestTheRehearsalJudgesAChainAsCryptoX509Does(t *testing.T) {
 		{next, pki.Certs{leaf, expired}, true},
 	} {
 		trusts := pki.Certs{test.trusts}
-		assert.Equal(t, test.accepted, judge.accepts(trusts, test.chain, x509.ExtKeyUsageClientAuth, now), i)
+		assert.Equal(t, test.accepted, sharedJudge.accepts(t, trusts, test.chain, x509.ExtKeyUsageClientAuth, now), i)
 		err := access.Accepts(plan.Party{Trusts: trusts, Clock: now}, plan.Party{Leaf: test.chain}, x509.ExtKeyUsageClientAuth)
 		assert.Equal(t, test.accepted, err == nil, i)
 	}

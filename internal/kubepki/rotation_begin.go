@@ -247,13 +247,8 @@ func (r rotation) checkFleet() error {
 	if err := cmp.Or(r.checkServers(), r.checkAccepted()); err != nil {
 		return err
 	}
-	objects := r.objects()
-	if objects.Problem != "" {
-		return finding.Refuse(finding.CannotProbe, "see that admin.conf may read them",
-			"refusing to begin: cannot read the cluster's objects: %s", objects.Problem)
-	}
 	for _, name := range r.strangers() {
-		if objects.Nodes[name] {
+		if r.objects().Nodes[name] {
 			return finding.Refuse(finding.HostAbsent, "add it to the inventory, or run: kubectl delete node "+name,
 				"refusing to begin: the control plane %s is not in the inventory", name)
 		}

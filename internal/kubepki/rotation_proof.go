@@ -70,6 +70,10 @@ func (j job) checkServers() error {
 			return finding.Refuse(finding.CannotProbe, hint, "refusing to begin: the API server on %s cannot be asked: %s", node.Name(), problem)
 		}
 	}
+	if problem := j.objects().Problem; problem != "" {
+		return finding.Refuse(finding.CannotProbe, "see that an API server runs, and that admin.conf may read them",
+			"refusing to begin: cannot read the cluster's objects: %s", problem)
+	}
 	return nil
 }
 

@@ -31,7 +31,9 @@ func TestARotationThatWouldHaveToChangeSomeoneElsesFileIsRefusedBeforeTheFirstWr
 	} {
 		for _, goal := range []Goal{rotate, {Name: "rotate", DryRun: true}} {
 			w := newWorld(t, 0)
-			w.nodes[1].Observed.Materials[AccountPublicFile] = Material{Public: []pki.KeyID{"first sa", "the cloud's"}}
+			for _, node := range w.controlPlanes() {
+				node.Observed.Materials[AccountPublicFile] = Material{Public: []pki.KeyID{"first sa", "the cloud's"}}
+			}
 			w.point(w.nodes[1], test.component, test.option, test.content(w))
 
 			refusal := w.refusal(goal)
@@ -39,7 +41,7 @@ func TestARotationThatWouldHaveToChangeSomeoneElsesFileIsRefusedBeforeTheFirstWr
 			assert.Equal(t, finding.TheirFile, refusal.Code)
 			assert.Contains(t, refusal.Message, "--"+test.option+" of "+test.component+" on cp2 names /own/")
 			assert.Len(t, w.history, 1)
-			w.follow(Goal{Name: "rotate", Targets: []string{"front-proxy-ca"}})
+			w.mustRun(Goal{Name: "rotate", Targets: []string{"front-proxy-ca"}})
 		}
 	}
 }

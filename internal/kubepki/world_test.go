@@ -32,7 +32,6 @@ type world struct {
 	root    RootCA
 	pods    []*simulatedPod
 	history []string
-	judge   *x509Judge
 	// outage is set while the operator has accepted one.
 	outage bool
 	signer Signer
@@ -55,7 +54,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	fixture := newKubeCluster(t, 30*kubeDay)
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: fixture.now, nodes: fixture.nodes(), //nolint:gosec // A seeded history.
-		loaded: map[string]Host{}, published: map[Publication]pki.Certs{}, judge: newX509Judge(t), signed: map[string]int{},
+		loaded: map[string]Host{}, published: map[Publication]pki.Certs{}, signed: map[string]int{},
 	}
 	for i := range w.nodes {
 		vars := &w.nodes[i].Variables
@@ -188,11 +187,11 @@ func (w *world) trusts(node Node, ca CA) pki.Certs {
 }
 
 func (w *world) accepts(trusts, chain pki.Certs, usage x509.ExtKeyUsage) bool {
-	return w.judge.accepts(trusts, chain, usage, w.now)
+	return sharedJudge.accepts(w.t, trusts, chain, usage, w.now)
 }
 
 func (w *world) takesToken(server Node, key pki.KeyID) bool {
-	return slices.Contains(w.reads(server, APIServer, "service-account-key-file").Public, key)
+	return slices.Contains(w.reads(server, APIServer, "service-account-key-file").tokenKeys(), key)
 }
 
 func (w *world) checkConnections() {

@@ -81,8 +81,8 @@ def test_one_lost_worker_fails_the_run(lab, playbook):
         inventory(lab, **fault)
         runs.append(lab.playbook(playbook, check=True, may_fail=True))
 
-    # These two refuse a cluster with no API server, so the reason has to tell the runs apart.
-    if playbook in ("rotate_kube_ca.yml", "rotate_all.yml"):
+    # These refuse a cluster with no API server, so the reason has to tell the runs apart.
+    if playbook in ("renew_kube_ca.yml", "rotate_kube_ca.yml", "rotate_all.yml"):
         assert refusal(runs[0]) == "cannot_probe", runs[0].output
         assert all(
             run.code != 0 and "FAILED on" in run.output and "w2" in run.output.splitlines()[-1] for run in runs[1:]
