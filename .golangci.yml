@@ -11,17 +11,42 @@ linters:
       line-length: 140
     depguard:
       rules:
+        # These are the rows of the table in docs/architecture.md.
+        apply:
+          files: ["**/internal/{etcd/apply,kube/apply,kube/roll}/**", "!$test"]
+          deny:
+            - &timer { pkg: clustercerts/internal/timer, desc: &down imports point down the table }
+            - &audit { pkg: clustercerts/internal/audit, desc: *down }
+            - &retired { pkg: clustercerts/internal/retired, desc: *down }
+        live:
+          files: ["**/internal/{etcd/live,kube/live,observe}/**", "!$test"]
+          deny:
+            - *timer
+            - *audit
+            - *retired
+            - { pkg: clustercerts/internal/etcd/apply, desc: *down }
+            - { pkg: clustercerts/internal/kube/apply, desc: *down }
+            - { pkg: clustercerts/internal/kube/roll, desc: *down }
+        shared:
+          files: ["**/internal/{files,signer,report/history,handshake,kubeconfig,service,ansible}/**", "!$test"]
+          deny:
+            - *timer
+            - *audit
+            - *retired
+            - { pkg: clustercerts/internal/etcd/, desc: &shared what both domains use knows neither of them }
+            - { pkg: clustercerts/internal/kube/, desc: *shared }
+            - { pkg: clustercerts/internal/observe, desc: *shared }
         pure:
-          files: ["**/internal/{inventory,pki,finding,state,plan,job,outcome,etcdpki,kubepki}/**", "!$test"]
+          files: ["**/internal/{etcd/plan,kube/plan,job,rules,report/outcome,state,finding,inventory,pki}/**", "!$test"]
           list-mode: lax
           allow:
             - net/netip
             - clustercerts/internal/finding
             - clustercerts/internal/inventory
             - clustercerts/internal/job
-            - clustercerts/internal/outcome
             - clustercerts/internal/pki
-            - clustercerts/internal/plan
+            - clustercerts/internal/report/outcome
+            - clustercerts/internal/rules
             - clustercerts/internal/state
           deny:
             - { pkg: os, desc: &pure "these packages decide from their arguments, do no I/O, and know no other domain" }
@@ -33,16 +58,11 @@ linters:
             - { pkg: golang.org/x/sys, desc: *pure }
             - { pkg: clustercerts/, desc: *pure }
         values:
-          files: ["**/internal/{inventory,pki,finding,state}/**", "!$test"]
+          files: ["**/internal/{state,finding,inventory,pki}/**", "!$test"]
           deny:
-            - { pkg: clustercerts/internal/plan, desc: values do not depend on the rules that judge them }
-        shared:
-          files: ["**/internal/{host,signer,certstore,handshake,kubeconfig}/**", "!$test"]
-          deny:
-            - { pkg: clustercerts/internal/etcd, desc: &shared what both domains use knows neither of them }
-            - { pkg: clustercerts/internal/kube$, desc: *shared }
-            - { pkg: clustercerts/internal/kubepki, desc: *shared }
-            - { pkg: clustercerts/internal/kubefiles, desc: *shared }
+            - { pkg: clustercerts/internal/job, desc: &values values do not depend on the rules that judge them }
+            - { pkg: clustercerts/internal/rules, desc: *values }
+            - { pkg: clustercerts/internal/report, desc: *values }
         downward:
           files: ["**/internal/**"]
           deny:

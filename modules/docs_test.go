@@ -8,10 +8,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/kubepki"
-	"clustercerts/internal/plan"
+	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/rules"
 )
 
 const reasonsIntro = `<!-- Generated from internal/finding by "make generate". -->
@@ -37,7 +37,7 @@ func TestGeneratedFileTablesAreCurrent(t *testing.T) {
 	text, err := os.ReadFile("../docs/files.md")
 	require.NoError(t, err)
 	page := string(text)
-	for name, table := range map[string]string{"etcdpki": etcdTable(), "kubepki": kubeTable()} {
+	for name, table := range map[string]string{"etcd/plan": etcdTable(), "kube/plan": kubeTable()} {
 		marker := "<!-- Generated from internal/" + name + "/table.go -->\n"
 		before, rest, found := strings.Cut(page, marker)
 		require.True(t, found, marker)
@@ -49,26 +49,26 @@ func TestGeneratedFileTablesAreCurrent(t *testing.T) {
 
 func etcdTable() string {
 	table := "| File | On | Purpose | Users | Needs a restart |\n|---|---|---|---|---|\n"
-	for _, row := range etcdpki.Credentials {
+	for _, row := range etcdplan.Credentials {
 		table += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n",
-			etcdpki.Kind(row.Name).CertName("H"), row.On, row.Purpose, row.Users, restartOf(row.Credential))
+			etcdplan.Kind(row.Name).CertName("H"), row.On, row.Purpose, row.Users, restartOf(row.Credential))
 	}
 	return table
 }
 
 func kubeTable() string {
 	table := "| File | CA | Purpose | Users | Needs a restart |\n|---|---|---|---|---|\n"
-	for _, row := range kubepki.Kinds {
+	for _, row := range kubeplan.Kinds {
 		file := row.Name
-		if row.Form == plan.PairOfFiles {
+		if row.Form == rules.PairOfFiles {
 			file += ".crt"
 		}
-		table += fmt.Sprintf("| `%s` | `%s.crt` | %s | %s | %s |\n", file, row.CA, row.Purpose, row.Users, restartOf(plan.Credential(row)))
+		table += fmt.Sprintf("| `%s` | `%s.crt` | %s | %s | %s |\n", file, row.CA, row.Purpose, row.Users, restartOf(rules.Credential(row)))
 	}
 	return table
 }
 
-func restartOf(credential plan.Credential) string {
+func restartOf(credential rules.Credential) string {
 	if credential.Component == "" || credential.Live {
 		return "No"
 	}

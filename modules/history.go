@@ -8,7 +8,7 @@ import (
 	"io"
 	"os"
 
-	"clustercerts/internal/history"
+	"clustercerts/internal/report/history"
 )
 
 const historyUsage = `Usage: clustercerts history [OPTION...]

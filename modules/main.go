@@ -9,11 +9,11 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/modules/certsummary"
 	"clustercerts/modules/etcdcert"
-	"clustercerts/modules/etcdplan"
 	"clustercerts/modules/etcdrestart"
+	"clustercerts/modules/etcdround"
 	"clustercerts/modules/etcdsign"
-	"clustercerts/modules/kubeplan"
 	"clustercerts/modules/kuberestart"
+	"clustercerts/modules/kuberound"
 	"clustercerts/modules/renewtimer"
 	"clustercerts/modules/steps"
 )
@@ -22,7 +22,7 @@ var version = "devel"
 
 var modules = append([]ansible.Module{
 	etcdcert.Module, etcdsign.Module, etcdrestart.Module, kuberestart.Module,
-	etcdplan.Module, kubeplan.Module, renewtimer.Module, certsummary.Module,
+	etcdround.Module, kuberound.Module, renewtimer.Module, certsummary.Module,
 }, steps.All...)
 
 const usage = `Usage:

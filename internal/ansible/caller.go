@@ -1,6 +1,6 @@
 package ansible
 
-import "clustercerts/internal/history"
+import "clustercerts/internal/report/history"
 
 const pluginCallerKey = "_clustercerts_caller"
 

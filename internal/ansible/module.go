@@ -24,7 +24,7 @@ import (
 	"strings"
 	"time"
 
-	"clustercerts/internal/outcome"
+	"clustercerts/internal/report/outcome"
 )
 
 // MaxArgsSize bounds the JSON that a module accepts.

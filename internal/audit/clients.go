@@ -3,19 +3,19 @@ package audit
 import (
 	"slices"
 
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/state"
 )
 
 // clientSurveys lets each declared client of etcd be judged like a host. The error is that of a bad etcd_certs_clients.
-func clientSurveys(cluster etcdpki.Cluster, err error) []Survey {
+func clientSurveys(cluster etcdplan.Cluster, err error) []Survey {
 	if err != nil {
 		return []Survey{{Name: "etcd_certs_clients", Problem: err.Error()}}
 	}
 	var surveys []Survey
-	for _, host := range slices.DeleteFunc(slices.Clone(cluster.Hosts), func(h etcdpki.Host) bool { return h.Client == nil || !h.InPlay }) {
+	for _, host := range slices.DeleteFunc(slices.Clone(cluster.Hosts), func(h etcdplan.Host) bool { return h.Client == nil || !h.InPlay }) {
 		survey := Survey{Name: host.Name, Settings: Settings{Etcd: host.Vars}, Problem: host.Problem, client: host.Client}
 		if report := host.Report; report != nil {
 			survey.Observed, survey.Received = &Observation{Clock: report.Clock, Etcd: report}, report.Clock.Add(-host.Skew)
@@ -34,7 +34,7 @@ func (h *hostAudit) isDeclared(name string) bool {
 
 // controller is the part of the report for the kubeconfigs there.
 func (j *judge) controller() *hostAudit {
-	h := j.newHost(Survey{Name: kubepki.ControllerName})
+	h := j.newHost(Survey{Name: kubeplan.ControllerName})
 	h.Roles = []string{"controller"}
 	files := j.kube.Picked(j.Kubeconfigs)
 	for _, file := range files {

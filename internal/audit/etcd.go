@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/state"
 )
 
@@ -33,14 +33,14 @@ func (h *hostAudit) checkEtcd() {
 			h.checkEtcdProcess(host, process)
 		}
 	} else if host.Report.Dir.CA.Key.Exists {
-		h.strayCAKey(path.Join(host.Vars.CertDir, etcdpki.CAKeyFile), "a member")
+		h.strayCAKey(path.Join(host.Vars.CertDir, etcdplan.CAKeyFile), "a member")
 	}
 	h.checkEtcdClients(host)
 	h.checkForeignKeys(host)
 }
 
-func (h *hostAudit) checkEtcdProcess(host etcdpki.Host, process state.EtcdProcess) {
-	drift, doubts := etcdpki.Drift(process, host.Vars.Restart == "change", host.Report.Clock)
+func (h *hostAudit) checkEtcdProcess(host etcdplan.Host, process state.EtcdProcess) {
+	drift, doubts := etcdplan.Drift(process, host.Vars.Restart == "change", host.Report.Clock)
 	h.process(process.Service, process.Running, drift, doubts)
 	if !process.Running && !process.Crashes {
 		severity, message := Warning, process.Service+" is stopped, so only its files were checked"
@@ -50,7 +50,7 @@ func (h *hostAudit) checkEtcdProcess(host etcdpki.Host, process state.EtcdProces
 		}
 		h.add(severity, finding.Finding{Code: finding.NotRunning, Message: message}, remedy{"systemctl start " + process.Service, "on that host"})
 	}
-	for _, fault := range etcdpki.CheckWorking("", process) {
+	for _, fault := range etcdplan.CheckWorking("", process) {
 		h.add(Critical, fault, remedy{"journalctl -u " + process.Service, "on every member; start those that are stopped, or mend the network"})
 	}
 	for _, fault := range slices.Concat(drift, doubts) {
@@ -77,19 +77,19 @@ func (h *hostAudit) checkEtcdProcess(host etcdpki.Host, process state.EtcdProces
 }
 
 // checkEtcdClients finds the programs that read etcd's files only at start.
-func (h *hostAudit) checkEtcdClients(host etcdpki.Host) {
+func (h *hostAudit) checkEtcdClients(host etcdplan.Host) {
 	if host.HasStaleAPIServer() {
 		fix := remedy{h.playbook("renew_etcd_ca.yml"), "it restarts the API servers one at a time, and renews the CA only if that is due"}
 		if h.etcd.Rotating() || h.etcd.Refusal != nil {
 			fix = h.etcdRemedy(finding.RotationOpen)
 		}
-		stale := finding.New(finding.FilesNewer, host.Report.Dir.CA.Cert.Path, "%s started before it changed", kubepki.APIServer)
-		h.process(kubepki.APIServer, true, []finding.Finding{stale}, nil)
+		stale := finding.New(finding.FilesNewer, host.Report.Dir.CA.Cert.Path, "%s started before it changed", kubeplan.APIServer)
+		h.process(kubeplan.APIServer, true, []finding.Finding{stale}, nil)
 		h.add(Warning, stale, fix)
 	}
 	for _, plugin := range host.Plugins() {
 		if slices.Contains(host.Report.StalePlugins, plugin.Name) {
-			stale := finding.New(finding.PluginRestartNeeded, path.Join(plugin.CertDir, kubepki.PluginCertFile),
+			stale := finding.New(finding.PluginRestartNeeded, path.Join(plugin.CertDir, kubeplan.PluginCertFile),
 				"%s started before its files changed", plugin.Name)
 			h.process(strings.ToLower(plugin.Name), true, []finding.Finding{stale}, nil)
 			h.add(Warning, stale, remedy{fix: "kubectl -n kube-system rollout restart " + plugin.Workloads})
@@ -97,7 +97,7 @@ func (h *hostAudit) checkEtcdClients(host etcdpki.Host) {
 	}
 }
 
-func (h *hostAudit) checkForeignKeys(host etcdpki.Host) {
+func (h *hostAudit) checkForeignKeys(host etcdplan.Host) {
 	var owners []string
 	for _, other := range host.Report.Dir.Copies {
 		if other.HasKey {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"clustercerts/internal/etcdpki"
-	"clustercerts/internal/kubepki"
+	etcdplan "clustercerts/internal/etcd/plan"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
@@ -35,7 +35,7 @@ type about struct {
 	kind, purpose, users string
 }
 
-func aboutEtcd(kind etcdpki.Kind) about {
+func aboutEtcd(kind etcdplan.Kind) about {
 	row := kind.Row()
 	return about{etcdLeaf, row.Label, row.Purpose, row.Users}
 }
@@ -62,28 +62,28 @@ func (h *hostAudit) listFiles() {
 	h.listOthers(entries)
 }
 
-func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.CertFile) {
+func (h *hostAudit) listEtcd(report etcdplan.Report, entries map[string]state.CertFile) {
 	dir := report.Dir
 	h.list(dir.CA, about{etcdCA, "etcd CA", "Signs the certificates of etcd and of its clients",
 		"etcd, kube-apiserver, etcdctl and a network plugin that uses etcd"})
 	h.list(dir.Next, about{etcdCA, "etcd next CA", "The CA that a rotation is moving to", "rotate_etcd_ca.yml"})
 	h.list(state.Pair{Cert: dir.Retiring}, about{etcdCA, "etcd retiring CA", "The CA that a rotation is leaving", "rotate_etcd_ca.yml"})
-	for _, kind := range etcdpki.Kinds {
+	for _, kind := range etcdplan.Kinds {
 		// A member may keep a node pair that it has no use for, and which no run would renew.
-		if file := h.list(dir.Leaves[kind], aboutEtcd(kind)); kind == etcdpki.NodeCert && !h.survey.Etcd.NeedsNodeCert() {
+		if file := h.list(dir.Leaves[kind], aboutEtcd(kind)); kind == etcdplan.NodeCert && !h.survey.Etcd.NeedsNodeCert() {
 			file.InUse, file.Users = false, "nothing"
 		}
 	}
 	if client := h.survey.client; client != nil {
-		kind := etcdpki.ClientKind(client.EtcdClient)
+		kind := etcdplan.ClientKind(client.EtcdClient)
 		h.list(dir.Leaves[kind], aboutEtcd(kind))
 	}
 	for _, host := range slices.Sorted(maps.Keys(dir.Aliases)) {
 		h.list(dir.Aliases[host], about{etcdAlias, "etcd client alias",
-			"Lets this host into etcd where kubeadm's configuration names the files of " + host, kubepki.APIServer})
+			"Lets this host into etcd where kubeadm's configuration names the files of " + host, kubeplan.APIServer})
 	}
 	// A member may be set up with files from anywhere.
-	member := etcdpki.MemberCert.Row()
+	member := etcdplan.MemberCert.Row()
 	for _, process := range report.Processes {
 		for _, port := range process.Ports() {
 			h.list(port.Pair, about{etcdLeaf, member.Label, member.Purpose, process.Service})
@@ -92,10 +92,10 @@ func (h *hostAudit) listEtcd(report etcdpki.Report, entries map[string]state.Cer
 	}
 	for _, link := range dir.PluginLinks {
 		is := aboutPluginLink(link.Source)
-		if link.Source == etcdpki.CAFile {
+		if link.Source == etcdplan.CAFile {
 			is.class, is.kind = etcdCA, "etcd CA"
 		}
-		if path.Base(link.Path) != kubepki.PluginKeyFile {
+		if path.Base(link.Path) != kubeplan.PluginKeyFile {
 			h.list(pairOf(link.Path, entries), is)
 		}
 	}
@@ -108,9 +108,9 @@ func aboutPluginLink(source string) about {
 	return about{pluginLink, "network plugin", "A hard link to " + source + " that the plugin's pods can mount", "Calico or Cilium"}
 }
 
-func (h *hostAudit) listKube(host kubepki.Host) {
-	for _, ca := range kubepki.CAs {
-		is := kubepki.AboutCA[ca]
+func (h *hostAudit) listKube(host kubeplan.Host) {
+	for _, ca := range kubeplan.CAs {
+		is := kubeplan.AboutCA[ca]
 		h.list(host.Authorities[ca], about{kubeCA, is.Label, is.Purpose, is.Users})
 	}
 	for _, kind := range host.Kinds() {
@@ -118,18 +118,18 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 			h.listCredential(kind, credential)
 		}
 	}
-	for _, n := range plan.Filter(host.Named, func(n kubepki.Named) bool { return n.IsElsewhere() && !host.IsEtcdsOwn(n) }) {
+	for _, n := range rules.Filter(host.Named, func(n kubeplan.Named) bool { return n.IsElsewhere() && !host.IsEtcdsOwn(n) }) {
 		h.listNamed(host, n)
 	}
-	if memory := host.Components[kubepki.APIServer].Memory; len(memory) > 0 {
-		h.list(state.Pair{Cert: state.CertFile{File: state.File{Path: kubepki.MemoryPath, Exists: true}, Certs: memory}},
-			about{otherFile, "apiserver loopback", "The API server makes it at its start, and calls itself with it", kubepki.APIServer})
+	if memory := host.Components[kubeplan.APIServer].Memory; len(memory) > 0 {
+		h.list(state.Pair{Cert: state.CertFile{File: state.File{Path: kubeplan.MemoryPath, Exists: true}, Certs: memory}},
+			about{otherFile, "apiserver loopback", "The API server makes it at its start, and calls itself with it", kubeplan.APIServer})
 	}
-	login := about{otherFile, "kubelet login", "The kubelet's login, which it renews by itself", kubepki.Kubelet}
+	login := about{otherFile, "kubelet login", "The kubelet's login, which it renews by itself", kubeplan.Kubelet}
 	h.list(host.Kubelet.Current, login).InUse = false
 	if serving := host.Kubelet.RotatingServing; serving != nil {
-		purpose := kubepki.KindNamed(kubepki.KubeletCert).Purpose
-		h.list(state.Pair{Cert: *serving}, about{rotatingServing, "kubelet serving", purpose, kubepki.Kubelet})
+		purpose := kubeplan.KindNamed(kubeplan.KubeletCert).Purpose
+		h.list(state.Pair{Cert: *serving}, about{rotatingServing, "kubelet serving", purpose, kubeplan.Kubelet})
 	}
 	for _, root := range host.Kubeconfigs {
 		h.list(state.Pair{Cert: state.CertFile{File: root.File}},
@@ -137,17 +137,17 @@ func (h *hostAudit) listKube(host kubepki.Host) {
 		file := &h.Files[h.listed[plain(root.Path)]]
 		for _, context := range root.Contexts {
 			// Other clusters' logins are not this audit's business.
-			if context.Client.Issuer(host.Authorities[kubepki.ClusterCA].Cert.Certs) != nil {
+			if context.Client.Issuer(host.Authorities[kubeplan.ClusterCA].Cert.Certs) != nil {
 				file.Certificates = append(file.Certificates, h.describe(context.Client, "user", context.User)...)
 			}
 		}
 	}
 	for _, copied := range host.PluginCopies {
-		h.list(copied, aboutPluginLink(kubepki.EtcdClientCert+".crt"))
+		h.list(copied, aboutPluginLink(kubeplan.EtcdClientCert+".crt"))
 	}
 }
 
-func (h *hostAudit) listNamed(host kubepki.Host, n kubepki.Named) {
+func (h *hostAudit) listNamed(host kubeplan.Host, n kubeplan.Named) {
 	if n.IsTheirs() {
 		h.listCredential(n.Kind(), host.Credentials[n.Holds])
 		return
@@ -158,14 +158,14 @@ func (h *hostAudit) listNamed(host kubepki.Host, n kubepki.Named) {
 	h.list(pair, about{kubeCA, n.Option, "Named by " + n.String(), n.Component})
 }
 
-func (h *hostAudit) listCredential(kind kubepki.Kind, credential state.Credential) {
+func (h *hostAudit) listCredential(kind kubeplan.Kind, credential state.Credential) {
 	is := about{otherFile, kind.Name, kind.Purpose, kind.Users}
 	switch leaf := credential.Leaf(); {
-	case kind.Name == kubepki.KubeletConf:
+	case kind.Name == kubeplan.KubeletConf:
 		is.kind = "kubelet login"
-	case kind.Name == kubepki.KubeletCert && leaf != nil && strings.Contains(leaf.Issuer.CommonName, kubepki.ThrowawayMark):
+	case kind.Name == kubeplan.KubeletCert && leaf != nil && strings.Contains(leaf.Issuer.CommonName, kubeplan.ThrowawayMark):
 		is.class, is.kind, credential.Cert.Certs = selfSigned, "kubelet self-signed", pki.Certs{leaf}
-	case kind.Name == kubepki.KubeletCert:
+	case kind.Name == kubeplan.KubeletCert:
 		is.kind = "kubelet server"
 	}
 	config := credential.Config
@@ -202,19 +202,19 @@ func (h *hostAudit) listOthers(entries map[string]state.CertFile) {
 
 func (h *hostAudit) other(at string) (is about, inUse bool) {
 	name, inEtcdDir := path.Base(at), path.Dir(at) == path.Clean(h.survey.Etcd.CertDir)
-	for _, kind := range etcdpki.Kinds {
+	for _, kind := range etcdplan.Kinds {
 		if host, isLeaf := hostIn(strings.Replace(name, "-key.pem", ".pem", 1), kind); isLeaf && inEtcdDir {
 			return about{otherFile, "copy", "Kubespray's copy of the " + aboutEtcd(kind).kind + " pair of " + host, "nothing"}, false
 		}
 	}
 	switch {
 	case h.isDeclared(name):
-		return aboutEtcd(etcdpki.ClientCert), false // It is judged under its own name.
+		return aboutEtcd(etcdplan.ClientCert), false // It is judged under its own name.
 	case name == "sa.pub" || name == "sa.key":
 		return about{otherFile, "service accounts", "Signs and verifies service account tokens; it has no end",
 			"kube-apiserver and kube-controller-manager"}, true
 	case name == "secrets_encryption.yaml":
-		return about{otherFile, "encryption", "The keys that encrypt Secrets in etcd; they have no end", kubepki.APIServer}, true
+		return about{otherFile, "encryption", "The keys that encrypt Secrets in etcd; they have no end", kubeplan.APIServer}, true
 	case name == "ca_cert.crt":
 		return about{otherFile, "copy", "The CA for a network plugin's pods", "Calico or Cilium"}, false
 	case strings.HasSuffix(name, ".old"):
@@ -232,8 +232,8 @@ func keyOf(at string) string {
 	extension := path.Ext(stem)
 	key := strings.TrimSuffix(stem, extension)
 	switch {
-	case path.Base(at) == kubepki.PluginCertFile:
-		return path.Join(path.Dir(at), kubepki.PluginKeyFile)
+	case path.Base(at) == kubeplan.PluginCertFile:
+		return path.Join(path.Dir(at), kubeplan.PluginKeyFile)
 	case extension == ".pem" && !strings.HasSuffix(key, "key"):
 		key += "-key.pem"
 	case extension == ".crt" || extension == ".pub":

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
@@ -90,21 +90,21 @@ func (f *fleet) issue(ca pki.CA, identity pki.Identity, left time.Duration, cert
 	return pairAt(certPath, keyPath, cert, key.Public())
 }
 
-func (f *fleet) etcdLeaf(kind etcdpki.Kind, host string, left time.Duration) state.Pair {
-	identity := etcdpki.Identity(kind, host, pki.Names{"localhost", "127.0.0.1", "e1", "e2", "e3"}, 0)
+func (f *fleet) etcdLeaf(kind etcdplan.Kind, host string, left time.Duration) state.Pair {
+	identity := etcdplan.Identity(kind, host, pki.Names{"localhost", "127.0.0.1", "e1", "e2", "e3"}, 0)
 	return f.issue(f.etcdCA, identity, left, etcdDir+"/"+kind.CertName(host), etcdDir+"/"+kind.KeyName(host))
 }
 
-func (f *fleet) etcdReport(name string, member bool) *etcdpki.Report {
+func (f *fleet) etcdReport(name string, member bool) *etcdplan.Report {
 	ca := pairAt(etcdDir+"/ca.pem", etcdDir+"/ca-key.pem", f.etcdCA.Cert, f.etcdCA.Key.Public())
-	report := &etcdpki.Report{Clock: now, Dir: etcdpki.Dir{CA: ca, Leaves: map[etcdpki.Kind]state.Pair{}}}
+	report := &etcdplan.Report{Clock: now, Dir: etcdplan.Dir{CA: ca, Leaves: map[etcdplan.Kind]state.Pair{}}}
 	if !member {
-		report.Dir.CA.Key, report.Dir.Leaves[etcdpki.NodeCert] = state.KeyFile{}, f.etcdLeaf(etcdpki.NodeCert, name, 98*year)
+		report.Dir.CA.Key, report.Dir.Leaves[etcdplan.NodeCert] = state.KeyFile{}, f.etcdLeaf(etcdplan.NodeCert, name, 98*year)
 		return report
 	}
-	own := f.etcdLeaf(etcdpki.MemberCert, name, 98*year)
-	report.Dir.Leaves[etcdpki.MemberCert], report.Dir.Leaves[etcdpki.AdminCert] = own, f.etcdLeaf(etcdpki.AdminCert, name, 98*year)
-	report.Dir.Copies = []etcdpki.Copy{{Host: "cp1", HasKey: true}}
+	own := f.etcdLeaf(etcdplan.MemberCert, name, 98*year)
+	report.Dir.Leaves[etcdplan.MemberCert], report.Dir.Leaves[etcdplan.AdminCert] = own, f.etcdLeaf(etcdplan.AdminCert, name, 98*year)
+	report.Dir.Copies = []etcdplan.Copy{{Host: "cp1", HasKey: true}}
 	port := state.Port{
 		Address: "192.0.2.1:2379", CA: ca.Cert, Pair: own, Served: own.Cert.Certs, Subjects: [][]byte{f.etcdCA.Cert.RawSubject},
 		Trust: map[string]state.Trust{pki.Fingerprint(f.etcdCA.Cert): {Trusted: true}},
@@ -113,36 +113,36 @@ func (f *fleet) etcdReport(name string, member bool) *etcdpki.Report {
 	return report
 }
 
-func (f *fleet) kubeHost(name string, controlPlane bool, left time.Duration) *kubepki.Host {
+func (f *fleet) kubeHost(name string, controlPlane bool, left time.Duration) *kubeplan.Host {
 	ca := pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", f.kubeCA.Cert, f.kubeCA.Key.Public())
 	running := state.KubeProcess{PID: 1, Started: now.Add(-day)}
-	host := &kubepki.Host{
-		Now: now, Components: map[string]state.KubeProcess{kubepki.Kubelet: running},
-		Kubelet:     kubepki.KubeletState{NodeName: name, Rotates: true},
-		Credentials: map[string]state.Credential{kubepki.KubeletCert: f.selfSigned(name, left)},
+	host := &kubeplan.Host{
+		Now: now, Components: map[string]state.KubeProcess{kubeplan.Kubelet: running},
+		Kubelet:     kubeplan.KubeletState{NodeName: name, Rotates: true},
+		Credentials: map[string]state.Credential{kubeplan.KubeletCert: f.selfSigned(name, left)},
 	}
-	login, current := f.credential(kubepki.KubeletConf, name, left), pkiDir+"/"+kubepki.KubeletCurrentLink
+	login, current := f.credential(kubeplan.KubeletConf, name, left), pkiDir+"/"+kubeplan.KubeletCurrentLink
 	login.Cert.Path, login.Key.Path, login.Config.Embeds, login.Config.Refers = current, current, false, true
-	host.Credentials[kubepki.KubeletConf], host.Kubelet.Current = login, login.Pair
+	host.Credentials[kubeplan.KubeletConf], host.Kubelet.Current = login, login.Pair
 	if controlPlane {
-		for _, kind := range []string{kubepki.APIServerCert, "apiserver-kubelet-client", kubepki.AdminConf, "scheduler.conf"} {
+		for _, kind := range []string{kubeplan.APIServerCert, "apiserver-kubelet-client", kubeplan.AdminConf, "scheduler.conf"} {
 			host.Credentials[kind] = f.credential(kind, name, left)
 		}
-		host.Components[kubepki.APIServer], host.Components[kubepki.Scheduler] = running, running
+		host.Components[kubeplan.APIServer], host.Components[kubeplan.Scheduler] = running, running
 	} else {
 		ca.Key = state.KeyFile{}
 	}
-	host.Authorities = map[kubepki.CA]state.Pair{kubepki.ClusterCA: ca}
+	host.Authorities = map[kubeplan.CA]state.Pair{kubeplan.ClusterCA: ca}
 	return host
 }
 
 func (f *fleet) credential(name, host string, left time.Duration) state.Credential {
-	kind := kubepki.KindNamed(name)
+	kind := kubeplan.KindNamed(name)
 	identity := pki.Identity{CommonName: kind.CommonName, Organization: kind.Organization, Usages: kind.Usages}
 	switch name {
-	case kubepki.KubeletConf:
+	case kubeplan.KubeletConf:
 		identity.CommonName = "system:node:" + host
-	case kubepki.APIServerCert:
+	case kubeplan.APIServerCert:
 		identity.Names, _ = f.settings(host).Kube.APIServerNames()
 		fallthrough
 	case "apiserver-kubelet-client":
@@ -164,7 +164,7 @@ func (f *fleet) settings(host string) Settings {
 	return settings
 }
 
-func (f *fleet) dir(host string) *etcdpki.Dir { return &f.seen[host].Etcd.Dir }
+func (f *fleet) dir(host string) *etcdplan.Dir { return &f.seen[host].Etcd.Dir }
 
 // survey is what the action plugin would return for the host, with this report.
 func (f *fleet) survey(host string, report any) string {
@@ -214,11 +214,11 @@ func faults(report Report) []string {
 // troubled is a fleet after some years of neglect.
 func troubled(t *testing.T, workers int) *fleet {
 	f := newFleet(t, workers)
-	f.seen["cp1"].Kube.Credentials[kubepki.APIServerCert] = f.credential(kubepki.APIServerCert, "cp1", 9*day)
+	f.seen["cp1"].Kube.Credentials[kubeplan.APIServerCert] = f.credential(kubeplan.APIServerCert, "cp1", 9*day)
 	f.seen["cp2"].Kube.Credentials["scheduler.conf"].Config.Modified = now
 	for i := 4; i < workers; i += 9 {
 		name := fmt.Sprint("w", i)
-		f.seen[name].Kube.Credentials[kubepki.KubeletCert] = f.selfSigned(name, time.Duration(i%140-60)*day)
+		f.seen[name].Kube.Credentials[kubeplan.KubeletCert] = f.selfSigned(name, time.Duration(i%140-60)*day)
 	}
 	for i := 77; i < workers; i += 150 {
 		f.seen[fmt.Sprint("w", i)] = nil

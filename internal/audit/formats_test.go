@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"clustercerts/internal/etcdpki"
-	"clustercerts/internal/history"
-	"clustercerts/internal/kubepki"
+	etcdplan "clustercerts/internal/etcd/plan"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/report/history"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 func hostileFleet(t *testing.T) *fleet {
 	f := newFleet(t, 1)
 	identity := pki.Identity{CommonName: hostile, Organization: []string{hostile}}
-	f.dir("w1").Leaves[etcdpki.NodeCert] = f.issue(f.newCA(hostile, year), identity, -day, etcdDir+"/"+hostile, etcdDir+"/key")
+	f.dir("w1").Leaves[etcdplan.NodeCert] = f.issue(f.newCA(hostile, year), identity, -day, etcdDir+"/"+hostile, etcdDir+"/key")
 	f.seen["w1"].Problems = []string{hostile + "\nhint: " + hostile}
 	f.seen["e1"].Etcd.Processes[0].Service = hostile
 	f.seen["e2"].History = []history.Entry{{Action: hostile, What: hostile, OldSerial: hostile, NewSerial: hostile, Why: hostile, By: hostile}}
@@ -69,7 +69,7 @@ func TestMetrics(t *testing.T) {
 		require.True(t, line[0] == '#' || values[line[:cut]] == "", "the series repeats: %s", line)
 		values[line[:cut]] = strings.TrimSpace(line[cut:])
 	}
-	cert := f.seen["w4"].Kube.Credentials[kubepki.KubeletCert].Leaf()
+	cert := f.seen["w4"].Kube.Credentials[kubeplan.KubeletCert].Leaf()
 	series := `{host="w4",kind="kubelet self-signed",filename="kubelet.crt",filepath="/var/lib/kubelet/pki/kubelet.crt",serial_number="` +
 		cert.SerialNumber.String() + `",subject_CN="w4@1",issuer_CN="w4-ca@1"}`
 	assert.Equal(t, "1", values["x509_cert_expired"+series])

@@ -6,14 +6,14 @@ import (
 	"path/filepath"
 	"time"
 
-	"clustercerts/internal/certstore"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/etcdpki"
+	etcdapply "clustercerts/internal/etcd/apply"
+	etcdplan "clustercerts/internal/etcd/plan"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/history"
-	"clustercerts/internal/kube"
-	"clustercerts/internal/kubepki"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
+	"clustercerts/internal/report/history"
 	"clustercerts/internal/state"
 )
 
@@ -21,8 +21,8 @@ import (
 type Observation struct {
 	Clock time.Time
 	// Etcd and Kube are nil where they do not apply or could not be seen.
-	Etcd *etcdpki.Report `json:",omitempty"`
-	Kube *kubepki.Host   `json:",omitempty"`
+	Etcd *etcdplan.Report `json:",omitempty"`
+	Kube *kubeplan.Host   `json:",omitempty"`
 	// Problems say what could not be seen.
 	Problems []string `json:",omitempty"`
 	// Entries is every file in the certificate directories, whether policy knows it or not.
@@ -39,18 +39,18 @@ func Gather(ctx context.Context, s Settings) Observation {
 	dirs := []string{s.Etcd.CalicoCertDir, s.Etcd.CiliumCertDir}
 	if s.Etcd.Managed() {
 		dirs = append(dirs, s.Etcd.CertDir)
-		if report, err := etcddir.Survey(ctx, s.Etcd); err != nil {
+		if report, err := etcdapply.Survey(ctx, s.Etcd); err != nil {
 			o.Problems = append(o.Problems, "etcd's certificates could not be inspected: "+err.Error())
 		} else {
 			o.Etcd = &report
 		}
 	}
 	paths := s.Kube.Paths()
-	_, running := kube.Component{Name: kubepki.Kubelet, Paths: paths}.Find()
+	_, running := kubelive.Component{Name: kubeplan.Kubelet, Paths: paths}.Find()
 	switch _, absent := os.Stat(paths.ConfigDir); {
 	case !s.Kube.InCluster():
 	case os.IsNotExist(absent) && !running:
-		o.Kube = &kubepki.Host{}
+		o.Kube = &kubeplan.Host{}
 	default:
 		if host, err := observe.Kube(paths); err != nil {
 			o.Problems = append(o.Problems, "Kubernetes' certificates could not be inspected: "+err.Error())
@@ -87,7 +87,7 @@ func entries(dir string) []state.CertFile {
 
 // WithObjects adds what the API holds, if this host's API server works.
 func (o Observation) WithObjects(s Settings) Observation {
-	if o.Kube != nil && o.Kube.Components[kubepki.APIServer].PID != 0 && o.Kube.Components[kubepki.APIServer].Fault == "" {
+	if o.Kube != nil && o.Kube.Components[kubeplan.APIServer].PID != 0 && o.Kube.Components[kubeplan.APIServer].Fault == "" {
 		o.Kube.Use.Objects = observe.Holders(s.Kube.Paths(), *o.Kube)
 		o.Clock = time.Now()
 	}

@@ -1,6 +1,6 @@
 package audit
 
-import "clustercerts/internal/history"
+import "clustercerts/internal/report/history"
 
 // newest is about two renewals of a control plane.
 func newest(entries []history.Entry) []history.Entry {

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/etcdpki"
+	etcdapply "clustercerts/internal/etcd/apply"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 )
 
 // Cluster is everything that a report rests on.
@@ -28,17 +28,17 @@ type Cluster struct {
 	Alone bool
 	// EtcdClients are the declared clients, and ClientSurveys what was seen of those within --limit.
 	EtcdClients   []inventory.EtcdClient
-	ClientSurveys []ansible.Survey[inventory.Etcd, etcdpki.Report]
+	ClientSurveys []ansible.Survey[inventory.Etcd, etcdplan.Report]
 	// Kubeconfigs are those on the controller.
-	Kubeconfigs []kubepki.ControllerFile
+	Kubeconfigs []kubeplan.ControllerFile
 }
 
 // judge holds what the members and control planes say about the cluster.
 type judge struct {
 	Cluster
 	now  time.Time
-	etcd etcdpki.Audit
-	kube kubepki.Plan
+	etcd etcdplan.Audit
+	kube kubeplan.Plan
 }
 
 // Judge makes the report.
@@ -64,8 +64,8 @@ func (c Cluster) Judge() Report {
 }
 
 func newJudge(c Cluster) *judge {
-	etcd := etcdpki.Cluster{Groups: c.Groups, Controller: c.Now}
-	var nodes []kubepki.Node
+	etcd := etcdplan.Cluster{Groups: c.Groups, Controller: c.Now}
+	var nodes []kubeplan.Node
 	for _, survey := range c.Surveys {
 		node := survey.kubeNode()
 		if survey.Etcd.IsMember() || survey.Etcd.IsControlPlane() {
@@ -76,23 +76,23 @@ func newJudge(c Cluster) *judge {
 		}
 		nodes = append(nodes, node)
 	}
-	etcd, err := etcddir.AddClients(etcd, c.EtcdClients, c.ClientSurveys)
+	etcd, err := etcdapply.AddClients(etcd, c.EtcdClients, c.ClientSurveys)
 	c.Surveys = slices.Concat(c.Surveys, clientSurveys(etcd, err))
 	j := &judge{Cluster: c, now: etcd.Now(), etcd: etcd.Audit()}
-	j.kube = kubepki.Judge(nodes, j.now)
+	j.kube = kubeplan.Judge(nodes, j.now)
 	return j
 }
 
-func (s Survey) etcdHost() etcdpki.Host {
-	host := etcdpki.Host{Name: s.Name, Vars: s.Etcd, InPlay: true, Client: s.client}
+func (s Survey) etcdHost() etcdplan.Host {
+	host := etcdplan.Host{Name: s.Name, Vars: s.Etcd, InPlay: true, Client: s.client}
 	if s.Observed != nil {
 		host.Report, host.Skew = s.Observed.Etcd, s.Observed.Clock.Sub(s.Received)
 	}
 	return host
 }
 
-func (s Survey) kubeNode() kubepki.Node {
-	node := kubepki.Node{Variables: s.Kube}
+func (s Survey) kubeNode() kubeplan.Node {
+	node := kubeplan.Node{Variables: s.Kube}
 	if s.Observed != nil {
 		node.Observed = s.Observed.Kube
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"clustercerts/internal/etcdpki"
-	"clustercerts/internal/kubepki"
+	etcdplan "clustercerts/internal/etcd/plan"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
@@ -35,7 +35,7 @@ func TestFaults(t *testing.T) {
 	const ca, apiserver = etcdDir + "/ca.pem", kubeDir + "/apiserver.crt"
 	apiserverHas := func(left time.Duration) func(*fleet) {
 		return func(f *fleet) {
-			f.seen["cp1"].Kube.Credentials[kubepki.APIServerCert] = f.credential(kubepki.APIServerCert, "cp1", left)
+			f.seen["cp1"].Kube.Credentials[kubeplan.APIServerCert] = f.credential(kubeplan.APIServerCert, "cp1", left)
 		}
 	}
 	everyMember := func(change func(*fleet, string)) func(*fleet) {
@@ -68,13 +68,13 @@ func TestFaults(t *testing.T) {
 			[]string{"critical renewal_due cp1:" + apiserver}, "kube_certs.yml",
 		},
 		"the kubelet's own has expired, as on any cluster after a year": {
-			func(f *fleet) { f.seen["w1"].Kube.Credentials[kubepki.KubeletCert] = f.selfSigned("w1", -30*day) },
+			func(f *fleet) { f.seen["w1"].Kube.Credentials[kubeplan.KubeletCert] = f.selfSigned("w1", -30*day) },
 			[]string{"warning expired w1:" + pkiDir + "/kubelet.crt"}, "kube_certs.yml",
 		},
 		"a copy is not stale before its original is renewed": {
 			func(f *fleet) {
-				host, admin := f.seen["cp1"].Kube, f.credential(kubepki.AdminConf, "cp1", 50*day)
-				host.Credentials[kubepki.AdminConf] = admin
+				host, admin := f.seen["cp1"].Kube, f.credential(kubeplan.AdminConf, "cp1", 50*day)
+				host.Credentials[kubeplan.AdminConf] = admin
 				host.Kubeconfigs = []state.SharedKubeconfig{{
 					File:     state.File{Path: "/root/.kube/config", Exists: true},
 					Contexts: []state.SharedContext{{KubeContext: admin.Config.KubeContext, Client: admin.Cert.Certs}},
@@ -84,9 +84,9 @@ func TestFaults(t *testing.T) {
 		},
 		"the control planes disagree": {
 			func(f *fleet) {
-				f.seen["cp2"].Kube.Credentials = map[string]state.Credential{kubepki.APIServerCert: f.credential(kubepki.APIServerCert, "cp2", year)}
+				f.seen["cp2"].Kube.Credentials = map[string]state.Credential{kubeplan.APIServerCert: f.credential(kubeplan.APIServerCert, "cp2", year)}
 				other := f.newCA("kubernetes", year)
-				f.seen["cp2"].Kube.Authorities[kubepki.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", other.Cert, other.Key.Public())
+				f.seen["cp2"].Kube.Authorities[kubeplan.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", other.Cert, other.Key.Public())
 			},
 			[]string{"critical ca_differs cp2:" + apiserver, "critical ca_disagreed cp2:" + kubeDir + "/ca.crt"}, "kube_certs.yml",
 		},
@@ -94,14 +94,14 @@ func TestFaults(t *testing.T) {
 			func(f *fleet) {
 				old, err := f.kubeCA.Renew(year, now.Add(-2*year))
 				require.NoError(f, err)
-				f.seen["w1"].Kube.Authorities[kubepki.ClusterCA].Cert.Certs[0] = old.Cert
+				f.seen["w1"].Kube.Authorities[kubeplan.ClusterCA].Cert.Certs[0] = old.Cert
 			},
 			[]string{"critical expired w1:" + kubeDir + "/ca.crt"}, "renew_kube_ca.yml",
 		},
 		"a control plane has the wrong CA key": {
 			func(f *fleet) {
 				cas := f.seen["cp2"].Kube.Authorities
-				cas[kubepki.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", f.kubeCA.Cert, f.etcdCA.Key.Public())
+				cas[kubeplan.ClusterCA] = pairAt(kubeDir+"/ca.crt", kubeDir+"/ca.key", f.kubeCA.Cert, f.etcdCA.Key.Public())
 			},
 			[]string{"critical key_mismatch cp2:" + kubeDir + "/ca.crt"}, "audit.yml",
 		},
@@ -122,12 +122,12 @@ func TestFaults(t *testing.T) {
 			func(f *fleet) {
 				host, ca := f.seen["cp1"].Kube, pairAt(kubeDir+"/etcd/ca.crt", kubeDir+"/etcd/ca.key", f.etcdCA.Cert, f.etcdCA.Key.Public())
 				ca.Cert.Modified = now
-				host.Authorities[kubepki.EtcdCA], host.Components[kubepki.KubeadmEtcd] = ca, host.Components[kubepki.Kubelet]
+				host.Authorities[kubeplan.EtcdCA], host.Components[kubeplan.KubeadmEtcd] = ca, host.Components[kubeplan.Kubelet]
 			},
 			[]string{"warning drift_unknown cp1:" + kubeDir + "/etcd/ca.crt"}, "kube_certs.yml",
 		},
 		"a member serves another certificate": {
-			func(f *fleet) { port(f, "e2").Served = f.etcdLeaf(etcdpki.MemberCert, "e2", year).Cert.Certs },
+			func(f *fleet) { port(f, "e2").Served = f.etcdLeaf(etcdplan.MemberCert, "e2", year).Cert.Certs },
 			[]string{"critical serial_differs e2:" + etcdDir + "/member-e2.pem"}, "etcd_certs.yml",
 		},
 		"a member rejects the cluster's CA": {
@@ -178,7 +178,7 @@ func TestFaults(t *testing.T) {
 		"an operator's own certificates are audited too": {
 			everyMember(func(f *fleet, name string) {
 				f.variables[name]["cert_management"], f.dir(name).CA.Key.ID = "none", ""
-				f.dir(name).Leaves[etcdpki.AdminCert] = f.etcdLeaf(etcdpki.AdminCert, "x", -day)
+				f.dir(name).Leaves[etcdplan.AdminCert] = f.etcdLeaf(etcdplan.AdminCert, "x", -day)
 			}),
 			onMembers("critical expired", etcdDir+"/admin-x.pem"), "audit.yml",
 		},
@@ -186,24 +186,24 @@ func TestFaults(t *testing.T) {
 			func(f *fleet) {
 				key, err := pki.NewKey(pki.KeySpec{Type: "rsa", Bits: 1024})
 				require.NoError(f, err)
-				cert, err := f.etcdCA.Issue(etcdpki.Identity(etcdpki.NodeCert, "w1", nil, year), key.Public(), now)
+				cert, err := f.etcdCA.Issue(etcdplan.Identity(etcdplan.NodeCert, "w1", nil, year), key.Public(), now)
 				require.NoError(f, err)
-				f.dir("w1").Leaves[etcdpki.NodeCert] = pairAt(etcdDir+"/node-w1.pem", etcdDir+"/node-w1-key.pem", cert, key.Public())
+				f.dir("w1").Leaves[etcdplan.NodeCert] = pairAt(etcdDir+"/node-w1.pem", etcdDir+"/node-w1-key.pem", cert, key.Public())
 			},
 			[]string{"warning weak_key w1:" + etcdDir + "/node-w1.pem"}, "etcd_certs.yml -e force_etcd_cert_refresh=true",
 		},
 		"kubeadm join overwrote a control plane's pair": {
 			func(f *fleet) {
-				own, first := f.dir("cp2").Leaves[etcdpki.NodeCert], f.dir("cp1").Leaves[etcdpki.NodeCert]
+				own, first := f.dir("cp2").Leaves[etcdplan.NodeCert], f.dir("cp1").Leaves[etcdplan.NodeCert]
 				own.Cert.Certs, own.Key.ID = first.Cert.Certs, first.Key.ID
-				f.dir("cp2").Leaves[etcdpki.NodeCert] = own
+				f.dir("cp2").Leaves[etcdplan.NodeCert] = own
 			},
 			[]string{"warning shared_key cp2:" + etcdDir + "/node-cp2.pem"}, "etcd_certs.yml",
 		},
 		"the API server names a file that is missing": {
 			func(f *fleet) {
 				f.seen["cp2"].Etcd.Referenced = []string{"node-cp1.pem"}
-				alias := f.etcdLeaf(etcdpki.NodeCert, "cp1", year)
+				alias := f.etcdLeaf(etcdplan.NodeCert, "cp1", year)
 				alias.Cert.Exists, alias.Cert.Certs, alias.Key.Link = false, nil, "node-cp2-key.pem"
 				f.dir("cp2").Aliases = map[string]state.Pair{"cp1": alias}
 				f.dir("cp2").Links = map[string]string{"node-cp1-key.pem": alias.Key.Link}
@@ -221,7 +221,7 @@ func TestFaults(t *testing.T) {
 		"only the workers answer": {
 			func(f *fleet) {
 				f.seen = map[string]*Observation{"w1": f.seen["w1"], "w2": f.seen["w2"]}
-				f.dir("w2").Leaves[etcdpki.NodeCert] = f.etcdLeaf(etcdpki.NodeCert, "w2", -day)
+				f.dir("w2").Leaves[etcdplan.NodeCert] = f.etcdLeaf(etcdplan.NodeCert, "w2", -day)
 			},
 			append(onMembers("critical host_absent", ""), "critical host_absent cp1:", "critical host_absent cp2:",
 				"critical expired w2:"+etcdDir+"/node-w2.pem"), ".yml",
@@ -256,7 +256,7 @@ func TestAWorkersReportCannotSpoilTheAuditOfOthers(t *testing.T) {
 			return packed(f, func(o *Observation) { o.Problems = []string{strings.Repeat("x", maxWorkerReport)} })
 		},
 		"of an impossible shape": func(f *fleet) string {
-			return packed(f, func(o *Observation) { o.Kube.Credentials[kubepki.KubeletConf] = state.Credential{} })
+			return packed(f, func(o *Observation) { o.Kube.Credentials[kubeplan.KubeletConf] = state.Credential{} })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
-	"clustercerts/internal/kubepki"
-	"clustercerts/internal/plan"
+	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/rules"
 )
 
 func (h *hostAudit) checkKube() {
@@ -25,7 +25,7 @@ func (h *hostAudit) checkKube() {
 	for _, change := range verdict.Changes {
 		findings = append(findings, slices.DeleteFunc(slices.Clone(change.Reasons), node.Observed.Predicts)...)
 	}
-	for _, name := range kubepki.Components {
+	for _, name := range kubeplan.Components {
 		process, present := node.Observed.Components[name]
 		if !present {
 			continue
@@ -33,10 +33,10 @@ func (h *hostAudit) checkKube() {
 		var stale, doubts []finding.Finding
 		if process.PID != 0 {
 			stale, doubts = node.Observed.CheckComponent(name)
-			stale = append(stale, kubepki.CheckMemory(process, time.Duration(node.Variables.RenewBefore), node.Observed.Now)...)
+			stale = append(stale, kubeplan.CheckMemory(process, time.Duration(node.Variables.RenewBefore), node.Observed.Now)...)
 		}
 		// One that runs and does not work is never current.
-		h.process(name, process.PID != 0, stale, append(plan.Filter(verdict.Down, func(f finding.Finding) bool { return f.Path == name }),
+		h.process(name, process.PID != 0, stale, append(rules.Filter(verdict.Down, func(f finding.Finding) bool { return f.Path == name }),
 			doubts...))
 		findings = slices.Concat(findings, stale, doubts)
 	}
@@ -60,7 +60,7 @@ func (h *hostAudit) checkKube() {
 	h.checkHolders(*node.Observed)
 }
 
-func (h *hostAudit) checkHolders(host kubepki.Host) {
+func (h *hostAudit) checkHolders(host kubeplan.Host) {
 	if objects := host.Use.Objects; objects != nil && objects.Problem != "" {
 		h.add(Warning, finding.Finding{Code: finding.NotInspected, Message: "Secrets and webhooks were not read: " + objects.Problem},
 			remedy{h.playbook("kube_certs.yml"), "that repairs admin.conf; then audit again"})
@@ -72,10 +72,10 @@ func (h *hostAudit) checkHolders(host kubepki.Host) {
 }
 
 // checkSigningKeys covers the keys that an ordinary run never touches. Paths in a command come from the inventory, never from a report.
-func (h *hostAudit) checkSigningKeys(node kubepki.Node) {
+func (h *hostAudit) checkSigningKeys(node kubeplan.Node) {
 	dir := node.Variables.Paths().CertDir
 	keys := []string{path.Join(dir, "sa.key")}
-	for _, name := range kubepki.CAs {
+	for _, name := range kubeplan.CAs {
 		pair, key := node.Observed.Authorities[name], path.Join(dir, string(name)+".key")
 		switch keys = append(keys, key); {
 		case !pair.Key.Exists:
@@ -87,14 +87,14 @@ func (h *hostAudit) checkSigningKeys(node kubepki.Node) {
 		}
 	}
 	for _, entry := range h.survey.Observed.Entries {
-		if unsafe := plan.CheckMode(entry.File, true); unsafe != nil && slices.Contains(keys, entry.Path) {
+		if unsafe := rules.CheckMode(entry.File, true); unsafe != nil && slices.Contains(keys, entry.Path) {
 			h.add(Warning, unsafe[0], remedy{"chmod 600 " + finding.ShellWord(entry.Path), "on that host"})
 		}
 	}
 }
 
 // kubeCAFindings are the plan's, for each control plane that has the file. A disagreement goes to those that differ.
-func (h *hostAudit) kubeCAFindings(node kubepki.Node) []finding.Finding {
+func (h *hostAudit) kubeCAFindings(node kubeplan.Node) []finding.Finding {
 	var findings []finding.Finding
 	for name, pair := range node.Observed.Authorities {
 		for _, fault := range slices.Concat(h.kube.Findings, h.kube.Notes) {

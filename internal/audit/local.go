@@ -14,14 +14,14 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/certstore"
-	"clustercerts/internal/etcd"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/etcdpki"
+	etcdapply "clustercerts/internal/etcd/apply"
+	etcdlive "clustercerts/internal/etcd/live"
+	etcdplan "clustercerts/internal/etcd/plan"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kube"
-	"clustercerts/internal/kubepki"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/service"
 )
@@ -63,11 +63,11 @@ func Learn(places Places, binDir string) (Settings, error) {
 // learnEtcd gives a new certificate the owner of ca.pem, and the life of the longest that the host has, or else a year.
 func learnEtcd(vars *inventory.Etcd) {
 	var ca syscall.Stat_t
-	if syscall.Stat(filepath.Join(vars.CertDir, etcdpki.CAFile), &ca) == nil {
+	if syscall.Stat(filepath.Join(vars.CertDir, etcdplan.CAFile), &ca) == nil {
 		vars.Owner, vars.Group = fmt.Sprint(ca.Uid), fmt.Sprint(ca.Gid)
 	}
 	vars.Days = 365
-	for _, kind := range etcdpki.Kinds {
+	for _, kind := range etcdplan.Kinds {
 		file, _ := observe.Cert(filepath.Join(vars.CertDir, kind.CertName(string(vars.Name))))
 		if leaf := file.Certs.Leaf(); leaf != nil {
 			vars.Days = max(vars.Days, int(leaf.NotAfter.Sub(leaf.NotBefore)/inventory.Day))
@@ -77,8 +77,8 @@ func learnEtcd(vars *inventory.Etcd) {
 
 // learnKube takes from the API server's flags what kubeadm was told.
 func learnKube(vars *inventory.Kube) {
-	vars.OverrideHostname = kube.ReadKubeletSettings(vars.Paths()).NodeName
-	flags := service.Flags(kube.Component{Name: kubepki.APIServer, Paths: vars.Paths()}.Args())
+	vars.OverrideHostname = kubelive.ReadKubeletSettings(vars.Paths()).NodeName
+	flags := service.Flags(kubelive.Component{Name: kubeplan.APIServer, Paths: vars.Paths()}.Args())
 	// kubeadm's certificate has this address, and only Kubespray's has localhost too.
 	vars.IP, vars.BindAddress = flags["advertise-address"], flags["advertise-address"]
 	vars.Port, _ = strconv.Atoi(cmp.Or(flags["secure-port"], "6443"))
@@ -97,14 +97,14 @@ func (s Settings) ownGroups() inventory.Groups {
 }
 
 // Client is what was seen of one of etcd's declared clients.
-type Client = ansible.Survey[inventory.Etcd, etcdpki.Report]
+type Client = ansible.Survey[inventory.Etcd, etcdplan.Report]
 
 // GatherClients is Gather for the declared clients on this host.
 func GatherClients(s Settings, declared []inventory.EtcdClient) []Client {
 	var surveys []Client
 	for _, client := range declared {
 		survey := Client{Host: string(client.Host), Variables: s.Etcd, Received: time.Now()}
-		if report, err := etcddir.SurveyClient(client, s.Etcd); err != nil {
+		if report, err := etcdapply.SurveyClient(client, s.Etcd); err != nil {
 			survey.Problem = err.Error()
 		} else {
 			survey.Report = &report
@@ -126,38 +126,38 @@ func Alone(s Settings, observed Observation, declared []inventory.EtcdClient, cl
 func NeedsInventory(code finding.Code) bool { return slices.Contains(needInventory, code) }
 
 func (p Places) variables() (Variables, error) {
-	env, err := etcd.ReadEnvFile(filepath.Join(p.EtcdEnvDir, "etcd.env"))
+	env, err := etcdlive.ReadEnvFile(filepath.Join(p.EtcdEnvDir, "etcd.env"))
 	if err != nil {
 		return nil, err
 	}
 	memberCert := env["ETCD_CERT_FILE"]
-	certDir := cmp.Or(p.EtcdCertDir, filepath.Dir(cmp.Or(memberCert, "/etc/ssl/etcd/ssl/"+etcdpki.CAFile)))
+	certDir := cmp.Or(p.EtcdCertDir, filepath.Dir(cmp.Or(memberCert, "/etc/ssl/etcd/ssl/"+etcdplan.CAFile)))
 	files, err := certstore.List(certDir)
 	if err != nil {
 		return nil, err
 	}
-	paths := inventory.NewKubePaths(p.KubeConfigDir, cmp.Or(p.KubeCertDir, kube.FindCertDir(p.KubeConfigDir)))
-	installed := func(name string) bool { return kube.Component{Name: name, Paths: paths}.Installed() }
+	paths := inventory.NewKubePaths(p.KubeConfigDir, cmp.Or(p.KubeCertDir, kubelive.FindCertDir(p.KubeConfigDir)))
+	installed := func(name string) bool { return kubelive.Component{Name: name, Paths: paths}.Installed() }
 	if _, err := certstore.List(paths.ConfigDir); err != nil {
 		return nil, err
 	}
 
 	hostname, _ := os.Hostname()
-	kubelet := kube.ReadKubeletSettings(paths)
-	joined := kube.Joined(paths, kubelet)
+	kubelet := kubelive.ReadKubeletSettings(paths)
+	joined := kubelive.Joined(paths, kubelet)
 	if joined {
 		hostname = kubelet.NodeName
 	}
-	name, isMember := hostIn(filepath.Base(memberCert), etcdpki.MemberCert)
+	name, isMember := hostIn(filepath.Base(memberCert), etcdplan.MemberCert)
 	if !isMember {
 		name = ownNodeName(certDir, files, hostname)
 	}
-	hasNodeCert := slices.Contains(files, etcdpki.NodeCert.CertName(name)) || slices.Contains(files, etcdpki.NodeCert.KeyName(name))
+	hasNodeCert := slices.Contains(files, etcdplan.NodeCert.CertName(name)) || slices.Contains(files, etcdplan.NodeCert.KeyName(name))
 	var groups []any
 	if isMember {
 		groups = append(groups, "etcd")
 	}
-	if installed(kubepki.APIServer) {
+	if installed(kubeplan.APIServer) {
 		groups = append(groups, "kube_control_plane")
 	} else if joined || hasNodeCert && !isMember {
 		groups = append(groups, "kube_node")
@@ -172,18 +172,18 @@ func (p Places) variables() (Variables, error) {
 		"kube_config_dir": p.KubeConfigDir, "kube_cert_dir": paths.CertDir, "kube_manifest_dir": filepath.Join(p.KubeConfigDir, "manifests"),
 		"calico_cert_dir": p.CalicoCertDir, "cilium_cert_dir": p.CiliumCertDir,
 	}
-	plainWorker := !isMember && !hasNodeCert && !installed(kubepki.APIServer)
-	kubeadmEtcd := installed(kubepki.KubeadmEtcd) || plainWorker
+	plainWorker := !isMember && !hasNodeCert && !installed(kubeplan.APIServer)
+	kubeadmEtcd := installed(kubeplan.KubeadmEtcd) || plainWorker
 	// Outside Kubespray, an etcd that kubeadm does not run has its files anywhere, and is none of ours either.
-	etcdCA := kube.Flag(kube.Component{Name: kubepki.APIServer, Paths: paths}.Args(), "etcd-cafile")
+	etcdCA := kubelive.Flag(kubelive.Component{Name: kubeplan.APIServer, Paths: paths}.Args(), "etcd-cafile")
 	if kubeadmEtcd || !isMember && !hasNodeCert && etcdCA != "" && filepath.Dir(etcdCA) != certDir {
 		variables["etcd_deployment_type"] = "kubeadm"
 	}
 	// A worker may hold etcd's client certificate only for a network plugin, so one that it holds implies a plugin.
 	switch {
-	case exists(filepath.Join(p.CalicoCertDir, kubepki.PluginCertFile)):
+	case exists(filepath.Join(p.CalicoCertDir, kubeplan.PluginCertFile)):
 		variables["kube_network_plugin"], variables["calico_datastore"] = "calico", "etcd"
-	case exists(filepath.Join(p.CiliumCertDir, kubepki.PluginCertFile)):
+	case exists(filepath.Join(p.CiliumCertDir, kubeplan.PluginCertFile)):
 		variables["kube_network_plugin"], variables["cilium_identity_allocation_mode"] = "cilium", "kvstore"
 	case hasNodeCert || kubeadmEtcd:
 		variables["kube_network_plugin"] = "flannel"
@@ -198,7 +198,7 @@ func (p Places) variables() (Variables, error) {
 func ownNodeName(dir string, files []string, hostname string) string {
 	var names []string
 	for _, file := range files {
-		name, isNode := hostIn(strings.Replace(file, "-key.pem", ".pem", 1), etcdpki.NodeCert)
+		name, isNode := hostIn(strings.Replace(file, "-key.pem", ".pem", 1), etcdplan.NodeCert)
 		if _, notLink := os.Readlink(filepath.Join(dir, file)); isNode && notLink != nil {
 			if strings.EqualFold(name, hostname) {
 				return name
@@ -209,7 +209,7 @@ func ownNodeName(dir string, files []string, hostname string) string {
 	return append(names, hostname)[0]
 }
 
-func hostIn(file string, kind etcdpki.Kind) (host string, found bool) {
+func hostIn(file string, kind etcdplan.Kind) (host string, found bool) {
 	host = strings.TrimSuffix(strings.TrimPrefix(file, string(kind)+"-"), ".pem")
 	return host, file == kind.CertName(host)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"clustercerts/internal/history"
+	"clustercerts/internal/report/history"
 )
 
 var screenshots = flag.String("screenshots", "", "a directory in which to save pictures of the page")

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"clustercerts/internal/finding"
-	"clustercerts/internal/history"
+	"clustercerts/internal/report/history"
 )
 
 // Version changes when a field of the JSON is removed or changes its meaning.

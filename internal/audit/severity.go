@@ -7,7 +7,7 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 )
 
 // urgentDays is when a renewal that is due becomes critical.
@@ -51,7 +51,7 @@ func (h *hostAudit) checkCertificates() {
 		switch {
 		case first.DaysLeft < 0:
 			end.Message = "it expired on " + pki.Date(cert.NotAfter)
-		case first.DaysLeft < urgentDays && plan.NearEnd(cert, 0, h.now):
+		case first.DaysLeft < urgentDays && rules.NearEnd(cert, 0, h.now):
 			end.Code, end.Message = finding.RenewalDue, "it ends on "+pki.Date(cert.NotAfter)
 		default:
 			continue

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
 )
 
@@ -33,7 +33,7 @@ type Survey struct {
 	// Received is the controller's clock when the observation arrived.
 	Received time.Time
 	// client is set where this stands for a declared client of etcd.
-	client *etcdpki.Client
+	client *etcdplan.Client
 }
 
 // Pack compresses an observation, since one task takes those of all hosts.

@@ -58,7 +58,8 @@ var (
 	CrossMissing = files.code("cross_missing", Critical,
 		"The API server's certificate lacks the cross-signed CA, which [older pods need](kube-ca.md#after-retire)", repaired)
 	ObjectStale = files.code("object_stale", Warning,
-		"A Secret or a `caBundle` under one of the cluster's CAs is near its end, or its CA is retired", "Replace its content, and restart its users")
+		"A Secret or a `caBundle` under one of the cluster's CAs is near its end, or its CA is retired",
+		"Replace its content, and restart its users")
 )
 
 // Codes for copies, links and files on the wrong host.

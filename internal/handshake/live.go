@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
@@ -98,7 +98,7 @@ func judge(result Result, err error, roots pki.Certs) (Verdict, error) {
 	case err != nil && (result.Peer || !hungUp):
 		return Rejected, fmt.Errorf("it rejects the certificate: %w", err)
 	}
-	if err := plan.Verify(result.Served, roots, x509.ExtKeyUsageServerAuth, time.Now()); err != nil {
+	if err := rules.Verify(result.Served, roots, x509.ExtKeyUsageServerAuth, time.Now()); err != nil {
 		return Unserved, fmt.Errorf("its own certificate does not verify: %w", err)
 	}
 	return Admitted, nil

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
-	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/report/outcome"
 )
 
 // Goal is what the operator asked for, and what this run has done about it.

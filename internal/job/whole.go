@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 )
 
 // Record says what began a rotation, when, and what it is to retire. How far it has come is read from the other files.
@@ -14,8 +14,8 @@ type Record struct {
 	By    string    `json:"by,omitempty"`
 	Began time.Time `json:"began"`
 	// CAs has each old CA of Kubernetes, followed by its issuers.
-	CAs        map[plan.CA]pki.Certs `json:"cas,omitempty"`
-	AccountKey pki.KeyID             `json:"sa,omitempty"`
+	CAs        map[rules.CA]pki.Certs `json:"cas,omitempty"`
+	AccountKey pki.KeyID              `json:"sa,omitempty"`
 	// Etcd is the old CA of an etcd that kubeadm does not run.
 	Etcd pki.Certs `json:"etcd,omitempty"`
 }

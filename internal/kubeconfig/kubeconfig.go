@@ -14,7 +14,7 @@ import (
 	"path"
 	"slices"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 
 	"go.yaml.in/yaml/v3"
 )

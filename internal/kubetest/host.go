@@ -10,10 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/kubepki"
+	kubeapply "clustercerts/internal/kube/apply"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/signer"
@@ -64,10 +64,10 @@ func (h *Host) Write(name, content string) {
 }
 
 // Node is the host as a survey would find it.
-func (h *Host) Node() kubepki.Node {
+func (h *Host) Node() kubeplan.Node {
 	observed, err := observe.KubeFiles(h.Paths)
 	require.NoError(h.t, err)
-	return kubepki.Node{Observed: &observed, Variables: inventory.Kube{
+	return kubeplan.Node{Observed: &observed, Variables: inventory.Kube{
 		Host: inventory.Host{Name: "cp1", Groups: []string{"kube_control_plane"}}, Force: h.Force, KeyAlgorithm: "ECDSA-P256",
 		Validity: inventory.Duration(365 * inventory.Day), CAValidity: inventory.Duration(1825 * inventory.Day), ConfigDir: h.Paths.ConfigDir,
 		Port: 6443, DNSDomain: "cluster.local", ServiceAddresses: "10.233.0.0/18",
@@ -75,30 +75,30 @@ func (h *Host) Node() kubepki.Node {
 }
 
 // Plan is what a run would change now.
-func (h *Host) Plan() kubepki.Work {
-	plan := kubepki.Judge([]kubepki.Node{h.Node()}, time.Now())
+func (h *Host) Plan() kubeplan.Work {
+	plan := kubeplan.Judge([]kubeplan.Node{h.Node()}, time.Now())
 	require.Empty(h.t, plan.BadVariables)
-	return kubepki.Work{Paths: h.Paths, Now: time.Now(), Running: h.Running, Changes: plan.Hosts["cp1"].Changes}
+	return kubeplan.Work{Paths: h.Paths, Now: time.Now(), Running: h.Running, Changes: plan.Hosts["cp1"].Changes}
 }
 
 // Sign makes the requests and signs them.
-func (h *Host) Sign(work kubepki.Work) signer.Delivery {
-	delivery, err := kubefiles.SignHere(h.Node(), work)
+func (h *Host) Sign(work kubeplan.Work) signer.Delivery {
+	delivery, err := kubeapply.SignHere(h.Node(), work)
 	require.NoError(h.t, err)
 	return delivery
 }
 
 // Batch is what the work needs signed.
-func (h *Host) Batch(work kubepki.Work) signer.Batch {
-	nodes := []kubepki.Node{h.Node()}
-	inside, _ := kubefiles.Batches(kubepki.Round{Targets: nodes, ControlPlanes: nodes, Work: map[string]kubepki.Work{"cp1": work}})
+func (h *Host) Batch(work kubeplan.Work) signer.Batch {
+	nodes := []kubeplan.Node{h.Node()}
+	inside, _ := kubeapply.Batches(kubeplan.Round{Targets: nodes, ControlPlanes: nodes, Work: map[string]kubeplan.Work{"cp1": work}})
 	return inside["cp1"]
 }
 
 // Apply makes one change of the work.
-func Apply(work kubepki.Work, change kubepki.Change, signed signer.Delivery) error {
-	work.Changes = []kubepki.Change{change}
-	_, err := kubefiles.Apply(work, signed)
+func Apply(work kubeplan.Work, change kubeplan.Change, signed signer.Delivery) error {
+	work.Changes = []kubeplan.Change{change}
+	_, err := kubeapply.Apply(work, signed)
 	return err
 }
 

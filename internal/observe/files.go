@@ -9,7 +9,7 @@ import (
 	"os"
 	"syscall"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )

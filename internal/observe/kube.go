@@ -10,25 +10,25 @@ import (
 	"sync"
 	"time"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kube"
-	"clustercerts/internal/kubepki"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
 // Kube observes everything that Kubernetes' certificates depend on: the files, and the processes that hold them.
-func Kube(paths inventory.KubePaths) (kubepki.Host, error) {
-	components := kube.Components(paths)
+func Kube(paths inventory.KubePaths) (kubeplan.Host, error) {
+	components := kubelive.Components(paths)
 	host, err := kubeFiles(components, paths, nil)
 	if err != nil {
 		return host, err
 	}
-	_, joined := host.Credentials[kubepki.KubeletConf]
-	_, runs := components[kubepki.Kubelet].Find()
-	expected := joined && (runs || kube.KubeletWanted())
+	_, joined := host.Credentials[kubeplan.KubeletConf]
+	_, runs := components[kubeplan.Kubelet].Find()
+	expected := joined && (runs || kubelive.KubeletWanted())
 	// A program that hangs costs seconds.
 	names, processes := slices.Collect(maps.Keys(host.Components)), make([]state.KubeProcess, len(host.Components))
 	var probes sync.WaitGroup
@@ -54,29 +54,29 @@ func Kube(paths inventory.KubePaths) (kubepki.Host, error) {
 }
 
 // KubeFiles is Kube without the processes and addresses. It expects the files of the components that are installed, running or named.
-func KubeFiles(paths inventory.KubePaths, named ...string) (kubepki.Host, error) {
-	return kubeFiles(kube.Components(paths), paths, named)
+func KubeFiles(paths inventory.KubePaths, named ...string) (kubeplan.Host, error) {
+	return kubeFiles(kubelive.Components(paths), paths, named)
 }
 
-func kubeFiles(components map[string]kube.Component, paths inventory.KubePaths, named []string) (kubepki.Host, error) {
-	host := kubepki.Host{
-		Authorities: map[kubepki.CA]state.Pair{},
+func kubeFiles(components map[string]kubelive.Component, paths inventory.KubePaths, named []string) (kubeplan.Host, error) {
+	host := kubeplan.Host{
+		Authorities: map[kubeplan.CA]state.Pair{},
 		Credentials: map[string]state.Credential{},
 		Components:  map[string]state.KubeProcess{},
-		LocalProxy:  kube.HasLocalProxy(paths),
+		LocalProxy:  kubelive.HasLocalProxy(paths),
 	}
 	for name, component := range components {
 		if _, runs := component.Find(); runs || slices.Contains(named, name) || component.Installed() {
 			host.Components[name] = state.KubeProcess{}
 		}
 	}
-	if _, isControlPlane := host.Components[kubepki.APIServer]; isControlPlane {
-		host.Kubeadm = kube.ReadKubeadm(components[kubepki.APIServer])
+	if _, isControlPlane := host.Components[kubeplan.APIServer]; isControlPlane {
+		host.Kubeadm = kubelive.ReadKubeadm(components[kubeplan.APIServer])
 	} else {
-		host.BeforeKubeadm = !kube.KubeadmHasRun(paths)
+		host.BeforeKubeadm = !kubelive.KubeadmHasRun(paths)
 	}
 	var errs []error
-	for _, ca := range kubepki.CAs {
+	for _, ca := range kubeplan.CAs {
 		pair, err := kubePair(filepath.Join(paths.CertDir, string(ca)))
 		if errs = append(errs, err); pair.Cert.Exists {
 			host.Authorities[ca] = pair
@@ -84,32 +84,32 @@ func kubeFiles(components map[string]kube.Component, paths inventory.KubePaths, 
 	}
 	var materialsErr error
 	host.Materials, materialsErr = materials(paths.CertDir)
-	settings := components[kubepki.Kubelet].KubeletSettings()
-	joined := kube.Joined(paths, settings)
+	settings := components[kubeplan.Kubelet].KubeletSettings()
+	joined := kubelive.Joined(paths, settings)
 	if joined {
-		host.Components[kubepki.Kubelet] = state.KubeProcess{}
+		host.Components[kubeplan.Kubelet] = state.KubeProcess{}
 	}
-	for _, kind := range kubepki.Kinds {
+	for _, kind := range kubeplan.Kinds {
 		credential, err := kubeCredential(kind, paths, settings, &host)
 		_, needed := host.Components[kind.NeededBy]
-		needed = needed || kind.Name == kubepki.KubeletConf && joined
+		needed = needed || kind.Name == kubeplan.KubeletConf && joined
 		if errs = append(errs, err); needed || credential.Cert.Exists || credential.Config != nil && credential.Config.Exists {
 			host.Credentials[kind.Name] = credential
 		}
 	}
 	var kubeletErr, rootErr, copiesErr error
 	host.Kubelet, kubeletErr = kubeletState(settings)
-	host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(host.Credentials[kubepki.KubeletCert].Leaf()))
+	host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(host.Credentials[kubeplan.KubeletCert].Leaf()))
 	if serving := host.Kubelet.RotatingServing; serving != nil {
 		host.Kubelet.LocalAddresses = localAmong(pki.NamesOf(serving.Certs.Leaf()))
 	}
-	if login := host.Credentials[kubepki.KubeletConf]; joined {
+	if login := host.Credentials[kubeplan.KubeletConf]; joined {
 		staged, err := Key(certstore.Staged(host.Kubelet.IssuedPath()))
 		login.Staged, errs = staged.ID, append(errs, err)
-		host.Credentials[kubepki.KubeletConf] = login
+		host.Credentials[kubeplan.KubeletConf] = login
 	}
 	errs, rootErr = append(errs, addNamed(&host, components, paths)), addRootKubeconfig(&host, paths.RootKubeconfig)
-	if _, holds := host.Credentials[kubepki.EtcdClientCert]; holds {
+	if _, holds := host.Credentials[kubeplan.EtcdClientCert]; holds {
 		host.PluginCopies, copiesErr = pluginCopies(paths.PluginDirs)
 	}
 	host.Temporary = temporaryFiles(paths, host)
@@ -117,10 +117,10 @@ func kubeFiles(components map[string]kube.Component, paths inventory.KubePaths, 
 }
 
 // homes are the directories that a run may write to.
-func homes(paths inventory.KubePaths, host kubepki.Host) []string {
+func homes(paths inventory.KubePaths, host kubeplan.Host) []string {
 	dirs := []string{
 		paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), filepath.Dir(host.Kubelet.IssuedPath()),
-		filepath.Dir(kube.Resolved(paths.RootKubeconfig)),
+		filepath.Dir(kubelive.Resolved(paths.RootKubeconfig)),
 	}
 	for _, n := range host.Named {
 		isKnown := slices.ContainsFunc(dirs, func(dir string) bool { return sameFile(dir, filepath.Dir(n.Holds)) })
@@ -131,7 +131,7 @@ func homes(paths inventory.KubePaths, host kubepki.Host) []string {
 	return dirs
 }
 
-func temporaryFiles(paths inventory.KubePaths, host kubepki.Host) (files []string) {
+func temporaryFiles(paths inventory.KubePaths, host kubeplan.Host) (files []string) {
 	for _, dir := range slices.Concat(homes(paths, host), paths.PluginDirs) {
 		files = append(files, certstore.Temporary(dir)...)
 	}
@@ -139,7 +139,7 @@ func temporaryFiles(paths inventory.KubePaths, host kubepki.Host) (files []strin
 }
 
 // KubeProcess observes a component's process, and the certificate that it serves.
-func KubeProcess(component kube.Component) state.KubeProcess {
+func KubeProcess(component kubelive.Component) state.KubeProcess {
 	process, running := component.Find()
 	if !running {
 		return state.KubeProcess{}
@@ -149,17 +149,17 @@ func KubeProcess(component kube.Component) state.KubeProcess {
 		if port.CertFile != "" {
 			observed.Serving = append(observed.Serving, kubeServing(component, port.Address, port.CertFile))
 		}
-		if component.Name != kubepki.APIServer {
+		if component.Name != kubeplan.APIServer {
 			continue
 		}
-		if cert, err := component.Served(port.Address, kube.LoopbackName); err == nil && cert.VerifyHostname(kube.LoopbackName) == nil {
+		if cert, err := component.Served(port.Address, kubelive.LoopbackName); err == nil && cert.VerifyHostname(kubelive.LoopbackName) == nil {
 			observed.Memory = pki.Certs{cert}
 		}
 	}
 	return observed
 }
 
-func kubeServing(component kube.Component, address, path string) state.KubeServing {
+func kubeServing(component kubelive.Component, address, path string) state.KubeServing {
 	file, fileErr := Cert(path)
 	served, portErr := component.Served(address, "")
 	serving := state.KubeServing{Address: address, Path: path, Served: pki.Serial(served), OnDisk: pki.Serial(file.Certs.Leaf())}
@@ -171,16 +171,16 @@ func kubeServing(component kube.Component, address, path string) state.KubeServi
 
 func kubePair(stem string) (state.Pair, error) { return Pair(stem+".crt", stem+".key") }
 
-func kubeCredential(kind kubepki.Kind, paths inventory.KubePaths, kubelet kube.KubeletSettings,
-	host *kubepki.Host) (state.Credential, error) {
+func kubeCredential(kind kubeplan.Kind, paths inventory.KubePaths, kubelet kubelive.KubeletSettings,
+	host *kubeplan.Host) (state.Credential, error) {
 	var pair state.Pair
 	var err error
 	switch {
-	case kind.Name == kubepki.KubeletConf:
+	case kind.Name == kubeplan.KubeletConf:
 		return login(host, kind, kubelet.Kubeconfig)
-	case kind.Form == plan.InKubeconfig:
+	case kind.Form == rules.InKubeconfig:
 		return login(host, kind, filepath.Join(paths.ConfigDir, kind.Name))
-	case kind.Name != kubepki.KubeletCert:
+	case kind.Name != kubeplan.KubeletCert:
 		pair, err = kubePair(filepath.Join(paths.CertDir, kind.Name))
 	case kubelet.CertFile != "":
 		pair, err = Pair(kubelet.CertFile, kubelet.KeyFile)
@@ -188,14 +188,14 @@ func kubeCredential(kind kubepki.Kind, paths inventory.KubePaths, kubelet kube.K
 	return state.Credential{Pair: pair}, err
 }
 
-func kubeletState(settings kube.KubeletSettings) (kubepki.KubeletState, error) {
-	seen := kubepki.KubeletState{NodeName: settings.NodeName, Rotates: settings.Rotates}
-	link := filepath.Join(settings.CertDir, kubepki.KubeletCurrentLink)
+func kubeletState(settings kubelive.KubeletSettings) (kubeplan.KubeletState, error) {
+	seen := kubeplan.KubeletState{NodeName: settings.NodeName, Rotates: settings.Rotates}
+	link := filepath.Join(settings.CertDir, kubeplan.KubeletCurrentLink)
 	var pairErr, servingErr error
 	seen.Current, pairErr = Pair(link, link)
 	if settings.CertFile == "" {
 		var serving state.CertFile
-		serving, servingErr = Cert(filepath.Join(settings.CertDir, kubepki.KubeletServingLink))
+		serving, servingErr = Cert(filepath.Join(settings.CertDir, kubeplan.KubeletServingLink))
 		seen.RotatingServing = &serving
 	}
 	return seen, cmp.Or(pairErr, servingErr)
@@ -203,13 +203,13 @@ func kubeletState(settings kube.KubeletSettings) (kubepki.KubeletState, error) {
 
 // localAmong reports no more than was asked for: under IPVS a host has the address of every service.
 func localAmong(names pki.Names) pki.Names {
-	return slices.DeleteFunc(names, func(name string) bool { return !kube.IsLocal(name) })
+	return slices.DeleteFunc(names, func(name string) bool { return !kubelive.IsLocal(name) })
 }
 
 func pluginCopies(dirs []string) ([]state.Pair, error) {
 	var copies []state.Pair
 	for _, dir := range dirs {
-		pair, err := Pair(filepath.Join(dir, kubepki.PluginCertFile), filepath.Join(dir, kubepki.PluginKeyFile))
+		pair, err := Pair(filepath.Join(dir, kubeplan.PluginCertFile), filepath.Join(dir, kubeplan.PluginKeyFile))
 		if err != nil {
 			return nil, err
 		}

@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/kubeconfig"
-	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
@@ -59,11 +59,11 @@ func embedded(pair *state.Pair, cert, key []byte) {
 }
 
 // login observes the cluster's login in a kubeconfig, and gives the host the file's other contexts.
-func login(host *kubepki.Host, kind kubepki.Kind, path string) (state.Credential, error) {
+func login(host *kubeplan.Host, kind kubeplan.Kind, path string) (state.Credential, error) {
 	contexts, err := Contexts(path)
-	names := pki.NamesOf(host.Credentials[kubepki.APIServerCert].Leaf())
-	own := kubepki.PickLogin(contexts, kind.Fits, host.Editions(kubepki.ClusterCA), names)
-	others := shared(plan.Filter(contexts, func(c state.Credential) bool { return c.Config.Context != own.Config.Context }))
+	names := pki.NamesOf(host.Credentials[kubeplan.APIServerCert].Leaf())
+	own := kubeplan.PickLogin(contexts, kind.Fits, host.Editions(kubeplan.ClusterCA), names)
+	others := shared(rules.Filter(contexts, func(c state.Credential) bool { return c.Config.Context != own.Config.Context }))
 	for i, other := range others {
 		// What they share with it changes with it.
 		if other.User == own.Config.User {
@@ -80,7 +80,7 @@ func login(host *kubepki.Host, kind kubepki.Kind, path string) (state.Credential
 }
 
 func shared(contexts []state.Credential) (all []state.SharedContext) {
-	for _, context := range plan.Filter(contexts, func(c state.Credential) bool { return !c.Config.Lost() }) {
+	for _, context := range rules.Filter(contexts, func(c state.Credential) bool { return !c.Config.Lost() }) {
 		if context.Config.Refers {
 			context.Cert.Certs = nil
 		}
@@ -105,7 +105,7 @@ func kubeContext(context kubeconfig.Context, dir string) state.KubeContext {
 }
 
 // addRootKubeconfig passes over one that is a link to a credential.
-func addRootKubeconfig(host *kubepki.Host, path string) error {
+func addRootKubeconfig(host *kubeplan.Host, path string) error {
 	contexts, err := Contexts(path)
 	file, linksTo := contexts[0].Config.File, func(credential state.Credential) bool { return sameFile(path, credential.Path()) }
 	if file.Exists && (file.Link == "" || !slices.ContainsFunc(slices.Collect(maps.Values(host.Credentials)), linksTo)) {

@@ -7,16 +7,16 @@ import (
 	"path/filepath"
 	"slices"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/kubeconfig"
-	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
 
-func materials(certDir string) (map[string]kubepki.Material, error) {
-	all := map[string]kubepki.Material{}
-	for _, name := range kubepki.MaterialFiles() {
+func materials(certDir string) (map[string]kubeplan.Material, error) {
+	all := map[string]kubeplan.Material{}
+	for _, name := range kubeplan.MaterialFiles() {
 		file, data, err := File(filepath.Join(certDir, name))
 		if err != nil {
 			return all, err
@@ -24,7 +24,7 @@ func materials(certDir string) (map[string]kubepki.Material, error) {
 		if !file.Exists {
 			continue
 		}
-		material := kubepki.Material{Modified: file.Modified}
+		material := kubeplan.Material{Modified: file.Modified}
 		switch filepath.Ext(name) {
 		case ".crt":
 			material.Certs, _ = pki.ParseCerts(data)
@@ -86,7 +86,7 @@ func AllSigningKeys(certDir string) Keyring {
 
 // SigningKeyFiles are where those are kept.
 func SigningKeyFiles(certDir string) []string {
-	files := kubepki.KeyFiles()
+	files := kubeplan.KeyFiles()
 	for i, name := range files {
 		files[i] = filepath.Join(certDir, name)
 	}

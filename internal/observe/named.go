@@ -7,34 +7,34 @@ import (
 	"slices"
 
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kube"
-	"clustercerts/internal/kubepki"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/service"
 	"clustercerts/internal/state"
 )
 
 // addNamed finds out what each file is that the host's programs are started with, and reads those that are not kubeadm's.
-func addNamed(host *kubepki.Host, components map[string]kube.Component, paths inventory.KubePaths) error {
+func addNamed(host *kubeplan.Host, components map[string]kubelive.Component, paths inventory.KubePaths) error {
 	credentials, materials := map[string]string{}, map[string]string{}
 	for id, credential := range host.Credentials {
-		credentials[kube.Resolved(credential.Path())] = id
+		credentials[kubelive.Resolved(credential.Path())] = id
 	}
-	for _, file := range []string{kubepki.AccountKeyFile, kubepki.AccountPublicFile} {
-		materials[kube.Resolved(filepath.Join(paths.CertDir, file))] = file
+	for _, file := range []string{kubeplan.AccountKeyFile, kubeplan.AccountPublicFile} {
+		materials[kubelive.Resolved(filepath.Join(paths.CertDir, file))] = file
 	}
-	for _, ca := range kubepki.CAs {
-		for _, file := range []string{kubepki.CertFile(ca), kubepki.KeyFile(ca)} {
-			materials[kube.Resolved(filepath.Join(paths.CertDir, file))] = file
+	for _, ca := range kubeplan.CAs {
+		for _, file := range []string{kubeplan.CertFile(ca), kubeplan.KeyFile(ca)} {
+			materials[kubelive.Resolved(filepath.Join(paths.CertDir, file))] = file
 		}
 	}
 	holds := func(known map[string]string, file string) string {
-		return cmp.Or(known[kube.Resolved(file)], kube.Resolved(file))
+		return cmp.Or(known[kubelive.Resolved(file)], kubelive.Resolved(file))
 	}
 	var errs []error
-	for _, name := range kubepki.Components {
+	for _, name := range kubeplan.Components {
 		_, isPresent := host.Components[name]
-		if _, joined := host.Credentials[kubepki.KubeletConf]; !isPresent || name == kubepki.Kubelet && !joined {
+		if _, joined := host.Credentials[kubeplan.KubeletConf]; !isPresent || name == kubeplan.Kubelet && !joined {
 			continue
 		}
 		for _, n := range components[name].Named() {
@@ -42,13 +42,13 @@ func addNamed(host *kubepki.Host, components map[string]kube.Component, paths in
 			case part.IsCredential():
 				n.Holds = holds(credentials, n.Path)
 				errs = append(errs, addCredential(host, &n))
-			case part != kubepki.Configures:
+			case part != kubeplan.Configures:
 				n.Holds = holds(materials, n.Path)
 				errs = append(errs, addMaterial(host, n.Holds, part))
 			}
-			if n.Flag().Part == kubepki.Signs && n.KeyPath != "" {
+			if n.Flag().Part == kubeplan.Signs && n.KeyPath != "" {
 				n.KeyHolds = holds(materials, n.KeyPath)
-				errs = append(errs, addMaterial(host, n.KeyHolds, kubepki.Signs))
+				errs = append(errs, addMaterial(host, n.KeyHolds, kubeplan.Signs))
 			}
 			host.Named = append(host.Named, n)
 		}
@@ -56,21 +56,21 @@ func addNamed(host *kubepki.Host, components map[string]kube.Component, paths in
 	return cmp.Or(errs...)
 }
 
-func addCredential(host *kubepki.Host, n *kubepki.Named) (err error) {
+func addCredential(host *kubeplan.Host, n *kubeplan.Named) (err error) {
 	credential, isKnown := host.Credentials[n.Holds]
-	switch isPair := n.Flag().Part != kubepki.Kubeconfig; {
-	case isPair && (!isKnown || n.KeyPath != "" && kube.Resolved(n.KeyPath) != kube.Resolved(credential.Key.Path)):
-		credential.Pair, err = Pair(cmp.Or(credential.Cert.Path, n.Holds), kube.Resolved(cmp.Or(n.KeyPath, n.Path)))
+	switch isPair := n.Flag().Part != kubeplan.Kubeconfig; {
+	case isPair && (!isKnown || n.KeyPath != "" && kubelive.Resolved(n.KeyPath) != kubelive.Resolved(credential.Key.Path)):
+		credential.Pair, err = Pair(cmp.Or(credential.Cert.Path, n.Holds), kubelive.Resolved(cmp.Or(n.KeyPath, n.Path)))
 	case !isPair && !isKnown:
 		credential, err = login(host, n.Kind(), n.Holds)
 	}
-	for _, ca := range kubepki.CAs {
+	for _, ca := range kubeplan.CAs {
 		if n.Issuer != n.Flag().CA && credential.Cert.Certs.Issuer(host.Editions(ca)) != nil {
 			n.Issuer = ca
 		}
 	}
 	for id, other := range host.Credentials {
-		if n.IsTheirs() && id != n.Holds && kube.Resolved(other.Key.Path) == credential.Key.Path {
+		if n.IsTheirs() && id != n.Holds && kubelive.Resolved(other.Key.Path) == credential.Key.Path {
 			n.KeyHolds = id
 		}
 	}
@@ -78,7 +78,7 @@ func addCredential(host *kubepki.Host, n *kubepki.Named) (err error) {
 	return err
 }
 
-func addMaterial(host *kubepki.Host, path string, part kubepki.Part) error {
+func addMaterial(host *kubeplan.Host, path string, part kubeplan.Part) error {
 	if !filepath.IsAbs(path) {
 		return nil
 	}
@@ -90,7 +90,7 @@ func addMaterial(host *kubepki.Host, path string, part kubepki.Part) error {
 	if key, unusable := pki.ParseKey(data); unusable == nil {
 		material.Key = pki.KeyIDOf(key.Public())
 	}
-	if material.Modified = file.Modified; part != kubepki.AdmitsTokens {
+	if material.Modified = file.Modified; part != kubeplan.AdmitsTokens {
 		material.Certs, _ = pki.ParseCerts(data)
 	} else if material.Key == "" {
 		material.Public = publicKeys(data)
@@ -100,9 +100,9 @@ func addMaterial(host *kubepki.Host, path string, part kubepki.Part) error {
 }
 
 // guests are the static pods that use one of the host's credentials, and are no component.
-func guests(paths inventory.KubePaths, host kubepki.Host) (all []kubepki.Guest) {
-	for _, pod := range kube.Pods(paths) {
-		guest := kubepki.Guest{Manifest: pod.Files[len(pod.Files)-1]}
+func guests(paths inventory.KubePaths, host kubeplan.Host) (all []kubeplan.Guest) {
+	for _, pod := range kubelive.Pods(paths) {
+		guest := kubeplan.Guest{Manifest: pod.Files[len(pod.Files)-1]}
 		isIts := func(process state.KubeProcess) bool { return slices.Contains(process.Manifests, guest.Manifest) }
 		if slices.ContainsFunc(slices.Collect(maps.Values(host.Components)), isIts) {
 			continue

@@ -5,7 +5,7 @@ import (
 	"net"
 	"time"
 
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 )
 
@@ -19,5 +19,5 @@ func FullNames(hostname string) pki.Names {
 		found, _ := net.DefaultResolver.LookupAddr(ctx, address)
 		names = append(names, found...)
 	}
-	return kubepki.ValidNames(names...)
+	return kubeplan.ValidNames(names...)
 }

@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kube"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/kubeconfig"
-	"clustercerts/internal/kubepki"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
@@ -21,61 +21,61 @@ import (
 var pluginLoginPatterns = []string{"/etc/cni/net.d/*kubeconfig*", "/etc/cni/net.d/*/*kubeconfig*", "/var/lib/kube-router/kubeconfig"}
 
 // KubeUse observes who trusts the host's CAs and who relies on them. One control plane also reads the API's objects.
-func KubeUse(ctx context.Context, paths inventory.KubePaths, host kubepki.Host, withObjects bool) kubepki.Use {
-	use := kubepki.Use{
+func KubeUse(ctx context.Context, paths inventory.KubePaths, host kubeplan.Host, withObjects bool) kubeplan.Use {
+	use := kubeplan.Use{
 		Tokens: tokenFiles(paths.KubeletDir), Plugins: pluginLogins(), Backups: backedUpKeys(paths, host),
-		Servers: map[string]kubepki.Acceptance{},
+		Servers: map[string]kubeplan.Acceptance{},
 	}
 	if file, data, _ := File(filepath.Join(paths.ConfigDir, "cluster-info-discovery-kubeconfig.yaml")); file.Exists {
-		if certs, _ := pki.ParseCerts(kube.DiscoveryCA(data)); len(certs) > 0 {
+		if certs, _ := pki.ParseCerts(kubelive.DiscoveryCA(data)); len(certs) > 0 {
 			use.Discovery = &state.CertFile{File: file, Certs: certs}
 		}
 	}
 	for _, copied := range host.PluginCopies {
-		file, _ := Cert(filepath.Join(filepath.Dir(copied.Cert.Path), kubepki.PluginCAFile))
-		if file.Exists && copied.Leaf() != nil && copied.Leaf().Subject.CommonName == kubepki.KindNamed(kubepki.EtcdClientCert).CommonName {
+		file, _ := Cert(filepath.Join(filepath.Dir(copied.Cert.Path), kubeplan.PluginCAFile))
+		if file.Exists && copied.Leaf() != nil && copied.Leaf().Subject.CommonName == kubeplan.KindNamed(kubeplan.EtcdClientCert).CommonName {
 			use.PluginCAs = append(use.PluginCAs, file)
 		}
 	}
-	if _, isControlPlane := host.Components[kubepki.APIServer]; !isControlPlane {
+	if _, isControlPlane := host.Components[kubeplan.APIServer]; !isControlPlane {
 		return use
 	}
-	use.Timer = kube.ObserveKubesprayTimer(ctx)
-	trial := kube.NewTrial(paths, host, AllSigningKeys(paths.CertDir))
+	use.Timer = kubelive.ObserveKubesprayTimer(ctx)
+	trial := kubelive.NewTrial(paths, host, AllSigningKeys(paths.CertDir))
 	use.Servers = trial.Rotation(ctx)
 	if withObjects {
-		use.Objects = objects(paths, func(api kube.API) (kubepki.Objects, error) { return api.Objects(host, paths.PluginDirs) })
+		use.Objects = objects(paths, func(api kubelive.API) (kubeplan.Objects, error) { return api.Objects(host, paths.PluginDirs) })
 	}
 	return use
 }
 
 // Holders is the part of a control plane's objects that the audit judges.
-func Holders(paths inventory.KubePaths, host kubepki.Host) *kubepki.Objects {
-	return objects(paths, func(api kube.API) (kubepki.Objects, error) {
+func Holders(paths inventory.KubePaths, host kubeplan.Host) *kubeplan.Objects {
+	return objects(paths, func(api kubelive.API) (kubeplan.Objects, error) {
 		found, err := api.Holders(host)
-		return kubepki.Objects{Holders: found.Holders, Typha: found.Typha}, err
+		return kubeplan.Objects{Holders: found.Holders, Typha: found.Typha}, err
 	})
 }
 
 // objects first asks whether the server is ready: without etcd, each list would hang.
-func objects(paths inventory.KubePaths, read func(kube.API) (kubepki.Objects, error)) *kubepki.Objects {
-	var found kubepki.Objects
-	api, err := kube.LocalAPI(paths)
+func objects(paths inventory.KubePaths, read func(kubelive.API) (kubeplan.Objects, error)) *kubeplan.Objects {
+	var found kubeplan.Objects
+	api, err := kubelive.LocalAPI(paths)
 	if err == nil {
-		err = kube.Component{Name: kubepki.APIServer, Paths: paths}.Ready()
+		err = kubelive.Component{Name: kubeplan.APIServer, Paths: paths}.Ready()
 	}
 	if err == nil {
 		found, err = read(api)
 	}
 	if err != nil {
-		return &kubepki.Objects{Problem: err.Error()}
+		return &kubeplan.Objects{Problem: err.Error()}
 	}
 	return &found
 }
 
 // tokenFiles looks through the pods' projected volumes. It keeps no token, only the name of its key.
-func tokenFiles(kubeletDir string) map[pki.KeyID]kubepki.TokenFiles {
-	found := map[pki.KeyID]kubepki.TokenFiles{}
+func tokenFiles(kubeletDir string) map[pki.KeyID]kubeplan.TokenFiles {
+	found := map[pki.KeyID]kubeplan.TokenFiles{}
 	volumes, _ := filepath.Glob(filepath.Join(kubeletDir, "pods/*/volumes/kubernetes.io~projected/*/..data"))
 	for _, volume := range volumes {
 		_ = fs.WalkDir(os.DirFS(volume), ".", func(name string, _ fs.DirEntry, _ error) error {
@@ -94,14 +94,14 @@ func tokenFiles(kubeletDir string) map[pki.KeyID]kubepki.TokenFiles {
 	return found
 }
 
-func pluginLogins() []kubepki.PluginLogin {
-	var logins []kubepki.PluginLogin
+func pluginLogins() []kubeplan.PluginLogin {
+	var logins []kubeplan.PluginLogin
 	for _, pattern := range pluginLoginPatterns {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			data, _, _ := certstore.Read(path)
 			if context, err := kubeconfig.ParseCurrent(data); err == nil {
-				login := kubepki.PluginLogin{Path: path, TokenKey: pki.TokenKey([]byte(context.Token()))}
+				login := kubeplan.PluginLogin{Path: path, TokenKey: pki.TokenKey([]byte(context.Token()))}
 				login.CA, _ = pki.ParseCerts(context.CA().Content(filepath.Dir(path)))
 				login.Client, _ = pki.ParseCerts(context.Cert().Content(filepath.Dir(path)))
 				logins = append(logins, login)
@@ -111,7 +111,7 @@ func pluginLogins() []kubepki.PluginLogin {
 	return logins
 }
 
-func backedUpKeys(paths inventory.KubePaths, host kubepki.Host) map[string][]pki.KeyID {
+func backedUpKeys(paths inventory.KubePaths, host kubeplan.Host) map[string][]pki.KeyID {
 	keys := map[string][]pki.KeyID{}
 	for _, path := range Backups("*", homes(paths, host)...) {
 		if ring := ReadKeyring(path); len(ring) > 0 {

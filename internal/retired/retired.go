@@ -13,20 +13,20 @@ import (
 	"slices"
 	"strings"
 
-	"clustercerts/internal/certstore"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
+	"clustercerts/internal/files"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
-	"clustercerts/internal/history"
-	"clustercerts/internal/host"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/job"
-	"clustercerts/internal/kube"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/kubeconfig"
-	"clustercerts/internal/kubepki"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/report/history"
+	"clustercerts/internal/report/outcome"
 	"clustercerts/internal/state"
 )
 
@@ -47,7 +47,7 @@ func (o *Proof) try(server string, current attempt, old map[string]attempt) erro
 			"nothing could be tried on %s: this host has no backup of a credential that the job has retired", server)
 	}
 	admitted, err := current()
-	if errors.Is(err, kube.ErrUntried) {
+	if errors.Is(err, kubelive.ErrUntried) {
 		o.Untried = append(o.Untried, fmt.Sprintf("%s: %v", server, err))
 		return nil
 	}
@@ -64,7 +64,7 @@ func (o *Proof) try(server string, current attempt, old map[string]attempt) erro
 		}
 		refusal := outcome.Refusal{Server: server, Credential: name}
 		o.Refused = append(o.Refused, refusal)
-		history.Refusal(refusal, "the job that retired the CA "+pki.Fingerprint(o.Job.CAs[kubepki.ClusterCA].Leaf()))
+		history.Refusal(refusal, "the job that retired the CA "+pki.Fingerprint(o.Job.CAs[kubeplan.ClusterCA].Leaf()))
 	}
 	return nil
 }
@@ -74,13 +74,13 @@ func inconclusive(server string, why error) error {
 }
 
 // Etcd tries both ports of each member on this host.
-func (o *Proof) Etcd(ctx context.Context, dir string, report etcdpki.Report) error {
-	logins := oldLogins(etcdpki.CAFile, o.Job.Etcd.Leaf(), observe.Backups("*", dir), handshake.TrialUser)
+func (o *Proof) Etcd(ctx context.Context, dir string, report etcdplan.Report) error {
+	logins := oldLogins(etcdplan.CAFile, o.Job.Etcd.Leaf(), observe.Backups("*", dir), handshake.TrialUser)
 	for _, process := range report.Processes {
 		for _, port := range process.Ports() {
 			endpoint := state.Endpoint{Address: port.Address, Peer: port.Address == process.Peer.Address}
 			admits := func(login tls.Certificate) (bool, error) { return handshake.Admits(ctx, endpoint, login) }
-			own := host.Home{Cert: port.Pair.Cert.Path, Key: port.Pair.Key.Path}
+			own := files.Home{Cert: port.Pair.Cert.Path, Key: port.Pair.Key.Path}
 			if err := o.try(process.Service+" at "+port.Address, loading(own, admits), attempts(logins, admits)); err != nil {
 				return err
 			}
@@ -90,20 +90,20 @@ func (o *Proof) Etcd(ctx context.Context, dir string, report etcdpki.Report) err
 }
 
 // Kube tries this host's API server, and kubeadm's etcd.
-func (o *Proof) Kube(ctx context.Context, paths inventory.KubePaths, seen kubepki.Host) error {
+func (o *Proof) Kube(ctx context.Context, paths inventory.KubePaths, seen kubeplan.Host) error {
 	keys := observe.AllSigningKeys(paths.CertDir)
-	trial := kube.NewTrial(paths, seen, keys)
+	trial := kubelive.NewTrial(paths, seen, keys)
 	backups := observe.Backups("*", paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"),
 		filepath.Dir(seen.Kubelet.IssuedPath()))
-	for _, name := range []string{kubepki.AdminConf, "front-proxy-client", kubepki.EtcdClientCert} {
-		ca, current := kubepki.KindNamed(name).CA, seen.Credentials[name]
-		if _, runs := seen.Components[kubepki.VerifierOf(ca)]; !runs || current.Leaf() == nil {
+	for _, name := range []string{kubeplan.AdminConf, "front-proxy-client", kubeplan.EtcdClientCert} {
+		ca, current := kubeplan.KindNamed(name).CA, seen.Credentials[name]
+		if _, runs := seen.Components[kubeplan.VerifierOf(ca)]; !runs || current.Leaf() == nil {
 			continue
 		}
 		admits := func(login tls.Certificate) (bool, error) { return trial.Login(ctx, ca, login) }
-		logins := oldLogins(kubepki.CertFile(ca), o.Job.CAs[ca].Leaf(), backups, current.Leaf().Subject.CommonName)
-		own := host.Home{Cert: current.Cert.Path, Key: current.Key.Path, Embedded: current.Config != nil && !current.Config.Refers}
-		if err := o.try(kubepki.VerifierOf(ca), loading(own, admits), attempts(logins, admits)); err != nil {
+		logins := oldLogins(kubeplan.CertFile(ca), o.Job.CAs[ca].Leaf(), backups, current.Leaf().Subject.CommonName)
+		own := files.Home{Cert: current.Cert.Path, Key: current.Key.Path, Embedded: current.Config != nil && !current.Config.Refers}
+		if err := o.try(kubeplan.VerifierOf(ca), loading(own, admits), attempts(logins, admits)); err != nil {
 			return err
 		}
 	}
@@ -111,10 +111,10 @@ func (o *Proof) Kube(ctx context.Context, paths inventory.KubePaths, seen kubepk
 	if key := o.Job.AccountKey; keys[key] != nil {
 		tokens["a new token from the old sa.key "+string(key[:8])] = func() (bool, error) { return trial.AccountKey(key) }
 	}
-	return o.try(kubepki.APIServer, func() (bool, error) { return trial.AccountKey(seen.Materials[kubepki.AccountKeyFile].Key) }, tokens)
+	return o.try(kubeplan.APIServer, func() (bool, error) { return trial.AccountKey(seen.Materials[kubeplan.AccountKeyFile].Key) }, tokens)
 }
 
-func loading(home host.Home, admits func(tls.Certificate) (bool, error)) attempt {
+func loading(home files.Home, admits func(tls.Certificate) (bool, error)) attempt {
 	return func() (bool, error) {
 		login, err := home.Load()
 		if err != nil {

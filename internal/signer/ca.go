@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
 )

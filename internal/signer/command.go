@@ -17,7 +17,7 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 )
 
 const (
@@ -120,9 +120,9 @@ func (o Order) profile() string {
 	switch usages := o.Identity.Usages; {
 	case o.Identity.IsCA:
 		return "ca"
-	case slices.Equal(usages, plan.Client):
+	case slices.Equal(usages, rules.Client):
 		return "client"
-	case slices.Equal(usages, plan.Server):
+	case slices.Equal(usages, rules.Server):
 		return "server"
 	default:
 		return "peer"

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/pki"
 )
 

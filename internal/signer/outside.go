@@ -14,7 +14,7 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 )
 
 // Choice is what a planner is told of the outside signer. The command itself may hold secrets, and stays on the controller.
@@ -81,7 +81,7 @@ func (s Outside) Sign(batch Batch, requests map[string]Request) (Signed, error) 
 // shortcomings are what is wrong with the answers that are taken nonetheless.
 func shortcomings(answers []answer) (faults []finding.Finding) {
 	shortened := map[string][]string{}
-	for _, a := range plan.Filter(answers, func(a answer) bool { return a.err == nil }) {
+	for _, a := range rules.Filter(answers, func(a answer) bool { return a.err == nil }) {
 		if cert := a.certs.Leaf(); a.CutsShort(cert) && !a.Proof.Held.Has(cert) {
 			dates := fmt.Sprintf("%s, not on %s", pki.Date(cert.NotAfter), pki.Date(a.Ends))
 			shortened[dates] = append(shortened[dates], a.Label)
@@ -130,7 +130,7 @@ func (o Order) accept(certs pki.Certs, planned time.Time) (pki.Certs, error) {
 	}
 	cert, now := certs[index], After(planned)
 	if o.Identity.IsCA {
-		chain := plan.Lineage(cert, certs, now)
+		chain := rules.Lineage(cert, certs, now)
 		return chain, o.JudgeCA(chain, o.Issuers, now)
 	}
 	if len(o.Issuers) == 0 || !pki.SignedBy(cert, o.Issuers[0]) {
@@ -153,7 +153,7 @@ func After(planned time.Time) time.Time {
 func (o Order) isSpent(certs pki.Certs, now time.Time) bool {
 	public, _ := o.key()
 	return slices.ContainsFunc(certs, func(cert *x509.Certificate) bool {
-		return pki.KeyIDOf(public).Fits(cert) && (pki.Serial(cert) == o.Replaces || plan.NearEnd(cert, 0, now))
+		return pki.KeyIDOf(public).Fits(cert) && (pki.Serial(cert) == o.Replaces || rules.NearEnd(cert, 0, now))
 	})
 }
 
@@ -185,7 +185,7 @@ func (o Order) judge(answer []byte, now time.Time) (pki.Certs, error) {
 
 // unserved has the signer's failure for each host that gets nothing. With an error, no answer may be used yet.
 func (s Outside) unserved(batch Batch, answers []answer) (_ map[string]*finding.Refusal, first error) {
-	unserved, waiting := map[string]*finding.Refusal{}, plan.Filter(answers, func(a answer) bool { return errors.Is(a.err, errWaiting) })
+	unserved, waiting := map[string]*finding.Refusal{}, rules.Filter(answers, func(a answer) bool { return errors.Is(a.err, errWaiting) })
 	for _, answer := range answers {
 		if _, isHosts := errors.AsType[badRequest](answer.err); isHosts || answer.err == nil || errors.Is(answer.err, errWaiting) {
 			continue

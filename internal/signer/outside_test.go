@@ -14,14 +14,14 @@ import (
 	"clustercerts/internal/finding"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/signer"
 )
 
 // order is for a kubelet. edit changes what its request asks for.
 func order(t *testing.T, ca mt.Pair, name string, edit func(*pki.Identity)) signer.Order {
 	identity := pki.Identity{
-		CommonName: name, Organization: []string{"system:nodes"}, Names: pki.Names{name}, Usages: plan.Client, Validity: 90 * mt.Day,
+		CommonName: name, Organization: []string{"system:nodes"}, Names: pki.Names{name}, Usages: rules.Client, Validity: 90 * mt.Day,
 	}
 	asked := identity
 	if edit != nil {
@@ -31,7 +31,7 @@ func order(t *testing.T, ca mt.Pair, name string, edit func(*pki.Identity)) sign
 	require.NoError(t, err)
 	csr, err := pki.NewRequestFor(key, asked)
 	require.NoError(t, err)
-	issue := plan.Issue{Identity: identity, Outside: true, Ends: time.Now().Add(identity.Validity)}
+	issue := rules.Issue{Identity: identity, Outside: true, Ends: time.Now().Add(identity.Validity)}
 	return signer.Order{Host: name, Name: "login", Label: name, Issue: issue, Issuers: pki.Certs{ca.Cert}, Proof: signer.Proof{CSR: csr}}
 }
 
@@ -51,7 +51,7 @@ func TestARequestForMoreNeverLeavesAndFailsOnlyItself(t *testing.T) {
 	for _, edit := range []func(*pki.Identity){
 		func(i *pki.Identity) { i.Organization = []string{"system:masters"} },
 		func(i *pki.Identity) { i.Names = pki.Names{"w1", "kubernetes"} },
-		func(i *pki.Identity) { i.Usages = plan.Peer },
+		func(i *pki.Identity) { i.Usages = rules.Peer },
 		func(i *pki.Identity) { i.IsCA = true },
 	} {
 		signed, err := signer.Outside{Dir: dir}.Sign(asking(time.Now(), order(t, mt.NewCA(), "w1", edit)))

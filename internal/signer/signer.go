@@ -17,7 +17,7 @@ import (
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 )
 
 // Request is what one host sends. It holds no private key.
@@ -41,7 +41,7 @@ type Proof struct {
 type Order struct {
 	// Host and Name say whose it is. An order of the plan's own has no host, and comes with its Proof.
 	Host, Name string
-	plan.Issue
+	rules.Issue
 	Proof Proof `json:",omitzero"`
 	// By is the index of its CA in the batch. Or Throwaway names a new CA whose key is forgotten, as a kubelet's own is.
 	By        int    `json:",omitempty"`

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/job"
 	"clustercerts/internal/jobtest"
 )
@@ -34,7 +34,7 @@ type contract struct {
 func (c *contract) Run(goal job.Goal) error {
 	r := &run{fleet: c.fleet, command: command{keepsAPI: c.keepsAPI}, afterStep: func(string) { c.steps++ }}
 	if !goal.IsWhole() {
-		return r.playFor(etcdpki.Goal{Goal: goal, Own: c.own})
+		return r.playFor(etcdplan.Goal{Goal: goal, Own: c.own})
 	}
 	switch goal.Part = job.Look; {
 	case goal.Until == "finish":
@@ -43,14 +43,14 @@ func (c *contract) Run(goal job.Goal) error {
 	default:
 		goal.Record = &job.Record{By: job.Whole}
 	}
-	if err := r.playFor(etcdpki.Goal{Goal: goal, Own: c.own}); err != nil {
+	if err := r.playFor(etcdplan.Goal{Goal: goal, Own: c.own}); err != nil {
 		return err
 	}
 	goal.Part, goal.Record, c.record = job.Replace, r.record, r.record
-	return r.playFor(etcdpki.Goal{Goal: goal, Own: c.own})
+	return r.playFor(etcdplan.Goal{Goal: goal, Own: c.own})
 }
 
-func (c *contract) CA() *x509.Certificate { return c.hosts[0].disk.certs[etcdpki.CAFile][0] }
+func (c *contract) CA() *x509.Certificate { return c.hosts[0].disk.certs[etcdplan.CAFile][0] }
 func (c *contract) Steps() int            { return c.steps }
 func (c *contract) ForbidOutage()         { c.keepsAPI = true }
 func (c *contract) LoseWorker()           { c.hosts[len(c.hosts)-1].away = true }

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
@@ -54,11 +54,11 @@ type host struct {
 func (h *host) isMember() bool { return h.group == "etcd" }
 
 // kind is the pair that the host's process uses.
-func (h *host) kind() etcdpki.Kind {
+func (h *host) kind() etcdplan.Kind {
 	if h.isMember() {
-		return etcdpki.MemberCert
+		return etcdplan.MemberCert
 	}
-	return etcdpki.NodeCert
+	return etcdplan.NodeCert
 }
 
 // leaf is the pair as a process could load it, or nil.
@@ -73,7 +73,7 @@ func (h *host) leaf() *x509.Certificate {
 // trusted is what the host verifies others by. A worker's programs are taken to read ca.pem each time.
 func (h *host) trusted() pki.Certs {
 	if h.group == "kube_node" {
-		return h.disk.certs[etcdpki.CAFile]
+		return h.disk.certs[etcdplan.CAFile]
 	}
 	return h.process.cas
 }
@@ -142,7 +142,7 @@ func (f *fleet) serves(client *host) bool {
 
 // start loads the files. A process whose files do not load stays down.
 func (f *fleet) start(h *host) {
-	cas := h.disk.certs[etcdpki.CAFile]
+	cas := h.disk.certs[etcdplan.CAFile]
 	h.process = process{running: len(cas) > 0 && h.leaf() != nil, started: f.tick(h).Add(-h.ahead), cas: cas}
 }
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
@@ -107,7 +107,7 @@ func (h *history) fault() {
 	case "clock":
 		host.ahead = pick(h, 10*time.Minute, -10*time.Minute, 3*time.Hour, -3*time.Hour)
 	case "lose keys":
-		name := pick(h, etcdpki.CAKeyFile, etcdpki.NextCAKeyFile)
+		name := pick(h, etcdplan.CAKeyFile, etcdplan.NextCAKeyFile)
 		for _, member := range h.members() {
 			delete(member.disk.keys, name)
 		}
@@ -135,7 +135,7 @@ func (h *history) forgetWhatNobodyRemembers() {
 func (h *history) mendByHand() {
 	for _, host := range h.hosts {
 		if host.ahead != 0 {
-			host.disk.written[etcdpki.CAFile] = h.now
+			host.disk.written[etcdplan.CAFile] = h.now
 		}
 		host.away, host.ahead = false, 0
 	}
@@ -190,7 +190,7 @@ func (h *history) judge(r *run, err error) {
 }
 
 func (h *history) restsOnRetired(client *host) bool {
-	return slices.ContainsFunc(client.disk.certs[etcdpki.CAFile], func(ca *x509.Certificate) bool {
+	return slices.ContainsFunc(client.disk.certs[etcdplan.CAFile], func(ca *x509.Certificate) bool {
 		retired := slices.ContainsFunc(h.members(), func(m *host) bool { return m.disk.ledger.Retires(ca) })
 		return retired && (pki.SignedBy(client.leaf(), ca) || len(client.trusted()) == 1)
 	})
@@ -200,8 +200,8 @@ func (h *history) restsOnRetired(client *host) bool {
 func (h *history) signers() pki.Certs {
 	var signers pki.Certs
 	for _, member := range h.members() {
-		leaf := member.disk.certs[etcdpki.MemberCert.CertName(member.name)]
-		if ca := leaf.Issuer(member.disk.certs[etcdpki.CAFile]); ca != nil && !signers.HasCA(ca) {
+		leaf := member.disk.certs[etcdplan.MemberCert.CertName(member.name)]
+		if ca := leaf.Issuer(member.disk.certs[etcdplan.CAFile]); ca != nil && !signers.HasCA(ca) {
 			signers = append(signers, ca)
 		}
 	}
@@ -214,7 +214,7 @@ func (h *history) requireRetiredTrustedNowhere() {
 		if !host.process.running {
 			loaded = nil
 		}
-		if slices.ContainsFunc(slices.Concat(host.disk.certs[etcdpki.CAFile], loaded), h.retired.HasCA) {
+		if slices.ContainsFunc(slices.Concat(host.disk.certs[etcdplan.CAFile], loaded), h.retired.HasCA) {
 			panic(host.name + " trusts a CA that a rotation has retired")
 		}
 	}
@@ -256,7 +256,7 @@ func (h *history) afterRefusal(last command, refusal *finding.Refusal) command {
 		}
 		return last
 	case refusal.Code == finding.ClockSkew && strings.Contains(refusal.Hint, "touch"):
-		h.host("cp").disk.written[etcdpki.CAFile] = h.now
+		h.host("cp").disk.written[etcdplan.CAFile] = h.now
 		return last
 	case strings.HasPrefix(refusal.Hint, "restart that API server"):
 		h.start(h.host("cp"))
@@ -273,7 +273,7 @@ func (h *history) afterRefusal(last command, refusal *finding.Refusal) command {
 // afterSuccess reads the warnings of an ordinary run, and what the audit says of processes.
 func (h *history) afterSuccess() (next command, done bool) {
 	cluster := h.survey(command{})
-	plan, err := etcdpki.Next(cluster, etcdpki.Goal{Goal: job.Goal{Name: "converge"}, Planner: "e1"})
+	plan, err := etcdplan.Next(cluster, etcdplan.Goal{Goal: job.Goal{Name: "converge"}, Planner: "e1"})
 	warns := func(code finding.Code) bool {
 		return slices.ContainsFunc(plan.Warnings, func(f finding.Finding) bool { return f.Code == code })
 	}
@@ -284,7 +284,7 @@ func (h *history) afterSuccess() (next command, done bool) {
 		return command{goal: "recover"}, false
 	case warns(finding.RotationOpen), warns(finding.CAKeyLost):
 		return command{goal: "rotate", until: "retire"}, false
-	case warns(finding.CAExpiring), slices.ContainsFunc(cluster.Hosts, etcdpki.Host.HasStaleAPIServer):
+	case warns(finding.CAExpiring), slices.ContainsFunc(cluster.Hosts, etcdplan.Host.HasStaleAPIServer):
 		return command{goal: "renew"}, false
 	default:
 		return command{}, true

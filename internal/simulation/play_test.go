@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
@@ -50,10 +50,10 @@ func (r *run) step(format string, args ...any) error {
 }
 
 func (r *run) play() error {
-	return r.playFor(etcdpki.Goal{Goal: job.Goal{Name: r.goal, Until: r.until}})
+	return r.playFor(etcdplan.Goal{Goal: job.Goal{Name: r.goal, Until: r.until}})
 }
 
-func (r *run) playFor(goal etcdpki.Goal) error {
+func (r *run) playFor(goal etcdplan.Goal) error {
 	goal.DryRun = goal.OnlyLooks()
 	for range job.MaxRounds {
 		plan, err := r.plan(goal)
@@ -71,26 +71,26 @@ func (r *run) playFor(goal etcdpki.Goal) error {
 	return errors.New("the run does not end")
 }
 
-func (r *run) plan(goal etcdpki.Goal) (etcdpki.Plan, error) {
+func (r *run) plan(goal etcdplan.Goal) (etcdplan.Plan, error) {
 	cluster := r.survey(r.command)
 	planners := cluster.Members()
-	rank := func(h etcdpki.Host) string {
+	rank := func(h etcdplan.Host) string {
 		return fmt.Sprint(!h.InPlay, !slices.ContainsFunc(h.Report.Dir.CA.Cert.Certs, h.Report.Dir.HoldsKey))
 	}
-	slices.SortStableFunc(planners, func(a, b etcdpki.Host) int { return slices.Compare([]byte(rank(a)), []byte(rank(b))) })
+	slices.SortStableFunc(planners, func(a, b etcdplan.Host) int { return slices.Compare([]byte(rank(a)), []byte(rank(b))) })
 	if len(planners) > 0 {
 		goal.Planner = planners[0].Name
 	}
-	plan, err := etcdpki.Next(cluster, goal)
+	plan, err := etcdplan.Next(cluster, goal)
 	if err != nil || plan.NeedsCA == nil {
 		return plan, err
 	}
 	request, validity := *plan.NeedsCA, planners[0].Vars.CAValidity()
-	ca := pki.ImagineCA(etcdpki.CAName, r.label(), validity, cluster.Now())
+	ca := pki.ImagineCA(etcdplan.CAName, r.label(), validity, cluster.Now())
 	if request.Renew != nil {
 		ca = pki.ImagineRenewal(request.Renew, validity, cluster.Now())
 	}
-	if plan, err = etcdpki.Next(cluster, request.Fulfil(ca, planners[0].Report, goal)); err != nil || request.Renew != nil || goal.DryRun {
+	if plan, err = etcdplan.Next(cluster, request.Fulfil(ca, planners[0].Report, goal)); err != nil || request.Renew != nil || goal.DryRun {
 		return plan, err
 	}
 	if plan.NeedsCA != nil {
@@ -99,24 +99,24 @@ func (r *run) plan(goal etcdpki.Goal) (etcdpki.Plan, error) {
 	return plan, r.storeCA(r.host(goal.Planner), ca, request)
 }
 
-func (r *run) storeCA(h *host, ca *x509.Certificate, request etcdpki.CARequest) error {
-	cert, key := etcdpki.CAFile, etcdpki.CAKeyFile
+func (r *run) storeCA(h *host, ca *x509.Certificate, request etcdplan.CARequest) error {
+	cert, key := etcdplan.CAFile, etcdplan.CAKeyFile
 	if request.AsNext {
-		cert, key = etcdpki.NextCAFile, etcdpki.NextCAKeyFile
+		cert, key = etcdplan.NextCAFile, etcdplan.NextCAKeyFile
 	}
 	h.disk.ledger = h.disk.ledger.Merged(request.Ledger)
 	h.disk.certs[cert], h.disk.keys[key], h.disk.written[cert] = pki.Certs{ca}, ca.PublicKey, r.tick(h)
 	return r.step("%s: store %s", h.name, cert)
 }
 
-func (r *run) round(plan etcdpki.Plan) error {
+func (r *run) round(plan etcdplan.Plan) error {
 	// Hosts that need no signature are done with the first task. One member follows, then the rest.
 	orders := slices.Clone(plan.Orders)
-	turn := func(o etcdpki.Order) string {
-		asks := slices.ContainsFunc(o.Changes, func(c etcdpki.Change) bool { return o.NeedsKeyOf(c) != nil })
+	turn := func(o etcdplan.Order) string {
+		asks := slices.ContainsFunc(o.Changes, func(c etcdplan.Change) bool { return o.NeedsKeyOf(c) != nil })
 		return fmt.Sprint(asks, o.Host.Name != plan.First)
 	}
-	slices.SortStableFunc(orders, func(a, b etcdpki.Order) int { return slices.Compare([]byte(turn(a)), []byte(turn(b))) })
+	slices.SortStableFunc(orders, func(a, b etcdplan.Order) int { return slices.Compare([]byte(turn(a)), []byte(turn(b))) })
 	for _, order := range orders {
 		if err := r.carryOut(order, plan); err != nil {
 			return err
@@ -145,9 +145,9 @@ func (r *run) round(plan etcdpki.Plan) error {
 }
 
 // carryOut decides again on the host, as etcd_cert does.
-func (r *run) carryOut(order etcdpki.Order, plan etcdpki.Plan) error {
+func (r *run) carryOut(order etcdplan.Order, plan etcdplan.Plan) error {
 	h, want := r.host(order.Host.Name), order.Wanted
-	for _, change := range etcdpki.Changes(want, h.observe()) {
+	for _, change := range etcdplan.Changes(want, h.observe()) {
 		if ca := order.NeedsKeyOf(change); ca != nil && !r.host(plan.Signer).observe().HoldsKey(ca) {
 			return fmt.Errorf("the signer %s lacks the key that %s on %s needs", plan.Signer, change.Name, h.name)
 		}
@@ -158,28 +158,28 @@ func (r *run) carryOut(order etcdpki.Order, plan etcdpki.Plan) error {
 		}
 	}
 	want.Force = false
-	if left := etcdpki.Changes(want, h.observe()); len(left) > 0 {
+	if left := etcdplan.Changes(want, h.observe()); len(left) > 0 {
 		return fmt.Errorf("after the change, this is still wrong on %s: %s", h.name, left[0].Findings[0])
 	}
 	return nil
 }
 
-func (r *run) apply(h *host, want etcdpki.Wanted, change etcdpki.Change) {
+func (r *run) apply(h *host, want etcdplan.Wanted, change etcdplan.Change) {
 	d, key := &h.disk, change.Kind.KeyName(h.name)
 	switch change.Action {
-	case etcdpki.WriteCerts:
+	case etcdplan.WriteCerts:
 		d.certs[change.Name], d.written[change.Name] = change.Certs, r.tick(h)
-		r.ownDrift = r.ownDrift || h.isMember() && h.process.running && change.Name == etcdpki.CAFile
-	case etcdpki.WriteLedger:
+		r.ownDrift = r.ownDrift || h.isMember() && h.process.running && change.Name == etcdplan.CAFile
+	case etcdplan.WriteLedger:
 		d.ledger = d.ledger.Merged(want.Ledger)
-	case etcdpki.PlaceCAKey:
+	case etcdplan.PlaceCAKey:
 		d.keys[change.Name] = change.Certs[0].PublicKey
-	case etcdpki.IssueLeaf:
+	case etcdplan.IssueLeaf:
 		if change.NewKey {
 			d.keys[key] = pki.ImagineKey(r.label())
 		}
 		d.certs[change.Name] = pki.Certs{pki.ImagineLeaf(want.Issuers[0], want.Leaves[change.Kind].Identity, d.keys[key], want.Now)}
-	case etcdpki.Remove, etcdpki.Discard:
+	case etcdplan.Remove, etcdplan.Discard:
 		delete(d.certs, change.Name)
 		delete(d.keys, change.Name)
 	default:
@@ -190,8 +190,8 @@ func (r *run) apply(h *host, want etcdpki.Wanted, change etcdpki.Change) {
 // roll is etcd_restart_if_drift: the real gate, after what the preflight would try.
 func (r *run) roll(h *host) error {
 	seen := r.probe(h)
-	drift, unknown := etcdpki.Drift(seen, false, r.now.Add(h.ahead))
-	onDisk := h.disk.certs[etcdpki.CAFile]
+	drift, unknown := etcdplan.Drift(seen, false, r.now.Add(h.ahead))
+	onDisk := h.disk.certs[etcdplan.CAFile]
 	switch {
 	case len(drift)+len(unknown) == 0:
 		return nil
@@ -200,7 +200,7 @@ func (r *run) roll(h *host) error {
 	case !r.verifies(h.leaf(), onDisk, h):
 		return finding.Refuse(finding.WouldNotRejoin, "", "%s would not start", h.name)
 	}
-	if err := etcdpki.Gate(h.name, seen.Cluster); err != nil && !r.consent {
+	if err := etcdplan.Gate(h.name, seen.Cluster); err != nil && !r.consent {
 		return err
 	}
 	h.process.running = false

@@ -3,7 +3,7 @@ package simulation
 import (
 	"slices"
 
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
@@ -18,13 +18,13 @@ func (f *fleet) variables(h *host, j command) inventory.Etcd {
 }
 
 // survey is what the role gathers: every host of the play, and every member.
-func (f *fleet) survey(j command) etcdpki.Cluster {
-	cluster := etcdpki.Cluster{Groups: f.groups(), Controller: f.now}
+func (f *fleet) survey(j command) etcdplan.Cluster {
+	cluster := etcdplan.Cluster{Groups: f.groups(), Controller: f.now}
 	for _, h := range f.hosts {
 		inLimit := !slices.Contains(j.skip, h.name)
-		entry := etcdpki.Host{Name: h.name, Vars: f.variables(h, j), InPlay: inLimit && !h.away, Skew: h.ahead}
+		entry := etcdplan.Host{Name: h.name, Vars: f.variables(h, j), InPlay: inLimit && !h.away, Skew: h.ahead}
 		if !h.away {
-			entry.Report = &etcdpki.Report{Clock: f.now.Add(h.ahead), Dir: h.observe()}
+			entry.Report = &etcdplan.Report{Clock: f.now.Add(h.ahead), Dir: h.observe()}
 		}
 		switch {
 		case h.away || h.process.started.IsZero():
@@ -59,13 +59,13 @@ func (d disk) pair(cert, key string) state.Pair {
 	return state.Pair{Cert: d.certFile(cert), Key: keyFile, Staged: d.keyID("staged-" + key)}
 }
 
-func (h *host) observe() etcdpki.Dir {
+func (h *host) observe() etcdplan.Dir {
 	d := h.disk
-	dir := etcdpki.Dir{
-		CA: d.pair(etcdpki.CAFile, etcdpki.CAKeyFile), Next: d.pair(etcdpki.NextCAFile, etcdpki.NextCAKeyFile),
-		Retiring: d.certFile(etcdpki.RetiringCAFile), Ledger: d.ledger, Leaves: map[etcdpki.Kind]state.Pair{},
+	dir := etcdplan.Dir{
+		CA: d.pair(etcdplan.CAFile, etcdplan.CAKeyFile), Next: d.pair(etcdplan.NextCAFile, etcdplan.NextCAKeyFile),
+		Retiring: d.certFile(etcdplan.RetiringCAFile), Ledger: d.ledger, Leaves: map[etcdplan.Kind]state.Pair{},
 	}
-	for _, kind := range etcdpki.Kinds {
+	for _, kind := range etcdplan.Kinds {
 		dir.Leaves[kind] = d.pair(kind.CertName(h.name), kind.KeyName(h.name))
 	}
 	return dir
@@ -87,8 +87,8 @@ func (f *fleet) probe(h *host) state.EtcdProcess {
 
 func (f *fleet) port(h *host, number string) state.Port {
 	port := state.Port{
-		Address: h.name + number, CA: h.disk.certFile(etcdpki.CAFile), Trust: map[string]state.Trust{},
-		Pair: h.disk.pair(etcdpki.MemberCert.CertName(h.name), etcdpki.MemberCert.KeyName(h.name)),
+		Address: h.name + number, CA: h.disk.certFile(etcdplan.CAFile), Trust: map[string]state.Trust{},
+		Pair: h.disk.pair(etcdplan.MemberCert.CertName(h.name), etcdplan.MemberCert.KeyName(h.name)),
 	}
 	if !h.process.running || h.leaf() == nil {
 		port.Problem = "no handshake"
@@ -112,7 +112,7 @@ func (f *fleet) membership(h *host) state.Membership {
 	view, reachesAny := state.Membership{ID: "1"}, false
 	for i, other := range f.members() {
 		entry := state.Member{ID: uint64(i + 1), Name: other.name, PeerURLs: peerURLs(other), Problem: "no connection"}
-		if f.connects(h, h.disk.certs[etcdpki.CAFile], other) {
+		if f.connects(h, h.disk.certs[etcdplan.CAFile], other) {
 			if entry.Problem, reachesAny = "", true; f.inQuorum(other) {
 				entry.Leader = 1
 			}

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 )
 
@@ -29,7 +29,7 @@ func checkAloneIn(vars inventory.Kube) error {
 
 // checkAlone refuses where Kubespray's timer can fire, now or after the next boot.
 func (h Host) checkAlone() error {
-	if timer := h.machine.unit(kubespraysTimer); (timer.active || timer.enabled) && !h.machine.unit(kubepki.KubesprayRenewal).masked {
+	if timer := h.machine.unit(kubespraysTimer); (timer.active || timer.enabled) && !h.machine.unit(kubeplan.KubesprayRenewal).masked {
 		return finding.Refuse(finding.OtherTimer, moveOver,
 			"refusing to run beside %s, which restarts the control plane with no lock and no gate", kubespraysTimer)
 	}
@@ -46,8 +46,8 @@ func (r *run) checkOthers() error {
 	if r.Unattended {
 		return r.checkAlone()
 	}
-	if r.machine.unit(kubepki.KubesprayRenewal).active {
-		return finding.Refuse(finding.OtherTimer, "wait for it to end", "standing aside: %s is running", kubepki.KubesprayRenewal)
+	if r.machine.unit(kubeplan.KubesprayRenewal).active {
+		return finding.Refuse(finding.OtherTimer, "wait for it to end", "standing aside: %s is running", kubeplan.KubesprayRenewal)
 	}
 	return nil
 }
@@ -59,13 +59,13 @@ func (r *run) checkNoRotation(seen audit.Observation) error {
 			"standing aside: a rotation of %s is under way", what)
 	}
 	if seen.Etcd != nil && seen.Etcd.Dir.Next.Cert.Exists {
-		if !(etcdpki.Cluster{Hosts: []etcdpki.Host{r.ownEtcd(seen)}, Controller: time.Now()}).Audit().Retiring() {
+		if !(etcdplan.Cluster{Hosts: []etcdplan.Host{r.ownEtcd(seen)}, Controller: time.Now()}).Audit().Retiring() {
 			return refuse("rotate_etcd_ca.yml", "etcd's CA")
 		}
 		r.warn("the rotation of etcd's CA is not finished; run rotate_etcd_ca.yml")
 	}
-	if seen.Kube != nil && seen.Kube.Materials[kubepki.RotationFile].Rotation != nil {
-		if !(kubepki.Node{Variables: r.vars.Kube, Observed: seen.Kube}).HasRetired() {
+	if seen.Kube != nil && seen.Kube.Materials[kubeplan.RotationFile].Rotation != nil {
+		if !(kubeplan.Node{Variables: r.vars.Kube, Observed: seen.Kube}).HasRetired() {
 			return refuse("rotate_kube_ca.yml", "Kubernetes' CAs")
 		}
 		r.warn("the rotation of Kubernetes' CAs is not finished; run rotate_kube_ca.yml")

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
+	"clustercerts/internal/files"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/host"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
@@ -31,14 +31,14 @@ const toleratedSkew = 5 * time.Minute
 type witness struct {
 	url   string
 	cas   pki.Certs
-	login host.Home
+	login files.Home
 }
 
 func (r *run) witnesses(seen audit.Observation) []witness {
 	var all []witness
 	if seen.Kube != nil {
 		for _, peer := range r.peerAddresses() {
-			all = append(all, witness{url: "https://" + peer, cas: seen.Kube.Authorities[kubepki.ClusterCA].Cert.Certs})
+			all = append(all, witness{url: "https://" + peer, cas: seen.Kube.Authorities[kubeplan.ClusterCA].Cert.Certs})
 		}
 	}
 	if seen.Etcd != nil {
@@ -47,7 +47,7 @@ func (r *run) witnesses(seen audit.Observation) []witness {
 	return all
 }
 
-func memberWitnesses(report etcdpki.Report) []witness {
+func memberWitnesses(report etcdplan.Report) []witness {
 	var all []witness
 	for _, process := range report.Processes {
 		// The live list is empty just when it matters: etcd's peers seem to have expired.
@@ -57,7 +57,7 @@ func memberWitnesses(report etcdpki.Report) []witness {
 		}
 		for _, peer := range slices.Compact(slices.Sorted(slices.Values(urls))) {
 			if !state.Overlap([]string{peer}, process.PeerURLs) {
-				all = append(all, witness{url: peer, cas: port.CA.Certs, login: host.Home{Cert: port.Pair.Cert.Path, Key: port.Pair.Key.Path}})
+				all = append(all, witness{url: peer, cas: port.CA.Certs, login: files.Home{Cert: port.Pair.Cert.Path, Key: port.Pair.Key.Path}})
 			}
 		}
 	}
@@ -146,13 +146,13 @@ func (starts replaced) note(path string, old *x509.Certificate, now time.Time) {
 }
 
 // coverKubelet lets the API server's certificate speak for the kubelet's own, which that makes under the same clock.
-func (starts replaced) coverKubelet(seen kubepki.Host) {
-	server := seen.Credentials[kubepki.APIServerCert]
+func (starts replaced) coverKubelet(seen kubeplan.Host) {
+	server := seen.Credentials[kubeplan.APIServerCert]
 	start, known := starts[server.Cert.Path]
 	if !known && server.Leaf() != nil {
 		start, known = server.Leaf().NotBefore, true
 	}
-	for _, name := range []string{kubepki.KubeletConf, kubepki.KubeletCert} {
+	for _, name := range []string{kubeplan.KubeletConf, kubeplan.KubeletCert} {
 		if path := seen.Credentials[name].Cert.Path; known && path != "" && starts[path].IsZero() {
 			starts[path] = start
 		}

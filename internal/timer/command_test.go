@@ -11,8 +11,8 @@ import (
 
 	"clustercerts/internal/audit"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/history"
 	. "clustercerts/internal/moduletest"
+	"clustercerts/internal/report/history"
 )
 
 func withAName(c *x509.Certificate) { c.DNSNames = append(c.DNSNames, "etcd.example.test") }

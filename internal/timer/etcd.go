@@ -8,33 +8,33 @@ import (
 	"time"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/etcd"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/etcdpki"
+	etcdapply "clustercerts/internal/etcd/apply"
+	etcdlive "clustercerts/internal/etcd/live"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/job"
-	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/report/outcome"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/signer"
 	"clustercerts/internal/state"
 )
 
-func (r *run) ownEtcd(seen audit.Observation) etcdpki.Host {
-	return etcdpki.Host{Name: string(r.vars.Etcd.Name), Vars: r.vars.Etcd, Report: seen.Etcd, InPlay: true}
+func (r *run) ownEtcd(seen audit.Observation) etcdplan.Host {
+	return etcdplan.Host{Name: string(r.vars.Etcd.Name), Vars: r.vars.Etcd, Report: seen.Etcd, InPlay: true}
 }
 
 // renewEtcd plans as a playbook does whose other members do not answer. It reports whether it renewed anything.
-func (r *run) renewEtcd(own etcdpki.Host) (renewed bool, err error) {
-	return r.renewLast(etcdpki.Cluster{Groups: own.Vars.Cluster, Hosts: []etcdpki.Host{own}})
+func (r *run) renewEtcd(own etcdplan.Host) (renewed bool, err error) {
+	return r.renewLast(etcdplan.Cluster{Groups: own.Vars.Cluster, Hosts: []etcdplan.Host{own}})
 }
 
 // renewClients plans for each declared client apart, so that one which is refused holds up nobody else.
-func (r *run) renewClients(own etcdpki.Host) (err error) {
+func (r *run) renewClients(own etcdplan.Host) (err error) {
 	own.InPlay = false
 	for i, survey := range audit.GatherClients(r.vars, r.settings.Clients) {
-		member := etcdpki.Cluster{Groups: own.Vars.Cluster, Hosts: []etcdpki.Host{own}}
-		cluster, failure := etcddir.AddClients(member, r.settings.Clients[i:i+1], []audit.Client{survey})
+		member := etcdplan.Cluster{Groups: own.Vars.Cluster, Hosts: []etcdplan.Host{own}}
+		cluster, failure := etcdapply.AddClients(member, r.settings.Clients[i:i+1], []audit.Client{survey})
 		switch {
 		case failure != nil:
 		case survey.Report == nil:
@@ -48,7 +48,7 @@ func (r *run) renewClients(own etcdpki.Host) (err error) {
 }
 
 // renewLast renews the last of the cluster's hosts. The first is this machine, which signs.
-func (r *run) renewLast(cluster etcdpki.Cluster) (renewed bool, err error) {
+func (r *run) renewLast(cluster etcdplan.Cluster) (renewed bool, err error) {
 	own, target := &cluster.Hosts[0], &cluster.Hosts[len(cluster.Hosts)-1]
 	// Without the other members' surveys, a rehearsal cannot judge a restart. The roll's own gate asks them.
 	own.Vars.Restart, cluster.Controller = "never", time.Now()
@@ -58,7 +58,7 @@ func (r *run) renewLast(cluster etcdpki.Cluster) (renewed bool, err error) {
 		return false, err
 	}
 	target.Redate = r.Force
-	planned, err := etcdpki.Next(cluster, etcdpki.Goal{Goal: job.Goal{Name: "converge"}, Planner: own.Name})
+	planned, err := etcdplan.Next(cluster, etcdplan.Goal{Goal: job.Goal{Name: "converge"}, Planner: own.Name})
 	if err != nil || len(planned.Orders) == 0 {
 		return false, err
 	}
@@ -82,18 +82,18 @@ func (r *run) leaveUnsigned(faults []finding.Finding) {
 }
 
 // narrowEtcd wants nothing of the CA, and of the leaves only new dates or a repair. Links follow the pair that they stand for.
-func (r *run) narrowEtcd(order etcdpki.Order) etcdpki.Order {
+func (r *run) narrowEtcd(order etcdplan.Order) etcdplan.Order {
 	all, dir := order.Wanted, order.Host.Report.Dir
 	want := order.Host.Places(all.Referenced)
-	want.Now, want.Issuers, want.Proof, want.Leaves = all.Now, all.Issuers, all.Proof, map[etcdpki.Kind]plan.Leaf{}
+	want.Now, want.Issuers, want.Proof, want.Leaves = all.Now, all.Issuers, all.Proof, map[etcdplan.Kind]rules.Leaf{}
 	want.InUse, want.Shared, want.KeepsUsers, want.Redate = all.InUse, all.Shared, all.KeepsUsers, all.Redate
 	for _, change := range order.Changes {
 		leaf, pair := all.Leaves[change.Kind], dir.Leaves[change.Kind]
-		issues := change.Action == etcdpki.IssueLeaf
+		issues := change.Action == etcdplan.IssueLeaf
 		switch {
-		case change.Action == etcdpki.LinkAlias || change.Action == etcdpki.LinkPlugin:
+		case change.Action == etcdplan.LinkAlias || change.Action == etcdplan.LinkPlugin:
 			continue
-		case (issues || change.Action == etcdpki.CommitKey) && r.rebuilds(change.Findings):
+		case (issues || change.Action == etcdplan.CommitKey) && r.rebuilds(change.Findings):
 			if pair.Leaf() == nil {
 				leaf.Identity.Names = leaf.Identity.Names.With(formerNames(pair.Cert.Path, all.Issuers.Leaf()))
 			}
@@ -105,42 +105,42 @@ func (r *run) narrowEtcd(order etcdpki.Order) etcdpki.Order {
 		leaf.Required = nil
 		want.Leaves[change.Kind] = leaf
 	}
-	if _, relinks := want.Leaves[etcdpki.NodeCert]; !relinks {
+	if _, relinks := want.Leaves[etcdplan.NodeCert]; !relinks {
 		r.leaveEndingAliases(all, dir)
 	}
 	if order.Wanted, order.Changes = want, nil; len(want.Leaves) > 0 {
-		order.Changes = etcdpki.Changes(want, dir)
+		order.Changes = etcdplan.Changes(want, dir)
 	}
 	return order
 }
 
 // leaveEndingAliases covers another control plane's pair that the API server uses, and that ends before this host's own.
-func (r *run) leaveEndingAliases(want etcdpki.Wanted, dir etcdpki.Dir) {
+func (r *run) leaveEndingAliases(want etcdplan.Wanted, dir etcdplan.Dir) {
 	for name, alias := range dir.Aliases {
-		if alias.Cert.Link == "" && alias.Leaf() != nil && slices.Contains(want.Referenced, etcdpki.NodeCert.CertName(name)) {
-			r.leave(plan.CheckDates(want.Leaves[etcdpki.NodeCert], alias.Leaf(), alias.Cert.Path, want.Issuers.Leaf(), want.Now)...)
+		if alias.Cert.Link == "" && alias.Leaf() != nil && slices.Contains(want.Referenced, etcdplan.NodeCert.CertName(name)) {
+			r.leave(rules.CheckDates(want.Leaves[etcdplan.NodeCert], alias.Leaf(), alias.Cert.Path, want.Issuers.Leaf(), want.Now)...)
 		}
 	}
 }
 
-func (r *run) carryOut(order etcdpki.Order, signerDir string) error {
+func (r *run) carryOut(order etcdplan.Order, signerDir string) error {
 	for _, change := range order.Changes {
-		if change.NewKey && !r.rebuilds(change.Findings) || change.Action == etcdpki.PlaceCAKey {
+		if change.NewKey && !r.rebuilds(change.Findings) || change.Action == etcdplan.PlaceCAKey {
 			fault := change.Findings[0]
 			return finding.Refuse(fault.Code, "run etcd_certs.yml", "refusing to renew, since that takes a new key: %s", fault)
 		}
 	}
-	if r.mended = append(r.mended, etcdpki.Reasons(order.Changes)...); r.Check {
+	if r.mended = append(r.mended, etcdplan.Reasons(order.Changes)...); r.Check {
 		r.predictEtcd(order)
 		return nil
 	}
 	r.keepReplaced()
-	job, name := etcddir.Job{Want: order.Wanted, Warn: r.warn}, order.Host.Name
+	job, name := etcdapply.Job{Want: order.Wanted, Warn: r.warn}, order.Host.Name
 	asked, err := job.Run()
 	if err != nil || asked.Request == nil {
 		return err
 	}
-	signed, err := etcddir.BatchFor(signerDir, order).Sign(map[string]signer.Request{name: *asked.Request})
+	signed, err := etcdapply.BatchFor(signerDir, order).Sign(map[string]signer.Request{name: *asked.Request})
 	if err := errors.Join(append(signed.Warnings, err)...); err != nil {
 		return err
 	}
@@ -149,13 +149,13 @@ func (r *run) carryOut(order etcdpki.Order, signerDir string) error {
 	return err
 }
 
-func (r *run) predictEtcd(order etcdpki.Order) {
+func (r *run) predictEtcd(order etcdplan.Order) {
 	for _, change := range order.Changes {
 		action, path := outcome.Changed, change.Name
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(order.Wanted.Dir, path)
 		}
-		if change.Action == etcdpki.IssueLeaf {
+		if change.Action == etcdplan.IssueLeaf {
 			action = outcome.Renewed
 		}
 		if r.predict(action, path, change.Findings); change.NewKey {
@@ -164,9 +164,9 @@ func (r *run) predictEtcd(order etcdpki.Order) {
 	}
 }
 
-func (r *run) connect(checks []etcdpki.Check) error {
+func (r *run) connect(checks []etcdplan.Check) error {
 	for _, check := range checks {
-		if _, _, err := etcddir.Check(check); err != nil {
+		if _, _, err := etcdapply.Check(check); err != nil {
 			return err
 		}
 	}
@@ -174,9 +174,9 @@ func (r *run) connect(checks []etcdpki.Check) error {
 }
 
 // rollEtcd restarts a member only for its leaves. A CA, a setting or a binary is loaded when the operator says so.
-func (r *run) rollEtcd(own etcdpki.Host, process state.EtcdProcess, renewed bool) error {
+func (r *run) rollEtcd(own etcdplan.Host, process state.EtcdProcess, renewed bool) error {
 	vars := own.Vars
-	drift, _ := etcdpki.Drift(process, vars.Restart == "change", own.Report.Clock)
+	drift, _ := etcdplan.Drift(process, vars.Restart == "change", own.Report.Clock)
 	notOfALeaf := func(f finding.Finding) bool { return f.Code != finding.SerialDiffers && f.Code != finding.FilesNewer }
 	if vars.Restart == "never" || slices.ContainsFunc(drift, notOfALeaf) || len(drift) == 0 && !renewed {
 		r.leave(drift...)
@@ -188,15 +188,15 @@ func (r *run) rollEtcd(own etcdpki.Host, process state.EtcdProcess, renewed bool
 	if r.Check && len(drift) == 0 || r.onlyDecides {
 		return nil
 	}
-	target := etcd.Target{Service: process.Service, EnvFile: vars.EnvFile(process.Service), RestartCommand: vars.RestartCommand}
-	target.ClientURL, target.PeerURL = etcdpki.Restart{Host: own, Service: process.Service}.UndeclaredURLs()
+	target := etcdlive.Target{Service: process.Service, EnvFile: vars.EnvFile(process.Service), RestartCommand: vars.RestartCommand}
+	target.ClientURL, target.PeerURL = etcdplan.Restart{Host: own, Service: process.Service}.UndeclaredURLs()
 	config, _, err := target.Load()
 	if err != nil {
 		return err
 	}
 	unit := target.Unit()
 	unit.Wait = true
-	done, err := etcd.Roll{
+	done, err := etcdlive.Roll{
 		Config: config, Restart: unit.Restart, Log: unit.Journal, Policy: vars.Restart, CheckMode: r.Check, Planned: drift,
 		Timeout:      time.Duration(vars.RestartTimeout) * time.Second,
 		BackupPrefix: vars.BackupPrefix, Etcdctl: filepath.Join(vars.BinDir, "etcdctl"),
@@ -222,7 +222,7 @@ func (r *run) lookAgain() audit.Observation {
 func ailingMembers(seen audit.Observation) (faults []finding.Finding) {
 	if seen.Etcd != nil {
 		for _, process := range seen.Etcd.Processes {
-			faults = append(faults, etcdpki.CheckWorking(process.Service, process)...)
+			faults = append(faults, etcdplan.CheckWorking(process.Service, process)...)
 		}
 	}
 	return faults

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/history"
 	. "clustercerts/internal/moduletest"
+	"clustercerts/internal/report/history"
 	"clustercerts/internal/state"
 )
 

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
-	"clustercerts/internal/kubepki"
-	"clustercerts/internal/outcome"
+	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/report/outcome"
 	"clustercerts/internal/service"
 )
 
@@ -21,7 +21,7 @@ import (
 type Install struct {
 	Variables Variables
 	// ControlPlanes are all of them, with their surveys.
-	ControlPlanes []kubepki.Node
+	ControlPlanes []kubeplan.Node
 	CheckMode     bool
 
 	Host

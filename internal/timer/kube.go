@@ -5,22 +5,22 @@ import (
 	"slices"
 	"time"
 
-	"clustercerts/internal/certstore"
-	"clustercerts/internal/host"
-	"clustercerts/internal/kube"
-	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/kubepki"
-	"clustercerts/internal/outcome"
+	"clustercerts/internal/files"
+	"clustercerts/internal/files/certstore"
+	kubeapply "clustercerts/internal/kube/apply"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/report/outcome"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
 // renewKube plans as a playbook does for a cluster of this one control plane. It returns what is left to do once the files are in place.
-func (r *run) renewKube(seen *kubepki.Host) (aftermath, error) {
-	node := kubepki.Node{Variables: r.vars.Kube, Observed: seen}
+func (r *run) renewKube(seen *kubeplan.Host) (aftermath, error) {
+	node := kubeplan.Node{Variables: r.vars.Kube, Observed: seen}
 	node.Variables.Force = r.Force
-	round, err := kubepki.Next(kubepki.Cluster{Nodes: []kubepki.Node{node}, Controller: time.Now()})
+	round, err := kubeplan.Next(kubeplan.Cluster{Nodes: []kubeplan.Node{node}, Controller: time.Now()})
 	if err != nil {
 		return aftermath{}, err
 	}
@@ -42,12 +42,12 @@ func (r *run) renewKube(seen *kubepki.Host) (aftermath, error) {
 	return aftermathOf(round, node, work.Changes), err
 }
 
-func (r *run) predictKube(change kubepki.Change, seen kubepki.Host) {
+func (r *run) predictKube(change kubeplan.Change, seen kubeplan.Host) {
 	paths := slices.Clone(change.Writes)
 	if change.IsCopy() {
 		paths = []string{change.Path}
 	}
-	if change.Issue != nil && change.Name == kubepki.KubeletConf {
+	if change.Issue != nil && change.Name == kubeplan.KubeletConf {
 		paths = append(paths, seen.Kubelet.IssuedPath())
 	} else if key := seen.Credentials[change.Name].Key.Path; change.Issue != nil && change.Issue.Keep == "" && !slices.Contains(paths, key) {
 		r.predict(outcome.Changed, key, change.Reasons)
@@ -58,8 +58,8 @@ func (r *run) predictKube(change kubepki.Change, seen kubepki.Host) {
 }
 
 // narrowKube keeps the renewals and the copies that follow them, each without the other repairs to its file. A rebuilding stays whole.
-func (r *run) narrowKube(changes []kubepki.Change, seen kubepki.Host, authorities map[kubepki.CA]kubepki.Authority) []kubepki.Change {
-	var kept []kubepki.Change
+func (r *run) narrowKube(changes []kubeplan.Change, seen kubeplan.Host, authorities map[kubeplan.CA]kubeplan.Authority) []kubeplan.Change {
+	var kept []kubeplan.Change
 	dropped := map[string]bool{}
 	for _, change := range changes {
 		var keep bool
@@ -80,25 +80,26 @@ func (r *run) narrowKube(changes []kubepki.Change, seen kubepki.Host, authoritie
 }
 
 // recallNames gives a lost certificate the names of its backup, and of the one that its program still serves.
-func (r *run) recallNames(change kubepki.Change, seen kubepki.Host, authorities map[kubepki.CA]kubepki.Authority) {
+func (r *run) recallNames(change kubeplan.Change, seen kubeplan.Host, authorities map[kubeplan.CA]kubeplan.Authority) {
 	pair, name := seen.Credentials[change.Name].Pair, seen.Kind(change.Name).Component
 	if change.Issue == nil || pair.Leaf() != nil || authorities[change.Issue.CA].Cert == nil {
 		return
 	}
 	identity, ca := &change.Issue.Identity, authorities[change.Issue.CA].Cert
 	identity.Names = identity.Names.With(formerNames(pair.Cert.Path, ca))
-	for _, port := range plan.Filter(seen.Components[name].Serving, func(port state.KubeServing) bool { return port.Path == pair.Cert.Path }) {
-		if served, err := (kube.Component{Name: name, Paths: r.paths}).Served(port.Address, ""); err == nil && pki.SignedBy(served, ca) {
+	for _, port := range rules.Filter(seen.Components[name].Serving,
+		func(port state.KubeServing) bool { return port.Path == pair.Cert.Path }) {
+		if served, err := (kubelive.Component{Name: name, Paths: r.paths}).Served(port.Address, ""); err == nil && pki.SignedBy(served, ca) {
 			identity.Names = identity.Names.With(pki.NamesOf(served))
 		}
 	}
 }
 
-func (r *run) narrowCredential(change *kubepki.Change, pair state.Pair, authorities map[kubepki.CA]kubepki.Authority) (keep bool) {
+func (r *run) narrowCredential(change *kubeplan.Change, pair state.Pair, authorities map[kubeplan.CA]kubeplan.Authority) (keep bool) {
 	// A kubelet.conf that is due may only have to point at the certificate that the kubelet has renewed.
 	possible := change.UseCurrent
 	if issue := change.Issue; issue != nil {
-		selfSigned := issue.CA == kubepki.ThrowawayCA && pair.Key.ID.Fits(pair.Leaf())
+		selfSigned := issue.CA == kubeplan.ThrowawayCA && pair.Key.ID.Fits(pair.Leaf())
 		possible = selfSigned || renewable(pair, issue.Identity, authorities[issue.CA].Cert)
 		issue.Identity.Names, issue.Keep = pki.NamesOf(pair.Leaf()), pair.Key.ID
 	}
@@ -107,37 +108,39 @@ func (r *run) narrowCredential(change *kubepki.Change, pair state.Pair, authorit
 	return len(change.Reasons) > 0
 }
 
-func (r *run) narrowCopy(change *kubepki.Change, dropped map[string]bool) (keep bool) {
-	if change.Does == kubepki.RelinkPlugin && !dropped[kubepki.EtcdClientCert] {
+func (r *run) narrowCopy(change *kubeplan.Change, dropped map[string]bool) (keep bool) {
+	if change.Does == kubeplan.RelinkPlugin && !dropped[kubeplan.EtcdClientCert] {
 		r.warn("restart the network plugin's pods, so that they load the new %s", change.Path)
 		return true
 	}
-	change.Contexts = plan.Filter(change.Contexts, func(c kubepki.ContextRepair) bool { return c.CopyOf != "" && !dropped[c.CopyOf] })
+	change.Contexts = rules.Filter(change.Contexts, func(c kubeplan.ContextRepair) bool { return c.CopyOf != "" && !dropped[c.CopyOf] })
 	for i := range change.Contexts {
 		change.Contexts[i].CA = nil
 	}
 	return len(change.Contexts) > 0
 }
 
-func (r *run) issue(work kubepki.Work, node kubepki.Node) error {
-	keepsKubeletKey := func(c kubepki.Change) bool { return c.Issues() && c.Name == kubepki.KubeletConf && c.Issue.Keep != "" }
+func (r *run) issue(work kubeplan.Work, node kubeplan.Node) error {
+	keepsKubeletKey := func(c kubeplan.Change) bool {
+		return c.Issues() && c.Name == kubeplan.KubeletConf && c.Issue.Keep != ""
+	}
 	if slices.ContainsFunc(work.Changes, keepsKubeletKey) {
 		if err := stageKubeletKey(*node.Observed); err != nil {
 			return err
 		}
 	}
-	delivery, unsigned := kubefiles.SignHere(node, work)
+	delivery, unsigned := kubeapply.SignHere(node, work)
 	return errors.Join(unsigned, r.machine.install(work, delivery))
 }
 
 // stageKubeletKey puts the kubelet's present key where the executor looks for it: its new certificate goes into a file of ours.
-func stageKubeletKey(seen kubepki.Host) error {
-	login := seen.Credentials[kubepki.KubeletConf]
-	key := host.Home{Cert: login.Cert.Path, Key: login.Key.Path, Embedded: !login.Config.Refers, Context: login.Config.Context}.CurrentKey()
+func stageKubeletKey(seen kubeplan.Host) error {
+	login := seen.Credentials[kubeplan.KubeletConf]
+	key := files.Home{Cert: login.Cert.Path, Key: login.Key.Path, Embedded: !login.Config.Refers, Context: login.Config.Context}.CurrentKey()
 	if key == nil {
-		return host.ChangedMeanwhile(login.Key.Path)
+		return files.ChangedMeanwhile(login.Key.Path)
 	}
-	executor := host.Executor{Owner: certstore.Self, SecretMode: 0o600}
+	executor := files.Executor{Owner: certstore.Self, SecretMode: 0o600}
 	defer executor.Close()
 	return executor.StageKey(seen.Kubelet.IssuedPath(), key)
 }

@@ -15,13 +15,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/history"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/kubepki"
+	kubeapply "clustercerts/internal/kube/apply"
+	kubeplan "clustercerts/internal/kube/plan"
 	. "clustercerts/internal/moduletest"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/report/history"
 )
 
 // controlPlane has files that a playbook made some time ago, and no process.
@@ -58,17 +58,17 @@ func newControlPlane(t *testing.T, age time.Duration) controlPlane {
 }
 
 func (c controlPlane) issueAll(then time.Time) {
-	round, err := kubepki.Next(kubepki.Cluster{Nodes: []kubepki.Node{{Variables: c.vars.Kube, Observed: c.observe()}}, Controller: then})
+	round, err := kubeplan.Next(kubeplan.Cluster{Nodes: []kubeplan.Node{{Variables: c.vars.Kube, Observed: c.observe()}}, Controller: then})
 	require.NoError(c.t, err)
 	work := round.Work["cp1"]
 	work.Paths = c.paths
-	delivery, err := kubefiles.SignHere(round.Targets[0], work)
+	delivery, err := kubeapply.SignHere(round.Targets[0], work)
 	require.NoError(c.t, err)
-	_, err = kubefiles.Apply(work, delivery)
+	_, err = kubeapply.Apply(work, delivery)
 	require.NoError(c.t, err)
 }
 
-func (c controlPlane) observe() *kubepki.Host {
+func (c controlPlane) observe() *kubeplan.Host {
 	seen, err := observe.KubeFiles(c.paths)
 	require.NoError(c.t, err)
 	return &seen

@@ -7,9 +7,9 @@ import (
 
 	"clustercerts/internal/audit"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/kubepki"
-	"clustercerts/internal/kuberoll"
+	kubeapply "clustercerts/internal/kube/apply"
+	kubeplan "clustercerts/internal/kube/plan"
+	kuberoll "clustercerts/internal/kube/roll"
 	"clustercerts/internal/signer"
 )
 
@@ -21,9 +21,9 @@ type machine interface {
 	askClocks(witnesses []witness) map[string]time.Duration
 	findPeers(vars audit.Settings) map[string]string
 	lacksQuorum() bool
-	install(work kubepki.Work, delivery signer.Delivery) error
+	install(work kubeplan.Work, delivery signer.Delivery) error
 	restart(restart kuberoll.Restart) (kuberoll.Result, error)
-	check(check kubepki.Check) error
+	check(check kubeplan.Check) error
 }
 
 type thisMachine struct{}
@@ -34,15 +34,15 @@ func (thisMachine) look(vars audit.Settings) audit.Observation {
 	return audit.Gather(context.Background(), vars)
 }
 
-func (thisMachine) install(work kubepki.Work, delivery signer.Delivery) error {
-	_, err := kubefiles.Apply(work, delivery)
+func (thisMachine) install(work kubeplan.Work, delivery signer.Delivery) error {
+	_, err := kubeapply.Apply(work, delivery)
 	return err
 }
 
 func (thisMachine) restart(restart kuberoll.Restart) (kuberoll.Result, error) { return restart.Run() }
 
-func (thisMachine) check(check kubepki.Check) error {
-	_, _, err := kubefiles.Check(check)
+func (thisMachine) check(check kubeplan.Check) error {
+	_, _, err := kubeapply.Check(check)
 	return err
 }
 

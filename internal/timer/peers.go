@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/etcd"
-	"clustercerts/internal/kube"
-	"clustercerts/internal/kubepki"
+	etcdlive "clustercerts/internal/etcd/live"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/state"
 )
 
@@ -27,16 +27,16 @@ func (r *run) peerAddresses() []string { return slices.Sorted(maps.Values(r.peer
 // findPeers stands in for the inventory. While the API cannot say, each host of etcd counts as a control plane: that can only
 // make the gate stricter. It returns nil where nothing could tell.
 func (thisMachine) findPeers(vars audit.Settings) map[string]string {
-	server := kube.Component{Name: kubepki.APIServer, Paths: vars.Kube.Paths()}
+	server := kubelive.Component{Name: kubeplan.APIServer, Paths: vars.Kube.Paths()}
 	hosts, err := server.ControlPlanes()
 	if err != nil {
-		urls := strings.Split(kube.Flag(server.Args(), "etcd-servers"), ",")
+		urls := strings.Split(kubelive.Flag(server.Args(), "etcd-servers"), ",")
 		if members := ownEtcdCluster().Members; len(members) > 0 {
 			for _, member := range members {
 				urls = append(urls, member.PeerURLs...)
 			}
 		} else {
-			founders := kube.Flag(kube.Component{Name: kubepki.KubeadmEtcd, Paths: server.Paths}.Args(), "initial-cluster")
+			founders := kubelive.Flag(kubelive.Component{Name: kubeplan.KubeadmEtcd, Paths: server.Paths}.Args(), "initial-cluster")
 			urls = append(urls, strings.Split(founders, ",")...)
 		}
 		hosts = map[string]string{}
@@ -46,7 +46,7 @@ func (thisMachine) findPeers(vars audit.Settings) map[string]string {
 	}
 	peers := map[string]string{}
 	for name, address := range hosts {
-		if name != vars.Kube.NodeName() && address != "localhost" && !kube.IsLocal(address) {
+		if name != vars.Kube.NodeName() && address != "localhost" && !kubelive.IsLocal(address) {
 			peers[name] = vars.Kube.APIServerAt(address)
 		}
 	}
@@ -58,8 +58,8 @@ func (thisMachine) findPeers(vars audit.Settings) map[string]string {
 
 // ownEtcdCluster is empty where no member runs on this host.
 func ownEtcdCluster() state.Membership {
-	for _, instance := range etcd.Running() {
-		if config, err := etcd.NewConfig("etcd", instance.Settings); err == nil {
+	for _, instance := range etcdlive.Running() {
+		if config, err := etcdlive.NewConfig("etcd", instance.Settings); err == nil {
 			process, _ := config.Observe(context.Background())
 			return process.Cluster
 		}
@@ -70,7 +70,7 @@ func ownEtcdCluster() state.Membership {
 // lacksQuorum reports that this host's member has peers and, after the time that a start and an election take, no leader.
 func (thisMachine) lacksQuorum() bool {
 	var cluster state.Membership
-	err := kube.Await(20*time.Second, func() error {
+	err := kubelive.Await(20*time.Second, func() error {
 		if cluster = ownEtcdCluster(); cluster.Leader() == 0 {
 			return errors.New("no leader")
 		}

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"clustercerts/internal/finding"
-	"clustercerts/internal/history"
-	"clustercerts/internal/outcome"
+	"clustercerts/internal/report/history"
+	"clustercerts/internal/report/outcome"
 )
 
 const mendAndRetry = "mend that, then run timer.yml again"

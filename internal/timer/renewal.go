@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
@@ -78,8 +78,8 @@ func (r *run) leave(faults ...finding.Finding) {
 // renewFor returns the reasons that new dates for the pair answer, and reports the others.
 func (r *run) renewFor(reasons []finding.Finding, pair state.Pair, possible bool) []finding.Finding {
 	isDue := func(f finding.Finding) bool { return possible && r.isDue(f, pair.Cert.Path) }
-	r.leave(plan.Filter(reasons, func(f finding.Finding) bool { return !isDue(f) })...)
-	due := plan.Filter(reasons, isDue)
+	r.leave(rules.Filter(reasons, func(f finding.Finding) bool { return !isDue(f) })...)
+	due := rules.Filter(reasons, isDue)
 	for i := range due {
 		if due[i].Code == finding.Forced {
 			due[i].Message = "--force was given"

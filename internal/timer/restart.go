@@ -7,23 +7,23 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
-	"clustercerts/internal/kubepki"
-	"clustercerts/internal/kuberoll"
-	"clustercerts/internal/outcome"
-	"clustercerts/internal/plan"
+	kubeplan "clustercerts/internal/kube/plan"
+	kuberoll "clustercerts/internal/kube/roll"
+	"clustercerts/internal/report/outcome"
+	"clustercerts/internal/rules"
 )
 
 // aftermath is what follows the changes to Kubernetes' files.
 type aftermath struct {
-	restarts []kubepki.Restart
-	check    *kubepki.Check
+	restarts []kubeplan.Restart
+	check    *kubeplan.Check
 	// down are the programs that do not work. recovers is set where a file that may have stopped them was mended.
 	down     []finding.Finding
 	recovers bool
 }
 
 // aftermathOf takes out of the round's restarts what rests on a change that was not kept.
-func aftermathOf(round kubepki.Round, node kubepki.Node, kept []kubepki.Change) aftermath {
+func aftermathOf(round kubeplan.Round, node kubeplan.Node, kept []kubeplan.Change) aftermath {
 	verdict := round.Hosts[node.Name()]
 	after := aftermath{down: verdict.Down}
 	var written []string
@@ -37,8 +37,8 @@ func aftermathOf(round kubepki.Round, node kubepki.Node, kept []kubepki.Change) 
 		isNew := func(path string) bool {
 			return slices.Contains(written, path) || slices.ContainsFunc(stale, func(f finding.Finding) bool { return f.Path == path })
 		}
-		restart.Files, restart.Recover = plan.Filter(restart.Files, isNew), restart.Recover && after.recovers
-		restart.Reasons = plan.Filter(restart.Reasons, func(f finding.Finding) bool { return f.Code != finding.FilesNewer || isNew(f.Path) })
+		restart.Files, restart.Recover = rules.Filter(restart.Files, isNew), restart.Recover && after.recovers
+		restart.Reasons = rules.Filter(restart.Reasons, func(f finding.Finding) bool { return f.Code != finding.FilesNewer || isNew(f.Path) })
 		after.restarts = append(after.restarts, restart)
 	}
 	if check, needed := round.Checks[node.Name()]; needed {
@@ -58,7 +58,7 @@ func (r *run) restartKube(after aftermath) error {
 	// People renew one host after the other, so nothing here can come back before they have been to the next.
 	mayBeFirst := after.recovers && !r.Unattended && !r.Check
 	for i, restart := range after.restarts {
-		if mayBeFirst && restart.Component != kubepki.Kubelet && restart.Component != kubepki.KubeadmEtcd {
+		if mayBeFirst && restart.Component != kubeplan.Kubelet && restart.Component != kubeplan.KubeadmEtcd {
 			if mayBeFirst = false; r.machine.lacksQuorum() {
 				return errors.Join(unfit, r.restartWithoutQuorum(after.restarts[i:]))
 			}
@@ -91,7 +91,7 @@ func (r *run) noteMended(after aftermath) {
 }
 
 // restartWithoutQuorum ends the programs that hold expired files, and leaves it to the kubelet to start them until they stay up.
-func (r *run) restartWithoutQuorum(restarts []kubepki.Restart) error {
+func (r *run) restartWithoutQuorum(restarts []kubeplan.Restart) error {
 	var failures error
 	for _, restart := range restarts {
 		err := r.restart(restart, 5*time.Second)
@@ -104,9 +104,9 @@ func (r *run) restartWithoutQuorum(restarts []kubepki.Restart) error {
 		"this host is renewed, but etcd has no quorum yet, so its API server cannot work"))
 }
 
-func (r *run) restart(restart kubepki.Restart, timeout time.Duration) error {
+func (r *run) restart(restart kubeplan.Restart, timeout time.Duration) error {
 	vars := r.vars.Kube
-	if restart.Component == kubepki.APIServer {
+	if restart.Component == kubeplan.APIServer {
 		r.learnPeers()
 	}
 	done, err := r.machine.restart(kuberoll.Restart{

@@ -13,11 +13,11 @@ import (
 
 	"clustercerts/internal/audit"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/history"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/report/history"
+	"clustercerts/internal/report/outcome"
+	"clustercerts/internal/rules"
 )
 
 // Host is where a timer is, or would be.
@@ -158,7 +158,7 @@ func (r *run) fire() error {
 	report := r.judge(seen)
 	failure = errors.Join(failure, r.undone(report), r.settings.checkOftenEnough())
 	if r.Check {
-		restarts = len(plan.Filter(r.predicted, func(step outcome.Step) bool { return step.Action == outcome.Restarted }))
+		restarts = len(rules.Filter(r.predicted, func(step outcome.Step) bool { return step.Action == outcome.Restarted }))
 		r.say("would change %d files, and restart %d programs", len(r.predicted)-restarts, restarts)
 		return failure
 	}
@@ -228,7 +228,7 @@ func noOutage(err error) error {
 func (r *run) undone(report audit.Report) error {
 	const noticeDays = 90
 	hints, isLate := []string{}, func(c audit.Certificate) bool { return c.DaysLeft < noticeDays }
-	for _, f := range plan.Filter(report.Findings, func(f audit.Finding) bool { return f.Code == finding.CAExpiring }) {
+	for _, f := range rules.Filter(report.Findings, func(f audit.Finding) bool { return f.Code == finding.CAExpiring }) {
 		endsSoon := func(file audit.File) bool {
 			return file.Path == f.Path && slices.ContainsFunc(file.Certificates, isLate)
 		}

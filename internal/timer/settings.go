@@ -17,10 +17,10 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/audit"
-	"clustercerts/internal/certstore"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 )
 
 // Options are the variables that timer.yml reads besides the surveys'.
@@ -83,7 +83,7 @@ func (v Variables) settings() (Settings, error) {
 		Etcd:        Thresholds{Validity: vars.Etcd.Validity(), RenewBefore: time.Duration(vars.Etcd.RenewBefore)},
 		Kube:        Thresholds{Validity: time.Duration(vars.Kube.Validity), RenewBefore: time.Duration(vars.Kube.RenewBefore)},
 		Members:     vars.Etcd.Cluster.Members(), ControlPlanes: vars.Etcd.Cluster.ControlPlanes(),
-		Clients: plan.Filter(options.Clients, isOwn),
+		Clients: rules.Filter(options.Clients, isOwn),
 	}, cmp.Or(badOption, err)
 }
 

@@ -16,16 +16,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/etcddir"
+	etcdapply "clustercerts/internal/etcd/apply"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/history"
 	"clustercerts/internal/inventory"
+	kubeplan "clustercerts/internal/kube/plan"
+	kuberoll "clustercerts/internal/kube/roll"
 	"clustercerts/internal/kubeconfig"
-	"clustercerts/internal/kubepki"
-	"clustercerts/internal/kuberoll"
 	. "clustercerts/internal/moduletest"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/report/history"
 	"clustercerts/internal/signer"
 	"clustercerts/internal/state"
 )
@@ -54,8 +54,8 @@ type program struct {
 }
 
 var logins = map[string]string{
-	kubepki.Kubelet: "kubelet.conf", kubepki.APIServer: "", kubepki.ControllerManager: "controller-manager.conf",
-	kubepki.Scheduler: "scheduler.conf",
+	kubeplan.Kubelet: "kubelet.conf", kubeplan.APIServer: "", kubeplan.ControllerManager: "controller-manager.conf",
+	kubeplan.Scheduler: "scheduler.conf",
 }
 
 func (h *simulatedHost) clock() time.Time { return h.now.Add(h.skew) }
@@ -108,14 +108,14 @@ func (h *simulatedHost) start(name string) {
 	h.pids, h.seen = h.pids+1, nil
 	started := &program{pid: 1<<30 + h.pids, started: h.now.Add(time.Second)}
 	file := logins[name]
-	if name == kubepki.APIServer {
+	if name == kubeplan.APIServer {
 		file = "ssl/apiserver.crt"
 	}
 	chain, err := h.load(file)
 	if err != nil {
 		return
 	}
-	if started.login = chain[0]; name == kubepki.APIServer {
+	if started.login = chain[0]; name == kubeplan.APIServer {
 		dates := func(c *x509.Certificate) {
 			c.NotBefore, c.NotAfter = h.clock().Add(-time.Hour), h.clock().Add(h.memoryLife)
 		}
@@ -137,7 +137,7 @@ func (h *simulatedHost) works(name string) bool {
 	}
 	// An API server follows its file, and keeps the last pair that it could read.
 	served, unreadable := pki.Certs(nil), errors.New("it serves none")
-	if name == kubepki.APIServer {
+	if name == kubeplan.APIServer {
 		served, unreadable = h.load("ssl/apiserver.crt")
 	}
 	return unreadable != nil || !h.clock().Before(served[0].NotBefore) && !h.clock().After(served[0].NotAfter)
@@ -157,7 +157,7 @@ func (h *simulatedHost) recorded() int64 {
 
 func (h *simulatedHost) look(vars audit.Settings) audit.Observation {
 	if recorded := h.recorded(); h.seen == nil || h.seenAt != recorded {
-		etcd, etcdErr := etcddir.Survey(h.t.Context(), vars.Etcd)
+		etcd, etcdErr := etcdapply.Survey(h.t.Context(), vars.Etcd)
 		kube, kubeErr := observe.KubeFiles(h.paths(vars.Kube))
 		require.NoError(h.t, errors.Join(etcdErr, kubeErr))
 		h.seen, h.seenAt = &audit.Observation{Etcd: &etcd, Kube: &kube}, recorded
@@ -166,11 +166,11 @@ func (h *simulatedHost) look(vars audit.Settings) audit.Observation {
 	for name := range logins {
 		var process state.KubeProcess
 		if p := h.programs[name]; p != nil {
-			if process.PID, process.Started = p.pid, p.started.Add(h.skew); name == kubepki.APIServer {
+			if process.PID, process.Started = p.pid, p.started.Add(h.skew); name == kubeplan.APIServer {
 				process.Memory = pki.Certs{p.login}
 			}
 		}
-		if !h.works(name) && h.programs[kubepki.Kubelet] != nil {
+		if !h.works(name) && h.programs[kubeplan.Kubelet] != nil {
 			process.Fault = "it does not work"
 		}
 		h.seen.Kube.Components[name] = process
@@ -184,7 +184,7 @@ func (h *simulatedHost) askClocks(witnesses []witness) map[string]time.Duration 
 	skews := map[string]time.Duration{}
 	for _, peer := range h.hosts {
 		isAsked := slices.ContainsFunc(witnesses, func(w witness) bool { return strings.Contains(w.url, peer.name) })
-		if isAsked && peer.programs[kubepki.APIServer] != nil {
+		if isAsked && peer.programs[kubeplan.APIServer] != nil {
 			skews[peer.name] = peer.skew - h.skew
 		}
 	}
@@ -195,7 +195,7 @@ func (h *simulatedHost) findPeers(audit.Settings) map[string]string { return nil
 
 func (h *simulatedHost) lacksQuorum() bool { return false }
 
-func (h *simulatedHost) install(work kubepki.Work, delivery signer.Delivery) error {
+func (h *simulatedHost) install(work kubeplan.Work, delivery signer.Delivery) error {
 	defer h.stamp()
 	work.Running = false // There is no port on which to try a login.
 	return thisMachine{}.install(work, delivery)
@@ -206,7 +206,7 @@ func (h *simulatedHost) restart(asked kuberoll.Restart) (kuberoll.Result, error)
 	name, old := asked.Component, h.programs[asked.Component]
 	isStale := func(path string) bool {
 		file, _, _ := observe.File(path)
-		stale, _ := kubepki.CheckProcess(name, state.KubeProcess{Started: old.started.Add(h.skew)}, []state.File{file}, time.Now())
+		stale, _ := kubeplan.CheckProcess(name, state.KubeProcess{Started: old.started.Add(h.skew)}, []state.File{file}, time.Now())
 		return len(stale) > 0
 	}
 	if needed := old != nil && (asked.Replaces == old.pid || slices.ContainsFunc(asked.Files, isStale)); !needed &&
@@ -218,7 +218,7 @@ func (h *simulatedHost) restart(asked kuberoll.Restart) (kuberoll.Result, error)
 	if faults := seen.Unfit(name, time.Now()); len(faults) > 0 {
 		return kuberoll.Result{}, finding.Refuse(finding.WouldNotStart, "mend it", "%s", faults[0])
 	}
-	if name == kubepki.APIServer {
+	if name == kubeplan.APIServer {
 		if _, err := h.gate(asked.Peers).Decide(); err != nil {
 			return kuberoll.Result{}, err
 		}
@@ -229,20 +229,20 @@ func (h *simulatedHost) restart(asked kuberoll.Restart) (kuberoll.Result, error)
 	return kuberoll.Result{State: kuberoll.Restarted, Changed: true}, nil
 }
 
-func (h *simulatedHost) gate(peers []string) kubepki.APIServerGate {
-	gate := kubepki.APIServerGate{Alone: len(peers) == 0, Peers: errors.New("none is ready")}
-	if !h.works(kubepki.APIServer) {
-		gate.Own = kubepki.ErrOutOfService
+func (h *simulatedHost) gate(peers []string) kubeplan.APIServerGate {
+	gate := kubeplan.APIServerGate{Alone: len(peers) == 0, Peers: errors.New("none is ready")}
+	if !h.works(kubeplan.APIServer) {
+		gate.Own = kubeplan.ErrOutOfService
 	}
 	for _, peer := range h.hosts {
-		if slices.Contains(peers, peer.name+":6443") && peer.works(kubepki.APIServer) {
+		if slices.Contains(peers, peer.name+":6443") && peer.works(kubeplan.APIServer) {
 			gate.Peers = nil
 		}
 	}
 	return gate
 }
 
-func (h *simulatedHost) check(kubepki.Check) error {
+func (h *simulatedHost) check(kubeplan.Check) error {
 	for _, name := range slices.Sorted(maps.Keys(logins)) {
 		if !h.works(name) {
 			return fmt.Errorf("%s does not work", name)

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	. "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
@@ -114,10 +114,10 @@ func (h *simulatedHost) saveCA(name string, ca Pair) {
 func (h *simulatedHost) setUp() {
 	for name, login := range logins {
 		flags := `"--kubeconfig=` + h.path(login) + `"`
-		if name == kubepki.APIServer {
+		if name == kubeplan.APIServer {
 			flags = fmt.Sprintf(`"--tls-cert-file=%[1]s.crt", "--tls-private-key-file=%[1]s.key"`, h.path("ssl/apiserver"))
 		}
-		if name != kubepki.Kubelet {
+		if name != kubeplan.Kubelet {
 			const pod = `{metadata: {name: %[1]s}, spec: {containers: [{command: [%[1]s, %s]}]}}`
 			h.write("manifests/"+name+".yaml", fmt.Appendf(nil, pod, name, flags))
 		}
@@ -260,7 +260,7 @@ func (w *world) fire(h *simulatedHost) {
 	case isHeld || isOutvoted || h.damaged:
 		w.promise(err != nil, "the timer of %s reports a success that it did not have", h.name)
 	case h.skew == 0:
-		w.promise(err == nil && h.check(kubepki.Check{}) == nil, "the timer of %s leaves it unwell, with nothing in its way: %v", h.name, err)
+		w.promise(err == nil && h.check(kubeplan.Check{}) == nil, "the timer of %s leaves it unwell, with nothing in its way: %v", h.name, err)
 	}
 }
 
@@ -270,7 +270,7 @@ func (w *world) judgeRestart(h *simulatedHost, name string) {
 	}
 	w.counts["restarts of "+name]++
 	loaded := h.programs[name].login
-	if name != kubepki.APIServer {
+	if name != kubeplan.APIServer {
 		onDisk, err := h.load(logins[name])
 		w.promise(err != nil || !onDisk[0].Equal(loaded), "%s on %s was restarted, and was not due", name, h.name)
 		return
@@ -370,10 +370,10 @@ func (w *world) killKubespray(*simulatedHost) {
 
 func (w *world) beginRotation(retire time.Time) {
 	w.tell("a rotation begins")
-	record, err := json.Marshal(kubepki.Rotation{Began: w.now, CAs: map[kubepki.CA]pki.Certs{kubepki.ClusterCA: {w.ca.Cert}}})
+	record, err := json.Marshal(kubeplan.Rotation{Began: w.now, CAs: map[kubeplan.CA]pki.Certs{kubeplan.ClusterCA: {w.ca.Cert}}})
 	require.NoError(w.t, err)
 	for _, h := range w.hosts {
-		h.write("ssl/"+kubepki.RotationFile, record)
+		h.write("ssl/"+kubeplan.RotationFile, record)
 	}
 	w.standsAsideUntil = retire
 }
@@ -386,9 +386,9 @@ func (w *world) retire() {
 	require.NoError(w.t, err)
 	for _, h := range w.hosts {
 		h.saveCA("ca", w.ca)
-		h.saveCA(string(kubepki.NextOf(kubepki.ClusterCA)), w.ca)
-		h.write("ssl/"+kubepki.CrossFile, pki.Certs{cross}.PEM())
-		h.write("ssl/"+kubepki.LedgerFile, []byte(state.Ledger{}.Noting(w.formerCA.Cert, true, w.now).String()))
+		h.saveCA(string(kubeplan.NextOf(kubeplan.ClusterCA)), w.ca)
+		h.write("ssl/"+kubeplan.CrossFile, pki.Certs{cross}.PEM())
+		h.write("ssl/"+kubeplan.LedgerFile, []byte(state.Ledger{}.Noting(w.formerCA.Cert, true, w.now).String()))
 		Shell(w.t, h.root, "rm -r ssl/apiserver*.crt *.conf config kubelet")
 		h.stamp()
 		clear(h.programs)

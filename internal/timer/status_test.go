@@ -12,7 +12,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/inventory"
 	. "clustercerts/internal/moduletest"
-	"clustercerts/internal/outcome"
+	"clustercerts/internal/report/outcome"
 )
 
 func TestALookSaysWhatIsBehindAndWritesNothing(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/outcome"
+	"clustercerts/internal/report/outcome"
 )
 
 // Module says what a run did. The action plugin fills in every option, prints the lines and writes the file.

@@ -12,7 +12,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/internal/outcome"
+	"clustercerts/internal/report/outcome"
 	"clustercerts/modules/certsummary"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/etcdpki"
+	etcdapply "clustercerts/internal/etcd/apply"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/pki"
@@ -36,7 +36,7 @@ var Module = ansible.Define(ansible.Doc{
 // Args are the options.
 type Args struct {
 	Host        inventory.HostName `json:"host" validate:"required_without=Order" doc:"The inventory name, which is part of the file names. Required without order."`
-	Kinds       []etcdpki.Kind     `json:"kinds" default:"member,admin" validate:"min=1,dive,oneof=member admin node" doc:"The certificates that the host needs."`
+	Kinds       []etcdplan.Kind    `json:"kinds" default:"member,admin" validate:"min=1,dive,oneof=member admin node" doc:"The certificates that the host needs."`
 	CertDir     string             `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory, with ca.pem in it."`
 	Names       []string           `json:"names" validate:"max=1000" doc:"DNS names and IP addresses that the member certificate must have, besides localhost and 127.0.0.1. List every member's."`
 	KeyType     string             `json:"key_type" default:"rsa" validate:"oneof=rsa ecdsa" doc:"The type of new keys. An existing key is kept."`
@@ -51,13 +51,13 @@ type Args struct {
 	ManifestDir string             `json:"kube_manifest_dir" validate:"omitempty,abspath" doc:"The static pods' directory. By default, manifests in kube_config_dir."`
 	EnvFile     string             `json:"env_file" default:"/etc/etcd.env" validate:"abspath" doc:"etcd's settings. If it runs, it must trust the CA, and keeps the addresses that it uses."`
 
-	Order    *ansible.Packed[etcdpki.Wanted]  `json:"order" doc:"An order from the roles' plan, which stands for all the options above."`
+	Order    *ansible.Packed[etcdplan.Wanted] `json:"order" doc:"An order from the roles' plan, which stands for all the options above."`
 	Delivery *ansible.Packed[signer.Delivery] `json:"delivery" doc:"This host's entry in the result of etcd_sign."`
 }
 
 // Result is what the module returns.
 type Result struct {
-	Certificates map[etcdpki.Kind]Certificate    `json:"certificates" doc:"For each kind, its path, serial_before, serial_after and reasons. In check mode, serial_after is empty for one that would be reissued."`
+	Certificates map[etcdplan.Kind]Certificate   `json:"certificates" doc:"For each kind, its path, serial_before, serial_after and reasons. In check mode, serial_after is empty for one that would be reissued."`
 	Reasons      []finding.Finding               `json:"reasons" doc:"Everything that was wrong."`
 	Request      *ansible.Packed[signer.Request] `json:"request,omitempty" doc:"What to give to etcd_sign. No certificate has changed yet."`
 }
@@ -71,7 +71,7 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	done, err := job.Run()
 	switch {
 	case err != nil:
-		return Result{Reasons: etcdpki.Reasons(done.Changes)}, err
+		return Result{Reasons: etcdplan.Reasons(done.Changes)}, err
 	case done.Request == nil && done.Staged:
 		task.Changed, task.Message = true, "the new certificates are kept beside their keys, for a later phase"
 		return Result{Certificates: serials(job.Want, nil, done.Before, nil), Reasons: []finding.Finding{}}, nil
@@ -83,11 +83,11 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 		task.Warn("%s", task.Message)
 	}
 	unchanged := serials(job.Want, done.Changes, done.Before, &done.Before)
-	return Result{Certificates: unchanged, Reasons: etcdpki.Reasons(done.Changes), Request: ansible.Pack(*done.Request)}, nil
+	return Result{Certificates: unchanged, Reasons: etcdplan.Reasons(done.Changes), Request: ansible.Pack(*done.Request)}, nil
 }
 
-func newJob(task *ansible.Task, args Args) (etcddir.Job, error) {
-	job := etcddir.Job{CheckMode: task.CheckMode, Warn: task.Warn}
+func newJob(task *ansible.Task, args Args) (etcdapply.Job, error) {
+	job := etcdapply.Job{CheckMode: task.CheckMode, Warn: task.Warn}
 	if args.Delivery != nil {
 		job.Delivery = &args.Delivery.Value
 	}
@@ -95,11 +95,11 @@ func newJob(task *ansible.Task, args Args) (etcddir.Job, error) {
 		job.Want = args.Order.Value
 		return job, nil
 	}
-	job.Want = etcdpki.Wanted{
+	job.Want = etcdplan.Wanted{
 		Host: string(args.Host), Dir: args.CertDir, Owner: args.Owner, Group: args.Group, Now: task.Now,
 		Key: pki.KeySpec{Type: args.KeyType, Bits: args.KeySize}, Force: args.Force, Prune: args.Prune,
 	}
-	asked := etcdpki.Standalone{
+	asked := etcdplan.Standalone{
 		Kinds: args.Kinds, Validity: time.Duration(args.Days) * inventory.Day, RenewBefore: time.Duration(args.RenewBefore),
 	}
 	var err error

@@ -5,10 +5,10 @@ import (
 	"strings"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 )
 
 // Certificate is one leaf, before and after.
@@ -20,17 +20,17 @@ type Certificate struct {
 }
 
 // report describes the changes. after is nil when they were not made.
-func report(task *ansible.Task, want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) Result {
+func report(task *ansible.Task, want etcdplan.Wanted, changes []etcdplan.Change, before etcdplan.Dir, after *etcdplan.Dir) Result {
 	task.Changed = len(changes) > 0
 	for _, change := range changes {
 		step := change.Step(want, before)
 		task.Outcome.Steps, task.Diffs = append(task.Outcome.Steps, step), append(task.Diffs, diff(step.Subject, want, change, before, after))
 	}
-	return Result{Certificates: serials(want, changes, before, after), Reasons: etcdpki.Reasons(changes)}
+	return Result{Certificates: serials(want, changes, before, after), Reasons: etcdplan.Reasons(changes)}
 }
 
-func serials(want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) map[etcdpki.Kind]Certificate {
-	certificates := map[etcdpki.Kind]Certificate{}
+func serials(want etcdplan.Wanted, changes []etcdplan.Change, before etcdplan.Dir, after *etcdplan.Dir) map[etcdplan.Kind]Certificate {
+	certificates := map[etcdplan.Kind]Certificate{}
 	for kind := range want.Leaves {
 		old := before.Leaves[kind]
 		entry := Certificate{
@@ -43,7 +43,7 @@ func serials(want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, 
 			for _, finding := range change.Findings {
 				entry.Reasons = append(entry.Reasons, finding.Code)
 			}
-			if change.Action == etcdpki.IssueLeaf {
+			if change.Action == etcdplan.IssueLeaf {
 				entry.SerialAfter = ""
 			}
 		}
@@ -55,31 +55,31 @@ func serials(want etcdpki.Wanted, changes []etcdpki.Change, before etcdpki.Dir, 
 	return certificates
 }
 
-func diff(path string, want etcdpki.Wanted, change etcdpki.Change, before etcdpki.Dir, after *etcdpki.Dir) ansible.Diff {
+func diff(path string, want etcdplan.Wanted, change etcdplan.Change, before etcdplan.Dir, after *etcdplan.Dir) ansible.Diff {
 	d := ansible.Diff{Path: path}
 	switch change.Action {
-	case etcdpki.IssueLeaf:
-		d.Before = plan.DescribeCert(before.Leaves[change.Kind].Leaf())
-		if d.After = plan.DescribeNew(want.Leaves[change.Kind].Identity, want.Issuers.Leaf(), want.Now); after != nil {
-			d.After = plan.DescribeCert(after.Leaves[change.Kind].Leaf())
+	case etcdplan.IssueLeaf:
+		d.Before = rules.DescribeCert(before.Leaves[change.Kind].Leaf())
+		if d.After = rules.DescribeNew(want.Leaves[change.Kind].Identity, want.Issuers.Leaf(), want.Now); after != nil {
+			d.After = rules.DescribeCert(after.Leaves[change.Kind].Leaf())
 		}
 		if change.NewKey {
 			d.After += "key: new\n"
 		}
-	case etcdpki.WriteCerts, etcdpki.WriteTrustStore:
-		old := map[string]pki.Certs{etcdpki.CAFile: before.CA.Cert.Certs, before.TrustStore.Path: before.TrustStore.Certs}
+	case etcdplan.WriteCerts, etcdplan.WriteTrustStore:
+		old := map[string]pki.Certs{etcdplan.CAFile: before.CA.Cert.Certs, before.TrustStore.Path: before.TrustStore.Certs}
 		d.Before, d.After = describeCAs(old[change.Name]), describeCAs(change.Certs)
-	case etcdpki.LinkAlias, etcdpki.LinkPlugin:
+	case etcdplan.LinkAlias, etcdplan.LinkPlugin:
 		d.After = "link to: " + change.Source + "\n"
-	case etcdpki.SetMode:
+	case etcdplan.SetMode:
 		d.After = fmt.Sprintf("mode: %04o\n", change.Mode)
-	case etcdpki.PlaceCAKey, etcdpki.CommitKey:
+	case etcdplan.PlaceCAKey, etcdplan.CommitKey:
 		d.After = "key: put in place\n"
-	case etcdpki.WriteLedger:
+	case etcdplan.WriteLedger:
 		d.Before, d.After = before.Ledger.String(), before.Ledger.Merged(want.Ledger).String()
-	case etcdpki.SetOwner:
+	case etcdplan.SetOwner:
 		d.After = "owner: " + want.Owner + "\n"
-	case etcdpki.Remove, etcdpki.Discard, etcdpki.DiscardBackups:
+	case etcdplan.Remove, etcdplan.Discard, etcdplan.DiscardBackups:
 		d.Before = "present\n"
 	}
 	return d

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcd"
+	etcdlive "clustercerts/internal/etcd/live"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
 )
@@ -40,7 +40,7 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	etcd.Target
+	etcdlive.Target
 	Restart      string                            `json:"restart" default:"drift" validate:"oneof=drift change never" doc:"drift restarts only when it is needed, change also when a file is newer than the process, and never only reports."`
 	AllowOutage  bool                              `json:"allow_outage" default:"false" doc:"Restart even if that costs quorum, as it must with one or two members."`
 	Serial       bool                              `json:"serial" default:"false" doc:"Your word that this runs on one member at a time. Where etcd grants no lease, an empty role then serves as the lock."`
@@ -82,7 +82,7 @@ func restart(task *ansible.Task, args Args) (Result, error) {
 	}
 	unit := args.Unit()
 	unit.Wait = true
-	roll := etcd.Roll{
+	roll := etcdlive.Roll{
 		Config: config, Restart: unit.Restart, Reload: unit.Reload, Log: unit.Journal, Policy: args.Restart, Planned: args.Planned.Value,
 		Serial: args.Serial, AllowOutage: args.AllowOutage, CheckMode: task.CheckMode,
 		Etcdctl: args.Etcdctl, Timeout: time.Duration(args.Timeout) * time.Second,
@@ -101,7 +101,7 @@ func restart(task *ansible.Task, args Args) (Result, error) {
 	}, err
 }
 
-func describe(task *ansible.Task, service string, outcome etcd.Outcome, err error) (state string) {
+func describe(task *ansible.Task, service string, outcome etcdlive.Outcome, err error) (state string) {
 	var drift strings.Builder
 	for _, finding := range outcome.Drift {
 		fmt.Fprintln(&drift, finding)

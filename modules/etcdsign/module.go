@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/etcdpki"
+	etcdapply "clustercerts/internal/etcd/apply"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/signer"
 	"clustercerts/modules/steps"
 )
@@ -63,7 +63,7 @@ type Args struct {
 // Certificate is one that a host may be given.
 type Certificate struct {
 	Host  inventory.HostName `json:"host" validate:"required" doc:"Its inventory name."`
-	Kind  etcdpki.Kind       `json:"kind" default:"node" validate:"oneof=member admin node" doc:"Which certificate."`
+	Kind  etcdplan.Kind      `json:"kind" default:"node" validate:"oneof=member admin node" doc:"Which certificate."`
 	Names []string           `json:"names" validate:"max=1000" doc:"A member certificate's names, besides the loopback ones."`
 	Days  int                `json:"days" default:"36500" validate:"min=1,max=100000" doc:"Its life."`
 }
@@ -97,8 +97,8 @@ func batchOf(args Args, now time.Time) (signer.Batch, error) {
 	if args.Batch != nil {
 		return args.Batch.Value, nil
 	}
-	batch := signer.Batch{Now: now, KeyFiles: etcddir.KeyFiles(args.CertDir)}
-	ca, err := etcddir.OwnCA(args.CertDir)
+	batch := signer.Batch{Now: now, KeyFiles: etcdapply.KeyFiles(args.CertDir)}
+	ca, err := etcdapply.OwnCA(args.CertDir)
 	if err != nil {
 		return batch, err
 	}
@@ -107,8 +107,8 @@ func batchOf(args Args, now time.Time) (signer.Batch, error) {
 		if err != nil {
 			return batch, err
 		}
-		identity := etcdpki.UsualIdentity(wanted.Kind, string(wanted.Host), names, time.Duration(wanted.Days)*inventory.Day, ca)
-		batch.Add(signer.Order{Host: string(wanted.Host), Name: string(wanted.Kind), Issue: plan.Issue{Identity: identity}}, ca)
+		identity := etcdplan.UsualIdentity(wanted.Kind, string(wanted.Host), names, time.Duration(wanted.Days)*inventory.Day, ca)
+		batch.Add(signer.Order{Host: string(wanted.Host), Name: string(wanted.Kind), Issue: rules.Issue{Identity: identity}}, ca)
 	}
 	return batch, nil
 }

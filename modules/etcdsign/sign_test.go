@@ -16,10 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/etcdpki"
+	etcdapply "clustercerts/internal/etcd/apply"
+	etcdplan "clustercerts/internal/etcd/plan"
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/signer"
 	"clustercerts/modules/etcdsign"
 )
@@ -36,11 +36,11 @@ func request(t testing.TB, owner mt.Pair) *ansible.Packed[signer.Request] {
 func batch(t testing.TB, ca, worker mt.Pair, size int) mt.Args {
 	dir := t.TempDir()
 	ca.Save(t, dir, "ca")
-	granted, requests, same := signer.Batch{Now: time.Now(), KeyFiles: etcddir.KeyFiles(dir)}, mt.Args{}, request(t, worker)
+	granted, requests, same := signer.Batch{Now: time.Now(), KeyFiles: etcdapply.KeyFiles(dir)}, mt.Args{}, request(t, worker)
 	for i := range size {
 		host := fmt.Sprint("w", i)
 		requests[host] = same
-		issue := plan.Issue{Identity: etcdpki.Identity(etcdpki.NodeCert, host, nil, mt.Day)}
+		issue := rules.Issue{Identity: etcdplan.Identity(etcdplan.NodeCert, host, nil, mt.Day)}
 		granted.Add(signer.Order{Host: host, Name: "node", Issue: issue}, ca.Cert)
 	}
 	return mt.Args{"cert_dir": dir, "batch": ansible.Pack(granted), "requests": requests}

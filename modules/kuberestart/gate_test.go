@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
 )
@@ -39,22 +39,22 @@ func TestAnAPIServerGoesOnlyWithAReadyPeerOrWithProofThatItServesNobody(t *testi
 
 func TestAProbeThatCannotWorkRestartsNothing(t *testing.T) {
 	own, peer := newControlPlanes(t)
-	task, pid := own.stale(peer).With(mt.Args{"timeout": "1s"}), own.pid(kubepki.APIServer)
+	task, pid := own.stale(peer).With(mt.Args{"timeout": "1s"}), own.pid(kubeplan.APIServer)
 
 	restart(task, mt.Args{"kube_cert_dir": own.dir + "/pki"}).Refused(t, "cannot_probe")
 
 	own.write("ssl/ca.crt", pki.Certs{newCA(t).Cert}.PEM())
 	require.Contains(t, restart(task).Refused(t, "no_ready_peer").Msg, "unknown authority")
-	require.Equal(t, pid, own.pid(kubepki.APIServer))
+	require.Equal(t, pid, own.pid(kubeplan.APIServer))
 }
 
 func TestAServerThatWorksIsNotRestartedIntoABrokenFile(t *testing.T) {
 	own, peer := newControlPlanes(t)
-	task, pid := own.stale(peer).With(mt.Args{"allow_outage": true}), own.pid(kubepki.APIServer)
+	task, pid := own.stale(peer).With(mt.Args{"allow_outage": true}), own.pid(kubeplan.APIServer)
 	own.write("ssl/apiserver.pem", pki.Certs{newCA(t).Cert}.PEM())
 
 	for _, mode := range []mt.Args{nil, mt.Check} {
 		require.Contains(t, restart(task, mode).Refused(t, "would_not_start").Msg, "apiserver.pem")
 	}
-	require.Equal(t, pid, own.pid(kubepki.APIServer))
+	require.Equal(t, pid, own.pid(kubeplan.APIServer))
 }

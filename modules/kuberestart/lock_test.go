@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/etcdtest"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/modules/kuberestart"
 )
@@ -29,13 +29,13 @@ func TestAPIServerRestartsTakeALockThatOutlivesNoHolder(t *testing.T) {
 	first.answers(http.StatusInternalServerError)
 	holder := exec.CommandContext(t.Context(), mt.Binary(), "-")
 	holder.Stdin = bytes.NewReader(first.stale(second).JSON(kuberestart.Module))
-	old := first.pid(kubepki.APIServer)
+	old := first.pid(kubeplan.APIServer)
 	require.NoError(t, holder.Start())
-	require.Eventually(t, func() bool { return locked() && first.pid(kubepki.APIServer) != old }, time.Minute, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return locked() && first.pid(kubeplan.APIServer) != old }, time.Minute, 50*time.Millisecond)
 
-	task, pid := second.stale(first), second.pid(kubepki.APIServer)
+	task, pid := second.stale(first), second.pid(kubeplan.APIServer)
 	restart(task, mt.Args{"timeout": "1s", "allow_outage": true}).Refused(t, "lock_unavailable")
-	require.Equal(t, pid, second.pid(kubepki.APIServer))
+	require.Equal(t, pid, second.pid(kubeplan.APIServer))
 
 	require.NoError(t, holder.Process.Kill())
 	require.Error(t, holder.Wait())
@@ -50,9 +50,9 @@ func TestWithoutTheLockOnlyAServerThatServesNobodyIsRestarted(t *testing.T) {
 	restart(task, mt.Args{"timeout": "1s"}).Refused(t, "lock_unavailable")
 
 	own.answers(http.StatusInternalServerError)
-	old := own.pid(kubepki.APIServer)
+	old := own.pid(kubeplan.APIServer)
 	require.True(t, restart(task, mt.Args{"timeout": "1s"}).Changed)
-	require.NotEqual(t, old, own.pid(kubepki.APIServer))
+	require.NotEqual(t, old, own.pid(kubeplan.APIServer))
 
 	own.answers(http.StatusOK)
 	require.Contains(t, restart(own.stale(peer), mt.Args{"allow_outage": true}).OK(t).Warned(), "without the lock")

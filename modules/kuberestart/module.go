@@ -8,7 +8,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kuberoll"
+	kuberoll "clustercerts/internal/kube/roll"
 )
 
 // Module restarts one Kubernetes component if it has not loaded its files.

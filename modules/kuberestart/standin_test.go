@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kube"
-	"clustercerts/internal/kubepki"
+	kubelive "clustercerts/internal/kube/live"
+	kubeplan "clustercerts/internal/kube/plan"
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
@@ -27,10 +27,10 @@ import (
 // TestMain lets this binary stand in for the programs of a control plane, when it is started under their names.
 func TestMain(m *testing.M) {
 	switch filepath.Base(os.Args[0]) {
-	case kubepki.Kubelet:
+	case kubeplan.Kubelet:
 		time.Sleep(time.Hour)
-	case kubepki.APIServer:
-		serveReadiness(kube.Flag(os.Args, "bind-address"), kube.Flag(os.Args, "secure-port"), kube.Flag(os.Args, "tls-cert-file"))
+	case kubeplan.APIServer:
+		serveReadiness(kubelive.Flag(os.Args, "bind-address"), kubelive.Flag(os.Args, "secure-port"), kubelive.Flag(os.Args, "tls-cert-file"))
 	default:
 		mt.Main(m)
 	}
@@ -83,11 +83,11 @@ func newControlPlane(t *testing.T, ca pki.CA, ip string, flags []string) control
 	c.write("manifests/kube-apiserver.yaml", nil)
 
 	_, port, _ := net.SplitHostPort(c.address)
-	c.supervise(kubepki.Kubelet, "--kubeconfig="+c.dir+"/kubelet.conf")
-	c.supervise(kubepki.APIServer, append(flags, "--bind-address="+ip, "--secure-port="+port,
+	c.supervise(kubeplan.Kubelet, "--kubeconfig="+c.dir+"/kubelet.conf")
+	c.supervise(kubeplan.APIServer, append(flags, "--bind-address="+ip, "--secure-port="+port,
 		"--tls-cert-file="+c.dir+"/ssl/apiserver.pem")...)
-	require.NoError(t, kube.Await(time.Minute, c.component(kubepki.APIServer).Ready))
-	require.Eventually(t, func() bool { return c.pid(kubepki.Kubelet) != 0 }, time.Minute, 10*time.Millisecond)
+	require.NoError(t, kubelive.Await(time.Minute, c.component(kubeplan.APIServer).Ready))
+	require.Eventually(t, func() bool { return c.pid(kubeplan.Kubelet) != 0 }, time.Minute, 10*time.Millisecond)
 	return c
 }
 
@@ -117,8 +117,8 @@ func (c controlPlane) answers(status int) {
 	c.write("ssl/apiserver.pem.status", fmt.Append(nil, status))
 }
 
-func (c controlPlane) component(name string) kube.Component {
-	return kube.Component{Name: name, Paths: inventory.NewKubePaths(c.dir, "")}
+func (c controlPlane) component(name string) kubelive.Component {
+	return kubelive.Component{Name: name, Paths: inventory.NewKubePaths(c.dir, "")}
 }
 
 func (c controlPlane) pid(name string) int {
@@ -128,13 +128,13 @@ func (c controlPlane) pid(name string) int {
 
 // stale gives the API server a file that it has not loaded, and returns the task that would restart it.
 func (c controlPlane) stale(peer controlPlane) mt.Args {
-	process, _ := c.component(kubepki.APIServer).Find()
+	process, _ := c.component(kubeplan.APIServer).Find()
 	require.Eventually(c.t, func() bool {
 		c.write("changed.pem", nil)
 		info, err := os.Stat(c.dir + "/changed.pem")
 		return err == nil && state.ChangedSince(info.ModTime(), process.Started.Add(100*time.Millisecond))
 	}, time.Minute, 50*time.Millisecond)
-	return mt.Args{"component": kubepki.APIServer, "kube_config_dir": c.dir, "files": c.dir + "/changed.pem", "peers": peer.address}
+	return mt.Args{"component": kubeplan.APIServer, "kube_config_dir": c.dir, "files": c.dir + "/changed.pem", "peers": peer.address}
 }
 
 func restart(args ...mt.Args) mt.Reply { return mt.Run(kuberestart.Module, mt.Args{}.With(args...)) }

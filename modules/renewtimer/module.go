@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/outcome"
-	"clustercerts/internal/plan"
+	kubeapply "clustercerts/internal/kube/apply"
+	"clustercerts/internal/report/outcome"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/timer"
 )
 
@@ -18,7 +18,7 @@ var Module = ansible.Step("renew_timer", "", run)
 // Args are the options.
 type Args struct {
 	Inventory     timer.Variables    `json:"inventory"`
-	ControlPlanes []kubefiles.Survey `json:"control_planes"`
+	ControlPlanes []kubeapply.Survey `json:"control_planes"`
 }
 
 // Result is what the module returns.
@@ -32,7 +32,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	binDir, _ := args.Inventory["bin_dir"].(string)
 	done, err := timer.Install{
 		Host:      timer.On(binDir),
-		Variables: args.Inventory, ControlPlanes: kubefiles.Assemble(args.ControlPlanes, nil, nil).Nodes, CheckMode: task.CheckMode,
+		Variables: args.Inventory, ControlPlanes: kubeapply.Assemble(args.ControlPlanes, nil, nil).Nodes, CheckMode: task.CheckMode,
 	}.Run()
 	result, diff := Result{State: "absent"}, ansible.Diff{Path: "the renewal timer", Before: strings.Join(done.Changed, "\n") + "\n"}
 	if done.Present {
@@ -47,7 +47,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 }
 
 func account(done timer.Outcome) (event outcome.Event) {
-	for _, path := range plan.Filter(done.Changed, filepath.IsAbs) {
+	for _, path := range rules.Filter(done.Changed, filepath.IsAbs) {
 		event.Add(outcome.Changed, path, nil)
 	}
 	event.Steps = append(event.Steps, done.Did...)

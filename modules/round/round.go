@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/job"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/signer"
 )
 
@@ -73,16 +73,16 @@ type Round struct {
 
 // Work is for certs_apply.
 type Work struct {
-	Etcd *etcdpki.Wanted `json:",omitempty"`
-	Kube *kubepki.Work   `json:",omitempty"`
+	Etcd *etcdplan.Wanted `json:",omitempty"`
+	Kube *kubeplan.Work   `json:",omitempty"`
 	// Waits has Kube's changes wait for the signers, even on a host that asks them for nothing.
 	Waits bool `json:",omitempty"`
 }
 
 // Check is for certs_check.
 type Check struct {
-	Etcd *etcdpki.Check `json:",omitempty"`
-	Kube *kubepki.Check `json:",omitempty"`
+	Etcd *etcdplan.Check `json:",omitempty"`
+	Kube *kubeplan.Check `json:",omitempty"`
 }
 
 // Guest is work that is done by delegation. Name is its own among the requests.
@@ -114,7 +114,7 @@ type Member struct {
 }
 
 // MemberOf has the options that come from the host's variables.
-func MemberOf(host etcdpki.Host, service string) Member {
+func MemberOf(host etcdplan.Host, service string) Member {
 	vars := host.Vars
 	return Member{
 		Host: host.Name, Service: service, EnvFile: vars.EnvFile(service), Command: vars.RestartCommand, Timeout: vars.RestartTimeout,

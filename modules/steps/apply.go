@@ -7,10 +7,10 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/kubepki"
+	kubeapply "clustercerts/internal/kube/apply"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/signer"
 	"clustercerts/modules/etcdcert"
 	"clustercerts/modules/round"
@@ -34,7 +34,7 @@ func apply(task *ansible.Task, args applyArgs) (any, error) {
 	case delivery != nil:
 		return applyKube(task, *work.Kube, delivery.Value)
 	case work.Waits && !task.CheckMode:
-		request, err := kubefiles.Request(*work.Kube)
+		request, err := kubeapply.Request(*work.Kube)
 		return map[string]any{"request": ansible.Pack(request)}, err
 	default:
 		return applyKube(task, *work.Kube, signer.Delivery{})
@@ -52,10 +52,10 @@ type kubeChange struct {
 	SerialAfter  string            `json:"serial_after,omitempty"`
 }
 
-func applyKube(task *ansible.Task, work kubepki.Work, delivery signer.Delivery) (result applied, err error) {
+func applyKube(task *ansible.Task, work kubeplan.Work, delivery signer.Delivery) (result applied, err error) {
 	changes, signed := work.Changes, delivery.Certs
 	if !task.CheckMode {
-		changes, err = kubefiles.Apply(work, delivery)
+		changes, err = kubeapply.Apply(work, delivery)
 	}
 	for _, change := range changes {
 		done := kubeChange{Path: change.Path, Reasons: change.Reasons, SerialAfter: pki.Serial(signed[change.Key()].Leaf())}
@@ -63,7 +63,7 @@ func applyKube(task *ansible.Task, work kubepki.Work, delivery signer.Delivery) 
 			done.SerialBefore = change.Issue.Replaces
 		}
 		task.Outcome.Steps = append(task.Outcome.Steps, change.Step(""))
-		if change.Does == kubepki.RelinkPlugin {
+		if change.Does == kubeplan.RelinkPlugin {
 			task.Warn("restart the network plugin's pods, so that they load the new %s", change.Path)
 		}
 		task.Changed, result.Changes = true, append(result.Changes, done)
@@ -73,12 +73,12 @@ func applyKube(task *ansible.Task, work kubepki.Work, delivery signer.Delivery) 
 }
 
 // diff shows the certificates as they were signed, where check mode shows them as planned.
-func diff(change kubepki.Change, work kubepki.Work, signed map[string]pki.Certs) ansible.Diff {
+func diff(change kubeplan.Change, work kubeplan.Work, signed map[string]pki.Certs) ansible.Diff {
 	after := change.After
 	// A copy is described in its original's words. Its own come first, as etcd's two certificates read alike.
-	for _, original := range append([]kubepki.Change{change}, work.Changes...) {
+	for _, original := range append([]kubeplan.Change{change}, work.Changes...) {
 		if leaf := signed[original.Key()].Leaf(); leaf != nil && original.Issue != nil {
-			after = strings.ReplaceAll(after, original.Issue.Description, plan.DescribeCert(leaf))
+			after = strings.ReplaceAll(after, original.Issue.Description, rules.DescribeCert(leaf))
 		}
 	}
 	var codes []string

@@ -8,10 +8,10 @@ import (
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/audit"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubepki"
-	"clustercerts/internal/outcome"
+	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/report/outcome"
 	"clustercerts/internal/timer"
 )
 
@@ -44,10 +44,10 @@ type judgeArgs struct {
 	// OutputDir is for the action plugin, which writes Files there.
 	OutputDir string `json:"output_dir"`
 
-	Clients       []inventory.EtcdClient                           `json:"etcd_clients" validate:"dive"`
-	ClientSurveys []ansible.Survey[inventory.Etcd, etcdpki.Report] `json:"etcd_client_surveys"`
+	Clients       []inventory.EtcdClient                            `json:"etcd_clients" validate:"dive"`
+	ClientSurveys []ansible.Survey[inventory.Etcd, etcdplan.Report] `json:"etcd_client_surveys"`
 
-	Kubeconfigs *ansible.Packed[[]kubepki.ControllerFile] `json:"kubeconfigs"`
+	Kubeconfigs *ansible.Packed[[]kubeplan.ControllerFile] `json:"kubeconfigs"`
 }
 
 type judged struct {

@@ -2,8 +2,8 @@ package steps
 
 import (
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/kubefiles"
+	etcdapply "clustercerts/internal/etcd/apply"
+	kubeapply "clustercerts/internal/kube/apply"
 	"clustercerts/modules/round"
 )
 
@@ -21,12 +21,12 @@ func check(task *ansible.Task, args checkArgs) (result checked, err error) {
 	switch check := args.Check.Value; {
 	case task.CheckMode:
 	case check.Etcd != nil:
-		result.Connected, silent, err = etcddir.Check(*check.Etcd)
+		result.Connected, silent, err = etcdapply.Check(*check.Etcd)
 		for _, port := range silent {
 			task.Warn("%s could not try its certificates on %s", check.Etcd.Host, port)
 		}
 	default:
-		result.Connected, silent, err = kubefiles.Check(*check.Kube)
+		result.Connected, silent, err = kubeapply.Check(*check.Kube)
 		for _, login := range silent {
 			task.Warn("could not try %s", login)
 		}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcd"
-	"clustercerts/internal/etcdpki"
+	etcdlive "clustercerts/internal/etcd/live"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	"clustercerts/modules/round"
@@ -25,16 +25,16 @@ type drift struct {
 
 // surveyDrift lists the restarts that a member needs, once Kubespray has written its settings and binary.
 func surveyDrift(task *ansible.Task, args driftArgs) (drift, error) {
-	host := etcdpki.Host{Name: string(args.Inventory.Name), Vars: args.Inventory, InPlay: true}
+	host := etcdplan.Host{Name: string(args.Inventory.Name), Vars: args.Inventory, InPlay: true}
 	result := drift{Turns: []round.Member{}}
 	for _, service := range inventory.EtcdServices {
-		process, err := etcd.Target{Service: service, EnvFile: host.Vars.EnvFile(service)}.Observe(context.Background())
+		process, err := etcdlive.Target{Service: service, EnvFile: host.Vars.EnvFile(service)}.Observe(context.Background())
 		if err != nil {
 			return result, err
 		}
 		// Check mode has not started a stopped member, as a real run would have.
 		asked := slices.Contains(args.Asked, service) && (process.Running || !task.CheckMode)
-		needed, warnings, err := etcdpki.AfterKubespray(host, process, asked, time.Now())
+		needed, warnings, err := etcdplan.AfterKubespray(host, process, asked, time.Now())
 		if err != nil {
 			return result, err
 		}
@@ -42,7 +42,7 @@ func surveyDrift(task *ansible.Task, args driftArgs) (drift, error) {
 			task.Warn("%s", warning)
 		}
 		turn := round.MemberOf(host, service)
-		turn.Rank = etcdpki.TurnRank(process)
+		turn.Rank = etcdplan.TurnRank(process)
 		if task.CheckMode && asked {
 			needed, turn.Planned = true, ansible.Pack([]finding.Finding{
 				{Code: finding.SettingsNotLoaded, Path: turn.EnvFile, Message: "Kubespray would change it, or etcd's version"},

@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/kubepki"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/kubetest"
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/internal/plan"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/signer"
 	"clustercerts/modules/round"
 	"clustercerts/modules/steps"
@@ -25,10 +25,10 @@ func TestInterruptedAtAnyStepTheNextRunFinishes(t *testing.T) {
 		changes []string
 		damage  string
 	}{
-		"renewal":              {changes: []string{kubepki.APIServerCert}},
-		"new key":              {changes: []string{kubepki.APIServerCert}, damage: "kubernetes/ssl/apiserver.key"},
-		"kubeconfig and copy":  {changes: []string{kubepki.AdminConf, string(kubepki.RepairContexts)}},
-		"kubelet's lost login": {changes: []string{kubepki.KubeletConf}, damage: "kubernetes/kubelet.conf"},
+		"renewal":              {changes: []string{kubeplan.APIServerCert}},
+		"new key":              {changes: []string{kubeplan.APIServerCert}, damage: "kubernetes/ssl/apiserver.key"},
+		"kubeconfig and copy":  {changes: []string{kubeplan.AdminConf, string(kubeplan.RepairContexts)}},
+		"kubelet's lost login": {changes: []string{kubeplan.KubeletConf}, damage: "kubernetes/kubelet.conf"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -42,7 +42,7 @@ func TestInterruptedAtAnyStepTheNextRunFinishes(t *testing.T) {
 				before := secrets(h)
 				h.Force = true
 				work := h.Plan()
-				work.Changes = plan.Filter(work.Changes, func(c kubepki.Change) bool {
+				work.Changes = rules.Filter(work.Changes, func(c kubeplan.Change) bool {
 					return slices.Contains(test.changes, c.Name+string(c.Does))
 				})
 				require.Len(t, work.Changes, len(test.changes))
@@ -67,7 +67,7 @@ func secrets(h *kubetest.Host) map[string]string {
 	return files
 }
 
-func play(h *kubetest.Host, work kubepki.Work, run mt.Runner) {
+func play(h *kubetest.Host, work kubeplan.Work, run mt.Runner) {
 	args := mt.Args{"work": ansible.Pack(round.Work{Kube: &work, Waits: true})}
 	reply := run(steps.Apply, args)
 	var asked struct {

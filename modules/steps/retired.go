@@ -5,16 +5,16 @@ import (
 	"errors"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcdpki"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/job"
-	"clustercerts/internal/kubefiles"
+	kubeapply "clustercerts/internal/kube/apply"
 	"clustercerts/internal/retired"
 )
 
 type retiredArgs struct {
-	Etcd *ansible.Survey[inventory.Etcd, etcdpki.Report] `json:"etcd_survey"`
-	Kube *kubefiles.Survey                               `json:"kube_survey"`
+	Etcd *ansible.Survey[inventory.Etcd, etcdplan.Report] `json:"etcd_survey"`
+	Kube *kubeapply.Survey                                `json:"kube_survey"`
 	// Record is what the job has retired. Without it, there is nothing to try.
 	Record ansible.Packed[*job.Record] `json:"record"`
 }

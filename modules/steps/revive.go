@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcd"
-	"clustercerts/internal/etcdpki"
+	etcdlive "clustercerts/internal/etcd/live"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/history"
+	"clustercerts/internal/report/history"
 )
 
 type reviveArgs struct {
-	etcd.Target
+	etcdlive.Target
 	// Wait is for a second call, once all members are started, since each may need the others for quorum.
 	Wait bool `json:"wait"`
 	// Replaces is a process that must have ended by then.
@@ -38,7 +38,7 @@ func revive(task *ansible.Task, args reviveArgs) (none struct{}, _ error) {
 		}
 	default:
 		process, unseen := config.ObservePorts(ctx)
-		if err := cmp.Or(unseen, etcdpki.CheckStart(process, task.Now)); err != nil {
+		if err := cmp.Or(unseen, etcdplan.CheckStart(process, task.Now)); err != nil {
 			return none, err
 		}
 		history.Restart(args.Service, nil)

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/outcome"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/report/outcome"
 	"clustercerts/internal/signer"
 )
 

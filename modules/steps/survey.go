@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcddir"
-	"clustercerts/internal/etcdpki"
+	etcdapply "clustercerts/internal/etcd/apply"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
-	"clustercerts/internal/kubefiles"
-	"clustercerts/internal/kubepki"
+	kubeapply "clustercerts/internal/kube/apply"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/timer"
 )
@@ -22,19 +22,19 @@ type etcdArgs struct {
 }
 
 type etcdSeen struct {
-	Report     *ansible.Packed[etcdpki.Report] `json:"report,omitempty"`
-	HoldsCAKey bool                            `json:"holds_ca_key"`
-	KubeReport *ansible.Packed[kubepki.Host]   `json:"kube_report,omitempty"`
+	Report     *ansible.Packed[etcdplan.Report] `json:"report,omitempty"`
+	HoldsCAKey bool                             `json:"holds_ca_key"`
+	KubeReport *ansible.Packed[kubeplan.Host]   `json:"kube_report,omitempty"`
 }
 
 func surveyEtcd(task *ansible.Task, args etcdArgs) (etcdSeen, error) {
 	if args.Client != nil {
 		timer.RemindOf(task, *args.Client)
-		report, err := etcddir.SurveyClient(*args.Client, args.Inventory)
+		report, err := etcdapply.SurveyClient(*args.Client, args.Inventory)
 		return etcdSeen{Report: ansible.Pack(report)}, err
 	}
 	timer.Remind(task, args.Inventory.Name, timer.EtcdPolicy(args.Inventory))
-	report, err := etcddir.Survey(context.Background(), args.Inventory)
+	report, err := etcdapply.Survey(context.Background(), args.Inventory)
 	if err != nil {
 		return etcdSeen{}, err
 	}
@@ -51,8 +51,8 @@ type kubeArgs struct {
 }
 
 type kubeSeen struct {
-	Report  *ansible.Packed[kubepki.Host] `json:"report,omitempty"`
-	Serials []string                      `json:"serials,omitempty"`
+	Report  *ansible.Packed[kubeplan.Host] `json:"report,omitempty"`
+	Serials []string                       `json:"serials,omitempty"`
 }
 
 // surveyKube needs no working API.
@@ -99,7 +99,7 @@ type kubeconfigsArgs struct {
 
 // surveyKubeconfigs runs on the controller.
 func surveyKubeconfigs(_ *ansible.Task, args kubeconfigsArgs) (map[string]any, error) {
-	files, err := kubefiles.SurveyController(args.Kubeconfigs, args.AdminCopy)
+	files, err := kubeapply.SurveyController(args.Kubeconfigs, args.AdminCopy)
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,8 @@ import (
 	"path"
 
 	"clustercerts/internal/ansible"
-	"clustercerts/internal/etcd"
-	"clustercerts/internal/etcdpki"
+	etcdlive "clustercerts/internal/etcd/live"
+	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 )
@@ -27,12 +27,12 @@ type upgrade struct {
 // surveyUpgrade comes before Kubespray replaces a member's binary. It says which services must first start once, and with which settings.
 func surveyUpgrade(_ *ansible.Task, args upgradeArgs) (upgrade, error) {
 	ctx, vars, result := context.Background(), args.Inventory, upgrade{Services: []string{}, Settings: map[string]string{}}
-	wanted := etcdpki.ParseVersion(args.Version)
+	wanted := etcdplan.ParseVersion(args.Version)
 	if wanted == nil {
 		return result, finding.Refuse(finding.BadInventory, "write it like 3.6.10", "etcd_version is %q", args.Version)
 	}
 	for _, service := range inventory.EtcdServices {
-		process, err := etcd.Target{Service: service, EnvFile: vars.EnvFile(service)}.Observe(ctx)
+		process, err := etcdlive.Target{Service: service, EnvFile: vars.EnvFile(service)}.Observe(ctx)
 		if err != nil {
 			return result, err
 		}
@@ -43,7 +43,7 @@ func surveyUpgrade(_ *ansible.Task, args upgradeArgs) (upgrade, error) {
 		if err != nil {
 			return result, err
 		}
-		settings, err := etcdpki.PrepareUpgrade(process, installed, wanted)
+		settings, err := etcdplan.PrepareUpgrade(process, installed, wanted)
 		if err != nil {
 			return result, err
 		}
@@ -54,12 +54,12 @@ func surveyUpgrade(_ *ansible.Task, args upgradeArgs) (upgrade, error) {
 	return result, nil
 }
 
-func installedVersion(ctx context.Context, vars inventory.Etcd, service string) (etcdpki.Version, error) {
+func installedVersion(ctx context.Context, vars inventory.Etcd, service string) (etcdplan.Version, error) {
 	program, docker := path.Join(vars.BinDir, "etcd"), vars.DeploymentType == "docker"
 	if docker {
 		program = path.Join(vars.BinDir, service)
 	}
-	version, err := etcd.InstalledVersion(ctx, program, docker)
+	version, err := etcdlive.InstalledVersion(ctx, program, docker)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {

@@ -1,0 +1,184 @@
+package live
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"clustercerts/internal/files/certstore"
+	"clustercerts/internal/service"
+	"clustercerts/internal/state"
+)
+
+// StartedFrom names the env file that the member is started with, so that changes to it and to the binary count as drift.
+func (c Config) StartedFrom(envFile string) Config {
+	c.envFile = envFile
+	return c
+}
+
+// Observe loads and observes the member. One that is not installed is not running.
+func (t Target) Observe(ctx context.Context) (state.EtcdProcess, error) {
+	config, installed, err := t.Load()
+	if err != nil || !installed {
+		return state.EtcdProcess{Service: t.Service}, err
+	}
+	return config.Observe(ctx)
+}
+
+// startup compares what the process was started with to what a restart would give it. Values never leave this file.
+func (c Config) startup(ctx context.Context, process service.Process) state.Startup {
+	if c.envFile == "" || process.PID == 0 {
+		return state.Startup{}
+	}
+	var startup state.Startup
+	// Under Docker the unit runs a script that names the image. bash keeps it open as descriptor 255.
+	if launcher, found := c.launcher(process); found {
+		process = launcher
+		startup.Program = launcher.Args[1]
+		startup.Compared, startup.Replaced = compareFiles(proc(launcher, "fd/255"), startup.Program)
+	} else if sameFile(proc(process, "root"), "/") {
+		startup.Program = program(process)
+		startup.Compared, startup.Replaced = compareFiles(proc(process, "exe"), proc(process, "root")+startup.Program)
+	}
+	wanted, sources := c.nextEnvironment(ctx, process)
+	startup.EnvFile, startup.Differing = c.envFile, differing(environment(process), wanted)
+	startup.Edited = slices.ContainsFunc(sources, func(path string) bool { return state.ChangedSince(changeTime(path), process.Started) })
+	return startup
+}
+
+func proc(process service.Process, name string) string {
+	return fmt.Sprintf("/proc/%d/%s", process.PID, name)
+}
+
+// runsUnder reports whether systemd started the process for this member's unit.
+func (c Config) runsUnder(process service.Process) bool {
+	groups, _ := os.ReadFile(proc(process, "cgroup"))
+	return bytes.Contains(groups, []byte("/"+c.Service+".service\n"))
+}
+
+// launcher is the unit's script, where etcd itself runs outside the unit.
+func (c Config) launcher(etcd service.Process) (service.Process, bool) {
+	const identity = "ETCD_LISTEN_PEER_URLS"
+	if c.runsUnder(etcd) {
+		return service.Process{}, false
+	}
+	for _, script := range service.Named(c.Service) {
+		isScript := len(script.Args) > 1 && filepath.Base(script.Args[1]) == c.Service
+		if isScript && c.runsUnder(script) && environment(script)[identity] == environment(etcd)[identity] {
+			return script, true
+		}
+	}
+	return service.Process{}, false
+}
+
+// program prefers the path by which it was started, which may be a link that has moved on.
+func program(process service.Process) string {
+	if len(process.Args) > 0 && filepath.IsAbs(process.Args[0]) {
+		return process.Args[0]
+	}
+	path, _ := os.Readlink(proc(process, "exe"))
+	return strings.TrimSuffix(path, " (deleted)")
+}
+
+func compareFiles(running, onDisk string) (compared, differ bool) {
+	if sameFile(running, onDisk) {
+		return true, false
+	}
+	before, now := checksum(running), checksum(onDisk)
+	compared = before != nil && now != nil
+	return compared, compared && !bytes.Equal(before, now)
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+// checksum is nil for a file that cannot be read.
+func checksum(path string) []byte {
+	file, err := os.Open(path) //nolint:gosec // The program of a running process.
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil {
+		return nil
+	}
+	return hash.Sum(nil)
+}
+
+// changeTime also moves when an older file is renamed into place.
+func changeTime(path string) time.Time {
+	var stat unix.Stat_t
+	_ = unix.Stat(path, &stat)
+	return time.Unix(stat.Ctim.Unix())
+}
+
+// nextEnvironment is what the unit would be started with now, drop-ins included, and the files that say so.
+func (c Config) nextEnvironment(ctx context.Context, process service.Process) (wanted map[string]string, sources []string) {
+	var unit service.Environment
+	if c.runsUnder(process) {
+		unit = service.Unit{Name: c.Service}.Environment(ctx)
+	}
+	if len(unit.Files) == 0 {
+		unit.Files = []string{c.envFile}
+	}
+	lines := unit.Assignments
+	for _, path := range unit.Files {
+		text, info, _ := certstore.Read(path)
+		if info == nil && path == c.envFile {
+			return environment(process), nil
+		}
+		lines = append(lines, strings.Split(continuations.Replace(string(text)), "\n")...)
+	}
+	return assignments(lines), slices.Concat(unit.Files, unit.DropIns)
+}
+
+func environment(process service.Process) map[string]string {
+	return assignments(process.Environ())
+}
+
+var (
+	continuations = strings.NewReplacer("\ufeff", "", "\\\r\n", "", "\\\n", "")
+	assignment    = regexp.MustCompile(`^\s*(?:export\s+)?([A-Za-z_]\w*)\s*=(.*)`)
+	// systemd and a shell take quoting off, and Docker leaves it on, so values are compared without it.
+	quoting = strings.NewReplacer(`"`, "", `'`, "", `\`, "")
+)
+
+func assignments(lines []string) map[string]string {
+	values := map[string]string{}
+	for _, line := range lines {
+		if match := assignment.FindStringSubmatch(line); match != nil {
+			values[match[1]] = strings.TrimSpace(quoting.Replace(match[2]))
+		}
+	}
+	return values
+}
+
+// A process has many variables from elsewhere. Only these count as removed when the files lack them.
+var readByEtcd = regexp.MustCompile(`^(ETCD_.*|GOGC|GOMAXPROCS|GOMEMLIMIT|GODEBUG)$`)
+
+// differing names the variables that were added, changed or removed.
+func differing(running, wanted map[string]string) []string {
+	names := slices.Collect(maps.Keys(wanted))
+	for name := range running {
+		if readByEtcd.MatchString(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return running[name] == wanted[name] })
+}

@@ -1,0 +1,82 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/service"
+)
+
+const (
+	// drainTime lets requests in flight finish. An API server would wait a minute for open watches, serving nobody.
+	drainTime   = 10 * time.Second
+	commandTime = 30 * time.Second
+)
+
+var kubeletUnit = service.Unit{Name: kubeplan.Kubelet}
+
+// Stop ends the process, which may be none, so that systemd or the kubelet starts another.
+func (c Component) Stop(process service.Process) error {
+	if c.Name == kubeplan.Kubelet {
+		ctx, cancel := context.WithTimeout(context.Background(), commandTime)
+		defer cancel()
+		return kubeletUnit.Restart(ctx)
+	}
+	if process.PID == 0 {
+		return nil
+	}
+	handle, err := os.FindProcess(process.PID)
+	if err != nil {
+		return err
+	}
+	// For this long it keeps serving on purpose, until load balancers have noticed.
+	delay, _ := time.ParseDuration(Flag(process.Args, "shutdown-delay-duration"))
+	gone := func() error {
+		if now, running := c.Find(); running && now.PID == process.PID {
+			return errors.New("it is still running")
+		}
+		return nil
+	}
+	if err = handle.Signal(syscall.SIGTERM); err == nil && Await(delay+drainTime, gone) != nil {
+		err = handle.Kill()
+	}
+	if err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return fmt.Errorf("cannot end %s (process %d): %w\nhint: run with --become", c.Name, process.PID, err)
+	}
+	return nil
+}
+
+// StoppedPods lists the static pods of the control plane that have a manifest and no process.
+func (c Component) StoppedPods() []string {
+	var stopped []string
+	for _, name := range kubeplan.Components {
+		pod := Component{Name: name, Paths: c.Paths}
+		if _, running := pod.Find(); name != kubeplan.Kubelet && pod.Installed() && !running {
+			stopped = append(stopped, name)
+		}
+	}
+	return stopped
+}
+
+// KubeletWanted reports whether systemd runs the kubelet or has been trying to.
+func KubeletWanted() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), commandTime)
+	defer cancel()
+	state, err := service.Run(ctx, nil, "systemctl", "show", "--property=ActiveState", "--", kubeletUnit.Name)
+	return err == nil && state != "ActiveState=inactive"
+}
+
+// Await calls check until it passes or the time is up, and returns its last answer.
+func Await(limit time.Duration, check func() error) error {
+	const pause = 500 * time.Millisecond
+	for deadline := time.Now().Add(limit); ; time.Sleep(pause) {
+		if err := check(); err == nil || !time.Now().Before(deadline) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package live
+
+import (
+	"bytes"
+	"cmp"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"clustercerts/internal/inventory"
+	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/pki"
+)
+
+// kubeadmConfig has the fields of every document in kubeadm-config.yaml that decide a certificate.
+type kubeadmConfig struct {
+	Version   string `yaml:"kubernetesVersion"`
+	Endpoint  string `yaml:"controlPlaneEndpoint"`
+	APIServer struct {
+		Names []string `yaml:"certSANs"`
+	} `yaml:"apiServer"`
+	Networking struct {
+		Services string `yaml:"serviceSubnet"`
+		Domain   string `yaml:"dnsDomain"`
+	}
+	Etcd struct {
+		Local struct {
+			Server []string `yaml:"serverCertSANs"`
+			Peer   []string `yaml:"peerCertSANs"`
+		}
+	}
+}
+
+// ReadKubeadm gathers what kubeadm was told on a control plane. What cannot be read is left out.
+func ReadKubeadm(server Component) kubeplan.Kubeadm {
+	var config kubeadmConfig
+	documents := yaml.NewDecoder(bytes.NewReader(read(filepath.Join(server.Paths.ConfigDir, "kubeadm-config.yaml"))))
+	for documents.Decode(&config) == nil {
+	}
+	image, command := server.Pod().Image, server.Args()
+	advertised := Flag(command, "advertise-address")
+	names := slices.Concat(config.APIServer.Names, []string{advertised, (&url.URL{Host: config.Endpoint}).Hostname()})
+	if config.Networking.Domain != "" {
+		names = append(names, "kubernetes.default.svc."+config.Networking.Domain)
+	}
+	services, _, _ := strings.Cut(cmp.Or(Flag(command, "service-cluster-ip-range"), config.Networking.Services), ",")
+	if network, err := netip.ParsePrefix(services); err == nil {
+		names = append(names, network.Masked().Addr().Next().String())
+	}
+	// The manifest comes first: Kubespray writes the next version into the configuration before it upgrades.
+	_, tag, _ := strings.Cut(filepath.Base(image), ":v")
+	return kubeplan.Kubeadm{Version: cmp.Or(tag, config.Version), Names: map[string]pki.Names{
+		kubeplan.APIServerCert:  kubeplan.ValidNames(names...),
+		kubeplan.EtcdServerCert: kubeplan.ValidNames(append(config.Etcd.Local.Server, advertised)...),
+		kubeplan.EtcdPeerCert:   kubeplan.ValidNames(append(config.Etcd.Local.Peer, advertised)...),
+	}}
+}
+
+// Joined reports whether the host is a node of a cluster, even if it has lost kubelet.conf.
+func Joined(paths inventory.KubePaths, kubelet KubeletSettings) bool {
+	switch {
+	case exists(kubelet.Kubeconfig):
+		return true
+	case !exists(filepath.Join(paths.CertDir, "ca.crt")):
+		return false
+	case exists(filepath.Join(kubelet.CertDir, kubeplan.KubeletCurrentLink)), Component{Name: kubeplan.APIServer, Paths: paths}.Installed():
+		return true
+	default:
+		// The kubelet has run here, and no join is under way.
+		return exists(kubelet.CertFile) && !exists(filepath.Join(paths.ConfigDir, "bootstrap-kubelet.conf"))
+	}
+}
+
+// KubeadmHasRun goes by the same file as Kubespray.
+func KubeadmHasRun(paths inventory.KubePaths) bool {
+	return exists(filepath.Join(paths.KubeletDir, "config.yaml"))
+}
+
+// HasLocalProxy reports whether Kubespray's nginx or HAProxy leads from localhost to the API servers.
+func HasLocalProxy(paths inventory.KubePaths) bool {
+	return exists(paths.Manifest("nginx-proxy.yml")) || exists(paths.Manifest("haproxy.yml"))
+}
+
+// FindCertDir is for a host with no inventory. It returns "" where no directory has the cluster's CA.
+func FindCertDir(configDir string) string {
+	dirs := []string{filepath.Join(configDir, "ssl"), filepath.Join(configDir, "pki")}
+	command := Component{Name: kubeplan.APIServer, Paths: inventory.NewKubePaths(configDir, "")}.Args()
+	if served := Flag(command, "tls-cert-file"); served != "" {
+		dirs = slices.Insert(dirs, 0, filepath.Dir(served))
+	}
+	for _, dir := range dirs {
+		if exists(filepath.Join(dir, "ca.crt")) {
+			return dir
+		}
+	}
+	return ""
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
