@@ -123,11 +123,13 @@ func (l Ledger) RetiresIssuerOf(cert *x509.Certificate) bool {
 	return l[pki.CAID(keyIDMark+hex.EncodeToString(cert.AuthorityKeyId))].Retired
 }
 
-// WithoutThumbprints is for another half's ledger, in which they must not pass for the fingerprints of its own CAs.
-func (l Ledger) WithoutThumbprints() Ledger {
-	l = maps.Clone(l)
-	maps.DeleteFunc(l, func(id pki.CAID, _ LedgerEntry) bool { return strings.HasPrefix(string(id), thumbprintMark) })
-	return l
+// Marked is the ledger as the other half keeps it. There no entry may pass for one of its own, even where both had one CA.
+func (l Ledger) Marked(mark pki.CAID) Ledger {
+	marked := Ledger{}
+	for id, entry := range l {
+		marked[mark+id] = entry
+	}
+	return marked
 }
 
 // RetiresThumbprint reports whether it names such a CA.

@@ -16,20 +16,24 @@ type KubeTrust struct {
 	Ledger state.Ledger `json:",omitempty"`
 }
 
+// kubeMark is before Kubernetes' entries in etcd's ledger.
+const kubeMark = "kube:"
+
 func (c Cluster) kubeLedger() state.Ledger {
 	var all state.Ledger
 	for _, host := range c.answered() {
 		all = all.Merged(host.Report.Kube.Ledger)
 	}
-	return all
+	return all.Marked(kubeMark)
 }
 
 // restored are the control planes that are back from before a rotation of Kubernetes' CAs.
 // While they cannot reach etcd, the copied credentials that they would admit are of no use.
 func (c Cluster) restored() []Host {
 	ledger := c.ledger().Merged(c.kubeLedger())
+	isRetired := func(id pki.CAID) bool { return ledger[kubeMark+id].Retired }
 	return c.where(func(h Host) bool {
-		return h.InPlay && h.Report != nil && slices.ContainsFunc(h.Report.Kube.Admits, func(id pki.CAID) bool { return ledger[id].Retired })
+		return h.InPlay && h.Report != nil && slices.ContainsFunc(h.Report.Kube.Admits, isRetired)
 	})
 }
 

@@ -128,7 +128,7 @@ func (r rotation) resume() (Plan, error) {
 // settle has work where a host has brought a retired CA back.
 func (r rotation) settle(why string) (Plan, error) {
 	if r.goal.Part == job.Close {
-		r.ledger, r.rotating = r.ledger.Merged(r.kubeLedger().WithoutThumbprints()), true
+		r.ledger, r.rotating = r.ledger.Merged(r.kubeLedger()), true
 		return r.round("close", func(h Host) (Wanted, error) { return r.base(h), nil })
 	}
 	if r.goal.Until = "retire"; len(r.ledger) > 0 {
