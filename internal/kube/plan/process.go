@@ -76,11 +76,10 @@ func (c *hostCheck) checkProcesses() {
 	}
 }
 
-// isMissed reports a program that this host has had as a control plane, and that its kubelet would run.
+// isMissed reports a program of the control plane whose credential is here, and which the kubelet would run.
 func (c *hostCheck) isMissed(component string) bool {
-	needed := slices.Contains([]string{APIServer, ControllerManager, Scheduler}, component)
-	return needed && c.want.ControlPlane && c.host.Components[Kubelet].PID != 0 && !c.host.BeforeKubeadm &&
-		c.host.Credentials[APIServerCert].Cert.Exists
+	own := map[string]string{APIServer: APIServerCert, ControllerManager: "controller-manager.conf", Scheduler: "scheduler.conf"}[component]
+	return c.want.ControlPlane && c.host.Components[Kubelet].PID != 0 && !c.host.BeforeKubeadm && c.host.Credentials[own].Cert.Exists
 }
 
 func (c *hostCheck) checkProcess(name string, process state.KubeProcess) {
