@@ -157,7 +157,10 @@ func (p Places) variables() (Variables, error) {
 	if isMember {
 		groups = append(groups, "etcd")
 	}
-	if installed(kubeplan.APIServer) {
+	// People move a manifest aside to restart its pod.
+	isControlPlane := installed(kubeplan.APIServer) || installed(kubeplan.ControllerManager) ||
+		exists(filepath.Join(paths.CertDir, kubeplan.APIServerCert+".key")) && exists(filepath.Join(paths.ConfigDir, kubeplan.AdminConf))
+	if isControlPlane {
 		groups = append(groups, "kube_control_plane")
 	} else if joined || hasNodeCert && !isMember {
 		groups = append(groups, "kube_node")
@@ -172,8 +175,8 @@ func (p Places) variables() (Variables, error) {
 		"kube_config_dir": p.KubeConfigDir, "kube_cert_dir": paths.CertDir, "kube_manifest_dir": filepath.Join(p.KubeConfigDir, "manifests"),
 		"calico_cert_dir": p.CalicoCertDir, "cilium_cert_dir": p.CiliumCertDir,
 	}
-	plainWorker := !isMember && !hasNodeCert && !installed(kubeplan.APIServer)
-	kubeadmEtcd := installed(kubeplan.KubeadmEtcd) || plainWorker
+	plainWorker := !isMember && !hasNodeCert && !isControlPlane
+	kubeadmEtcd := installed(kubeplan.KubeadmEtcd) || plainWorker || !isMember && !hasNodeCert && exists(filepath.Join(paths.CertDir, "etcd"))
 	// Outside Kubespray, an etcd that kubeadm does not run has its files anywhere, and is none of ours either.
 	etcdCA := kubelive.Flag(kubelive.Component{Name: kubeplan.APIServer, Paths: paths}.Args(), "etcd-cafile")
 	if kubeadmEtcd || !isMember && !hasNodeCert && etcdCA != "" && filepath.Dir(etcdCA) != certDir {

@@ -76,7 +76,9 @@ func (c *command) callUntilAnswered(order Order, request []byte, now time.Time) 
 			break
 		}
 		time.Sleep(pause)
-		if answer, err = c.call(order, request, now); err == nil {
+		// A proxy's error page may come with the exit code 0.
+		answer, err = c.call(order, request, now)
+		if form, _ := otherForm(answer); err == nil && (form != "" || bytes.Contains(answer, []byte("-----BEGIN"))) {
 			break
 		}
 		c.failuresInARow.Add(1)

@@ -121,13 +121,15 @@ func calls(t *testing.T, by signer.Outside) []string {
 
 func TestAFailedCallIsTriedAgain(t *testing.T) {
 	t.Parallel()
-	by, ca := company(t, "! mkdir $CERT_NAME || exit 1", "90")
+	for _, failure := range []string{"exit 1", "exec echo '<html>503'"} {
+		by, ca := company(t, "! mkdir $CERT_NAME || "+failure, "90")
 
-	signed, err := by.Sign(asking(time.Now(), order(t, ca, "w1", nil), order(t, ca, "w2", nil)))
+		signed, err := by.Sign(asking(time.Now(), order(t, ca, "w1", nil), order(t, ca, "w2", nil)))
 
-	require.NoError(t, err)
-	assert.Len(t, signed.Deliveries, 2)
-	assert.ElementsMatch(t, []string{"w1", "w1", "w2", "w2"}, calls(t, by))
+		require.NoError(t, err)
+		assert.Len(t, signed.Deliveries, 2)
+		assert.ElementsMatch(t, []string{"w1", "w1", "w2", "w2"}, calls(t, by))
+	}
 }
 
 func TestWhatWasSignedIsKeptUntilTheRestIsThere(t *testing.T) {

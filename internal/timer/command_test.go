@@ -100,3 +100,13 @@ func TestTheAuditOffersTheCommandWhereItWouldDo(t *testing.T) {
 	require.NoError(t, os.Remove(m.dir+"/ca-key.pem"))
 	assert.Contains(t, fixes()[finding.Expired], "etcd_certs.yml")
 }
+
+func TestTheCommandSaysWhatItCannotForceAndWhichNamesItCannotKnow(t *testing.T) {
+	m := newMember(t, withAName)
+	require.NoError(t, os.Remove(m.dir+"/member-e1.pem"))
+	require.NoError(t, m.renew(m.byHand(Renewal{})))
+	assert.Contains(t, m.out, "nothing shows which names "+m.dir+"/member-e1.pem had")
+
+	require.NoError(t, os.Remove(m.dir+"/ca-key.pem"))
+	require.ErrorContains(t, m.renew(m.byHand(Renewal{Force: true})), "--force renews nothing there")
+}

@@ -54,7 +54,9 @@ func (r *run) renewLast(cluster etcdplan.Cluster) (renewed bool, err error) {
 	own.Vars.Restart, cluster.Controller = "never", time.Now()
 	if r.vars.ByHand || !slices.ContainsFunc(own.Report.Dir.CA.Cert.Certs, own.Report.Dir.HoldsKey) || !own.Vars.IsMember() {
 		faults, err := cluster.Audit().Check(*target)
-		r.leaveUnsigned(faults)
+		if r.leaveUnsigned(faults); r.Force {
+			r.leave(finding.New(finding.Forced, target.Vars.CertDir, "--force renews nothing there, since this host cannot sign with etcd's CA"))
+		}
 		return false, err
 	}
 	target.Redate = r.Force
@@ -95,7 +97,7 @@ func (r *run) narrowEtcd(order etcdplan.Order) etcdplan.Order {
 			continue
 		case (issues || change.Action == etcdplan.CommitKey) && r.rebuilds(change.Findings):
 			if pair.Leaf() == nil {
-				leaf.Identity.Names = leaf.Identity.Names.With(formerNames(pair.Cert.Path, all.Issuers.Leaf()))
+				leaf.Identity.Names = r.withFormer(pair.Cert.Path, leaf.Identity.Names, formerNames(pair.Cert.Path, all.Issuers.Leaf()))
 			}
 		case len(r.renewFor(change.Findings, pair, issues && !change.NewKey && renewable(pair, leaf.Identity, all.Issuers.Leaf()))) > 0:
 			leaf.Identity.Names = pki.NamesOf(pair.Leaf())
@@ -226,4 +228,12 @@ func ailingMembers(seen audit.Observation) (faults []finding.Finding) {
 		}
 	}
 	return faults
+}
+
+func (r *run) warnOfStoppedMembers(seen audit.Observation) {
+	if seen.Etcd != nil {
+		for _, process := range rules.Filter(seen.Etcd.Processes, func(p state.EtcdProcess) bool { return !p.Running }) {
+			r.warn("%s is not running, and is not started", process.Service)
+		}
+	}
 }

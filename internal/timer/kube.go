@@ -7,6 +7,7 @@ import (
 
 	"clustercerts/internal/files"
 	"clustercerts/internal/files/certstore"
+	"clustercerts/internal/finding"
 	kubeapply "clustercerts/internal/kube/apply"
 	kubelive "clustercerts/internal/kube/live"
 	kubeplan "clustercerts/internal/kube/plan"
@@ -23,6 +24,14 @@ func (r *run) renewKube(seen *kubeplan.Host) (aftermath, error) {
 	round, err := kubeplan.Next(kubeplan.Cluster{Nodes: []kubeplan.Node{node}, Controller: time.Now()})
 	if err != nil {
 		return aftermath{}, err
+	}
+	for _, fault := range round.Hosts[node.Name()].Warnings {
+		switch {
+		case isDamage(fault) || fault.Code == finding.CADiffers:
+			r.leave(fault)
+		case fault.Code != finding.NotRunning && fault.Code != finding.CAExpiring:
+			r.warn("%s", fault)
+		}
 	}
 	r.replaced.coverKubelet(*seen)
 	work := round.Work[node.Name()]
@@ -86,13 +95,14 @@ func (r *run) recallNames(change kubeplan.Change, seen kubeplan.Host, authoritie
 		return
 	}
 	identity, ca := &change.Issue.Identity, authorities[change.Issue.CA].Cert
-	identity.Names = identity.Names.With(formerNames(pair.Cert.Path, ca))
+	former := formerNames(pair.Cert.Path, ca)
 	for _, port := range rules.Filter(seen.Components[name].Serving,
 		func(port state.KubeServing) bool { return port.Path == pair.Cert.Path }) {
 		if served, err := (kubelive.Component{Name: name, Paths: r.paths}).Served(port.Address, ""); err == nil && pki.SignedBy(served, ca) {
-			identity.Names = identity.Names.With(pki.NamesOf(served))
+			former = former.With(pki.NamesOf(served))
 		}
 	}
+	identity.Names = r.withFormer(pair.Cert.Path, identity.Names, former)
 }
 
 func (r *run) narrowCredential(change *kubeplan.Change, pair state.Pair, authorities map[kubeplan.CA]kubeplan.Authority) (keep bool) {

@@ -189,3 +189,12 @@ func TestALoginThatTheKubeletGotUnderAWrongClockIsMended(t *testing.T) {
 	assert.Empty(t, c.left)
 	Shell(t, c.root, "openssl verify -no-CApath -CAfile ssl/ca.crt kubelet/pki/kubelet-client-current.pem")
 }
+
+func TestADamagedCAIsNoSilentSuccess(t *testing.T) {
+	c := newControlPlane(t, Day)
+	Write(t, c.root+"/ssl/front-proxy-ca.crt", nil)
+
+	_, _ = c.renewKube(c.observe())
+
+	assert.Contains(t, fmt.Sprint(c.left), "front-proxy-ca.crt is missing or is not the cluster's CA")
+}

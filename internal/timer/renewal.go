@@ -62,6 +62,14 @@ func formerNames(path string, ca *x509.Certificate) pki.Names {
 	return nil
 }
 
+// withFormer says so where nothing is left that shows a lost certificate's names.
+func (r *run) withFormer(path string, names, former pki.Names) pki.Names {
+	if len(names) > 0 && len(former) == 0 {
+		r.warn("nothing shows which names %s had. It gets %s; renew.yml adds the inventory's", path, names)
+	}
+	return names.With(former)
+}
+
 // leave reports what this run does not mend. What will stop the host fails the run.
 func (r *run) leave(faults ...finding.Finding) {
 	for _, fault := range faults {

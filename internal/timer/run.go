@@ -154,6 +154,7 @@ func (r *run) fire() error {
 	}
 	if len(r.predicted) == 0 {
 		r.left = append(r.left, ailingMembers(seen)...)
+		r.warnOfStoppedMembers(seen)
 	}
 	report := r.judge(seen)
 	failure = errors.Join(failure, r.undone(report), r.settings.checkOftenEnough())

@@ -178,7 +178,9 @@ func (h *simulatedHost) look(vars audit.Settings) audit.Observation {
 	return *h.seen
 }
 
-func (h *simulatedHost) unit(name string) unitState { return unitState{active: name == timerUnit} }
+func (h *simulatedHost) unit(name string) unitState {
+	return unitState{active: name == timerUnit, enabled: name == timerUnit}
+}
 
 func (h *simulatedHost) askClocks(witnesses []witness) map[string]time.Duration {
 	skews := map[string]time.Duration{}

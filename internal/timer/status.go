@@ -137,8 +137,10 @@ func (h Host) Faults(wanted Policy) []finding.Finding {
 	if self, err := os.ReadFile("/proc/self/exe"); err == nil && !(file{home.path(programFile), self, 0o700}).isCurrent() {
 		behind("its program is from another release or build than this run's")
 	}
-	if !h.machine.unit(timerUnit).active {
+	if unit := h.machine.unit(timerUnit); !unit.active {
 		behind("it is stopped")
+	} else if !unit.enabled {
+		behind("it is disabled, so it will not start at the next boot")
 	}
 	return append(faults, home.lastRuns(settings)...)
 }

@@ -150,6 +150,8 @@ func (w Wanted) CheckDelivered(kind Kind, leaf pki.Certs) error {
 	hint := "sign on a member with the same ca.pem, and give etcd_sign the same names and days as etcd_cert"
 	if code := findings[0].Code; code == finding.NotYetValid || code == finding.Expired {
 		hint = "set the clocks of this host and of the member that signed"
+	} else if code == finding.RenewalDue && len(findings) == 1 {
+		hint = "it would be due at once: lower etcd_certs_renew_before, or have it signed for longer"
 	}
 	return finding.Refuse(findings[0].Code, hint, "refusing to install the certificate delivered for %s: %s", file.Path, findings[0].Message)
 }
