@@ -35,7 +35,7 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	Host        inventory.HostName `json:"host" validate:"required_without=Order" doc:"The inventory name, which is part of the file names. Required without order."`
+	Host        inventory.HostName `json:"host" validate:"required" doc:"The inventory name, which is part of the file names."`
 	Kinds       []etcdplan.Kind    `json:"kinds" default:"member,admin" validate:"min=1,dive,oneof=member admin node" doc:"The certificates that the host needs."`
 	CertDir     string             `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory, with ca.pem in it."`
 	Names       []string           `json:"names" validate:"max=1000" doc:"DNS names and IP addresses that the member certificate must have, besides localhost and 127.0.0.1. List every member's."`
@@ -51,7 +51,6 @@ type Args struct {
 	ManifestDir string             `json:"kube_manifest_dir" validate:"omitempty,abspath" doc:"The static pods' directory. By default, manifests in kube_config_dir."`
 	EnvFile     string             `json:"env_file" default:"/etc/etcd.env" validate:"abspath" doc:"etcd's settings. If it runs, it must trust the CA, and keeps the addresses that it uses."`
 
-	Order    *ansible.Packed[etcdplan.Wanted] `json:"order" doc:"An order from the roles' plan, which stands for all the options above."`
 	Delivery *ansible.Packed[signer.Delivery] `json:"delivery" doc:"This host's entry in the result of etcd_sign."`
 }
 
@@ -67,6 +66,14 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	job, err := newJob(task, args)
 	if err != nil {
 		return Result{}, err
+	}
+	return Do(task, job, args.Delivery)
+}
+
+// Do carries out the job of the module's options, or of an order from the roles' plan.
+func Do(task *ansible.Task, job etcdapply.Job, delivery *ansible.Packed[signer.Delivery]) (Result, error) {
+	if delivery != nil {
+		job.Delivery = &delivery.Value
 	}
 	done, err := job.Run()
 	switch {
@@ -88,13 +95,6 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 
 func newJob(task *ansible.Task, args Args) (etcdapply.Job, error) {
 	job := etcdapply.Job{CheckMode: task.CheckMode, Warn: task.Warn}
-	if args.Delivery != nil {
-		job.Delivery = &args.Delivery.Value
-	}
-	if args.Order != nil {
-		job.Want = args.Order.Value
-		return job, nil
-	}
 	job.Want = etcdplan.Wanted{
 		Host: string(args.Host), Dir: args.CertDir, Owner: args.Owner, Group: args.Group, Now: task.Now,
 		Key: pki.KeySpec{Type: args.KeyType, Bits: args.KeySize}, Force: args.Force, Prune: args.Prune,

@@ -11,7 +11,7 @@ import (
 	mt "clustercerts/internal/moduletest"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
-	"clustercerts/modules/etcdcert"
+	"clustercerts/modules/steps"
 )
 
 // finish plays rounds as the role does, and returns their phases.
@@ -193,7 +193,7 @@ func TestAnOrderIsRefusedWhereAnotherRotationHasComeFirst(t *testing.T) {
 	f.run(until("trust"))
 	before := mt.Tree(t, f.root)
 
-	mt.Run(etcdcert.Module, mt.Args{"order": late}).Refused(t, "changed_meanwhile")
+	mt.Run(steps.Apply, mt.Args{"work": late}).Refused(t, "changed_meanwhile")
 
 	assert.Equal(t, before, mt.Tree(t, f.root))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"clustercerts/internal/ansible"
+	etcdapply "clustercerts/internal/etcd/apply"
 	"clustercerts/internal/finding"
 	kubeapply "clustercerts/internal/kube/apply"
 	kubeplan "clustercerts/internal/kube/plan"
@@ -30,7 +31,7 @@ func apply(task *ansible.Task, args applyArgs) (any, error) {
 	}
 	switch work := args.Work.Value; {
 	case work.Etcd != nil:
-		return etcdcert.Run(task, etcdcert.Args{Order: ansible.Pack(*work.Etcd), Delivery: delivery})
+		return etcdcert.Do(task, etcdapply.Job{Want: *work.Etcd, CheckMode: task.CheckMode, Warn: task.Warn}, delivery)
 	case delivery != nil:
 		return applyKube(task, *work.Kube, delivery.Value)
 	case work.Waits && !task.CheckMode:

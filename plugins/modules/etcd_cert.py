@@ -40,7 +40,8 @@ options:
     description: Their group.
     type: str
   host:
-    description: The inventory name, which is part of the file names. Required without order.
+    description: The inventory name, which is part of the file names.
+    required: true
     type: str
   key_size:
     default: 2048
@@ -75,9 +76,6 @@ options:
     description: DNS names and IP addresses that the member certificate must have, besides localhost and 127.0.0.1. List every member's.
     elements: str
     type: list
-  order:
-    description: An order from the roles' plan, which stands for all the options above.
-    type: str
   owner:
     default: etcd
     description: The owner of new files.
