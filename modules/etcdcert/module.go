@@ -67,14 +67,11 @@ func Run(task *ansible.Task, args Args) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return Do(task, job, args.Delivery)
+	return Do(task, job)
 }
 
 // Do carries out the job of the module's options, or of an order from the roles' plan.
-func Do(task *ansible.Task, job etcdapply.Job, delivery *ansible.Packed[signer.Delivery]) (Result, error) {
-	if delivery != nil {
-		job.Delivery = &delivery.Value
-	}
+func Do(task *ansible.Task, job etcdapply.Job) (Result, error) {
 	done, err := job.Run()
 	switch {
 	case err != nil:
@@ -95,6 +92,9 @@ func Do(task *ansible.Task, job etcdapply.Job, delivery *ansible.Packed[signer.D
 
 func newJob(task *ansible.Task, args Args) (etcdapply.Job, error) {
 	job := etcdapply.Job{CheckMode: task.CheckMode, Warn: task.Warn}
+	if args.Delivery != nil {
+		job.Delivery = &args.Delivery.Value
+	}
 	job.Want = etcdplan.Wanted{
 		Host: string(args.Host), Dir: args.CertDir, Owner: args.Owner, Group: args.Group, Now: task.Now,
 		Key: pki.KeySpec{Type: args.KeyType, Bits: args.KeySize}, Force: args.Force, Prune: args.Prune,

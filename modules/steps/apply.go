@@ -25,15 +25,16 @@ type applyArgs struct {
 
 // apply makes a host's changes, or returns the request that the signers must answer first.
 func apply(task *ansible.Task, args applyArgs) (any, error) {
-	var delivery *ansible.Packed[signer.Delivery]
+	var delivery *signer.Delivery
 	for _, part := range args.Deliveries {
-		delivery = ansible.Pack(signer.Join(cmp.Or(delivery, &part).Value, part.Value))
+		joined := signer.Join(*cmp.Or(delivery, &part.Value), part.Value)
+		delivery = &joined
 	}
 	switch work := args.Work.Value; {
 	case work.Etcd != nil:
-		return etcdcert.Do(task, etcdapply.Job{Want: *work.Etcd, CheckMode: task.CheckMode, Warn: task.Warn}, delivery)
+		return etcdcert.Do(task, etcdapply.Job{Want: *work.Etcd, Delivery: delivery, CheckMode: task.CheckMode, Warn: task.Warn})
 	case delivery != nil:
-		return applyKube(task, *work.Kube, delivery.Value)
+		return applyKube(task, *work.Kube, *delivery)
 	case work.Waits && !task.CheckMode:
 		request, err := kubeapply.Request(*work.Kube)
 		return map[string]any{"request": ansible.Pack(request)}, err
