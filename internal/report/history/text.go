@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"unicode"
 
 	"clustercerts/internal/pki"
+	"clustercerts/internal/report/outcome"
 )
 
 // Line is the entry without its time and author.
@@ -19,7 +19,7 @@ func (e Entry) Line() string {
 	default:
 		line += ", serial " + e.OldSerial + " -> " + e.NewSerial
 	}
-	return printable(line + " (" + e.Why + ")")
+	return outcome.Printable(line + " (" + e.Why + ")")
 }
 
 // Text has a heading for each run of entries with one time and author.
@@ -27,21 +27,11 @@ func Text(entries []Entry) string {
 	var text strings.Builder
 	var last string
 	for _, entry := range entries {
-		if heading := printable(pki.Date(entry.Time) + "  " + entry.By); heading != last {
+		if heading := outcome.Printable(pki.Date(entry.Time) + "  " + entry.By); heading != last {
 			last = heading
 			fmt.Fprintln(&text, heading)
 		}
 		fmt.Fprintln(&text, " ", entry.Line())
 	}
 	return text.String()
-}
-
-// printable keeps a certificate's own words from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(char rune) rune {
-		if unicode.IsPrint(char) {
-			return char
-		}
-		return '?'
-	}, text)
 }

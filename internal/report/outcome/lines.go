@@ -24,7 +24,7 @@ var words = map[Action]struct{ verb, noun string }{
 func (r Result) lines() []string {
 	lines := slices.Concat(r.notes, r.groups(), r.refusedLine(), r.failureLines(), []string{r.headline()})
 	for i, line := range lines {
-		lines[i] = printable(line)
+		lines[i] = Printable(line)
 	}
 	return lines
 }
@@ -185,8 +185,8 @@ func counted(count int, noun string) string {
 	return fmt.Sprintf("%d %s", count, noun)
 }
 
-// printable keeps a host's text from steering the terminal.
-func printable(line string) string {
+// Printable keeps a host's or a certificate's text from steering the terminal.
+func Printable(line string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
 			return r
