@@ -2,6 +2,7 @@
 # Fetches one pinned tool into .tools/NAME, unless it is there, and prints that path.
 #
 #   ansible/2.16|2.17|2.19|2.20   ansible-core alone
+#   ansible/DIRECTORY             yours: a virtual environment or a checkout. The path has a slash
 #   dev                           pytest, Molecule, the linters and the type checker
 #   collections                   the Ansible collections that Kubespray needs
 #   etcd/3.4|3.5|3.6|3.7          etcd, etcdctl and (from 3.5) etcdutl
@@ -15,6 +16,7 @@
 #   cluster/pod-image             the root file system of its pods (needs root)
 #   cluster/runtime               containerd, runc and the CNI plugins
 #   cluster/crictl|coredns        those programs
+#   cluster/metrics-server        the same, for the hardened cluster
 #   cluster/kubernetes-1.33       the release to upgrade from
 #
 # A tool is built in a directory named after its pins, under a lock, and .tools/NAME
@@ -66,6 +68,16 @@ fetch_collections() {
   local found
   found=$(find "$dir" -maxdepth 4 -type d -name ansible_collections -print -quit)
   ln -s "$found" "$dir/ansible_collections"
+}
+
+# A checkout runs in place, on the Python and the libraries of a pinned release.
+wrap_ansible() {
+  "$("$root/scripts/tool.sh" ansible/2.17)/bin/python" -m venv --system-site-packages --without-pip "$dir"
+  echo "$checkout/lib" >"$(echo "$dir"/lib/python*/site-packages)/checkout.pth"
+  for program in "$checkout"/bin/ansible*; do
+    printf '#!/bin/sh\nexec "%s" "%s" "$@"\n' "$dir/bin/python" "$program" >"$dir/bin/${program##*/}"
+    chmod +x "$dir/bin/${program##*/}"
+  done
 }
 
 fetch_conda() {
@@ -139,6 +151,14 @@ case $name in
   ansible/2.17) recipe="fetch_python ansible-core==2.17.6 $filters" ;;
   ansible/2.19) recipe="fetch_python ansible-core==2.19.3 $filters" ;;
   ansible/2.20) recipe="fetch_python ansible-core==2.20.3 $filters" ;;
+  ansible/*/*)
+    checkout=$(cd "$root" && realpath -m "${name#ansible/}")
+    [[ -x $checkout/bin/ansible-playbook ]] ||
+      die "$checkout has no bin/ansible-playbook" "name a virtual environment with ansible-core, or a checkout of it"
+    [[ -d $checkout/lib/ansible ]] || { echo "$checkout" && exit; }
+    name=ansible/checkout-$(sha256sum <<<"$checkout" | cut -c1-12)
+    recipe="wrap_ansible $checkout"
+    ;;
   dev) recipe="fetch_python ansible-core==2.17.6 ansible-lint==26.3.0 golangci-lint==2.12.2 molecule==25.12.0
     mypy==1.20.0 pytest==9.1.1 pytest-xdist==3.8.0 ruff==0.16.9 shellcheck==0.11.0" ;;
   collections) recipe="fetch_collections ansible==12.0.0" ;;
@@ -158,6 +178,7 @@ case $name in
   cluster/pod-image) recipe="build_pod_image bookworm base-passwd conntrack coreutils curl dash iptables libnginx-mod-stream nginx" ;;
   cluster/runtime) recipe="unpack_runtime containerd=1.6.20* containernetworking-plugins=1.1.1* runc=1.1.5*" ;;
   cluster/crictl) recipe="build_program sigs.k8s.io/cri-tools/cmd/crictl@v1.34.0" ;;
+  cluster/metrics-server) recipe="build_program sigs.k8s.io/metrics-server/cmd/metrics-server@v0.8.1" ;;
   cluster/coredns) recipe="fetch_conda --no-deps coredns==1.8.4" ;;
   cluster/kubernetes-1.33) recipe="fetch_conda kubernetes-client==1.33.4 kubernetes-node==1.33.4 kubernetes-server==1.33.4" ;;
   *) die "no such tool" "the names are at the top of scripts/tool.sh" ;;
