@@ -176,7 +176,9 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 			change.Server, change.User, change.CA = c.want.Server, change.Issue.Identity.CommonName, c.ownCAs()
 		}
 	}
-	c.checkEmbeddedCA(&change, credential.Config)
+	if kind.Component == "" || !c.authorities[ClusterCA].shift.sparesPrograms {
+		c.checkEmbeddedCA(&change, credential.Config)
+	}
 	checkLeftovers(&change, credential, c.authorities[kind.CA])
 	if len(change.Reasons) > 0 {
 		c.Changes = append(c.Changes, change)

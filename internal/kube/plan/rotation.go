@@ -215,11 +215,12 @@ func (r rotation) shifting(adjust func(CA, *shift)) map[CA]Authority {
 func (r rotation) trust() (Round, error) {
 	authorities := r.standing.authorities()
 	if authority, rotates := authorities[ClusterCA]; rotates && len(r.moves[ClusterCA].to) > 0 {
-		authority.shift.embed = r.withBoth(ClusterCA, r.controlPlanes[0])
+		// The cross-signed CA lets a program take its new CA along with its new login, in one restart.
+		authority.shift.embed, authority.shift.sparesPrograms = r.withBoth(ClusterCA, r.controlPlanes[0]), r.crossed()
 		authorities[ClusterCA] = authority
 	}
 	return r.round(stance{
-		phase: "trust", does: "have every kubeconfig, bundle and API server trust the new beside the old",
+		phase: "trust", does: "have every bundle, API server and administrator trust the new beside the old",
 		place: r.trusted, authorities: authorities, judge: loading(isMaterial, r.etcdOutdated(r.trusted, false)),
 		beside: func(node Node) []Change { return r.copies(node, r.withBoth) },
 	})
@@ -267,7 +268,11 @@ func (r rotation) reissue(does string, extent extent) (Round, error) {
 	loads := func(n Named) bool {
 		return isMaterial(n) || n.Flag().Part == LogsIn && slices.Contains(r.rotated(), n.Issuer)
 	}
-	authorities := r.shifting(func(_ CA, shift *shift) { shift.servers.holds, shift.logins.holds = exactly, exactly })
+	authorities := r.shifting(func(ca CA, shift *shift) {
+		if shift.servers.holds, shift.logins.holds = exactly, exactly; ca == ClusterCA && !r.back {
+			shift.embed = r.withBoth(ca, r.controlPlanes[0])
+		}
+	})
 	if !r.back && r.whyNoCross() != "" {
 		delete(authorities, ClusterCA)
 	}
@@ -313,9 +318,11 @@ func (r rotation) revoke() (Round, error) {
 	if !r.back && len(r.rotated()) > 0 && (r.standing.record == nil || len(r.moves[ClusterCA].to) > 0 && !r.crossed()) {
 		extent = allAtOnce
 	}
+	// The controller manager restarts in prune, for its kubeconfig, and takes the CA for the pods then.
+	loads := func(n Named) bool { return isMaterial(n) && n.Option != rootCAFlag }
 	return r.round(stance{
 		phase: "retire", does: "have the servers turn away what is given up", extent: extent,
-		place: r.revoked, authorities: r.shifting(func(CA, *shift) {}), judge: loading(isMaterial, r.etcdOutdated(r.revoked, true)),
+		place: r.revoked, authorities: r.shifting(func(CA, *shift) {}), judge: loading(loads, r.etcdOutdated(r.revoked, true)),
 	})
 }
 
@@ -361,7 +368,7 @@ func (r rotation) prune() (Round, error) {
 	})
 	return r.round(stance{
 		phase: "retire", does: "take what is given up out of every kubeconfig and login", authorities: authorities,
-		beside: func(node Node) []Change { return r.copies(node, r.withNew) },
+		judge: loading(isMaterial, nil), beside: func(node Node) []Change { return r.copies(node, r.withNew) },
 	})
 }
 
@@ -394,7 +401,7 @@ func (r rotation) settleCross() (Round, error) {
 	}
 	authority, does := r.standing.authority(ClusterCA, move{to: r.standing.inUse(ClusterCA)}), "serve the cross-signed CA again"
 	if authority.shift.servers.holds, authority.shift.logins = inAPIServers, (chain{}); !r.keepsCross() {
-		authority.shift.servers, does = chain{holds: exactly}, "stop serving the cross-signed CA"
+		authority.shift.servers, does = chain{holds: exactlyButInKubelets}, "stop serving the cross-signed CA"
 	}
 	return r.round(stance{phase: "finish", does: does, authorities: map[CA]Authority{ClusterCA: authority}})
 }

@@ -384,3 +384,24 @@ func TestOtherKeysAndLoginsOnAControlPlaneDoNotPassInSilence(t *testing.T) {
 	assert.Contains(t, w.mustRun(rotateNow).Warnings[0], `it also holds the CA "CN=theirs"`)
 	assert.False(t, w.takesToken(w.nodes[0], "older sa"))
 }
+
+func TestARotationRestartsOnlyTheAPIServersMoreThanTwice(t *testing.T) {
+	for _, signsKubelets := range []bool{false, true} {
+		w := newWorld(t, 0)
+		for i := range w.nodes {
+			w.nodes[i].Variables.SignKubelets = signsKubelets
+		}
+		w.mustRun(converge)
+		w.history = nil
+
+		w.follow(w.from())
+
+		restarts := map[string]int{}
+		for _, line := range w.history {
+			restarts[line]++
+		}
+		for _, program := range []string{"kubelet on w1", "kubelet on cp1", ControllerManager + " on cp1", Scheduler + " on cp2"} {
+			assert.Equal(t, 2, restarts["restart "+program], "%s, with signed kubelets: %t", program, signsKubelets)
+		}
+	}
+}

@@ -23,8 +23,9 @@ type shift struct {
 	// cross has the cross-signed certificates, of which servers and logins each get a part.
 	cross           pki.Certs
 	servers, logins chain
-	// embed, if set, is what a kubeconfig must trust of the cluster's.
-	embed pki.Certs
+	// embed, if set, is what a kubeconfig must trust of the cluster's. sparesPrograms leaves out those that would cost a restart.
+	embed          pki.Certs
+	sparesPrograms bool
 }
 
 // chain follows a new leaf.
@@ -40,6 +41,8 @@ const (
 	// inAPIServers restores it where kubeadm, which writes no chain, has made an API server's certificate anew.
 	inAPIServers strictness = iota + 1
 	exactly
+	// exactlyButInKubelets spares them a restart. The cross-signed CA lets nobody in, and goes with their next certificate.
+	exactlyButInKubelets
 )
 
 func (s shift) chainFor(kind Kind) chain {
@@ -69,7 +72,7 @@ func (c *hostCheck) rotationReasons(kind Kind, ca CA, pair state.Pair) []finding
 		return finding.One(finding.Rotated, pair.Cert.Path, "its key and its CA are being replaced")
 	case ca == ThrowawayCA, sameCerts(held, chain.certs):
 		return nil
-	case chain.holds == exactly:
+	case chain.holds == exactly, chain.holds == exactlyButInKubelets && kind.Component != Kubelet:
 		return finding.One(finding.Rotated, pair.Cert.Path, "the cross-signed CA in its chain changes")
 	case chain.holds == inAPIServers && kind.Component == APIServer && kind.Verifier == "" && len(held) < len(chain.certs) &&
 		!c.leftBehind(ca, leaf):

@@ -402,7 +402,7 @@ func (w *world) requireClosed() {
 			w.require(!exists, "%s is left on %s", file, node.Name())
 		}
 		for name, credential := range host.Credentials {
-			w.require(len(credential.Cert.Certs) == 1, "%s on %s has a chain", name, node.Name())
+			w.require(len(credential.Cert.Certs) == 1 || name == KubeletCert, "%s on %s has a chain", name, node.Name())
 			w.require(credential.Config == nil || sameCerts(credential.Config.CA, w.ca()), "%s on %s has other CAs", name, node.Name())
 		}
 		for ca, pair := range host.Authorities {
