@@ -11,7 +11,7 @@ linters:
       line-length: 140
     depguard:
       rules:
-        # These are the rows of the table in docs/architecture.md.
+        # These are the rows of the table in docs/development/architecture.md.
         apply:
           files: ["**/internal/{etcd/apply,kube/apply,kube/roll}/**", "!$test"]
           deny:

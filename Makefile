@@ -1,4 +1,4 @@
-# docs/testing.md describes the test targets; scripts/tool.sh pins the tools they fetch.
+# docs/development/testing.md describes the test targets; scripts/tool.sh pins the tools they fetch.
 export ANSIBLE_CORE ?= 2.17
 ARCHES ?= amd64 arm64
 

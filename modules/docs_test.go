@@ -17,8 +17,8 @@ import (
 const reasonsIntro = `<!-- Generated from internal/finding by "make generate". -->
 # Reason codes
 
-A code appears in a result's ` + "`reasons`" + `, in a warning, in a failure's ` + "`refusal`" + ` and in [the audit](audit.md).
-Codes are stable; the sentences beside them are not. The severity is the audit's.
+A code appears in a result's ` + "`reasons`" + `, in a warning, in a failure's ` + "`refusal`" + ` and in [the audit](tasks/audit.md).
+Codes are stable. The severity is the audit's.
 `
 
 func TestGeneratedReasonsAreCurrent(t *testing.T) {

@@ -1,8 +1,8 @@
 package finding
 
 const (
-	repaired  = "A run repairs it"
-	restarted = "A run restarts it, behind the gate"
+	repaired  = "Run `renew.yml`"
+	restarted = "`renew.yml` restarts it"
 )
 
 // Codes for a certificate or its key.
@@ -43,7 +43,7 @@ var (
 	WeakKey = files.code("weak_key", Warning,
 		"Its RSA key has fewer than 2048 bits", "Replace the key as the audit says")
 	KeyTypeDiffers = files.code("key_type_differs", Warning,
-		"Its key has another type or size than the inventory asks, and [that is enforced](company.md#key-types-and-lifetimes)", repaired)
+		"Its key has another type or size than the inventory asks, and [that is enforced](tasks/policy.md)", repaired)
 	LifeTooLong   = files.code("life_too_long", Warning, "Its life is longer than the inventory asks, and that is enforced", repaired)
 	SelfSigned    = files.code("self_signed", Warning, "A kubelet signed it itself, and `kube_certs_sign_kubelets` is set", repaired)
 	PolicyDiffers = files.code("policy_differs", Info,
@@ -56,7 +56,7 @@ var (
 		"A flag names a file that [someone else issues](kubernetes.md#which-files-count), and it is near its end or stands in a rotation's way",
 		"Have its issuer renew it, or follow the hint")
 	CrossMissing = files.code("cross_missing", Critical,
-		"The API server's certificate lacks the cross-signed CA, which [older pods need](kube-ca.md#after-retire)", repaired)
+		"The API server's certificate lacks the cross-signed CA, which [older pods need](tasks/rotate-kube-ca.md#after-retire)", repaired)
 	ObjectStale = files.code("object_stale", Warning,
 		"A Secret or a `caBundle` under one of the cluster's CAs is near its end, or its CA is retired",
 		"Replace its content, and restart its users")
@@ -89,7 +89,7 @@ var (
 		"Delete the pair, or set `kube_override_hostname`")
 	UndeclaredPair = copies.code("undeclared_pair", Info,
 		"A certificate from etcd's CA belongs to no host or client of the inventory. Nothing renews it, and a rotation shuts it out",
-		"[Declare its client](company.md#clients-of-etcd), or delete it")
+		"[Declare its client](tasks/clients.md), or delete it")
 	WrongOwner    = copies.code("wrong_owner", Warning, "A declared client's owner cannot read its file", repaired)
 	UnmanagedFile = copies.code("unmanaged_file", Warning,
 		"etcd or the API server uses a file that no run renews",
@@ -106,16 +106,16 @@ var (
 		"A run repairs a member's. Copy the other from a control plane")
 	CAOutdated = ca.code("ca_outdated", Warning,
 		"The host has an older certificate of the cluster's CA",
-		"A run repairs etcd's. For Kubernetes, [run `renew_kube_ca.yml`](kube-ca.md#renew-an-expiring-ca)")
+		"A run repairs etcd's. For Kubernetes, [run `renew_kube_ca.yml`](tasks/renew-ca.md)")
 	CAExtra    = ca.code("ca_extra", Info, "`ca.pem` holds another CA too", "Nothing, if you put it there")
 	CAExpiring = ca.code("ca_expiring", Warning,
 		"The CA, its issuer or this copy of it is near its end. Critical with less than 14 days left",
-		"Renew it: [etcd](ca.md#renew-an-expiring-ca), [Kubernetes](kube-ca.md#renew-an-expiring-ca)")
+		"[Renew it](tasks/renew-ca.md)")
 	CAExpired = ca.code("ca_expired", Critical,
-		"The CA has ended", "For etcd, [recover](ca.md#recover). For Kubernetes, [renew it](kube-ca.md#renew-an-expiring-ca)")
+		"The CA has ended", "For etcd, [recover](tasks/recover-etcd.md). For Kubernetes, [renew it](tasks/renew-ca.md)")
 	CANotFound = ca.code("ca_not_found", Critical,
 		"No member has a CA, but the cluster may not be new",
-		"Bring the absent member back, restore the CA, or [recover](ca.md#recover)")
+		"Bring the absent member back, restore the CA, or [recover](tasks/recover-etcd.md)")
 	CADisagreed = ca.code("ca_disagreed", Critical,
 		"The members, or the control planes, have different CAs",
 		"Put the right one back where it differs. For etcd you can also recover")
@@ -123,7 +123,7 @@ var (
 		"Your variables name another CA than etcd's, or a host has another CA than Kubernetes'",
 		"For etcd, rotate or unset the variables. For Kubernetes, copy the CA from a control plane")
 	CAUntrusted = ca.code("ca_untrusted", Critical,
-		"Running members reject the CA on disk", "[Recover](ca.md#recover)")
+		"Running members reject the CA on disk", "[Recover](tasks/recover-etcd.md)")
 	CAKeyLost = ca.code("ca_key_lost", Warning,
 		"No member has the CA's key. That stops a run once something must be issued",
 		"Restore the key on one member, or run the playbook that the hint names")
@@ -147,7 +147,7 @@ var (
 	outside = topic("An outside signer")
 
 	Waiting = outside.code("waiting", Warning,
-		"Requests are in the signer's directory, and their certificates are not", "[Have them signed](company.md#an-offline-ca), and run again")
+		"Requests are in the signer's directory, and their certificates are not", "[Have them signed](tasks/etcd-signer.md#an-offline-ca), and run again")
 	SignerFailed = outside.code("signer_failed", Warning,
 		"The signing command failed, or gave no answer in time, on each of three tries", "Add `2>>FILE` to it to see why, and run again")
 	SignerUnused = outside.code("signer_unused", Warning,
@@ -174,7 +174,7 @@ var (
 		restarted+". If that does not help, look for a bind mount of the single file")
 	FilesNewer        = process.code("files_newer", Warning, "A file changed after the process started", restarted)
 	SettingsNotLoaded = process.code("settings_not_loaded", Warning,
-		"`etcd.env` [differs from what etcd runs with](etcd.md#new-settings-and-versions)", restarted)
+		"`etcd.env` [differs from what etcd runs with](tasks/change-etcd.md)", restarted)
 	BinaryNotLoaded = process.code("binary_not_loaded", Warning,
 		"etcd's binary differs from the one that runs", restarted)
 	NotReady = process.code("not_ready", Warning,
@@ -267,14 +267,14 @@ var (
 		"A server rejected a host's new files, or the host rejected the server",
 		"Read that server's log. The message says whether the old pair is back")
 	OtherTimer = refusals.code("other_timer", Warning,
-		"Kubespray's own renewal timer is on", "[Move over](timer.md#move-over-from-auto_renew_certificates)")
+		"Kubespray's own renewal timer is on", "[Move over](tasks/timer.md#move-over-from-auto_renew_certificates)")
 	TimerFailed = refusals.code("timer_failed", Warning,
 		"The timer is installed, but its last run failed, or none has succeeded for two days",
 		"Mend what its message names, and run `timer.yml` again")
 	TimerBehind = refusals.code("timer_behind", Warning,
 		"The timer has other settings than the inventory, or another program, or is stopped", "Run `timer.yml`")
 	KubesprayAtWork = refusals.code("kubespray_at_work", Warning,
-		"A run of Kubespray has begun and not ended", "Wait, or [remove its mark](timer.md#while-kubespray-runs)")
+		"A run of Kubespray has begun and not ended", "Wait, or [remove its mark](tasks/timer.md#while-kubespray-runs)")
 	RestartFailed = refusals.code("restart_failed", Warning,
 		"A process did not come back", "Read the journal in the message, repair it, and run again")
 )

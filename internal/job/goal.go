@@ -1,5 +1,13 @@
 // Package job holds what every job has in common, whichever planner carries it out: what was asked for, how far a run
 // has come, and the rules by which a job begins, resumes, is done or is refused. It does no I/O.
+//
+// To add a job:
+//  1. Name it in Goal, and allow that in the plan module's option "goal".
+//  2. Write its runbook in the planner, as steps that each return a round while they have work. Start with CheckAllAnswer if no
+//     host may be left out. Progress.Again asks for another round.
+//  3. If it retires something, add that to Record, and ask Goal.Decide whether to begin. Give each change to a key a Precondition.
+//  4. Have the rehearsal play its new kinds of change. That gives it --check, and its refusals before the first write.
+//  5. Add its cases to internal/jobtest, and a playbook that only names the goal. To join rotate_all.yml, add a Part and a play.
 package job
 
 import (

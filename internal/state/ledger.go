@@ -14,6 +14,10 @@ import (
 
 // Ledger records the CAs that a cluster has retired. Without it, a host that comes back from an
 // old backup could not be told from one that is right, and would bring its CA back with it.
+//
+// Each line of ca-retired.txt is "retired" or "reinstated", a time, and the first 16 bytes of the SHA-256 of the CA's subject and
+// public key. The hosts' files are merged, and the latest line for a CA counts. Kubernetes' file also lists service account keys,
+// fingerprints and key IDs. After rotate_all.yml etcd's file has a copy of those, each marked "kube:".
 type Ledger map[pki.CAID]LedgerEntry
 
 // LedgerEntry is the last word on one CA. Retired is false for one that the operator has asked for again.

@@ -53,6 +53,9 @@ type world struct {
 	counts map[string]int
 }
 
+// The seeded events are reboots, wrong clocks, damaged files, stopgap certificates, early renewals, killed runs of Kubespray and an
+// unfinished rotation. It fails if a certificate comes within 30 days of its end with no alert, if a working program is lost, or if
+// anything is renewed or restarted that was not due.
 func TestTenYearsOfTimers(t *testing.T) {
 	for version, memoryLife := range map[string]time.Duration{"1.32": year, "1.34": 3 * year} {
 		for _, size := range []int{1, 3} {

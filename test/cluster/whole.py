@@ -1,4 +1,12 @@
-"""A whole cluster, installed by real Kubespray from its sample inventory."""
+"""A whole cluster, installed by real Kubespray from its sample inventory.
+
+containerd, kubeadm, the kubelet, the control plane, kube-proxy and CoreDNS are real. offline.yml has the variables by
+which a run differs from a user's, each with its reason. Besides those:
+- Files and images come from a mirror in the lab, and `downloads` holds only the entries in use.
+- Every image is a small Debian with one program added. One CoreDNS answers to whichever tag Kubespray asks for.
+- A script stands in for nerdctl, and `sleep` for pause.
+- The network plugin is `cni`, with a bridge on each host and static routes, so workers get no etcd certificate.
+"""
 
 import json
 import time

@@ -1,4 +1,8 @@
-"""Real Kubespray on a lab's hosts, run from a temporary copy of $KUBESPRAY_DIR."""
+"""Real Kubespray on a lab's hosts, run from a temporary copy of $KUBESPRAY_DIR.
+
+A run differs from a user's: etcd comes from a local tarball of our build, `downloads` holds only its entry, the check
+of ansible-core's version is widened where it would fail, and remove-node.yml finds no node to drain or reset.
+"""
 
 import hashlib
 import os

@@ -18,8 +18,9 @@ from lab.tools import ROOT
 
 
 def manual(heading: str, language: str) -> str:
-    """The first block in this language under a heading of the pages on a company's rules."""
-    pages = "".join((ROOT / "docs" / name).read_text() for name in ("company.md", "kube-signer.md"))
+    """The first block in this language under a heading of the task pages."""
+    pages = "".join(page.read_text() for page in sorted((ROOT / "docs/tasks").glob("*.md")))
+    assert pages.count(f"# {heading}\n") == 1, f"the task pages must have the heading {heading!r} once"
     return pages.partition(f"# {heading}\n")[2].partition(f"```{language}\n")[2].partition("```")[0]
 
 

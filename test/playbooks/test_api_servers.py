@@ -1,4 +1,8 @@
-"""Rotation and recovery under two real API servers. The tests share one cluster, in order."""
+"""Rotation and recovery under two real API servers. The tests share one cluster, in order.
+
+Three tries in a row that find the port closed mean that both servers were down. The longest gap allowed between writes
+is ELECTION plus 30 slow writes (the ninth decile), so it grows on a busy machine, and one outage does not raise it.
+"""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""docs/company.md on real etcd, with the manual's own commands and variables."""
+"""A company's rules on real etcd, with the manual's own commands and variables."""
 
 import json
 

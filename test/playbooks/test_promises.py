@@ -1,4 +1,42 @@
-"""One test for each promise in the README, through the playbook and on real etcd."""
+"""One test for each promise in the README, through the playbook and on real etcd.
+
+For etcd, the Go tests that go deeper:
+- A second run changes nothing: TestASecondRunChangesNothing, TestFromAnyDamageOneRunConvergesAsCheckModePredicts
+- Kubespray's files are adopted: TestFilesMadeByKubesprayAreAdopted
+- etcd serves and trusts what is on disk: TestAfterARunEtcdTrustsWhatIsOnDisk, TestServedSerialDiffersFromTheDisk
+- No restart costs quorum: TestNoRestartCostsQuorum, TestRollOfAllMembersAtOnceLosesNoWrite,
+  TestNoCombinationOfMemberStatesLetsTheGateBreakQuorum
+- No CA as a side effect: TestACAIsNeverReplacedAsASideEffect, TestNoCAIsCreatedUnlessTheClusterIsTrulyNew
+- No private key shows or travels: TestNoPrivateKeyIsInAnyReply
+- A killed run is finished by the next: TestInterruptedAtAnyStepTheNextRunFinishes,
+  TestAPlayInterruptedAtAnyStepIsFinishedByTheNext
+- Check mode predicts and leaves nothing: TestCheckModeAndNeverLeaveNothing
+- Whoever could connect still can: TestHistories, TestARenewalKeepsTheSubject,
+  TestWhatALaterPhaseWouldRefuseIsRefusedBeforeTheFirstWrite
+- Exit 0 means working, and hints lead out: test_exit_codes.py, TestHistories,
+  TestTheClosingCheckFailsForFilesThatDoNotWork
+
+For Kubernetes, the test in test/kube, and then the Go tests:
+- A second run changes nothing: test_short_lived_certificates_are_renewed_with_no_outage, kubetest.Host.Converge
+- kubeadm's files are adopted: test_fresh_files_are_adopted_and_a_forced_renewal_keeps_every_identity,
+  TestKubeRenewalKeepsAControlPlanesIdentityAndKey
+- Processes use what is on disk: test_short_lived_certificates_are_renewed_with_no_outage,
+  TestKubeAChangeThatTheFilesDoNotShowIsAFailure
+- No restart costs the last API server: test_the_last_ready_api_server_is_not_restarted,
+  TestAnAPIServerGoesOnlyWithAReadyPeerOrWithProofThatItServesNobody,
+  TestAPIServerRestartsTakeALockThatOutlivesNoHolder, TestTheRulesOfAJob
+- No CA as a side effect: test_a_lost_ca_is_not_made_anew, TestInterruptedAtAnyStepTheNextRunFinishes
+- No private key shows or travels: test_short_lived_certificates_are_renewed_with_no_outage
+- A killed run is finished by the next: test_killed_after_each_change_the_next_run_finishes,
+  TestInterruptedAtAnyStepTheNextRunFinishes
+- Check mode predicts and leaves nothing: test_many_faults_are_repaired_in_one_run_as_check_mode_predicts
+- Whoever could connect still can: test_a_renewal_that_would_shut_a_worker_out_is_refused_until_it_has_the_ca,
+  TestARenewalThatWouldShutSomeoneOutIsNotMade, TestALoginThatItsServerRejectsDoesNotReplaceOneThatWorks,
+  TestNoProgramIsRestartedIntoFilesWithWhichItWouldNotWork
+- Exit 0 means working, and hints lead out: test_a_login_that_does_not_work_fails_the_run,
+  TestTheClosingCheckFailsForALoginThatDoesNotWork, TestALoginThatIsLeftAloneFailsTheRunOnceItIsEnding,
+  TestAProgramThatShouldWorkAndDoesNotIsNeverGreen
+"""
 
 import shutil
 

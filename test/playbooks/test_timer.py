@@ -218,7 +218,7 @@ def test_three_timers_at_once_renew_and_take_turns(lab):
 def test_the_manuals_way_to_put_a_backup_back_works(lab):
     e2, name = lab["e2"], "member-e2.pem"
     entry = [entry for entry in history(e2) if entry["what"].endswith(name)][-1]
-    page = (ROOT / "docs/history.md").read_text().replace("node1", "e2")
+    page = (ROOT / "docs/tasks/restore-a-file.md").read_text().replace("node1", "e2")
     find, restore = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     owner = (e2.cert_dir / name).stat().st_uid
 

@@ -1,5 +1,11 @@
 // Package plan decides about etcd's certificates, from the inventory, the surveys and the time. It does no I/O.
 // Check mode stops after it and the audit reuses it, so neither can disagree with a real run.
+//
+// rotation.go reads like the runbook. The rehearsal's certificates are imagined: they have every field and no signature.
+//   - model.go carries a plan out on a copy of the surveys.
+//   - access.go and proofs.go list every connection of the model, and the ports on which hosts will try their files.
+//   - rehearsal.go and rehearsal_gate.go plan and play round after round, and refuse when a connection is lost or the gate would.
+//   - way_out.go rehearses the other playbooks, to find the one that a refusal should name.
 package plan
 
 import (

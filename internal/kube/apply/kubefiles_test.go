@@ -141,7 +141,7 @@ func TestACertificateForAnotherPurposeIsNotInstalledAlthoughItFitsTheKey(t *test
 	require.NoFileExists(t, h.Path("kubernetes/ssl/apiserver.crt"))
 }
 
-// docs/architecture.md shows this row.
+// docs/development/architecture.md points here.
 func TestANewKindOfCredentialIsOneRow(t *testing.T) {
 	kinds := kubeplan.Kinds
 	t.Cleanup(func() { kubeplan.Kinds = kinds })

@@ -1,5 +1,19 @@
 // Package plan decides about Kubernetes' certificates, from the inventory, the surveys and the time. It does no I/O.
 // Check mode stops after it and the audit reuses it, so neither can disagree with a real run.
+//
+// A certificate is a row of Kinds. Next has rules.CheckLeaf judge it and orders a rules.Issue. rehearsal.go shows an imagined result
+// to the row's Verifier, and checkProcesses restarts the row's Component unless it is Live. On the hosts, files.Executor proves the key,
+// signer.Batch signs, the executor installs, kube/roll restarts, and kube/apply logs in with the new file.
+//
+// Flags maps each flag of Kubernetes' programs to its part, and a survey reads those into Host.Named. A worker's list counts only
+// for its kubelet, so it cannot earn a certificate by naming a flag.
+//   - flags.go makes a credential of the cluster's that lies elsewhere one more row.
+//   - followers.go carries copies and bundles through a job, and refuses one that would have to change someone else's file.
+//   - fitness.go says why a program would not work with its files. kube/roll asks again just before a restart.
+//   - holders.go judges Secrets and caBundles.
+//   - rotation.go reads like the runbook, and job_rehearsal.go plays a job to its end on a copy of the surveys.
+//   - seed.go and enrol.go get from an outside signer what kubeadm would otherwise sign.
+//   - controller.go has the controller's kubeconfigs follow the control planes, one round behind.
 package plan
 
 import (

@@ -4,8 +4,8 @@ argument_specs:
     short_description: Say in a few lines what the clustercerts tasks of this run did, or would do
     options:
       certs_result_file:
-        description: A file on the controller that gets the same as JSON.
+        description: A file on the controller that gets the run's result as JSON.
         type: str
       certs_fail_if_pending:
-        description: In check mode, fail if a real run would change anything. By default, false.
+        description: In check mode, fail if a real run would change anything. False by default.
         type: bool

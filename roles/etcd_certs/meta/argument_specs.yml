@@ -7,7 +7,7 @@ argument_specs:
       - The modules check every value, so the playbooks skip Ansible's own check, which would cost a task on every host.
     options:
       etcd_certs_restart:
-        description: When to restart a member. C(drift), the default, does it only when needed; C(change) also after any change to its files.
+        description: When to restart a member. By default only on C(drift); C(change) also after any change to its files; C(never) only warns.
         type: str
         choices: [drift, change, never]
       etcd_certs_allow_outage:
@@ -17,7 +17,7 @@ argument_specs:
         description: Renew when less than this is left, such as C(30d). By default, a third of the certificate's life.
         type: str
       etcd_certs_key_type:
-        description: The type of new keys. C(rsa) by default.
+        description: The type of new keys, C(rsa) by default or C(ecdsa) for P-256.
         type: str
         choices: [rsa, ecdsa]
       etcd_certs_ca_duration:
@@ -36,10 +36,10 @@ argument_specs:
         description: The directory of etcd.env and etcd-events.env. C(/etc) by default.
         type: str
       etcd_certs_ca_cert:
-        description: Your own CA as PEM text, for a new cluster or as the target of a rotation.
+        description: Your own CA as PEM text, in any order. With an outside signer, its CA, or optionally the root above our intermediate.
         type: str
       etcd_certs_ca_key:
-        description: Its key as PEM text.
+        description: Its key as PEM text, encrypted or not.
         type: str
         no_log: true
       etcd_certs_ca_passphrase:
@@ -47,12 +47,15 @@ argument_specs:
         type: str
         no_log: true
       etcd_certs_rotate_from:
-        description: Rotate only while the CA with this fingerprint is in use.
+        description: The fingerprint of the CA to replace. Without it, a run after the end begins another rotation.
         type: str
       etcd_certs_rotate_until:
         description: The phase after which a rotation stops, or C(rollback).
         type: str
         choices: [trust, reissue, retire, rollback]
+      force_etcd_cert_refresh:
+        description: New keys and no extra names, under the same CA. False by default, unlike in Kubespray.
+        type: bool
       etcd_certs_enforce:
         description: Reissue what has another key type or size, or a longer life, than the inventory asks. False by default.
         type: bool
@@ -64,7 +67,7 @@ argument_specs:
         description: An outside signer, as a directory on the controller. C(NAME.csr) goes out, and C(NAME.crt) comes in.
         type: str
       etcd_certs_signs:
-        description: What the outside signer signs. C(ca), the default, is our intermediate. With C(leaves), C(etcd_certs_ca_cert) names its CA.
+        description: What the outside signer signs. C(ca), the default, is one intermediate; C(leaves) is every certificate.
         type: str
         choices: [ca, leaves]
       etcd_certs_sign_timeout:

@@ -30,14 +30,14 @@ argument_specs:
         elements: str
         choices: [ca, front-proxy-ca, etcd-ca, sa]
       kube_certs_rotate_from:
-        description: Begin a rotation only while the cluster's CA has this fingerprint.
+        description: The fingerprint of the CA to replace. Without it, or without rotating C(ca), a run after the end begins another rotation.
         type: str
       kube_certs_rotate_until:
         description: The phase after which a rotation stops, or C(rollback). With that or C(finish), no new rotation begins.
         type: str
         choices: [stage, trust, reissue, retire, finish, rollback]
       kube_certs_rotate_now:
-        description: Retire the old CA and key although something still depends on them. False by default.
+        description: Retire the old CA and key, or finish, although something still depends on them. False by default.
         type: bool
       kube_certs_sign_command:
         description: An outside signer. A shell command on the controller that reads a PEM request and prints the certificate.
@@ -49,7 +49,7 @@ argument_specs:
         description: Seconds for one call of the command. By default, 60.
         type: int
       kube_certs_signs:
-        description: What the outside signer signs, the cluster's CAs or every leaf. By default, C(ca).
+        description: What the outside signer signs. C(ca), the default, is the cluster's CAs; C(leaves) is every certificate.
         type: str
         choices: [ca, leaves]
       kube_certs_ca_cert:

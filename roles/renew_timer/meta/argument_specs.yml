@@ -10,7 +10,7 @@ argument_specs:
         type: str
         choices: [present, absent]
       renew_timer_schedule:
-        description: When it runs besides at boot, as systemd's OnCalendar. By default daily from 03:00, ten minutes apart for each host.
+        description: When it runs besides at boot, as systemd's OnCalendar in quotes. By default daily from 03:00, ten minutes apart for each host.
         type: str
       renew_timer_metrics_dir:
         description: The directory of node_exporter's text file collector. By default C(/var/lib/clustercerts).

@@ -10,6 +10,6 @@ argument_specs:
         description: The inventory to guard, as a directory or a file in it. By default, the one given with C(-i).
         type: str
       state:
-        description: Whether the shim is wanted. C(present) by default.
+        description: C(present) by default. C(absent) removes the link and the guard.
         type: str
         choices: [present, absent]
