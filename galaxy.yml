@@ -1,7 +1,7 @@
 ---
 namespace: clustercerts
 name: kubespray
-version: 0.1.0
+version: 1.0.0
 readme: README.md
 description: Takes over the certificates of a Kubespray cluster, changing only what is wrong and never costing quorum
 authors:

@@ -10,9 +10,6 @@ if ! command -v go >/dev/null; then
   exit 1
 fi
 
-# An installed collection has MANIFEST.json in place of galaxy.yml.
-if [[ -f galaxy.yml ]]; then manifest=galaxy.yml; else manifest=MANIFEST.json; fi
-version=$(sed -n 's/^ *"*version"*: *//p' "$manifest" | tr -d "\"',")
 native=$(go env GOHOSTARCH)
 arches=${ARCHES:-amd64 arm64}
 
@@ -21,12 +18,22 @@ mkdir -p library
 exec {lock}<library
 if command -v flock >/dev/null; then flock "$lock"; fi
 
+source=$(bash scripts/source.sh digest)
+release=$(bash scripts/source.sh release)
+# A binary for another architecture must not outlive its source.
+if [[ $(cat library/SOURCE 2>/dev/null) != "$source" ]]; then
+  rm -f library/SOURCE
+  for binary in library/clustercerts-linux-*; do
+    [[ " ${arches//native/$native} " == *" ${binary##*-} "* ]] || rm -f "$binary"
+  done
+fi
+
 # Every host is sent the binary. The tag lets the linker drop unused methods, which saves over a megabyte.
 # Inlining only where it counts, in the runtime and the arithmetic, and packing the functions save another.
 inlining=(-gcflags all=-l -gcflags runtime= -gcflags internal/...= -gcflags crypto/internal/...=)
 for arch in ${arches//native/$native}; do
   CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false -tags validator_novalidatefn "${inlining[@]}" \
-    -ldflags "-funcalign=8 -s -w -buildid= -X main.version=$version" -o "library/clustercerts-linux-$arch" ./modules
+    -ldflags "-funcalign=8 -s -w -buildid= -X clustercerts/internal/release.Name=$release" -o "library/clustercerts-linux-$arch" ./modules
 done
 
 cd library
@@ -35,6 +42,7 @@ cksum clustercerts-linux-* >CKSUMS.new
 mv CKSUMS.new CKSUMS
 "${sum[@]}" clustercerts-linux-* >SHA256SUMS.new
 mv SHA256SUMS.new SHA256SUMS
+echo "$source" >SOURCE
 
 # Beside a binary, ansible-doc reads a module's page only as YAML.
 for page in ../plugins/modules/*.py; do

@@ -18,9 +18,12 @@ GALAXY_LIMIT = 20_000_000
 def stage(directory: Path) -> None:
     tracked = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, check=True, capture_output=True, text=True).stdout
     binaries = [f"library/{line.split()[1]}" for line in (ROOT / "library/SHA256SUMS").read_text().splitlines()]
-    for name in [*tracked.split("\0")[:-1], *binaries, "library/SHA256SUMS", "library/CKSUMS"]:
+    for name in [*tracked.split("\0")[:-1], *binaries, "library/SHA256SUMS", "library/CKSUMS", "library/SOURCE"]:
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, directory / name, follow_symlinks=False)
+    digest = subprocess.run(["bash", directory / "scripts/source.sh", "digest"], check=True, capture_output=True).stdout
+    if digest != (directory / "library/SOURCE").read_bytes():
+        sys.exit("the binaries were not built from the tracked files\nhint: `git add` new files, then run `make dist`")
 
 
 def normalise(built: Path) -> bytes:

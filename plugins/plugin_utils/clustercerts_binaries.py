@@ -7,15 +7,19 @@ import mmap
 import os
 import shutil
 import subprocess
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import clustercerts_journal as journal
 from ansible.errors import AnsibleActionFail
 
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "library"
 CHECKSUMS, CRCS = LIBRARY / "SHA256SUMS", LIBRARY / "CKSUMS"
+# The digest of the source that they were built from.
+SOURCE = LIBRARY / "SOURCE"
+# One comparison serves a whole run.
+COMPARED = journal.DIRECTORY / "clustercerts-built"
 
 # uname -m, where it differs from Go's name.
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i686", "loong64": "loongarch64"}
@@ -35,22 +39,19 @@ class Binary:
 
 def by_machine() -> dict[str, Binary]:
     """The binaries, by what `uname -m` prints on the hosts that they fit."""
-    if _needs_build():
-        _build()
+    if not COMPARED.exists():
+        if _needs_build():
+            _build()
+        COMPARED.touch()
     return _built()
 
 
 def _needs_build() -> bool:
-    if not CHECKSUMS.exists() or not CRCS.exists():
+    """Goes by content: dates say nothing after a checkout of an older commit, a copy or an unpacking."""
+    if not all(path.exists() for path in (CHECKSUMS, CRCS, SOURCE)):
         return True
-    # The dates in an unpacked collection say nothing.
-    if not (ROOT / ".git").exists():
-        return False
-    # These hold the modules' options, so older binaries would not understand the roles.
-    sources = [path for path in ROOT.glob("modules/*/*.go") if not path.stem.endswith("_test")]
-    interface = [*sources, ROOT / "plugins/plugin_utils/surveyed_variables.json"]
-    newer = any(CHECKSUMS.stat().st_mtime < path.stat().st_mtime < time.time() for path in interface)
-    return newer and shutil.which("go") is not None
+    digest = subprocess.run(["bash", "scripts/source.sh", "digest"], cwd=ROOT, capture_output=True, check=False)
+    return digest.stdout != SOURCE.read_bytes()
 
 
 def _built() -> dict[str, Binary]:
@@ -64,8 +65,9 @@ def _built() -> dict[str, Binary]:
 
 def _build() -> None:
     if not shutil.which("go"):
+        fault = "binaries that were built from another source" if CHECKSUMS.exists() else "no binaries"
         raise AnsibleActionFail(
-            f"{ROOT} has no binaries, and building them needs Go on the controller\n"
+            f"{ROOT} has {fault}, and building them needs Go on the controller\n"
             "hint: install Go, or install the collection's tarball, which holds them"
         )
     lock = os.open(ROOT, os.O_RDONLY)

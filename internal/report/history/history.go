@@ -44,6 +44,8 @@ type Entry struct {
 	Reason finding.Code `json:"reason,omitempty"`
 	Why    string       `json:"why"`
 	By     string       `json:"by"`
+	// Release is that of the program. Those before 1.0.0 left none.
+	Release string `json:"release,omitempty"`
 }
 
 // Path is the file's place on a host. Kubespray's reset.yml removes that directory.

@@ -61,7 +61,7 @@ func TestEveryChangeOfAFileInUseIsRecorded(t *testing.T) {
 		"removed b.pem, serial " + renewed + " (a test)",
 		"restarted etcd (ca_not_loaded: it lacks a CA)",
 	}, lines)
-	assert.Contains(t, history.Text(entries), " UTC  alice\n  replaced ")
+	assert.Contains(t, history.Text(entries), " UTC  alice, with clustercerts devel\n  replaced ")
 	moduletest.RequireNoKey(t, string(moduletest.Read(t, path)), next)
 }
 

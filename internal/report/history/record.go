@@ -13,6 +13,7 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/release"
 	"clustercerts/internal/report/outcome"
 )
 
@@ -97,6 +98,7 @@ func (r *Recorder) record(entry Entry, reasons []finding.Finding) {
 		entry.Reason, entry.Why = reasons[0].Code, describe(reasons)
 	}
 	entry.Time, entry.By, entry.Why = time.Now().UTC().Truncate(time.Second), r.By, cmp.Or(entry.Why, r.Why)
+	entry.Release = release.Name
 	if r.err = cmp.Or(r.err, add(r.Path, entry)); r.Tell != nil {
 		r.Tell(entry)
 	}

@@ -27,7 +27,11 @@ func Text(entries []Entry) string {
 	var text strings.Builder
 	var last string
 	for _, entry := range entries {
-		if heading := outcome.Printable(pki.Date(entry.Time) + "  " + entry.By); heading != last {
+		heading := pki.Date(entry.Time) + "  " + entry.By
+		if entry.Release != "" {
+			heading += ", with clustercerts " + entry.Release
+		}
+		if heading = outcome.Printable(heading); heading != last {
 			last = heading
 			fmt.Fprintln(&text, heading)
 		}
