@@ -13,6 +13,7 @@ import (
 	"clustercerts/internal/audit"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/release"
 	"clustercerts/internal/timer"
 )
 
@@ -22,6 +23,7 @@ Says what each certificate on this node is for, when it ends, and whether it is 
 It changes nothing. Run it as root.
 
   --format FORMAT         table (default), json or prom
+  --cluster NAME          the cluster's name in json and prom (default: the timer's certs_cluster_name, or none)
   --renew-before TIME     warn when less is left, such as 30d (default: the timer's threshold, or a third of the life)
 ` + placesUsage + `  --help, --version
 
@@ -44,6 +46,7 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 	flags.SetOutput(io.Discard)
 	format, renewBefore, wantsVersion := flags.String("format", "table", ""), flags.String("renew-before", "", ""),
 		flags.Bool("version", false, "")
+	cluster := flags.String("cluster", "", "")
 	placeFlags(flags, &places)
 	unknown := func(format string, args ...any) int {
 		fmt.Fprintf(stderr, "UNKNOWN: "+format+"\n", args...)
@@ -61,7 +64,7 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 	case formats[*format] == nil:
 		return unknown("--format must be table, json or prom, not %q", *format)
 	case *wantsVersion:
-		fmt.Fprintln(stdout, "clustercerts", version)
+		fmt.Fprintln(stdout, "clustercerts", release.Name)
 		return exitOK
 	}
 	var threshold inventory.Duration
@@ -70,7 +73,7 @@ func runAudit(args []string, stdout, stderr io.Writer) int {
 	}
 	report, err := timer.On(ownBinDir()).Audit(places, threshold, renewCommand(flags))
 	if err == nil {
-		_, err = io.WriteString(stdout, formats[*format](report))
+		_, err = io.WriteString(stdout, formats[*format](report.Named(cmp.Or(*cluster, report.Cluster))))
 	}
 	if err != nil {
 		return unknown("%v", err)

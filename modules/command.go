@@ -13,9 +13,13 @@ import (
 )
 
 // commands exit with 1 on a failure, and with 2 when they were called wrongly.
-var commands = map[string]func(args []string, stdout io.Writer) error{"history": runHistory, "renew": runRenew}
+var commands = map[string]func(args []string, stdout io.Writer) error{"history": runHistory, "renew": runRenew, "report": runReport}
 
 type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+var errUnexpected = errors.New("unexpected argument")
 
 func runCommand(name string, args []string) int {
 	err := commands[name](args, os.Stdout)
@@ -39,7 +43,7 @@ func parse(flags *flag.FlagSet, args []string, usage string, stdout io.Writer) (
 	case err != nil:
 		return false, usageError{err}
 	case flags.NArg() > 0:
-		return false, usageError{fmt.Errorf("unexpected argument %q", flags.Arg(0))}
+		return false, usageError{fmt.Errorf("%w %q", errUnexpected, flags.Arg(0))}
 	default:
 		return false, nil
 	}

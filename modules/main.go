@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/release"
 	"clustercerts/modules/certsummary"
 	"clustercerts/modules/etcdcert"
 	"clustercerts/modules/etcdrestart"
@@ -18,8 +19,6 @@ import (
 	"clustercerts/modules/steps"
 )
 
-var version = "devel"
-
 var modules = append([]ansible.Module{
 	etcdcert.Module, etcdsign.Module, etcdrestart.Module, kuberestart.Module,
 	etcdround.Module, kuberound.Module, renewtimer.Module, certsummary.Module,
@@ -29,9 +28,10 @@ const usage = `Usage:
   clustercerts audit       check this node's certificates; see audit --help
   clustercerts history     print what was changed and restarted on this host
   clustercerts renew       renew this host's certificates; see renew --help
+  clustercerts report      make one report from several clusters' audits; see report --help
   clustercerts modules     list the Ansible modules that are for your own roles
   clustercerts ARGS_FILE   run a module, as Ansible does; - reads standard input
-  clustercerts --version
+  clustercerts version     print the release, and the commit that it was built from
 `
 
 func main() { os.Exit(run(os.Args[1:])) }
@@ -51,7 +51,7 @@ func run(args []string) int {
 	case "--help", "-h", "help":
 		fmt.Print(usage)
 	case "--version", "version":
-		fmt.Println("clustercerts", version)
+		fmt.Println("clustercerts", release.Name)
 	case "modules":
 		for _, module := range modules {
 			if module.Summary != "" {

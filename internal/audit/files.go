@@ -1,11 +1,11 @@
 package audit
 
 import (
-	"crypto/x509"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	etcdplan "clustercerts/internal/etcd/plan"
 	kubeplan "clustercerts/internal/kube/plan"
@@ -38,13 +38,6 @@ type about struct {
 func aboutEtcd(kind etcdplan.Kind) about {
 	row := kind.Row()
 	return about{etcdLeaf, row.Label, row.Purpose, row.Users}
-}
-
-// source is what the metrics and the checks need beyond the JSON.
-type source struct {
-	cert *x509.Certificate
-	// user is the kubeconfig's name for the login.
-	user string
 }
 
 func (h *hostAudit) listFiles() {
@@ -282,21 +275,25 @@ func (h *hostAudit) file(at string) File {
 }
 
 func (h *hostAudit) describe(certs pki.Certs, embedded, user string) []Certificate {
-	const day = 24 * 60 * 60
 	described := []Certificate{}
 	for _, cert := range certs {
-		// In seconds, because a Duration cannot span the dates that certificates carry.
-		left := cert.NotAfter.Unix() - h.now.Unix()
-		if left < 0 {
-			left -= day - 1
-		}
 		described = append(described, Certificate{
 			Embedded: embedded, Subject: plain(cert.Subject.String()), Issuer: plain(cert.Issuer.String()),
 			Serial: plain(pki.Serial(cert)), Fingerprint: pki.Fingerprint(cert), Names: append([]string{}, pki.NamesOf(cert)...),
 			KeyType: pki.KeyType(cert.PublicKey), Signature: cert.SignatureAlgorithm.String(),
-			NotBefore: timestamp(cert.NotBefore), NotAfter: timestamp(cert.NotAfter), DaysLeft: left / day,
-			source: source{cert: cert, user: user},
+			NotBefore: timestamp(cert.NotBefore), NotAfter: timestamp(cert.NotAfter), DaysLeft: daysLeft(cert.NotAfter, h.now),
+			User: plain(user), cert: cert,
 		})
 	}
 	return described
+}
+
+// daysLeft rounds down. It counts in seconds, because a Duration cannot span the dates that certificates carry.
+func daysLeft(end, now time.Time) int64 {
+	const day = 24 * 60 * 60
+	left := end.Unix() - now.Unix()
+	if left < 0 {
+		left -= day - 1
+	}
+	return left / day
 }

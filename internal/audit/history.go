@@ -12,7 +12,7 @@ func (h *hostAudit) listHistory() {
 	for _, e := range newest(h.survey.Observed.History) {
 		h.History = append(h.History, history.Entry{
 			Time: e.Time.UTC(), Action: history.Action(plain(string(e.Action))), What: plain(e.What),
-			OldSerial: plain(e.OldSerial), NewSerial: plain(e.NewSerial), Why: sentence(e.Why), By: plain(e.By),
+			OldSerial: plain(e.OldSerial), NewSerial: plain(e.NewSerial), Why: sentence(e.Why), By: plain(e.By), Release: plain(e.Release),
 		})
 	}
 }

@@ -16,15 +16,25 @@ var (
 	pageCSS string
 	//go:embed page/page.js
 	pageJS string
+	//go:embed page/overview.js
+	overviewJS string
 )
 
-// HTML is one file that loads nothing else. The JSON encoder escapes < and &, the script
+// HTML is the report for people.
+func (r Report) HTML() string { return page(r.Summary(), nil, r) }
+
+// page is one file that loads nothing else. The JSON encoder escapes < and &, the script
 // sets only textContent, and the page's policy would run no other script if either failed.
-func (r Report) HTML() string {
-	digest := sha256.Sum256([]byte(pageJS))
+func page(summary []string, overview any, reports ...Report) string {
+	var clusters []any
+	for _, r := range reports {
+		clusters = append(clusters, map[string]any{"report": r, "groups": r.groups(), "totals": r.totals()})
+	}
+	script := pageJS + overviewJS
+	digest := sha256.Sum256([]byte(script))
 	return strings.NewReplacer(
-		"@DIGEST@", base64.StdEncoding.EncodeToString(digest[:]), "@STYLE@", pageCSS, "@SCRIPT@", pageJS,
-		"@SUMMARY@", html.EscapeString(strings.Join(r.Summary(), "\n")),
-		"@DATA@", encode(map[string]any{"report": r, "groups": r.groups(), "totals": r.totals()}, ""),
+		"@DIGEST@", base64.StdEncoding.EncodeToString(digest[:]), "@STYLE@", pageCSS, "@SCRIPT@", script,
+		"@SUMMARY@", html.EscapeString(strings.Join(summary, "\n")),
+		"@DATA@", encode(map[string]any{"clusters": clusters, "overview": overview}, ""),
 	).Replace(pageHTML)
 }

@@ -14,10 +14,13 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/release"
 )
 
 // Cluster is everything that a report rests on.
 type Cluster struct {
+	Name, Inventory string
+
 	Groups  inventory.Groups
 	Surveys []Survey
 	// Now is the controller's clock.
@@ -45,7 +48,10 @@ type judge struct {
 func (c Cluster) Judge() Report {
 	c.Playbooks = cmp.Or(c.Playbooks, "ansible-playbook -b -i INVENTORY playbooks/")
 	j := newJudge(c)
-	report := Report{Version: Version, Time: timestamp(j.now), Verdict: OK, Findings: []Finding{}, Hosts: []Host{}}
+	report := Report{
+		Version: Version, Cluster: plain(c.Name), Inventory: plain(c.Inventory), Release: release.Name,
+		Time: timestamp(j.now), Verdict: OK, Findings: []Finding{}, Hosts: []Host{},
+	}
 	var hosts []*hostAudit
 	for _, survey := range j.Surveys {
 		hosts = append(hosts, j.host(survey))

@@ -115,9 +115,9 @@ func GatherClients(s Settings, declared []inventory.EtcdClient) []Client {
 }
 
 // Alone judges one node by itself, with the declared clients on it.
-func Alone(s Settings, observed Observation, declared []inventory.EtcdClient, clients []Client) Report {
+func Alone(cluster string, s Settings, observed Observation, declared []inventory.EtcdClient, clients []Client) Report {
 	return Cluster{
-		Groups: s.ownGroups(), Now: observed.Clock, Alone: true, EtcdClients: declared, ClientSurveys: clients,
+		Name: cluster, Groups: s.ownGroups(), Now: observed.Clock, Alone: true, EtcdClients: declared, ClientSurveys: clients,
 		Surveys: []Survey{{Name: string(s.Etcd.Name), Settings: s, Observed: &observed, Received: observed.Clock}},
 	}.Judge()
 }

@@ -5,6 +5,7 @@ package audit
 
 import (
 	"bytes"
+	"crypto/x509"
 	"encoding/json"
 	"slices"
 
@@ -34,7 +35,12 @@ func worse(a, b Severity) Severity { return severities[max(a.rank(), b.rank(), 0
 
 // Report is report.json. All its text is printable: see plain.
 type Report struct {
-	Version int    `json:"version"`
+	Version int `json:"version"`
+	// Cluster is certs_cluster_name, and Inventory the file that named its hosts. A node by itself may know neither.
+	Cluster   string `json:"cluster,omitempty"`
+	Inventory string `json:"inventory,omitempty"`
+	// Release made the report. Those before 1.0.0 left none of these three.
+	Release string `json:"release,omitempty"`
 	Time    string `json:"time"`
 	// Verdict is OK, Warning or Critical.
 	Verdict Severity `json:"verdict"`
@@ -106,7 +112,9 @@ type File struct {
 // Certificate has serial and fingerprint as OpenSSL prints them, and dates in RFC 3339.
 type Certificate struct {
 	// Embedded is "user" or "cluster" within a kubeconfig.
-	Embedded    string   `json:"embedded,omitempty"`
+	Embedded string `json:"embedded,omitempty"`
+	// User is that kubeconfig's name for the login.
+	User        string   `json:"user,omitempty"`
 	Subject     string   `json:"subject"`
 	Issuer      string   `json:"issuer"`
 	Serial      string   `json:"serial"`
@@ -119,7 +127,13 @@ type Certificate struct {
 	// DaysLeft is rounded down, so it is negative from the moment of expiry.
 	DaysLeft int64 `json:"days_left"`
 
-	source source
+	cert *x509.Certificate
+}
+
+// Named is the report under another cluster's name.
+func (r Report) Named(cluster string) Report {
+	r.Cluster = plain(cluster)
+	return r
 }
 
 // JSON is the report for programs.

@@ -43,7 +43,7 @@ func (h *hostAudit) checkCertificates() {
 			continue
 		}
 		first := file.Certificates[0]
-		cert, end := first.source.cert, finding.Finding{Code: finding.Expired, Path: file.Path}
+		cert, end := first.cert, finding.Finding{Code: finding.Expired, Path: file.Path}
 		isCA := file.class == etcdCA || file.class == kubeCA || first.Embedded == "cluster"
 		if key, isRSA := cert.PublicKey.(*rsa.PublicKey); isRSA && key.N.BitLen() < 2048 && first.Embedded != "cluster" {
 			h.add(Warning, finding.New(finding.WeakKey, file.Path, "its key is only %s", first.KeyType), h.newKey(file, isCA))
@@ -70,7 +70,7 @@ func (j *judge) isClusterCA(described Certificate) bool {
 	for _, authority := range j.kube.Authorities {
 		cas = append(cas, authority.Cert)
 	}
-	return cas.Has(described.source.cert)
+	return cas.Has(described.cert)
 }
 
 func (h *hostAudit) strayCAKey(path, holder string) {

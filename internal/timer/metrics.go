@@ -19,10 +19,10 @@ const (
 
 const renewalMetrics = `# HELP clustercerts_renewal_last_success_timestamp_seconds When the timer last ran and left nothing undone, or 0.
 # TYPE clustercerts_renewal_last_success_timestamp_seconds gauge
-clustercerts_renewal_last_success_timestamp_seconds{host=%[1]q} %[2]d
+clustercerts_renewal_last_success_timestamp_seconds%[1]s %[2]d
 # HELP clustercerts_renewal_failed 1 if the timer's last run failed, or stood aside.
 # TYPE clustercerts_renewal_failed gauge
-clustercerts_renewal_failed{host=%[1]q} %[3]d
+clustercerts_renewal_failed%[1]s %[3]d
 `
 
 // record keeps how a run ended, for the alerts and for the playbooks.
@@ -34,7 +34,7 @@ func (h Home) record(metricsFile string, report audit.Report, failure error) err
 		_ = os.Remove(h.path(failureFile))
 	}
 	err := note.write()
-	metrics := fmt.Appendf([]byte(report.Metrics()), renewalMetrics, report.Hosts[0].Name, h.lastSuccess(), failed)
+	metrics := fmt.Appendf([]byte(report.Metrics()), renewalMetrics, report.Labels("host", report.Hosts[0].Name), h.lastSuccess(), failed)
 	return errors.Join(err, file{metricsFile, metrics, 0o644}.write())
 }
 

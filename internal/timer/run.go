@@ -170,7 +170,8 @@ func (r *run) fire() error {
 }
 
 func (r *run) judge(seen audit.Observation) audit.Report {
-	return audit.Alone(r.vars, seen, r.settings.Clients, audit.GatherClients(r.vars, r.settings.Clients))
+	options, _ := r.settings.Variables.Options()
+	return audit.Alone(options.Cluster, r.vars, seen, r.settings.Clients, audit.GatherClients(r.vars, r.settings.Clients))
 }
 
 // renew changes every file before it restarts anything: at boot, no restart can succeed until all of them are valid.

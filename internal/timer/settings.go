@@ -28,6 +28,7 @@ type Options struct {
 	State      string `json:"renew_timer_state" default:"present" validate:"oneof=present absent"`
 	Schedule   string `json:"renew_timer_schedule"`
 	MetricsDir string `json:"renew_timer_metrics_dir" validate:"omitempty,abspath"`
+	Cluster    string `json:"certs_cluster_name"`
 
 	Clients []inventory.EtcdClient `json:"etcd_certs_clients" validate:"dive"`
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/release"
 	"clustercerts/internal/report/outcome"
 )
 
@@ -16,6 +17,7 @@ var Module = ansible.Step("cert_summary", "", run)
 type Args struct {
 	// One string, as a long job on a large fleet has more entries than a list may.
 	Journal       *ansible.Packed[[]entry] `json:"journal"`
+	Cluster       ansible.Verbatim         `json:"cluster"`
 	Lost          []string                 `json:"lost"`
 	CutShort      bool                     `json:"cut_short" default:"false"`
 	FailIfPending bool                     `json:"certs_fail_if_pending" default:"false"`
@@ -42,6 +44,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		}
 	}
 	result := whole.Result()
+	result.Cluster, result.Release = string(args.Cluster), release.Name
 	file, err := json.MarshalIndent(result, "", "  ")
 	if args.FailIfPending && result.Status == outcome.Pending {
 		err = errors.New("something is pending, and certs_fail_if_pending is set\nhint: run the same playbook without --check")

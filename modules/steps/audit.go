@@ -36,6 +36,10 @@ func surveyAudit(_ *ansible.Task, args auditArgs) (map[string]string, error) {
 }
 
 type judgeArgs struct {
+	// Cluster and Source are from the action plugin.
+	Cluster ansible.Verbatim `json:"cluster"`
+	Source  ansible.Verbatim `json:"source"`
+
 	Groups  inventory.Groups  `json:"groups"`
 	Surveys map[string]string `json:"surveys" validate:"required"`
 	// Playbooks is the command up to a playbook's file name, with which the fixes start.
@@ -59,7 +63,10 @@ type judged struct {
 
 // judge succeeds whatever it finds. A host whose survey is missing or damaged is a finding.
 func judge(task *ansible.Task, args judgeArgs) (judged, error) {
-	cluster := audit.Cluster{Groups: args.Groups, Playbooks: args.Playbooks, EtcdClients: args.Clients, ClientSurveys: args.ClientSurveys}
+	cluster := audit.Cluster{
+		Name: string(args.Cluster), Inventory: string(args.Source),
+		Groups: args.Groups, Playbooks: args.Playbooks, EtcdClients: args.Clients, ClientSurveys: args.ClientSurveys,
+	}
 	if args.Kubeconfigs != nil {
 		cluster.Kubeconfigs = args.Kubeconfigs.Value
 	}

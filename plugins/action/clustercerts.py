@@ -16,6 +16,7 @@ from ansible.utils.display import Display
 # Through the shim this file is loaded outside any collection, where no package import can reach its helpers.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
+import clustercerts_cluster as cluster
 import clustercerts_journal as journal
 import clustercerts_mailbox as mailbox
 import clustercerts_survey as survey
@@ -87,9 +88,12 @@ class ActionModule(Action):
         # When no member answers, another host runs etcd's plan in order to say so. It must get no secret.
         if args["of"] == "etcd" and host not in task_vars["groups"].get("etcd", []):
             args = {name: value for name, value in args.items() if not name.startswith("ca_")}
+        if args["of"] == "audit":
+            args |= {"cluster": cluster.name(task_vars, self.templar), "source": cluster.source(task_vars)}
         result = transport.run("certs_plan", args)
         if args["of"] == "audit" and not result.get("failed"):
-            write_audit_reports(args["output_dir"], result["files"])
+            write_audit_reports(args["output_dir"], args["cluster"], result["files"])
+            result |= untrusted({"cluster": args["cluster"]})
         # Work on etcd restarts API servers and moves the plugins' files, which would outdate a plan for Kubernetes.
         if args["of"] == "etcd" and result.get("pending") is False and not result.get("failed"):
             result |= self._ask_whether_kube_is_idle(host, transport, result, task_vars)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import clustercerts_binaries as binaries
+import clustercerts_cluster as cluster
 import clustercerts_journal as journal
 from ansible import constants
 from ansible.errors import AnsibleActionFail
@@ -37,6 +38,7 @@ class Summary:
         self._is_early = bool(variables.get("etcd_certs_before_kubespray"))
         playing = set(variables["ansible_play_hosts"])
         self._args = {
+            "cluster": cluster.name(variables, templar),
             "lost": [host for host in variables["ansible_play_hosts_all"] if host not in playing],
             "certs_fail_if_pending": templar.template(variables.get("certs_fail_if_pending")),
         }
@@ -95,9 +97,12 @@ def _told() -> list[Any]:
     return told
 
 
-def write_audit_reports(directory: str, files: Mapping[str, Any]) -> None:
-    for name in AUDIT_REPORTS:
-        write(Path(directory, name), str(files[name]))
+def write_audit_reports(directory: str, name: str, files: Mapping[str, Any]) -> None:
+    """The cluster has a directory of its own. The one above has the latest audit of any cluster."""
+    cluster.refuse_a_namesake(Path(directory, name, "report.json"), str(files["report.json"]))
+    for place in (Path(directory, name), Path(directory)):
+        for report in AUDIT_REPORTS:
+            write(place / report, str(files[report]))
 
 
 def write(path: Path, text: str) -> None:

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import clustercerts_cluster as cluster
 import clustercerts_defaults as defaults
 import clustercerts_groups as groups
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
@@ -87,6 +88,8 @@ class HostVariables:
         values = self.read([name for name in names if name not in ADDRESS_FACTS])
         if "cilium_identity_allocation_mode" in names and not values.get("cilium_identity_allocation_mode"):
             values["cilium_identity_allocation_mode"] = defaults.cilium_identities(self._own)
+        if cluster.VARIABLE in names:
+            values[cluster.VARIABLE] = cluster.name(self._task_vars, self._action.templar)
         for name in (name.removesuffix("_is_set") for name in names if name.endswith("_is_set")):
             # Within Kubespray's plays, the task's variables have its defaults too.
             if name in self._own and name in self._task_vars["hostvars"].raw_get(self._host):

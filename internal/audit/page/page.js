@@ -1,6 +1,10 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { report, groups, totals } = JSON.parse(byId("data").textContent);
+const { clusters, overview } = JSON.parse(byId("data").textContent);
+const linkTo = (cluster) => `#cluster=${encodeURIComponent(cluster)}`;
+// With an overview, the address says which cluster is open, if any.
+const opened = overview ? clusters.find((one) => one.report.cluster === new URLSearchParams(location.hash.slice(1)).get("cluster")) : clusters[0];
+const { report, groups, totals } = opened ?? clusters[0];
 const SEVERITIES = ["ok", "info", "warning", "critical"];
 const PAGE = 100, GROUPS_SHOWN = 5, NAMED_HOSTS = 30, EVENTS_SHOWN = 15;
 const form = byId("filters");
@@ -19,6 +23,7 @@ const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "
 const some = (names) => (names.length > 5 ? `${names.slice(0, 4).join(", ")} and ${names.length - 4} more` : names.join(", "));
 const badge = (severity) => el("span", `badge ${severity}`, severity);
 const date = (time) => time.split("T")[0];
+const minute = (time) => `${time.replace("T", " ").slice(0, 16)} UTC`;
 const remedy = (finding) => [finding.hint && el("p", "soft", finding.hint), el("code", "fix", finding.fix)];
 
 function groupBy(items, key) {
@@ -66,14 +71,16 @@ function showVerdict() {
   byId("verdict").className = report.verdict;
   byId("word").textContent = report.verdict.toUpperCase();
   byId("totals").textContent = totals;
-  document.title = `${report.verdict.toUpperCase()}: certificate audit`;
+  byId("cluster").textContent = report.cluster ?? "";
+  document.title = `${report.verdict.toUpperCase()}: certificate audit${report.cluster ? ` of ${report.cluster}` : ""}`;
   const next = dated.filter((row) => row.days >= 0).sort((a, b) => a.days - b.days)[0];
   const processes = report.hosts.flatMap((host) => host.processes);
   byId("facts").textContent = [
-    `Certificate audit of ${report.time.replace("T", " ").slice(0, 16)} UTC`,
+    `Certificate audit of ${minute(report.time)}`,
     `${counted(dated.length, "certificate")} in use`,
     next && `the next ends in ${counted(next.days, "day")}`,
     processes.length && `${number(processes.filter((p) => p.state === "current").length)} of ${number(processes.length)} processes have loaded their files`,
+    report.release && `clustercerts ${report.release}`,
   ].filter((fact) => fact).join(" · ");
 }
 
@@ -209,7 +216,7 @@ function showHistory(limit = EVENTS_SHOWN) {
     el("td", "nowrap", event.host),
     el("td", {}, el("p", {}, `${event.action} `, el("code", {}, event.what)), serials(event) && el("p", "soft", el("code", {}, serials(event)))),
     el("td", {}, event.why),
-    el("td", {}, event.by))));
+    el("td", { title: event.release ? `clustercerts ${event.release}` : "" }, event.by))));
   more("more-events", matching.length - limit, `Show more (${number(matching.length - limit)} left)`, () => showHistory(limit * 4));
 }
 
@@ -220,17 +227,19 @@ function filter(values) {
   byId("files").scrollIntoView();
 }
 
-const options = (values) => values.map((value) => el("option", { value }, value));
-form.elements.host.append(...options(report.hosts.map((host) => host.name)));
-form.elements.kind.append(...options([...new Set(rows.map((row) => row.kind))].filter((kind) => kind).sort()));
-form.oninput = () => {
-  showRows();
-  showHistory();
-};
-form.onsubmit = (event) => event.preventDefault();
-showVerdict();
-showGroups(GROUPS_SHOWN);
-showTimeline();
-showHosts();
-form.oninput();
-document.querySelector("main").hidden = false;
+function showCluster() {
+  const options = (values) => values.map((value) => el("option", { value }, value));
+  form.elements.host.append(...options(report.hosts.map((host) => host.name)));
+  form.elements.kind.append(...options([...new Set(rows.map((row) => row.kind))].filter((kind) => kind).sort()));
+  form.oninput = () => {
+    showRows();
+    showHistory();
+  };
+  form.onsubmit = (event) => event.preventDefault();
+  showVerdict();
+  showGroups(GROUPS_SHOWN);
+  showTimeline();
+  showHosts();
+  form.oninput();
+  byId("one").hidden = false;
+}

@@ -50,6 +50,8 @@ type Run struct {
 // Result is the result file.
 type Result struct {
 	Version     int            `json:"version"`
+	Cluster     string         `json:"cluster"`
+	Release     string         `json:"release"`
 	Status      Status         `json:"status"`
 	CheckMode   bool           `json:"check_mode"`
 	Time        time.Time      `json:"time"`

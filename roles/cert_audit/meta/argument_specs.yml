@@ -7,7 +7,9 @@ argument_specs:
       - It reads Kubespray's variables and those of the roles etcd_certs and kube_certs, so it calls due what they would renew.
     options:
       cert_audit_output_dir:
-        description: The controller's directory for the three reports. By default, C(cert-audit) in the working directory.
+        description: >-
+          The controller's directory for the three reports, by default C(cert-audit) in the working directory.
+          It gets those of the latest audit, and a directory for each cluster's.
         type: str
       cert_audit_fail_on:
         description: The verdict from which the run fails, C(critical) or C(warning), or C(never). By default, C(critical).

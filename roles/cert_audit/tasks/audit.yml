@@ -28,5 +28,5 @@
 
     - name: Give the verdict
       ansible.builtin.debug:
-        msg: "{{ cert_audit_report.summary + ['Reports: ' ~ cert_audit_dir ~ '/report.{html,json,prom}'] }}"
+        msg: "{{ cert_audit_report.summary + ['Reports: ' ~ cert_audit_dir ~ '/' ~ cert_audit_report.cluster ~ '/report.{html,json,prom}'] }}"
       failed_when: cert_audit_report.fails

@@ -3,6 +3,9 @@ argument_specs:
   main:
     short_description: Say in a few lines what the clustercerts tasks of this run did, or would do
     options:
+      certs_cluster_name:
+        description: The cluster's name in reports and results, and the metrics' label C(cluster). By default, that of the inventory's directory.
+        type: str
       certs_result_file:
         description: A file on the controller that gets the run's result as JSON.
         type: str
