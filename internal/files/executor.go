@@ -19,6 +19,8 @@ type Executor struct {
 	PublicMode, SecretMode fs.FileMode
 	// NoBackups is for kubeconfigs.
 	NoBackups bool
+	// Through are the names of the files that stay links.
+	Through []string
 
 	stores map[string]*certstore.Store
 }
@@ -57,6 +59,7 @@ func (e *Executor) Edit(path string, edit func(store *certstore.Store, name stri
 	if err != nil {
 		return err
 	}
+	store.Through = e.Through
 	return edit(store, filepath.Base(path))
 }
 

@@ -23,7 +23,7 @@ func (s *Store) backUp(name string) error {
 	if slices.Contains(s.NoBackup, name) {
 		return nil
 	}
-	if _, err := os.Readlink(s.Path(name)); err == nil {
+	if _, err := os.Readlink(s.Path(name)); err == nil && s.target(s.Path(name)) == s.Path(name) {
 		return nil // Replacing a link leaves its content where it is.
 	}
 	data, info, err := Read(s.Path(name))

@@ -23,6 +23,8 @@ type Store struct {
 	Swept []string
 	// NoBackup are the names whose present content is not to be kept.
 	NoBackup []string
+	// Through are the names that stay links, if they are: their targets are replaced. Backups and staged keys remain here.
+	Through []string
 }
 
 // Open locks dir, creating it if need be, and drops the temporary files of a
@@ -83,7 +85,7 @@ func (s *Store) Close() { _ = s.lock.Close() }
 func (s *Store) Path(name string) string { return filepath.Join(s.dir, filepath.Base("/"+name)) }
 
 // Write replaces or creates a file. An existing file keeps its owner, mode and
-// label; a new one gets mode. A link is replaced, never written through.
+// label; a new one gets mode. A link is replaced, unless it is in Through.
 func (s *Store) Write(name string, data []byte, mode fs.FileMode) error {
 	return s.replace(name, func(temp string) error { return s.create(temp, s.Path(name), data, mode) })
 }
@@ -118,8 +120,8 @@ func (s *Store) WriteWithStagedKey(certName string, data []byte, mode fs.FileMod
 	if err := errors.Join(s.backUp(certName), s.backUp(keyName)); err != nil {
 		return explain(err)
 	}
-	defer watch(s.Path(certName))()
-	if err := os.Rename(temp, s.Path(certName)); err != nil {
+	defer watch(s.target(s.Path(certName)))()
+	if err := s.move(temp, s.Path(certName)); err != nil {
 		return explain(err)
 	}
 	return s.rename(Staged(s.Path(keyName)), s.Path(keyName))
@@ -198,8 +200,8 @@ func (s *Store) replace(name string, create func(temp string) error) error {
 }
 
 func (s *Store) rename(from, to string) error {
-	defer watch(to)()
-	if err := os.Rename(from, to); err != nil {
+	defer watch(s.target(to))()
+	if err := s.move(from, to); err != nil {
 		return explain(err)
 	}
 	return explain(s.lock.Sync())

@@ -106,6 +106,7 @@ func (in installer) write() error {
 	if embeds {
 		home = config
 	}
+	in.Through = ownLinks(in.seen, in.change.Name)
 	if err := in.install(home); err != nil {
 		return err
 	}
