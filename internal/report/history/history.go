@@ -37,7 +37,7 @@ type Entry struct {
 	Action Action    `json:"action"`
 	// What is a path, the program that was restarted, or the credential that was refused.
 	What string `json:"what"`
-	// OldSerial and NewSerial have one serial for each CA of a bundle, with commas between them.
+	// OldSerial and NewSerial have one serial for each CA of a bundle, or each login of a kubeconfig that changed, with commas between them.
 	OldSerial string `json:"old_serial,omitempty"`
 	NewSerial string `json:"new_serial,omitempty"`
 	// Reason is the code of the first finding in Why, if it has one.

@@ -1,6 +1,7 @@
 package history_test
 
 import (
+	"encoding/base64"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -95,4 +96,30 @@ func TestALinkInItsPlaceIsReportedAndNotFollowed(t *testing.T) {
 	history.Restart("etcd", nil)
 	require.ErrorContains(t, stop(), "history is incomplete")
 	assert.Equal(t, "kept", string(moduletest.Read(t, filepath.Join(dir, "other"))))
+}
+
+func TestAKubeconfigsEntryHasTheLoginThatChangedWhicheverContextIsCurrent(t *testing.T) {
+	dir, ca := t.TempDir(), moduletest.NewCA()
+	config := func(ours string) []byte {
+		user := func(name string) string {
+			return "{client-certificate-data: " + base64.StdEncoding.EncodeToString(moduletest.Read(t, filepath.Join(dir, name+".pem"))) + "}"
+		}
+		return []byte("current-context: theirs\nclusters: [{name: c, cluster: {}}]\n" +
+			"contexts: [{name: theirs, context: {cluster: c, user: theirs}}, {name: ours, context: {cluster: c, user: ours}}]\n" +
+			"users: [{name: theirs, user: " + user("theirs") + "}, {name: ours, user: " + user(ours) + "}]")
+	}
+	ca.Save(t, dir, "ca")
+	for _, name := range []string{"theirs", "old", "new"} {
+		ca.Leaf(name).Save(t, dir, name)
+	}
+	moduletest.Write(t, filepath.Join(dir, "admin.conf"), config("old"))
+	store, err := certstore.Open(dir, certstore.Self)
+	require.NoError(t, err)
+	defer store.Close()
+
+	entries := record(t, history.Path(t.TempDir()), func() { require.NoError(t, store.Write("admin.conf", config("new"), 0o600)) })
+
+	require.Len(t, entries, 1)
+	assert.Equal(t, moduletest.Judge(t, dir, "old").Serial, entries[0].OldSerial)
+	assert.Equal(t, moduletest.Judge(t, dir, "new").Serial, entries[0].NewSerial)
 }

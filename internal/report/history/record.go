@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -107,7 +108,8 @@ func (r *Recorder) record(entry Entry, reasons []finding.Finding) {
 // watch goes by what became of the file, so a write that failed leaves no entry.
 func (r *Recorder) watch(path string) (done func()) {
 	before, _ := os.Lstat(path)
-	entry := Entry{What: path, OldSerial: serials(path)}
+	entry := Entry{What: path}
+	old, _ := certsIn(path)
 	return func() {
 		switch after, _ := os.Lstat(path); {
 		case before == nil && after == nil:
@@ -123,22 +125,39 @@ func (r *Recorder) watch(path string) (done func()) {
 		default:
 			return
 		}
-		entry.NewSerial = serials(path)
+		now, areLogins := certsIn(path)
+		if gone, come := without(old, now), without(now, old); areLogins && len(gone)+len(come) > 0 {
+			old, now = gone, come
+		}
+		entry.OldSerial, entry.NewSerial = serials(old), serials(now)
 		r.record(entry, r.because)
 	}
 }
 
-// serials is "" for a file that holds no certificate.
-func serials(path string) string {
-	const shown = 5
+// certsIn gives a file's leaf, a bundle's CAs, or the logins of all contexts of a kubeconfig.
+func certsIn(path string) (certs pki.Certs, areLogins bool) {
 	data, _, _ := certstore.Read(path)
-	certs, _ := pki.ParseCerts(data)
-	if context, err := kubeconfig.ParseCurrent(data); len(certs) == 0 && err == nil {
-		certs, _ = pki.ParseCerts(context.Cert().Content(filepath.Dir(path)))
+	if certs, _ = pki.ParseCerts(data); len(certs) > 0 && !certs[0].IsCA {
+		return certs[:1], false
 	}
-	if len(certs) > 0 && !certs[0].IsCA {
-		certs = certs[:1]
+	file, err := kubeconfig.Parse(data)
+	if len(certs) > 0 || err != nil {
+		return certs, false
 	}
+	for _, context := range file.Contexts() {
+		if chain, _ := pki.ParseCerts(context.Cert().Content(filepath.Dir(path))); len(chain) > 0 {
+			certs = append(certs, chain[0])
+		}
+	}
+	return certs.Unique(), true
+}
+
+func without(certs, others pki.Certs) pki.Certs {
+	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return slices.ContainsFunc(others, cert.Equal) })
+}
+
+func serials(certs pki.Certs) string {
+	const shown = 5
 	var all []string
 	for _, cert := range certs[:min(len(certs), shown)] {
 		all = append(all, pki.Serial(cert))
