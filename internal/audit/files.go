@@ -114,6 +114,11 @@ func (h *hostAudit) listKube(host kubeplan.Host) {
 	for _, n := range rules.Filter(host.Named, func(n kubeplan.Named) bool { return n.IsElsewhere() && !host.IsEtcdsOwn(n) }) {
 		h.listNamed(host, n)
 	}
+	for _, n := range rules.Filter(host.Named, func(n kubeplan.Named) bool { return len(n.Logins)+len(n.Trusts) > 0 }) {
+		file := h.list(state.Pair{Cert: state.CertFile{File: state.File{Path: n.Path, Exists: true}}},
+			about{otherFile, "webhook kubeconfig", "Lets the API server into a webhook", n.Component})
+		file.Certificates = append(h.describe(n.Logins, "user", ""), h.describe(n.Trusts, "cluster", "")...)
+	}
 	if memory := host.Components[kubeplan.APIServer].Memory; len(memory) > 0 {
 		h.list(state.Pair{Cert: state.CertFile{File: state.File{Path: kubeplan.MemoryPath, Exists: true}, Certs: memory}},
 			about{otherFile, "apiserver loopback", "The API server makes it at its start, and calls itself with it", kubeplan.APIServer})

@@ -2,6 +2,7 @@ package live
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,7 +25,7 @@ type KubeletSettings struct {
 	Address, Health string
 }
 
-// ReadKubeletSettings combines the kubelet's flags and configuration file as it does.
+// ReadKubeletSettings combines the kubelet's flags, configuration file and drop-ins as it does.
 func ReadKubeletSettings(paths inventory.KubePaths) KubeletSettings {
 	return Component{Name: kubeplan.Kubelet, Paths: paths}.KubeletSettings()
 }
@@ -48,7 +49,9 @@ func (c Component) KubeletSettings() KubeletSettings {
 		}
 	}
 	// A file that cannot be read leaves the defaults, as an absent one does.
-	_ = decode(read(cmp.Or(Flag(args, "config"), filepath.Join(paths.KubeletDir, "config.yaml"))), &config)
+	for _, file := range append([]string{cmp.Or(Flag(args, "config"), filepath.Join(paths.KubeletDir, "config.yaml"))}, dropIns(args)...) {
+		_ = decode(read(file), &config)
+	}
 
 	hostname, _ := os.Hostname()
 	settings := KubeletSettings{
@@ -70,6 +73,20 @@ func (c Component) KubeletSettings() KubeletSettings {
 		settings.CertFile, settings.KeyFile = filepath.Join(settings.CertDir, "kubelet.crt"), filepath.Join(settings.CertDir, "kubelet.key")
 	}
 	return settings
+}
+
+// dropIns are the files of --config-dir, in the order in which the kubelet lays them over its configuration.
+// A directory that cannot be read is listed itself, since the kubelet would not start.
+func dropIns(args []string) (files []string) {
+	if dir := Flag(args, "config-dir"); dir != "" {
+		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.IsDir() && filepath.Ext(path) == ".conf" {
+				files = append(files, path)
+			}
+			return err
+		})
+	}
+	return files
 }
 
 func switchedOn(args []string, name string, configured bool) bool {

@@ -16,6 +16,10 @@ func (c Component) Named() []kubeplan.Named {
 	switch c.Name {
 	case kubeplan.Kubelet:
 		args, all = append([]string{"--client-ca-file", c.KubeletSettings().ClientCAFile}, args...), c.lostSettings()
+		for _, file := range dropIns(args) {
+			_, problem := readSettings(file)
+			all = append(all, kubeplan.Named{Component: c.Name, Option: "config-dir", Path: file, Problem: problem})
+		}
 	case kubeplan.Scheduler:
 		file, _ := pod.OnHost(Flag(args, "config"))
 		config, _ := readSettings(file)
@@ -41,6 +45,9 @@ func (c Component) Named() []kubeplan.Named {
 			}
 			all = append(all, n)
 		}
+	}
+	if c.Name == kubeplan.APIServer {
+		all = append(all, webhooks(pod, args)...)
 	}
 	return all
 }

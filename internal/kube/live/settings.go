@@ -92,8 +92,10 @@ func (c Component) lostSettings() (lost []kubeplan.Named) {
 		}
 	}
 	config, _ := readSettings(Flag(process.Args, "config"))
-	hasPods := config.StaticPodPath != "" || Flag(process.Args, "pod-manifest-path")+Flag(process.Args, "config-dir") != ""
-	if !hasPods && len(c.pods()) > 0 {
+	for _, file := range dropIns(process.Args) {
+		_ = decode(read(file), &config)
+	}
+	if config.StaticPodPath+Flag(process.Args, "pod-manifest-path") == "" && len(c.pods()) > 0 {
 		note(Flag(process.Args, "config"), "it has lost staticPodPath")
 	}
 	if args := c.kubeletEnv(); Flag(args, "config") == "" || Flag(args, "kubeconfig") == "" {

@@ -49,6 +49,11 @@ func (r Round) eachOn(node Node, cas pki.Certs, visit func(path string, old *x50
 			visit(held.Cert.Path, held.Leaf(), held.Leaf().NotAfter)
 		}
 	}
+	for _, n := range host.Named {
+		for _, leaf := range n.Logins {
+			visit(n.Path, leaf, leaf.NotAfter)
+		}
+	}
 	if memory := host.Components[APIServer].Memory.Leaf(); memory != nil {
 		ends := memory.NotAfter
 		if r.isNeeded(Turn{Host: node.Name(), Component: APIServer}) {

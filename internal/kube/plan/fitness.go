@@ -109,6 +109,12 @@ func (m Material) tokenKeys() []pki.KeyID {
 func (c *hostCheck) checkNamedFiles() {
 	seen := map[string]bool{}
 	for _, n := range c.host.Named {
+		for _, login := range n.Logins {
+			c.checkTheirEnd(n, login, true)
+		}
+		for _, ca := range n.Trusts {
+			c.checkTheirEnd(n, ca, len(n.Trusts) == 1)
+		}
 		if !n.IsElsewhere() || c.host.IsEtcdsOwn(n) || seen[n.Holds] {
 			continue
 		}

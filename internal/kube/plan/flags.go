@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 
+	"clustercerts/internal/pki"
 	"clustercerts/internal/rules"
 )
 
@@ -46,6 +47,12 @@ type Flag struct {
 // SNIFlag has both files of its pair in one value, and may be given many times.
 const SNIFlag = "tls-sni-cert-key"
 
+// These are no flags, but the files that the kubeconfig of one of the API server's webhooks names.
+const (
+	WebhookLogin = "webhook login"
+	WebhookCA    = "webhook CA"
+)
+
 // The flags that rules refer to.
 const (
 	rootCAFlag  = "root-ca-file"
@@ -72,10 +79,11 @@ var Flags = map[string][]Flag{
 		{Name: "kubelet-certificate-authority", Part: VerifiesServers, CA: ClusterCA},
 		{Name: "peer-ca-file", Part: VerifiesServers, CA: ClusterCA},
 		{Name: "oidc-ca-file", Part: VerifiesServers},
+		{Name: WebhookLogin, Part: LogsIn, CA: ClusterCA, Live: true},
+		{Name: WebhookCA, Part: VerifiesServers, CA: ClusterCA},
 		{Name: "service-account-signing-key-file", Part: SignsTokens},
 		{Name: "service-account-key-file", Part: AdmitsTokens},
-	}, settings("admission-control-config-file", "audit-policy-file", "audit-webhook-config-file", "authentication-config",
-		"authentication-token-webhook-config-file", "authorization-config", "authorization-webhook-config-file",
+	}, settings("admission-control-config-file", "audit-policy-file", "authentication-config", "authorization-config",
 		"egress-selector-config-file", "encryption-provider-config", "tracing-config-file")),
 	ControllerManager: slices.Concat(secureServer(""), logins("controller-manager.conf"), []Flag{
 		{Name: rootCAFlag, Part: VerifiesServers, CA: ClusterCA},
@@ -130,6 +138,8 @@ type Named struct {
 	Pinned bool `json:",omitempty"`
 	// Problem says why a file of settings is not whole.
 	Problem string `json:",omitempty"`
+	// Logins and Trusts are what a webhook's kubeconfig embeds. They are judged, and never written.
+	Logins, Trusts pki.Certs `json:",omitempty"`
 }
 
 // Flag is its row of Flags.
@@ -151,13 +161,20 @@ func (n Named) IsTheirs() bool {
 
 func (n Named) readsOnce() bool { return n.Pinned || !n.Flag().Live }
 
-func (n Named) String() string { return "--" + n.Option + " of " + n.Component }
+func (n Named) String() string {
+	if n.Option == WebhookLogin || n.Option == WebhookCA {
+		return "a webhook's kubeconfig of " + n.Component
+	}
+	return "--" + n.Option + " of " + n.Component
+}
 
 // Kind is what a credential that lies elsewhere is used as.
 func (n Named) Kind() Kind {
 	flag := n.Flag()
 	kind := KindNamed(flag.Kind)
-	if kind.Name == "" {
+	if n.Option == WebhookLogin {
+		kind = Kind{Name: n.Option, Purpose: "Lets the API server into a webhook", Usages: rules.Client, Live: true}
+	} else if kind.Name == "" {
 		kind = Kind{Name: n.Option, Purpose: "Proves " + n.Component + " to its clients", Usages: rules.Server, Live: true}
 	}
 	kind.At, kind.CA, kind.Component, kind.Users = n.Holds, cmp.Or(n.Issuer, flag.CA), n.Component, n.Component
