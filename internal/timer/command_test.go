@@ -57,6 +57,7 @@ func TestForceChangesOnlyTheDatesAndDamageLosesNoName(t *testing.T) {
 	require.NoError(t, m.renew(m.byHand(Renewal{})))
 	assert.Subset(t, Judge(t, m.dir, "member-e1").Names, old.Names)
 	Judge(t, m.dir, "admin-e1")
+	assert.Equal(t, x509.ECDSA, Load(t, m.dir, "admin-e1").Cert.PublicKeyAlgorithm, "as the lost key was")
 }
 
 func TestTheCommandLeavesCAsAndStrangersAlone(t *testing.T) {
