@@ -240,7 +240,7 @@ var (
 		"A client that can connect now could not afterwards",
 		"Follow the hint: set a clock, put its CA back, or reissue the client and delete the pair")
 	PodsUnready = refusals.code("pods_unready", Warning,
-		"A pod that was Ready before its kubelet's restart is not Ready again, so no other kubelet is restarted",
+		"A pod is not Ready again after its kubelet's restart or its eviction, so nothing more is restarted",
 		"See to that pod, and run again")
 	QuorumAtRisk = refusals.code("quorum_at_risk", Warning,
 		"The other members would not hold quorum, or one is down while this one would load new settings or a new binary",

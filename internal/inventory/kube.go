@@ -33,6 +33,7 @@ type Kube struct {
 	Prune        bool     `json:"kube_certs_prune"`
 	SignKubelets bool     `json:"kube_certs_sign_kubelets"`
 	AllowOutage  bool     `json:"kube_certs_allow_outage"`
+	RestartPods  bool     `json:"kube_certs_restart_pods"`
 
 	// ValidityIsSet is from the action plugin, which can tell the inventory's value from Kubespray's default.
 	ValidityIsSet bool `json:"kube_cert_validity_period_is_set"`

@@ -69,7 +69,7 @@ func (e entry) opened() outcome.Entry {
 	}
 	// Any worker runs the other modules, and it speaks only for itself.
 	if e.Event = event.Value; e.Module != "certs_plan" && e.Module != "certs_sign" {
-		e.Event.Plan, e.Event.Audit = nil, nil
+		e.Event.Plan, e.Event.Audit, e.Event.Dependents = nil, nil, nil
 	}
 	return e.Entry
 }

@@ -54,6 +54,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	for _, warning := range planned.Warnings {
 		task.Warn("%s", warning)
 	}
+	task.Outcome.Dependents = planned.Dependents
 	result := Result{Round: round.New("kube"), Notes: planned.Remarks, ExternalCA: planned.ExternalCA}
 	if err != nil {
 		return result, err

@@ -33,6 +33,8 @@ func apply(task *ansible.Task, args applyArgs) (any, error) {
 	switch work := args.Work.Value; {
 	case work.Etcd != nil:
 		return etcdcert.Do(task, etcdapply.Job{Want: *work.Etcd, Delivery: delivery, CheckMode: task.CheckMode, Warn: task.Warn})
+	case len(work.Kube.Evict) > 0:
+		return evict(task, *work.Kube)
 	case delivery != nil:
 		return applyKube(task, *work.Kube, *delivery)
 	case work.Waits && !task.CheckMode:

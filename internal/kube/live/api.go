@@ -152,7 +152,11 @@ func (a API) call(method, path string, content, answer any) error {
 
 // each visits the objects at a path, a page at a time. It holds only one of them: a page of Secrets can be 500 MB.
 func each[Item any](a API, path, selector string, visit func(Item)) error {
-	query := url.Values{"limit": {"500"}, "fieldSelector": {selector}}
+	return eachOf(a, path, url.Values{"fieldSelector": {selector}}, visit)
+}
+
+func eachOf[Item any](a API, path string, query url.Values, visit func(Item)) error {
+	query.Set("limit", "500")
 	for {
 		var list struct{ Continue string }
 		err := a.get(path+"?"+query.Encode(), func(page *json.Decoder) error {

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,34 +16,13 @@ type metadata struct {
 	Namespace, Name, UID, ResourceVersion string
 	Labels                                map[string]string
 	CreationTimestamp, DeletionTimestamp  time.Time
-	OwnerReferences                       []struct{ Kind, Name string }
+	OwnerReferences                       []struct{ APIVersion, Kind, Name string }
 	ManagedFields                         []struct{ Time time.Time }
 }
 
 type configMap struct {
 	Metadata metadata
 	Data     map[string]string
-}
-
-type pod struct {
-	Metadata metadata
-	Spec     struct {
-		Containers, InitContainers []struct{ ReadinessProbe, StartupProbe *struct{} }
-		Volumes                    []struct {
-			HostPath  struct{ Path string }
-			Secret    struct{ SecretName string }
-			Projected struct {
-				Sources []struct{ ServiceAccountToken *struct{} }
-			}
-		}
-	}
-	Status struct {
-		StartTime  time.Time
-		Conditions []struct {
-			Type, Status       string
-			LastTransitionTime time.Time
-		}
-	}
 }
 
 // Objects reads who relies on the CAs and the service account key. It keeps no token, only the name of its key.
@@ -59,46 +36,6 @@ func (a API) Objects(host kubeplan.Host, pluginDirs []string) (kubeplan.Objects,
 	objects.Workloads, workloadsErr = a.workloads(objects.Secrets, pluginDirs)
 	objects.RootCAs, rootsErr = a.rootCAs()
 	return objects, errors.Join(nodesErr, secretsErr, workloadsErr, rootsErr, a.readPublished(objects.Published))
-}
-
-func (a API) workloads(tokenSecrets map[string]pki.KeyID, pluginDirs []string) ([]kubeplan.Workload, error) {
-	var workloads []kubeplan.Workload
-	index := map[[3]string]int{}
-	err := each(a, "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed", func(p pod) {
-		workload := p.workload(tokenSecrets, pluginDirs)
-		if !workload.HasToken && !workload.UsesEtcd && !workload.UsesTypha || p.Status.StartTime.IsZero() ||
-			!p.Metadata.DeletionTimestamp.IsZero() {
-			return
-		}
-		key := [3]string{workload.Namespace, workload.Kind, workload.Name}
-		if _, known := index[key]; !known {
-			index[key], workloads = len(workloads), append(workloads, workload)
-		}
-		workloads[index[key]].Starts = append(workloads[index[key]].Starts, p.Status.StartTime)
-	})
-	return workloads, err
-}
-
-func (p pod) workload(tokenSecrets map[string]pki.KeyID, pluginDirs []string) kubeplan.Workload {
-	workload := kubeplan.Workload{Namespace: p.Metadata.Namespace, Kind: "pod", Name: p.Metadata.Name}
-	for _, owner := range p.Metadata.OwnerReferences {
-		deployment, isOurs := strings.CutSuffix(owner.Name, "-"+p.Metadata.Labels["pod-template-hash"])
-		switch {
-		case owner.Kind == "DaemonSet", owner.Kind == "StatefulSet":
-			workload.Kind, workload.Name = strings.ToLower(owner.Kind), owner.Name
-		case owner.Kind == "ReplicaSet" && isOurs:
-			workload.Kind, workload.Name = "deployment", deployment
-		}
-	}
-	for _, volume := range p.Spec.Volumes {
-		for _, source := range volume.Projected.Sources {
-			workload.HasToken = workload.HasToken || source.ServiceAccountToken != nil
-		}
-		workload.HasToken = workload.HasToken || tokenSecrets[workload.Namespace+"/"+volume.Secret.SecretName] != ""
-		workload.UsesTypha = workload.UsesTypha || kubeplan.IsTyphas(workload.Namespace, volume.Secret.SecretName)
-		workload.UsesEtcd = workload.UsesEtcd || slices.Contains(pluginDirs, path.Clean(volume.HostPath.Path))
-	}
-	return workload
 }
 
 func (a API) rootCAs() ([]kubeplan.RootCA, error) {

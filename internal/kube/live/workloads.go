@@ -84,21 +84,29 @@ func (r ReadyPods) Await(limit time.Duration) error {
 	})
 }
 
+type endpoint struct {
+	NodeName   string
+	TargetRef  struct{ Namespace, Name string }
+	Conditions struct{ Ready bool }
+}
+
+func (a API) eachEndpoint(visit func(service string, at endpoint)) error {
+	return each(a, "/apis/discovery.k8s.io/v1/endpointslices", "", func(slice struct {
+		Metadata  metadata
+		Endpoints []endpoint
+	}) {
+		for _, at := range slice.Endpoints {
+			visit(slice.Metadata.Namespace+"/"+slice.Metadata.Labels["kubernetes.io/service-name"], at)
+		}
+	})
+}
+
 // Services lists, for each service, the nodes on which it has a ready endpoint.
 func (a API) Services() ([][]string, error) {
 	nodes := map[string][]string{}
-	err := each(a, "/apis/discovery.k8s.io/v1/endpointslices", "", func(slice struct {
-		Metadata  metadata
-		Endpoints []struct {
-			NodeName   string
-			Conditions struct{ Ready bool }
-		}
-	}) {
-		service := slice.Metadata.Namespace + "/" + slice.Metadata.Labels["kubernetes.io/service-name"]
-		for _, endpoint := range slice.Endpoints {
-			if endpoint.Conditions.Ready && endpoint.NodeName != "" && !slices.Contains(nodes[service], endpoint.NodeName) {
-				nodes[service] = append(nodes[service], endpoint.NodeName)
-			}
+	err := a.eachEndpoint(func(service string, at endpoint) {
+		if at.Conditions.Ready && at.NodeName != "" && !slices.Contains(nodes[service], at.NodeName) {
+			nodes[service] = append(nodes[service], at.NodeName)
 		}
 	})
 	return slices.Collect(maps.Values(nodes)), err

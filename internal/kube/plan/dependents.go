@@ -1,22 +1,31 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/report/outcome"
 	"clustercerts/internal/rules"
 )
 
 // dependent is something that is seen to rely on what a rotation gives up. Its command can be pasted into a shell.
-type dependent struct{ who, why, command string }
+type dependent struct {
+	who, why, command string
+	// pods are those that the command replaces, if that is what it does.
+	pods *Workload
+}
 
 type dependents []dependent
+
+func byHand(who, why, command string) dependent {
+	return dependent{who: who, why: why, command: command}
+}
 
 const refreshCommand = "systemctl restart kubelet"
 
@@ -24,28 +33,46 @@ const unseen = "What cannot be seen from here has to move too: kubeconfigs on la
 	"certificates from the certificates API, and tokens that were copied out."
 
 // report has only what cannot be seen when there are none.
-func (all dependents) report(heading string) []string {
-	const shown = 200
-	var lines []string
-	if len(all) > 0 {
-		lines = []string{heading}
-	}
-	for _, d := range all[:min(shown, len(all))] {
-		lines = append(lines, fmt.Sprintf("%s  # %s %s", d.command, d.who, d.why))
-	}
-	if len(all) > shown {
-		lines = append(lines, fmt.Sprintf("and %d more", len(all)-shown))
-	}
-	return append(lines, unseen)
+func (all dependents) report(round *Round, heading string) []string {
+	return append(all.list(round, heading), unseen)
 }
 
-func (r rotation) stopFor(all dependents, phase string) (Round, error) {
-	if len(all) == 0 || r.goal.Regardless || r.goal.Rehearsing {
-		return Round{}, nil
+// list adds the whole list to the round, for the result file, and returns its beginning in lines.
+// It has each kubectl command once, and the network's first.
+func (all dependents) list(round *Round, heading string) []string {
+	const shown = 200
+	tier := func(d dependent) Tier { return cmp.Or(d.pods, &Workload{}).Tier() }
+	lines, seen, count := []string{}, map[string]bool{}, 0
+	for _, d := range slices.SortedStableFunc(slices.Values(all), func(a, b dependent) int { return cmp.Compare(tier(a), tier(b)) }) {
+		if d.pods != nil && seen[d.command] {
+			continue
+		}
+		seen[d.command], round.Dependents = true, append(round.Dependents, outcome.Dependent{Who: d.who, Why: d.why, Command: d.command})
+		if count++; count <= shown {
+			lines = append(lines, fmt.Sprintf("%s  # %s %s", d.command, d.who, d.why))
+		}
 	}
-	lines := all.report("stopped before the phase " + phase + ", which would shut these out. Nothing is broken yet:")
-	return Round{}, finding.Refuse(finding.DependentsRemain,
-		"move them and run this again, or set kube_certs_rotate_now=true to go on without them", "%s", strings.Join(lines, "\n"))
+	if count > 0 {
+		lines = slices.Insert(lines, 0, heading)
+	}
+	if count > shown {
+		lines = append(lines, fmt.Sprintf("and %d more. With certs_result_file set, that file has them all under dependents", count-shown))
+	}
+	return lines
+}
+
+// moveOrStop stands between two phases.
+func (r rotation) moveOrStop(all dependents, done, phase string) (Round, error) {
+	round := r.evict(done, all)
+	if round.Pending || len(all) == 0 || r.goal.Regardless || r.goal.Rehearsing {
+		return round, nil
+	}
+	lines := all.report(&round, "stopped before the phase "+phase+", which would shut these out. Nothing is broken yet:")
+	hint := "move them and run this again, or set kube_certs_rotate_now=true to go on without them"
+	if !r.restartsPods() && slices.ContainsFunc(all, dependent.isEvictable) {
+		hint += ". With kube_certs_restart_pods=true the run replaces the pods itself"
+	}
+	return round, finding.Refuse(finding.DependentsRemain, hint, "%s", strings.Join(lines, "\n"))
 }
 
 func (r rotation) awaitDependents() (Round, error) {
@@ -55,7 +82,7 @@ func (r rotation) awaitDependents() (Round, error) {
 	if err := r.checkMoved(); err != nil {
 		return Round{}, err
 	}
-	return r.stopFor(r.dependents(), "retire")
+	return r.moveOrStop(r.dependents(), "reissue", "retire")
 }
 
 // awaitEtcdClients keeps etcd's certificates where they are until a network plugin has loaded the new CA.
@@ -69,7 +96,7 @@ func (r rotation) awaitEtcdClients() (Round, error) {
 			changed = later(changed, r.clusterTime(node, file.Modified))
 		}
 	}
-	return r.stopFor(r.olderPods(usesEtcd, always(changed), "may trust only etcd's old CA"), "reissue")
+	return r.moveOrStop(r.olderPods(usesEtcd, always(changed), "may trust only etcd's old CA"), "trust", "reissue")
 }
 
 // checkMoved refuses to go on with a credential that the cluster itself needs and that could not be reissued.
@@ -113,7 +140,7 @@ func (r rotation) dependents() dependents {
 	all = append(all, r.holders()...)
 	if !r.back && len(r.moves[ClusterCA].from) > 0 {
 		for _, name := range r.strangers() {
-			all = append(all, dependent{"the node " + name, "is not in the inventory; add it there if it is to stay", "kubectl delete node " + name})
+			all = append(all, byHand("the node "+name, "is not in the inventory; add it there if it is to stay", "kubectl delete node "+name))
 		}
 	}
 	return all
@@ -123,7 +150,7 @@ func (r rotation) dependentsOn(node Node) dependents {
 	var all dependents
 	if files := node.Observed.Use.Tokens[r.account.from]; files.Count > 0 {
 		who := fmt.Sprintf("%d token files on %s, such as %s,", files.Count, node.Name(), files.Example)
-		all = append(all, dependent{who, "are from the old key", refreshCommand})
+		all = append(all, byHand(who, "are from the old key", refreshCommand))
 	}
 	admins := []string{KindNamed(AdminConf).CommonName, KindNamed(SuperAdminConf).CommonName}
 	for _, root := range node.Observed.Kubeconfigs {
@@ -131,13 +158,13 @@ func (r rotation) dependentsOn(node Node) dependents {
 			if r.leaves(ClusterCA, context.Client) && !slices.Contains(admins, context.Client.Leaf().Subject.CommonName) {
 				who := fmt.Sprintf("that user in %s on %s", root.Path, node.Name())
 				command := "kubectl --kubeconfig " + finding.ShellWord(root.Path) + " config delete-user " + finding.ShellWord(context.User)
-				all = append(all, dependent{who, "has an old login; make it again after the rotation", command})
+				all = append(all, byHand(who, "has an old login; make it again after the rotation", command))
 			}
 		}
 	}
 	for _, login := range node.Observed.Use.Plugins {
 		if r.signedToken(login.TokenKey) || r.leaves(ClusterCA, login.Client) {
-			all = append(all, dependent{login.Path + " on " + node.Name(), "has an old login", pluginCommand(login)})
+			all = append(all, r.writerOf(login, node, "has an old login")...)
 		}
 	}
 	return all
@@ -184,32 +211,13 @@ func usesEtcd(w Workload) bool { return w.UsesEtcd }
 
 func always(t time.Time) func(string) time.Time { return func(string) time.Time { return t } }
 
-// olderPods lists the workloads with a pod from before a change in its namespace. A rollback has no quarrel with those
-// from before the rotation.
-func (r rotation) olderPods(matches func(Workload) bool, changed func(namespace string) time.Time, why string) dependents {
-	var all dependents
-	for _, w := range rules.Filter(r.objects().Workloads, matches) {
-		older := rules.Filter(w.Starts, func(start time.Time) bool {
-			return !start.After(changed(w.Namespace)) && (!r.back || !start.Before(r.standing.record.Began))
-		})
-		command, advice := fmt.Sprintf("kubectl -n %s rollout restart %s/%s", w.Namespace, w.Kind, w.Name), ""
-		if w.Kind == "pod" {
-			command, advice = fmt.Sprintf("kubectl -n %s delete pod %s", w.Namespace, w.Name), "; create it again if nothing else does"
-		}
-		if len(older) > 0 {
-			all = append(all, dependent{fmt.Sprintf("%s/%s/%s", w.Namespace, w.Kind, w.Name), why + advice, command})
-		}
-	}
-	return all
-}
-
 func (r rotation) oldSecrets() dependents {
 	var all dependents
 	secrets := r.objects().Secrets
 	for _, id := range slices.Sorted(maps.Keys(secrets)) {
 		if namespace, name, _ := strings.Cut(id, "/"); r.signedToken(secrets[id]) {
-			all = append(all, dependent{"the Secret " + id, "has an old token; hand the new one to its users", fmt.Sprintf(
-				`kubectl -n %s patch secret %s -p '{"data":{"token":null}}'`, namespace, name)})
+			all = append(all, byHand("the Secret "+id, "has an old token; hand the new one to its users", fmt.Sprintf(
+				`kubectl -n %s patch secret %s -p '{"data":{"token":null}}'`, namespace, name)))
 		}
 	}
 	return all
@@ -225,20 +233,11 @@ func (j job) strangers() []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-func pluginCommand(login PluginLogin) string {
-	for _, plugin := range [][2]string{{"calico", "calico-node"}, {"multus", "kube-multus-ds-amd64"}, {"kube-router", "kube-router"}} {
-		if strings.Contains(login.Path, plugin[0]) {
-			return "kubectl -n kube-system rollout restart daemonset/" + plugin[1]
-		}
-	}
-	return "# restart the pod that writes " + path.Base(login.Path)
-}
-
 // oldTrusters may trust only a CA from before the one in use. Most programs read it once, even those that reload their token.
 func (r rotation) oldTrusters() dependents {
 	objects, swapped := r.objects(), time.Time{}
 	if objects.Problem != "" {
-		return dependents{{"The pods", "cannot be listed: " + objects.Problem, "kubectl get pods -A"}}
+		return dependents{byHand("The pods", "cannot be listed: "+objects.Problem, "kubectl get pods -A")}
 	}
 	for _, node := range r.controlPlanes {
 		swapped = later(swapped, r.clusterTime(node, node.Observed.Authorities[ClusterCA].Cert.Modified))
@@ -253,7 +252,7 @@ func (r rotation) oldTrusters() dependents {
 	current := r.standing.inUse(ClusterCA).Leaf()
 	for _, node := range r.Nodes {
 		for _, login := range rules.Filter(node.Observed.Use.Plugins, func(p PluginLogin) bool { return len(p.CA) > 0 && !p.CA.HasCA(current) }) {
-			all = append(all, dependent{login.Path + " on " + node.Name(), "lacks the new CA", pluginCommand(login)})
+			all = append(all, r.writerOf(login, node, "lacks the new CA")...)
 		}
 	}
 	return all

@@ -51,7 +51,8 @@ func nextRehearsed(cluster Cluster, goal Goal) (Round, error) {
 	}
 	outline, later, err := rehearseJob(cluster, goal, round)
 	if isFirst && err == nil {
-		round.Summary, round.Later = slices.Concat(round.Summary, outline, previewDependents(cluster, goal)), later
+		preview := previewDependents(cluster, goal, &round)
+		round.Summary, round.Later = slices.Concat(round.Summary, outline, preview), later
 	}
 	return round, err
 }

@@ -72,9 +72,9 @@ func (r rotation) holders() (all dependents) {
 		for _, holder := range r.objects().Holders {
 			switch {
 			case slices.Contains(holder.SignedBy, from):
-				all = append(all, dependent{holder.String(), "has a certificate from the old CA; sign another with " + signer, holder.Edit()})
+				all = append(all, byHand(holder.String(), "has a certificate from the old CA; sign another with "+signer, holder.Edit()))
 			case slices.Contains(holder.Trusts, from) && (next == nil || !slices.Contains(holder.Trusts, pki.CAIDOf(next))):
-				all = append(all, dependent{holder.String(), "trusts only the old CA; add " + CertFile(files), holder.Edit()})
+				all = append(all, byHand(holder.String(), "trusts only the old CA; add "+CertFile(files), holder.Edit()))
 			}
 		}
 	}

@@ -55,7 +55,7 @@ func (r Round) steps(nodes []Node) []outcome.Step {
 }
 
 // previewDependents tells check mode who will have to move.
-func previewDependents(cluster Cluster, goal Goal) []string {
+func previewDependents(cluster Cluster, goal Goal, round *Round) []string {
 	if !goal.DryRun || goal.Name != "rotate" || goal.Until == "rollback" {
 		return nil
 	}
@@ -67,8 +67,13 @@ func previewDependents(cluster Cluster, goal Goal) []string {
 	r := rotation{job: j, standing: s}
 	r.moves, r.account.from, r.account.to = r.standing.moves(false), r.standing.record.AccountKey, r.standing.nextAccount
 	// The run itself refreshes the token files.
-	all := rules.Filter(r.dependents(), func(d dependent) bool { return d.command != refreshCommand })
-	return all.report("Unless kube_certs_rotate_now is set, the run stops before the phase retire until these have moved:")
+	all, lines := rules.Filter(r.dependents(), func(d dependent) bool { return d.command != refreshCommand }), []string{}
+	if r.restartsPods() {
+		lines = rules.Filter(all, dependent.isEvictable).list(round, "kube_certs_restart_pods is set, so the run evicts the pods of these:")
+		all = slices.DeleteFunc(all, dependent.isEvictable)
+	}
+	const heading = "Unless kube_certs_rotate_now is set, the run stops before the phase retire until these have moved:"
+	return append(lines, all.report(round, heading)...)
 }
 
 // checkOutage refuses the restarts that nobody could stand in for.
@@ -99,7 +104,7 @@ func (c Cluster) after(round Round) Cluster {
 		for _, restart := range round.Hosts[node.Name()].Restarts {
 			host = host.restarted(restart.Component)
 		}
-		host.Now = host.Now.Add(time.Minute)
+		host.Use, host.Now = host.Use.afterEvicting(round.Work[node.Name()].Evict, host.Now), host.Now.Add(time.Minute)
 		c.Nodes[i].Observed = &host
 	}
 	return c

@@ -39,7 +39,7 @@ func (r rotation) next() (Round, error) {
 	end := []step{
 		r.stopAfter("stage", "trust", "reissue"),
 		r.noteRetirement, r.revoke, r.prune, r.publishNew, r.proveRetirement, r.proveIssuers("retire"),
-		r.settleCross, r.finish,
+		r.evictOldTrusters, r.settleCross, r.finish,
 	}
 	switch {
 	case r.standing.record == nil, r.standing.retiring(), r.standing.abandoned():
@@ -62,11 +62,11 @@ func (r rotation) stopAfter(phases ...string) step {
 		case r.standing.retiring():
 			return conclude("The rotation is past the phase " + r.goal.Until + ". A run without kube_certs_rotate_until finishes it.")
 		}
-		lines := []string{"The phase " + r.goal.Until + " is complete. A run without kube_certs_rotate_until goes on from here."}
+		round, err := conclude("The phase " + r.goal.Until + " is complete. A run without kube_certs_rotate_until goes on from here.")
 		if r.goal.Until == "reissue" {
-			lines = append(lines, r.dependents().report("Before the phase retire, these have to move:")...)
+			round.Summary = append(round.Summary, r.dependents().report(&round, "Before the phase retire, these have to move:")...)
 		}
-		return conclude(lines...)
+		return round, err
 	}
 }
 
@@ -305,7 +305,7 @@ func (r rotation) noteRetirement() (Round, error) {
 	})
 	if round.Pending && r.standing.record != nil && !r.standing.retiring() && !r.standing.abandoned() {
 		if broken := r.dependents(); len(broken) > 0 {
-			lines := broken.report("kube_certs_rotate_now is set, so these are about to be shut out:")
+			lines := broken.report(&round, "kube_certs_rotate_now is set, so these are about to be shut out:")
 			round.Summary, round.Warnings = append(round.Summary, lines...), append(round.Warnings, strings.Join(lines, "\n"))
 		}
 	}
@@ -436,9 +436,9 @@ func (r rotation) outcome(why string) Round {
 	round, _ := conclude(why + ". The cluster's CA is " + pki.Fingerprint(current) + ", and ends on " + pki.Date(current.NotAfter))
 	round.Warnings = r.stillAdmitted()
 	if len(r.standing.cross) > 0 && !r.back {
-		lines := r.oldTrusters().report("Old credentials are refused, but these started before that and may trust only the old CA. " +
-			"They work while the API servers show the cross-signed CA, and Kubespray's renewal timer is held for as long (" +
-			string(finding.RotationOpen) + "):")
+		lines := r.oldTrusters().report(&round, "Old credentials are refused, but these started before that and may trust only the old CA. "+
+			"They work while the API servers show the cross-signed CA, and Kubespray's renewal timer is held for as long ("+
+			string(finding.RotationOpen)+"):")
 		lines = append(lines, "When they have moved, "+finishHint)
 		round.Summary, round.Warnings = append(round.Summary, lines...), append(round.Warnings, strings.Join(lines, "\n"))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"clustercerts/internal/inventory"
 	jobs "clustercerts/internal/job"
+	"clustercerts/internal/report/outcome"
 	"clustercerts/internal/rules"
 )
 
@@ -43,6 +44,8 @@ type Round struct {
 	ExternalCA bool
 	// Warnings and Remarks say each sentence once, with the hosts that it applies to. Remarks are no faults.
 	Warnings, Remarks []string
+	// Dependents are all that the operator is told to move.
+	Dependents []outcome.Dependent
 
 	kubeconfigs []ControllerFile
 	now         time.Time
@@ -60,6 +63,8 @@ type Work struct {
 	Running bool `json:",omitempty"`
 	// OnController is set for the work of ControllerName, which has no Paths.
 	OnController bool `json:",omitempty"`
+	// Evict comes in place of Changes. Each has only the pods that are to go.
+	Evict []Workload `json:",omitempty"`
 }
 
 // Check has a host connect with its own logins, once the round is over.

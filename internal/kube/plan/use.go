@@ -111,14 +111,6 @@ type Objects struct {
 	Typha map[string]pki.Certs `json:",omitempty"`
 }
 
-// Workload is the running pods of one owner that mount a token, or the certificates of a network plugin.
-type Workload struct {
-	// Kind is in lower case. It is "pod" where no rollout can restart them.
-	Namespace, Kind, Name         string
-	Starts                        []time.Time
-	HasToken, UsesEtcd, UsesTypha bool `json:",omitempty"`
-}
-
 // RootCA is one content of kube-root-ca.crt.
 type RootCA struct {
 	Certs pki.Certs

@@ -48,6 +48,8 @@ type simulatedPod struct {
 	ca               pki.Certs
 	// file is the key of its token file, and held that of the token in its memory.
 	file, held pki.KeyID
+	// guarded is set where a budget forbids its eviction.
+	guarded, hasEmptyDir bool
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
@@ -144,10 +146,23 @@ func (w *world) newToken(pod *simulatedPod) {
 func (w *world) restartPods() {
 	w.pass(2 * time.Second)
 	for _, pod := range w.pods {
-		w.newToken(pod)
-		pod.started, pod.held, pod.ca = w.now, pod.file, w.root.Certs
+		w.start(pod)
 	}
 	w.pass(2 * time.Second)
+}
+
+func (w *world) start(pod *simulatedPod) {
+	w.newToken(pod)
+	pod.started, pod.held, pod.ca = w.now, pod.file, w.root.Certs
+}
+
+func (w *world) evict(workload Workload) {
+	w.note("evict %s", workload.Name)
+	if pod := w.pods[slices.IndexFunc(w.pods, func(p *simulatedPod) bool { return p.name == workload.Name })]; !pod.guarded {
+		w.start(pod)
+	}
+	w.pass(time.Second)
+	w.checkConnections()
 }
 
 func (w *world) restart(node Node, component string) {
@@ -254,8 +269,10 @@ func (w *world) survey() Cluster {
 	}
 	objects := &Objects{Published: maps.Clone(w.published), RootCAs: []RootCA{w.root}}
 	for _, pod := range w.pods {
-		objects.Workloads = append(objects.Workloads,
-			Workload{Namespace: "default", Kind: "deployment", Name: pod.name, HasToken: true, Starts: []time.Time{pod.started}})
+		objects.Workloads = append(objects.Workloads, Workload{
+			Namespace: "default", Kind: Deployment, Name: pod.name, HasToken: true, HasEmptyDir: pod.hasEmptyDir,
+			Pods: []Pod{{Name: pod.name, Start: pod.started}},
+		})
 	}
 	cluster.Nodes[0].Observed.Use.Objects = objects
 	return cluster
@@ -289,6 +306,9 @@ func (w *world) actions(round Round) []func() {
 	queues := map[string][]Change{}
 	for name, work := range round.Work {
 		queues[name] = work.Changes
+		for _, workload := range work.Evict {
+			actions = append(actions, func() { w.evict(workload) })
+		}
 	}
 	for len(queues) > 0 {
 		node := w.nodes[w.random.IntN(len(w.nodes))]

@@ -29,6 +29,10 @@ type Event struct {
 	Refused []Refusal `json:",omitempty"`
 	// Connections were made with the files as they ended up.
 	Connections int `json:",omitempty"`
+	// Evicted counts pods. A step for each would not fit into a task's reply.
+	Evicted int `json:",omitempty"`
+	// Dependents are from a planner, also where it stops for them.
+	Dependents []Dependent `json:",omitempty"`
 	// Plan is set by a module that decides for the cluster.
 	Plan *Plan `json:",omitempty"`
 	// Audit is set by the audit.
@@ -50,6 +54,13 @@ func NewStep(host string, action Action, subject string, reasons []finding.Findi
 		step.Reason = reasons[0].Code
 	}
 	return step
+}
+
+// Dependent is something that a rotation leaves to the operator to move.
+type Dependent struct {
+	Who     string `json:"who"`
+	Why     string `json:"why"`
+	Command string `json:"command"`
 }
 
 // Refusal is one server's answer to one old credential.

@@ -36,6 +36,9 @@ func (r Result) headline() string {
 			parts = append(parts, r.verb(action)+" "+counted(count, words[action].noun))
 		}
 	}
+	if verb := map[bool]string{false: "evicted ", true: "evict "}[r.CheckMode]; r.Evicted > 0 {
+		parts = append(parts, verb+counted(r.Evicted, "pod"))
+	}
 	if r.Connections > 0 {
 		parts = append(parts, "checked "+counted(r.Connections, "connection"))
 	}

@@ -60,6 +60,8 @@ type Result struct {
 	Steps       []Step         `json:"steps"`
 	Refused     []Refusal      `json:"refused"`
 	Connections int            `json:"connections_checked"`
+	Evicted     int            `json:"pods_evicted"`
+	Dependents  []Dependent    `json:"dependents"`
 	Failures    []Failure      `json:"failures"`
 	Warnings    []string       `json:"warnings"`
 	NextExpiry  *Expiry        `json:"next_expiry"`
@@ -87,6 +89,7 @@ func (r Run) Result() Result {
 	result := Result{
 		Version: Version, CheckMode: r.CheckMode, Time: r.Now.UTC().Truncate(time.Second), Steps: r.steps(), Failures: r.failures(),
 		Totals: map[Action]int{Issued: 0, Renewed: 0, Changed: 0, Restarted: 0}, Warnings: []string{}, Refused: []Refusal{},
+		Dependents: []Dependent{},
 	}
 	for _, step := range result.Steps {
 		result.Totals[step.Action]++
@@ -97,6 +100,8 @@ func (r Run) Result() Result {
 			result.Refused = append(result.Refused, refusal)
 		}
 		result.Connections += entry.Event.Connections
+		result.Evicted += entry.Event.Evicted
+		result.Dependents = append(result.Dependents, entry.Event.Dependents...)
 		result.Warnings = append(result.Warnings, entry.Warnings...)
 	}
 	slices.Sort(result.Warnings)

@@ -39,6 +39,9 @@ argument_specs:
       kube_certs_rotate_now:
         description: Retire the old CA and key, or finish, although something still depends on them. False by default.
         type: bool
+      kube_certs_restart_pods:
+        description: Let a rotation evict the pods that it lists, within their disruption budgets. False by default.
+        type: bool
       kube_certs_sign_command:
         description: An outside signer. A shell command on the controller that reads a PEM request and prints the certificate.
         type: str
