@@ -13,7 +13,10 @@
       ansible.builtin.import_role: &kube
         name: kube_certs
         rolespec_validate: false
-      vars: { kube_certs_goal: rotate, certs_job_part: look } # noqa: var-naming[no-role-prefix]
+      vars:
+        kube_certs_goal: rotate
+        certs_job_part: look # noqa: var-naming[no-role-prefix]
+        certs_job_secrets: "{{ kube_certs_join_secrets }}" # noqa: var-naming[no-role-prefix]
 
 - name: Rehearse the rotation of etcd's CA
   hosts: etcd:~^k8s_cluster$
@@ -45,6 +48,18 @@
       ansible.builtin.import_role: *kube
       vars: { kube_certs_goal: rotate, certs_job_part: open } # noqa: var-naming[no-role-prefix]
 
+- name: Replace the secrets with which nodes join
+  hosts: kube_control_plane
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Replace them
+      ansible.builtin.import_role:
+        name: kube_certs
+        tasks_from: join_secrets.yml
+        rolespec_validate: false
+
 - name: Replace etcd's CA and every key
   hosts: etcd:~^k8s_cluster$
   gather_facts: false
@@ -75,7 +90,7 @@
       ansible.builtin.import_role: *etcd
       vars: { etcd_certs_goal: rotate, certs_job_part: close } # noqa: var-naming[no-role-prefix]
 
-- name: Show that the old credentials are refused
+- name: Show that the old credentials are refused, and what still works
   hosts: etcd:kube_control_plane
   gather_facts: false
   strategy: linear

@@ -32,6 +32,8 @@ type Goal struct {
 	// Part is set within rotate_all.yml. Record is then that job's, or nil where the run is to begin nothing.
 	Part   Part
 	Record *Record
+	// JoinSecrets are the inventory's, for the record of a job that begins.
+	JoinSecrets []string
 	// Previous has the phase of each earlier round of this run.
 	Previous []string
 	// Absent are the cluster's hosts that have failed or are outside the limit.

@@ -1,6 +1,9 @@
 package job
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
 	"time"
 
 	"clustercerts/internal/pki"
@@ -18,6 +21,15 @@ type Record struct {
 	AccountKey pki.KeyID              `json:"sa,omitempty"`
 	// Etcd is the old CA of an etcd that kubeadm does not run.
 	Etcd pki.Certs `json:"etcd,omitempty"`
+	// JoinSecrets has the Digest of each certificate key and fixed token of kubeadm's that is to go.
+	JoinSecrets []string `json:"join_secrets,omitempty"`
+	// Over is never stored. It tells the other parts that the job had ended before this run.
+	Over bool `json:"over,omitempty"`
+}
+
+// Digest stands for a secret, in either letter case.
+func Digest(secret string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.ToLower(secret))))
 }
 
 // Whole is the job that replaces the CAs of both halves.

@@ -40,7 +40,7 @@ func KubeUse(ctx context.Context, paths inventory.KubePaths, host kubeplan.Host,
 	if _, isControlPlane := host.Components[kubeplan.APIServer]; !isControlPlane {
 		return use
 	}
-	use.Timer = kubelive.ObserveKubesprayTimer(ctx)
+	use.Timer, use.JoinSecrets = kubelive.ObserveKubesprayTimer(ctx), kubelive.JoinSecrets(paths)
 	trial := kubelive.NewTrial(paths, host, AllSigningKeys(paths.CertDir))
 	use.Servers = trial.Rotation(ctx)
 	if withObjects {

@@ -23,6 +23,8 @@ type Args struct {
 	Rotate []string `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa"`
 	Until  string   `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue retire finish rollback"`
 	Now    bool     `json:"rotate_now"`
+	// JoinSecrets are digests, for the part of rotate_all.yml that drafts its record.
+	JoinSecrets []string `json:"join_secrets"`
 
 	// Others are the control planes outside the limit, which may sign and are not changed.
 	Surveys     []kubeapply.Survey                         `json:"surveys" validate:"required"`
@@ -44,6 +46,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		return Result{}, err
 	}
 	goal := job.Goal{Name: args.Goal, Targets: args.Rotate, Until: args.Until, Regardless: args.Now, Absent: args.Absent}
+	goal.JoinSecrets = args.JoinSecrets
 	if goal, err = args.Complete(goal, job.Kube, task.CheckMode); err != nil {
 		return Result{}, err
 	}
@@ -58,6 +61,9 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	result := Result{Round: round.New("kube"), Notes: planned.Remarks, ExternalCA: planned.ExternalCA}
 	if err != nil {
 		return result, err
+	}
+	if goal.Part == job.Open {
+		result.SpentSecrets = cluster.SpentSecrets(goal)
 	}
 	if goal.OnlyLooks() {
 		result.Record = ansible.Pack(planned.Record)

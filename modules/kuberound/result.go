@@ -20,6 +20,8 @@ type Result struct {
 	Notes    []string                     `json:"notes,omitempty"`
 	// ExternalCA is for the goal seed: kubeadm will find a CA without its key.
 	ExternalCA bool `json:"external_ca,omitempty"`
+	// SpentSecrets is for the play of rotate_all.yml that replaces them.
+	SpentSecrets []string `json:"spent_secrets,omitempty"`
 }
 
 func (r *Result) fill(planned kubeplan.Round, number int) {

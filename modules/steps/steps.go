@@ -15,6 +15,8 @@ var (
 	SurveyUpgrade     = ansible.Step("certs_survey", "upgrade", surveyUpgrade)
 	PlanAudit         = ansible.Step("certs_plan", "audit", judge)
 	Apply             = ansible.Step("certs_apply", "", apply)
+	ApplyKubeadm      = ansible.Step("certs_apply", "kubeadm", replaceJoinSecrets)
+	ApplyBackups      = ansible.Step("certs_apply", "backups", removeLiveBackups)
 	Sign              = ansible.Step("certs_sign", "", sign)
 	Revive            = ansible.Step("certs_revive", "", revive)
 	Check             = ansible.Step("certs_check", "", check)
@@ -22,6 +24,6 @@ var (
 
 	All = []ansible.Module{
 		SurveyEtcd, SurveyKube, SurveyBoth, SurveyKubeconfigs, SurveyAudit, SurveyDrift, SurveyUpgrade,
-		PlanAudit, Apply, Sign, Revive, Check, CheckRetired,
+		PlanAudit, Apply, ApplyKubeadm, ApplyBackups, Sign, Revive, Check, CheckRetired,
 	}
 )

@@ -70,7 +70,7 @@ class ActionModule(Action):
             return {**result, "failed": False, "unreachable": False} if consulted else result
         if module == "certs_plan":
             return self._plan(host, args, transport, task_vars)
-        if module == "certs_apply":
+        if step == "certs_apply":
             name = args.pop("name", host)
             result = transport.run(module, args | {"deliveries": mailbox.deliveries(name)})
             if (request := result.pop("request", None)) and not result.get("failed"):

@@ -198,15 +198,8 @@ func (in installer) follow() (bool, error) {
 	switch change.Does {
 	case kubeplan.PlaceMaterial:
 		return true, in.place(*change.Place)
-	case kubeplan.Publish, kubeplan.RenewSecret:
-		api, err := kubelive.LocalAPI(paths)
-		if err != nil {
-			return true, fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
-		}
-		if change.Does == kubeplan.RenewSecret {
-			return true, in.renewSecret(api)
-		}
-		return true, api.Publish(kubeplan.Publication(change.Path), change.CA)
+	case kubeplan.Publish, kubeplan.RenewSecret, kubeplan.DeleteSecret:
+		return true, in.writeObject()
 	case kubeplan.SetDiscovery:
 		return true, in.EditKubeconfig(change.Path, nil, func(file *kubeconfig.File) error {
 			kubelive.SetDiscoveryCA(file, change.CA)
@@ -224,5 +217,18 @@ func (in installer) follow() (bool, error) {
 		return true, os.Remove(change.Path)
 	default:
 		return false, nil
+	}
+}
+
+func (in installer) writeObject() error {
+	switch api, err := kubelive.LocalAPI(in.work.Paths); {
+	case err != nil:
+		return fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
+	case in.change.Does == kubeplan.RenewSecret:
+		return in.renewSecret(api)
+	case in.change.Does == kubeplan.DeleteSecret:
+		return api.DeleteSecret(in.change.Path)
+	default:
+		return api.Publish(kubeplan.Publication(in.change.Path), in.change.CA)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"path"
 	"slices"
 	"time"
 
@@ -44,6 +43,7 @@ type secret struct {
 func (a API) Holders(host kubeplan.Host) (kubeplan.Objects, error) {
 	const ofEachSort = 1000
 	objects := kubeplan.Objects{Secrets: map[string]pki.KeyID{}, Typha: map[string]pki.Certs{}}
+	objects.JoinSecrets = map[string]time.Time{}
 	counts, soon := map[string]int{}, time.Now().Add(kubeplan.HolderNotice)
 	note := func(resource string, of metadata, certs pki.Certs) {
 		holder, isOne := host.Holding(kubeplan.Holder{Resource: resource, Namespace: of.Namespace, Name: of.Name}, certs)
@@ -55,6 +55,8 @@ func (a API) Holders(host kubeplan.Host) (kubeplan.Objects, error) {
 	err := each(a, "/api/v1/secrets", "type!=helm.sh/release.v1", func(s secret) {
 		id := s.Metadata.Namespace + "/" + s.Metadata.Name
 		switch certs := s.certs(); {
+		case s.letsJoin():
+			objects.JoinSecrets[id] = s.Metadata.CreationTimestamp
 		case s.Type == "kubernetes.io/service-account-token": // Kubernetes keeps its ca.crt current.
 			objects.Secrets[id] = pki.TokenKey(s.Data["token"])
 		case kubeplan.IsTyphas(s.Metadata.Namespace, s.Metadata.Name) && kubeplan.SaysOnly(certs.Leaf(), s.Metadata.Name):
@@ -100,7 +102,7 @@ func (s secret) certs() (all pki.Certs) {
 // RenewSecret puts a pair into a Secret of the type tls, if that still has the certificate with the serial.
 func (a API) RenewSecret(id, serial string, certs pki.Certs, key []byte) error {
 	var found secret
-	at := "/api/v1/namespaces/" + path.Dir(id) + "/secrets/" + path.Base(id)
+	at := secretPath(id)
 	err := a.get(at, &found)
 	if err == nil && pki.Serial(found.certs().Leaf()) != serial {
 		err = errors.New("it changed during this run")

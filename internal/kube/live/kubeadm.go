@@ -39,7 +39,7 @@ type kubeadmConfig struct {
 // ReadKubeadm gathers what kubeadm was told on a control plane. What cannot be read is left out.
 func ReadKubeadm(server Component) kubeplan.Kubeadm {
 	var config kubeadmConfig
-	documents := yaml.NewDecoder(bytes.NewReader(read(filepath.Join(server.Paths.ConfigDir, "kubeadm-config.yaml"))))
+	documents := yaml.NewDecoder(bytes.NewReader(read(KubeadmConfig(server.Paths))))
 	for documents.Decode(&config) == nil {
 	}
 	image, command := server.Pod().Image, server.Args()

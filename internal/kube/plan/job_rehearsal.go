@@ -227,6 +227,8 @@ func (u Use) after(change Change, authorities map[CA]Authority, now time.Time) U
 		objects := *u.Objects
 		objects.Typha = maps.Clone(objects.Typha)
 		objects.Typha[change.Path], u.Objects = change.Issue.imagined(authorities, state.Pair{}, change.Path, now), &objects
+	case DeleteSecret:
+		u.Objects = u.Objects.withoutSecret(change.Path)
 	case Publish:
 		objects := *u.Objects
 		objects.Published = maps.Clone(objects.Published)

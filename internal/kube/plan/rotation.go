@@ -38,7 +38,7 @@ func (r rotation) next() (Round, error) {
 	}
 	end := []step{
 		r.stopAfter("stage", "trust", "reissue"),
-		r.noteRetirement, r.revoke, r.prune, r.publishNew, r.proveRetirement, r.proveIssuers("retire"),
+		r.closeDoors, r.noteRetirement, r.revoke, r.prune, r.publishNew, r.proveRetirement, r.proveIssuers("retire"),
 		r.evictOldTrusters, r.settleCross, r.finish,
 	}
 	switch {

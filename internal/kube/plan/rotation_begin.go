@@ -49,7 +49,9 @@ func (j job) decide() (s standing, verdict jobs.Verdict, err error) {
 func (j job) lastWhole() *Rotation {
 	for _, node := range j.controlPlanes {
 		if last := node.Observed.material(WholeFile).Rotation; last != nil && slices.ContainsFunc(last.CAs[ClusterCA], j.goal.From.Names) {
-			return last
+			over := *last
+			over.Over = true
+			return &over
 		}
 	}
 	return nil
@@ -64,6 +66,10 @@ func look(cluster Cluster, goal Goal) (round Round, err error) {
 	s, verdict, err := j.decide()
 	if round.Record = s.record; verdict.Done != "" && goal.Until != "finish" {
 		round.Record = j.lastWhole()
+	} else if s.record != nil && s.record.JoinSecrets == nil {
+		// An earlier release began the job, and noted none.
+		record := *s.record
+		record.JoinSecrets, round.Record = j.joinSecrets(), &record
 	}
 	return round, err
 }
@@ -77,7 +83,7 @@ func (j job) begin(s standing) (*Rotation, error) {
 	}
 	record := &Rotation{Began: j.now.Truncate(time.Second), CAs: map[CA]pki.Certs{}}
 	if j.goal.IsWhole() {
-		record.By, record.Etcd = jobs.Whole, cmp.Or(j.goal.Record, record).Etcd
+		record.By, record.Etcd, record.JoinSecrets = jobs.Whole, cmp.Or(j.goal.Record, record).Etcd, j.joinSecrets()
 	}
 	wanted := func(target string) bool { return len(j.goal.Targets) == 0 || slices.Contains(j.goal.Targets, target) }
 	for ca, authority := range ordinary.Authorities {

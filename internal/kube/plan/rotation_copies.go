@@ -85,12 +85,7 @@ func (j job) publish(phase string, wanted map[Publication]pki.Certs, stays func(
 			changes = append(changes, copyChange(Publish, string(entry), held, cas))
 		}
 	}
-	return j.round(stance{phase: phase, does: "write the ConfigMaps", extent: filesAlone, beside: func(node Node) []Change {
-		if node.Observed.Use.Objects == nil || !node.isControlPlane() {
-			return nil
-		}
-		return changes
-	}})
+	return j.round(stance{phase: phase, does: "write the ConfigMaps", extent: filesAlone, beside: throughTheAPI(changes)})
 }
 
 func timerChange(does Action, why string) []Change {

@@ -22,6 +22,8 @@ type Use struct {
 	Timer     KubesprayTimer   `json:",omitzero"`
 	// Backups has the keys in each backup.
 	Backups map[string][]pki.KeyID `json:",omitempty"`
+	// JoinSecrets has the digests of the certificate key and the tokens in kubeadm's configuration.
+	JoinSecrets []string `json:",omitempty"`
 	// Servers is by component, for the API server and kubeadm's etcd.
 	Servers map[string]Acceptance `json:",omitempty"`
 	// Objects is read on one control plane.
@@ -101,6 +103,8 @@ type Objects struct {
 	Workloads []Workload
 	// Secrets has the key that signed each legacy token, by "namespace/name".
 	Secrets map[string]pki.KeyID
+	// JoinSecrets are the bootstrap tokens and kubeadm's uploaded keys, by "namespace/name", each with its time of creation.
+	JoinSecrets map[string]time.Time `json:",omitempty"`
 	// Published has the entries of Publications that exist.
 	Published map[Publication]pki.Certs
 	// RootCAs are the contents of kube-root-ca.crt.

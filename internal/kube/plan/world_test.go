@@ -28,6 +28,8 @@ type world struct {
 	// loaded is the host as each program found it, by "host/component".
 	loaded    map[string]Host
 	published map[Publication]pki.Certs
+	// joins has the bootstrap tokens, with their times.
+	joins map[string]time.Time
 	// root is kube-root-ca.crt.
 	root    RootCA
 	pods    []*simulatedPod
@@ -267,7 +269,7 @@ func (w *world) survey() Cluster {
 		}
 		cluster.Nodes[i].Observed = &host
 	}
-	objects := &Objects{Published: maps.Clone(w.published), RootCAs: []RootCA{w.root}}
+	objects := &Objects{Published: maps.Clone(w.published), RootCAs: []RootCA{w.root}, JoinSecrets: maps.Clone(w.joins)}
 	for _, pod := range w.pods {
 		objects.Workloads = append(objects.Workloads, Workload{
 			Namespace: "default", Kind: Deployment, Name: pod.name, HasToken: true, HasEmptyDir: pod.hasEmptyDir,
@@ -356,6 +358,8 @@ func (w *world) write(node Node, change Change, round Round) {
 	}
 	if change.Does == Publish {
 		w.published[Publication(change.Path)] = change.CA
+	} else if change.Does == DeleteSecret {
+		delete(w.joins, change.Path)
 	} else {
 		*node.Observed = node.Observed.after(change, round.Authorities, w.now)
 	}

@@ -27,6 +27,9 @@ type Event struct {
 	Steps []Step `json:",omitempty"`
 	// Refused are the old credentials that were tried, and did not get in.
 	Refused []Refusal `json:",omitempty"`
+	// StillWorks is what those credentials may have left, and SecondPass the command that replaces the keys again.
+	StillWorks []Remnant `json:",omitempty"`
+	SecondPass string    `json:",omitempty"`
 	// Connections were made with the files as they ended up.
 	Connections int `json:",omitempty"`
 	// Evicted counts pods. A step for each would not fit into a task's reply.

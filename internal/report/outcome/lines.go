@@ -22,7 +22,7 @@ var words = map[Action]struct{ verb, noun string }{
 
 // lines has the details first and the headline last, next to Ansible's recap. Their number does not grow with the fleet.
 func (r Result) lines() []string {
-	lines := slices.Concat(r.notes, r.groups(), r.refusedLine(), r.failureLines(), []string{r.headline()})
+	lines := slices.Concat(r.notes, r.groups(), r.refusedLine(), r.remnantLines(), r.failureLines(), []string{r.headline()})
 	for i, line := range lines {
 		lines[i] = Printable(line)
 	}

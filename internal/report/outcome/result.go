@@ -59,6 +59,8 @@ type Result struct {
 	Totals      map[Action]int `json:"totals"`
 	Steps       []Step         `json:"steps"`
 	Refused     []Refusal      `json:"refused"`
+	StillWorks  []Remnant      `json:"still_works"`
+	SecondPass  string         `json:"second_pass,omitempty"`
 	Connections int            `json:"connections_checked"`
 	Evicted     int            `json:"pods_evicted"`
 	Dependents  []Dependent    `json:"dependents"`
@@ -104,6 +106,7 @@ func (r Run) Result() Result {
 		result.Dependents = append(result.Dependents, entry.Event.Dependents...)
 		result.Warnings = append(result.Warnings, entry.Warnings...)
 	}
+	result.addRemnants(r.Entries)
 	slices.Sort(result.Warnings)
 	result.Warnings = slices.Compact(result.Warnings)
 	result.Status = r.status(result)

@@ -14,6 +14,7 @@
     rotate_until: "{{ kube_certs_rotate_until }}"
     part: "{{ certs_job_part | default(omit) }}"
     record: "{{ certs_job_record | default(omit) }}"
+    join_secrets: "{{ certs_job_secrets | default(omit) }}"
     rotate_now: "{{ kube_certs_rotate_now }}"
     has_sign_command: "{{ kube_certs_sign_command is truthy }}"
     has_sign_dir: "{{ kube_certs_sign_dir is truthy }}"

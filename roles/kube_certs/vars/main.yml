@@ -26,3 +26,9 @@ kube_certs_plan_options:
 kube_certs_ca_certs: "{{ kube_certs_ca_cert if kube_certs_ca_cert is mapping else {'ca': kube_certs_ca_cert} }}"
 kube_certs_changes_cas: "{{ kube_certs_goal in ['renew', 'rotate'] }}"
 kube_certs_first: "{{ kube_certs_control_planes | first | default(inventory_hostname) }}"
+# For rotate_all.yml. The sample inventory keeps kubeadm's certificate key in this file.
+kube_certs_key_file: "{{ credentials_dir | default(inventory_dir | default('/', true) ~ '/credentials') }}/kubeadm_certificate_key.creds"
+kube_certs_key_in_file: "{{ lookup('file', kube_certs_key_file) if kube_certs_key_file is file else '' }}"
+kube_certs_join_secrets: >-
+  {{ [kubeadm_certificate_key | default(''), kubeadm_token | default(''), kube_certs_key_in_file]
+     | select | map('lower') | map('hash', 'sha256') | list }}

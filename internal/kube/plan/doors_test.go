@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	jobs "clustercerts/internal/job"
+	"clustercerts/internal/pki"
+)
+
+const aToken = "kube-system/bootstrap-token-abcdef"
+
+// whole is the goal of the last part of rotate_all.yml that is Kubernetes'.
+func (w *world) whole(goal Goal) Goal {
+	goal.Part = jobs.Look
+	goal.Record = w.mustRun(goal).Record
+	goal.Part, goal.JoinSecrets = jobs.Open, nil
+	w.mustRun(goal)
+	goal.Part = jobs.Replace
+	return goal
+}
+
+func TestKilledAfterAnyStepNoBootstrapTokenMeetsTheNewCA(t *testing.T) {
+	t.Parallel()
+	eachKill(t, func(w *world) Goal {
+		w.joins = map[string]time.Time{aToken: w.now, "kube-system/kubeadm-certs": w.now}
+		return w.whole(fromNow(w))
+	}, func(w *world, goal Goal, _ map[pki.KeyID]string) {
+		assert.True(t, len(w.joins) == 0 || goal.From.Names(w.ca().Leaf()) && !readStanding(w.nodes).retiring())
+		if readStanding(w.nodes).record != nil {
+			w.joins["kube-system/bootstrap-token-during"] = w.now
+		}
+		w.mustRun(goal)
+		assert.Empty(t, w.joins)
+	})
+}
+
+func TestAfterTheJobOnlyATokenFromBeforeItIsDeleted(t *testing.T) {
+	w := newWorld(t, 0)
+	before := w.now.Add(-time.Second)
+	goal := w.whole(fromNow(w))
+	w.mustRun(goal)
+
+	w.joins = map[string]time.Time{"kube-system/bootstrap-token-restored": before, aToken: w.now}
+	w.mustRun(goal)
+
+	assert.Equal(t, []string{aToken}, slices.Collect(maps.Keys(w.joins)))
+}
+
+func TestARotationOfKubernetesAloneLeavesTheTokens(t *testing.T) {
+	w := newWorld(t, 0)
+	w.joins = map[string]time.Time{aToken: w.now}
+	w.mustRun(rotateNow)
+	assert.Len(t, w.joins, 1)
+}
+
+func TestTheRecordHasTheSecretsFromBeforeTheJobAndNoLaterOne(t *testing.T) {
+	w := newWorld(t, 0)
+	goal := fromNow(w)
+	w.nodes[1].Observed.Use.JoinSecrets, goal.JoinSecrets = []string{"the host's"}, []string{"the inventory's"}
+	first := w.whole(goal)
+
+	w.nodes[1].Observed.Use.JoinSecrets, goal.JoinSecrets = []string{"new"}, []string{"new"}
+	assert.False(t, w.whole(goal).Record.Over)
+	w.mustRun(first)
+
+	again := w.whole(goal)
+	assert.True(t, again.Record.Over)
+	assert.Equal(t, []string{"the host's", "the inventory's"}, w.survey().SpentSecrets(again))
+}
