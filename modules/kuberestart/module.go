@@ -39,6 +39,7 @@ type Args struct {
 	Files        []string           `json:"files" validate:"dive,abspath" doc:"Files that it reads only when it starts."`
 	WillChange   bool               `json:"files_will_change" default:"false" doc:"In check mode, take it that an earlier task would have changed the files."`
 	Replaces     int                `json:"replaces" validate:"min=0" doc:"Also restart it if this is still its process ID."`
+	Expected     bool               `json:"expected" default:"false" doc:"Count a restart in the run's result even if the component has ended by itself, as one does that loses its lease."`
 	Peers        []string           `json:"peers" doc:"The other control planes, each as a name or address, with a port if it differs."`
 	Port         int                `json:"port" default:"6443" validate:"min=1,max=65535" doc:"The port of the other API servers."`
 	ConfigDir    string             `json:"kube_config_dir" default:"/etc/kubernetes" validate:"abspath" doc:"Kubernetes' directory."`
@@ -70,7 +71,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if task.Changed = done.Changed; done.Changed && len(done.Reasons) > 0 {
 		task.Message = fmt.Sprintf("restart %s: %s", args.Component, done.Reasons[0])
 	}
-	if done.Changed {
+	if done.Changed || args.Expected && err == nil && done.State != kuberoll.Pending {
 		task.Outcome.Restarted(args.Component, done.Reasons)
 	}
 	return Result{Component: args.Component, State: done.State, Reasons: done.Reasons, PID: done.PID}, err

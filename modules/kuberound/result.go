@@ -71,6 +71,9 @@ func (r *Result) addRestarts(planned kubeplan.Round) {
 				Peers: planned.Peers(node), AllowOutage: vars.AllowOutage, BackupPrefix: vars.EtcdBackupPrefix,
 				Etcdctl: path.Join(vars.BinDir, "etcdctl"), ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, ManifestDir: paths.ManifestDir,
 			}
+			// These two end when their API server's restart costs them the lease, which no rehearsal can foresee.
+			leads := due.Component == kubeplan.ControllerManager || due.Component == kubeplan.Scheduler
+			restart.Expected = planned.Rotating && leads && len(due.Files) > 0
 			if turn := slices.Index(planned.Turns, kubeplan.Turn{Host: name, Component: due.Component}); turn >= 0 {
 				r.Turns[turn] = restart
 			} else if due.Component == kubeplan.Kubelet {

@@ -130,6 +130,7 @@ type Restart struct {
 	Files        []string `json:"files"`
 	Recover      bool     `json:"recover"`
 	Replaces     int      `json:"replaces"`
+	Expected     bool     `json:"expected"`
 	Peers        []string `json:"peers"`
 	Port         *int     `json:"port"`
 	AllowOutage  bool     `json:"allow_outage"`

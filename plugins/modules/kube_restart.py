@@ -41,6 +41,10 @@ options:
     default: /usr/local/bin/etcdctl
     description: The program that takes that snapshot. Failing that, the PATH is searched.
     type: str
+  expected:
+    default: false
+    description: Count a restart in the run's result even if the component has ended by itself, as one does that loses its lease.
+    type: bool
   files:
     description: Files that it reads only when it starts.
     elements: str

@@ -6,6 +6,7 @@
     files_will_change: true
     recover: "{{ certs_round_restart.recover }}"
     replaces: "{{ certs_round_restart.replaces }}"
+    expected: "{{ certs_round_restart.expected }}"
     peers: "{{ certs_round_restart.peers }}"
     port: "{{ certs_round_restart.port }}"
     allow_outage: "{{ certs_round_restart.allow_outage }}"
