@@ -96,7 +96,7 @@ def test_the_result_has_the_whole_job_before_it_and_each_refusal_after_it(lab: L
     done = result(lab)
     assert certificates_and_programs(predicted) == certificates_and_programs(done)
     assert restarts(predicted) == restarts(done)
-    assert restarts(done)["cp2", "kubelet"] == 2
+    assert restarts(done)["cp2", "kube-controller-manager"] == 2
     assert {step["reason"] for step in done["steps"]} <= {"", "rotated", "rotation_files"}
     refused = {(entry["host"], entry["credential"]) for entry in done["refused"]}
     assert {("cp1", "the old admin-cp1.pem"), ("cp1", "the old admin.conf"), ("cp2", "the old admin.conf")} <= refused

@@ -111,10 +111,3 @@ func (a API) Services() ([][]string, error) {
 	})
 	return slices.Collect(maps.Values(nodes)), err
 }
-
-// ManagerLease tells one renewal of the controller managers' lease from the next. It is "" where that cannot be read.
-func (a API) ManagerLease() string {
-	var lease struct{ Metadata metadata }
-	_ = a.get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/"+kubeplan.ControllerManager, &lease)
-	return lease.Metadata.ResourceVersion
-}

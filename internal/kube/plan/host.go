@@ -176,7 +176,8 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 			change.Server, change.User, change.CA = c.want.Server, change.Issue.Identity.CommonName, c.ownCAs()
 		}
 	}
-	if kind.Component == "" || !c.authorities[ClusterCA].shift.sparesPrograms {
+	// A control plane's kubelet is not spared: a new one starts the API server at once, where the old one would pause for its restarts.
+	if kind.Component == "" || kind.Component == Kubelet && c.want.ControlPlane || !c.authorities[ClusterCA].shift.sparesPrograms {
 		c.checkEmbeddedCA(&change, credential.Config)
 	}
 	checkLeftovers(&change, credential, c.authorities[kind.CA])

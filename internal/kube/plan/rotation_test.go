@@ -385,7 +385,7 @@ func TestOtherKeysAndLoginsOnAControlPlaneDoNotPassInSilence(t *testing.T) {
 	assert.False(t, w.takesToken(w.nodes[0], "older sa"))
 }
 
-func TestARotationRestartsOnlyTheAPIServersMoreThanTwice(t *testing.T) {
+func TestARotationRestartsAWorkersKubeletAndTheControllersTwice(t *testing.T) {
 	for _, signsKubelets := range []bool{false, true} {
 		w := newWorld(t, 0)
 		for i := range w.nodes {
@@ -400,7 +400,7 @@ func TestARotationRestartsOnlyTheAPIServersMoreThanTwice(t *testing.T) {
 		for _, line := range w.history {
 			restarts[line]++
 		}
-		for _, program := range []string{"kubelet on w1", "kubelet on cp1", ControllerManager + " on cp1", Scheduler + " on cp2"} {
+		for _, program := range []string{"kubelet on w1", ControllerManager + " on cp1", Scheduler + " on cp2"} {
 			assert.Equal(t, 2, restarts["restart "+program], "%s, with signed kubelets: %t", program, signsKubelets)
 		}
 	}

@@ -52,6 +52,13 @@ func (r restart) managerAtWork() func() error {
 	}
 }
 
+// handLeaseOn spares the cluster the rest of the lease, in which no controller would run. If it fails, that only takes longer.
+func (r restart) handLeaseOn() {
+	if api, err := kubelive.LocalAPI(r.Paths); err == nil {
+		api.ReleaseManagerLease()
+	}
+}
+
 // awaitPods holds the next restart up until this node serves again, if its kubelet is a new one.
 func (r restart) awaitPods(pods kubelive.ReadyPods, kubelet service.Process) error {
 	if now, _ := r.kubelet.Find(); now.PID == kubelet.PID || kubelet.PID == 0 {

@@ -116,6 +116,9 @@ func (r restart) replace(old service.Process, reasons []finding.Finding) (Result
 		if err := r.component.Stop(old); err != nil {
 			return result, err
 		}
+		if r.component.Name == kubeplan.ControllerManager && old.PID != 0 {
+			r.handLeaseOn()
+		}
 		if err := r.awaitSuccessor(old.PID); err != nil {
 			return result, err
 		}
