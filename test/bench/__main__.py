@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import fleet, growth, idle, objects
+from bench import fleet, growth, idle, objects, rotation
 from lab.shell import LabError
 
 MODES = {
@@ -10,6 +10,7 @@ MODES = {
     "local": (growth, [125, 250, 500], "etcd_certs.yml on local connections"),
     "idle": (idle, [250, 1000], "the controller's cost for workers on which kube_certs.yml has nothing to do"),
     "objects": (objects, [30000], "the audit and a rotation's --check, with so many pods and Secrets; needs root"),
+    "rotation": (rotation, [3, 30], "rotate_all.yml with so many workers, against the last release; needs root"),
 }
 
 parser = argparse.ArgumentParser(prog="bench", description="With no mode named, all run at their default sizes.")
@@ -27,5 +28,7 @@ try:
         idle.measure(size)
     for size in chosen.get("objects", []):
         objects.measure(size)
+    for size in chosen.get("rotation", []):
+        rotation.measure(size)
 except LabError as error:
     parser.exit(1, f"the benchmark failed: {error}\n")

@@ -17,6 +17,7 @@ class Task:
     target: str  # the host that it was delegated to, if any; else the same
     status: str  # ok, changed, failed, ignored or unreachable
     result: dict[str, Any]
+    ended: float  # as time.time()
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,6 +9,7 @@ import pytest
 from lab import ROOT, Lab
 from lab.certs import cert_states
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, Kubernetes
+from lab.released import NoSuchCommit, build_release
 from lab.shell import sh
 from lab.stories import accepted_on, fingerprints, public_keys, refusal, restarts
 
@@ -19,13 +20,10 @@ MEMBERS = ["etcd on e1", "etcd on e2", "etcd on e3"]
 
 
 def playbooks_of(commit: str, directory: Path) -> Path:
-    """That commit's, with its own roles and binary."""
-    if sh("git", "cat-file", "-e", f"{commit}^{{commit}}", cwd=ROOT, check=False).returncode:
-        pytest.skip(f"NOT RUN: this clone lacks the commit {commit}; run `git fetch --unshallow`")
-    sh("git", "archive", f"--output={directory}/files.tar", commit, cwd=ROOT)
-    sh("tar", "-xf", "files.tar", cwd=directory)
-    sh(directory / "scripts/build.sh", env={"ARCHES": "native"}, timeout=900)
-    return directory / "playbooks"
+    try:
+        return build_release(commit, directory)
+    except NoSuchCommit as error:
+        pytest.skip(f"NOT RUN: {error}")
 
 
 @pytest.fixture(scope="session")

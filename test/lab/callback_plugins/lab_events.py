@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,6 +28,7 @@ def record_task(outcome: Any, status: str) -> None:
         target=task.delegate_to or outcome._host.name,
         status=status,
         result=outcome._result,
+        ended=time.time(),
     )
 
 
