@@ -92,6 +92,9 @@ func (a retiredArgs) secondPass() string {
 	if a.Kube.Variables.AllowOutage {
 		words = append(words, "-e kube_certs_allow_outage=true")
 	}
+	if a.Kube.Variables.RestartPods {
+		words = append(words, "-e kube_certs_restart_pods=true")
+	}
 	if a.Etcd != nil && a.Etcd.Variables.AllowOutage {
 		words = append(words, "-e etcd_certs_allow_outage=true")
 	}

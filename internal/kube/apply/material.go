@@ -198,7 +198,7 @@ func (in installer) follow() (bool, error) {
 	switch change.Does {
 	case kubeplan.PlaceMaterial:
 		return true, in.place(*change.Place)
-	case kubeplan.Publish, kubeplan.RenewSecret, kubeplan.DeleteSecret:
+	case kubeplan.Publish, kubeplan.RenewSecret, kubeplan.DeleteSecret, kubeplan.RenewToken:
 		return true, in.writeObject()
 	case kubeplan.SetDiscovery:
 		return true, in.EditKubeconfig(change.Path, nil, func(file *kubeconfig.File) error {
@@ -228,6 +228,8 @@ func (in installer) writeObject() error {
 		return in.renewSecret(api)
 	case in.change.Does == kubeplan.DeleteSecret:
 		return api.DeleteSecret(in.change.Path)
+	case in.change.Does == kubeplan.RenewToken:
+		return api.RenewToken(in.change.Path)
 	default:
 		return api.Publish(kubeplan.Publication(in.change.Path), in.change.CA)
 	}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"time"
 
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/job"
@@ -46,6 +47,24 @@ func secretPath(id string) string {
 func (a API) DeleteSecret(id string) error {
 	if err := a.call(http.MethodDelete, secretPath(id), nil, nil); err != nil && !errors.Is(err, statusError(http.StatusNotFound)) {
 		return fmt.Errorf("cannot delete the Secret %s: %w\nhint: delete it with kubectl, and run again", id, err)
+	}
+	return nil
+}
+
+// RenewToken takes the token out of a service account's Secret, and waits for the controller manager to put in another.
+func (a API) RenewToken(id string) error {
+	err := a.call(http.MethodPatch, secretPath(id), map[string]any{"data": map[string]any{"token": nil}}, nil)
+	if err == nil {
+		err = Await(2*time.Minute, func() error {
+			var found secret
+			if err := a.get(secretPath(id), &found); err != nil || len(found.Data["token"]) > 0 {
+				return err
+			}
+			return errors.New("the controller manager has made none")
+		})
+	}
+	if err != nil && !errors.Is(err, statusError(http.StatusNotFound)) {
+		return fmt.Errorf("cannot have a new token made in the Secret %s: %w\nhint: see to that Secret, and run again", id, err)
 	}
 	return nil
 }

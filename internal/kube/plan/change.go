@@ -23,10 +23,11 @@ const (
 
 	// Only a job on the CAs takes these.
 	PlaceMaterial Action = "material"
-	// Publish has a Publication as its path, and the next two a Secret's namespace/name.
+	// Publish has a Publication as its path, and the next three a Secret's namespace/name.
 	Publish        Action = "ConfigMap"
 	RenewSecret    Action = "Secret"
 	DeleteSecret   Action = "delete Secret"
+	RenewToken     Action = "token Secret"
 	SetDiscovery   Action = "discovery file"
 	RelinkPluginCA Action = "network plugin's CA"
 	HoldTimer      Action = "hold Kubespray's timer"

@@ -19,6 +19,8 @@ type dependent struct {
 	who, why, command string
 	// pods are those that the command replaces, if that is what it does.
 	pods *Workload
+	// token is the Secret whose token the command has made anew.
+	token string
 }
 
 type dependents []dependent
@@ -82,7 +84,11 @@ func (r rotation) awaitDependents() (Round, error) {
 	if err := r.checkMoved(); err != nil {
 		return Round{}, err
 	}
-	return r.moveOrStop(r.dependents(), "reissue", "retire")
+	all := r.dependents()
+	if round, err := r.renewTokenSecrets(all); err != nil || round.Pending {
+		return round, err
+	}
+	return r.moveOrStop(all, "reissue", "retire")
 }
 
 // awaitEtcdClients keeps etcd's certificates where they are until a network plugin has loaded the new CA.
@@ -216,8 +222,8 @@ func (r rotation) oldSecrets() dependents {
 	secrets := r.objects().Secrets
 	for _, id := range slices.Sorted(maps.Keys(secrets)) {
 		if namespace, name, _ := strings.Cut(id, "/"); r.signedToken(secrets[id]) {
-			all = append(all, byHand("the Secret "+id, "has an old token; hand the new one to its users", fmt.Sprintf(
-				`kubectl -n %s patch secret %s -p '{"data":{"token":null}}'`, namespace, name)))
+			command := fmt.Sprintf(`kubectl -n %s patch secret %s -p '{"data":{"token":null}}'`, namespace, name)
+			all = append(all, dependent{who: "the Secret " + id, why: "has an old token; hand the new one to its users", command: command, token: id})
 		}
 	}
 	return all
@@ -289,7 +295,8 @@ func (r rotation) awaitTokenReaders() (Round, error) {
 		written, limit := node.Observed.Use.Tokens[r.account.to].Newest, node.Observed.Components[Kubelet].Started.Add(refreshTime)
 		wait = max(wait, slices.MinFunc([]time.Time{written, limit}, time.Time.Compare).Add(reloadTime).Sub(node.Observed.Now))
 	}
-	if wait = wait.Round(time.Second); wait <= 0 || r.goal.Rehearsing || !r.switchedAccountKey() {
+	allAreNew := len(r.olderPods(hasToken, always(r.signingSince()), "")) == 0
+	if wait = wait.Round(time.Second); wait <= 0 || allAreNew || r.goal.Rehearsing || !r.switchedAccountKey() {
 		return Round{}, nil
 	}
 	return pause("wait for the pods to read their new tokens", min(wait, reloadTime)), nil

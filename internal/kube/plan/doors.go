@@ -33,6 +33,30 @@ func (r rotation) closeDoors() (Round, error) {
 	})
 }
 
+func (d dependent) isToken() bool { return d.token != "" }
+
+// renewsTokens is set where the operator has asked both to end every copy and to have the pods moved.
+func (r rotation) renewsTokens() bool { return r.goal.IsWhole() && r.restartsPods() }
+
+// renewTokenSecrets has Kubernetes sign the legacy tokens again, before their pods are evicted.
+// That ends the old ones at once, so it waits while anything else would stop the run.
+func (r rotation) renewTokenSecrets(all dependents) (Round, error) {
+	stops := slices.ContainsFunc(all, func(d dependent) bool { return !d.isToken() && !d.isEvictable() })
+	if !r.renewsTokens() || stops && !r.goal.Regardless && !r.goal.Rehearsing {
+		return Round{}, nil
+	}
+	var changes []Change
+	var names []string
+	for _, d := range rules.Filter(all, dependent.isToken) {
+		reasons := finding.One(finding.Rotated, d.token, "its token is from the key that is given up")
+		changes = append(changes, Change{Does: RenewToken, Path: d.token, Before: "an old token\n", Reasons: reasons})
+		names = append(names, d.token)
+	}
+	round, err := r.round(stance{phase: "reissue", does: "have the token Secrets made anew", extent: filesAlone, beside: throughTheAPI(changes)})
+	round.Warnings = append(round.Warnings, "hand the new tokens in these Secrets to their users outside the cluster: "+finding.Some(names))
+	return round, err
+}
+
 // throughTheAPI gives the changes to the control plane that has read the objects.
 func throughTheAPI(changes []Change) func(Node) []Change {
 	return func(node Node) []Change {
@@ -77,7 +101,8 @@ func (j job) joinSecrets() []string {
 }
 
 func (o Objects) withoutSecret(id string) *Objects {
-	o.JoinSecrets = maps.Clone(o.JoinSecrets)
+	o.JoinSecrets, o.Secrets = maps.Clone(o.JoinSecrets), maps.Clone(o.Secrets)
+	delete(o.Secrets, id)
 	delete(o.JoinSecrets, id)
 	return &o
 }

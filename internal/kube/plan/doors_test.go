@@ -72,3 +72,22 @@ func TestTheRecordHasTheSecretsFromBeforeTheJobAndNoLaterOne(t *testing.T) {
 	assert.True(t, again.Record.Over)
 	assert.Equal(t, []string{"the host's", "the inventory's"}, w.survey().SpentSecrets(again))
 }
+
+func TestATokenSecretIsMadeAnewOnlyWhenTheJobThenGoesOn(t *testing.T) {
+	w := newWorld(t, 0)
+	w.tokens = map[string]pki.KeyID{"default/ci": "first sa"}
+	goal := w.whole(w.from())
+	assert.Contains(t, w.refusal(goal).Message, "patch secret ci")
+
+	for i := range w.nodes {
+		w.nodes[i].Variables.RestartPods = true
+	}
+	w.nodes[0].Observed.Use.Plugins = []PluginLogin{{Path: "/etc/cni/net.d/unknown-kubeconfig", TokenKey: "first sa"}}
+	assert.Contains(t, w.refusal(goal).Message, "Nothing is broken yet")
+	assert.Equal(t, pki.KeyID("first sa"), w.tokens["default/ci"])
+
+	w.nodes[0].Observed.Use.Plugins = nil
+	w.mustRun(goal)
+	assert.True(t, w.takesToken(w.nodes[0], w.tokens["default/ci"]))
+	w.requireClosed()
+}

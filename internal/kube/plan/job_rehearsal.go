@@ -72,6 +72,10 @@ func previewDependents(cluster Cluster, goal Goal, round *Round) []string {
 		lines = rules.Filter(all, dependent.isEvictable).list(round, "kube_certs_restart_pods is set, so the run evicts the pods of these:")
 		all = slices.DeleteFunc(all, dependent.isEvictable)
 	}
+	if r.renewsTokens() {
+		lines = append(lines, rules.Filter(all, dependent.isToken).list(round, "It also has these tokens made anew, which ends their copies:")...)
+		all = slices.DeleteFunc(all, dependent.isToken)
+	}
 	const heading = "Unless kube_certs_rotate_now is set, the run stops before the phase retire until these have moved:"
 	return append(lines, all.report(round, heading)...)
 }
@@ -227,7 +231,7 @@ func (u Use) after(change Change, authorities map[CA]Authority, now time.Time) U
 		objects := *u.Objects
 		objects.Typha = maps.Clone(objects.Typha)
 		objects.Typha[change.Path], u.Objects = change.Issue.imagined(authorities, state.Pair{}, change.Path, now), &objects
-	case DeleteSecret:
+	case DeleteSecret, RenewToken:
 		u.Objects = u.Objects.withoutSecret(change.Path)
 	case Publish:
 		objects := *u.Objects

@@ -30,6 +30,8 @@ type world struct {
 	published map[Publication]pki.Certs
 	// joins has the bootstrap tokens, with their times.
 	joins map[string]time.Time
+	// tokens has the key of each token Secret.
+	tokens map[string]pki.KeyID
 	// root is kube-root-ca.crt.
 	root    RootCA
 	pods    []*simulatedPod
@@ -270,6 +272,7 @@ func (w *world) survey() Cluster {
 		cluster.Nodes[i].Observed = &host
 	}
 	objects := &Objects{Published: maps.Clone(w.published), RootCAs: []RootCA{w.root}, JoinSecrets: maps.Clone(w.joins)}
+	objects.Secrets = maps.Clone(w.tokens)
 	for _, pod := range w.pods {
 		objects.Workloads = append(objects.Workloads, Workload{
 			Namespace: "default", Kind: Deployment, Name: pod.name, HasToken: true, HasEmptyDir: pod.hasEmptyDir,
@@ -356,11 +359,14 @@ func (w *world) write(node Node, change Change, round Round) {
 	if issue := change.Issue; issue != nil && issue.Outside && issue.Reuses == nil {
 		w.signed[node.Name()+" "+change.Key()]++
 	}
-	if change.Does == Publish {
+	switch change.Does {
+	case Publish:
 		w.published[Publication(change.Path)] = change.CA
-	} else if change.Does == DeleteSecret {
+	case DeleteSecret:
 		delete(w.joins, change.Path)
-	} else {
+	case RenewToken:
+		w.tokens[change.Path] = w.reads(node, ControllerManager, "service-account-private-key-file").Key
+	default:
 		*node.Observed = node.Observed.after(change, round.Authorities, w.now)
 	}
 	w.pass(time.Second)
