@@ -17,11 +17,8 @@ import (
 	"clustercerts/internal/state"
 )
 
-const (
-	timeout = 5 * time.Second
-	// A server that is between the two renames of a new pair fails a handshake or two.
-	attempts, pause = 4, 300 * time.Millisecond
-)
+// A server that is between the two renames of a new pair fails a handshake or two.
+const attempts, pause = 4, 300 * time.Millisecond
 
 // Result is what one port made of a connection.
 type Result struct {
@@ -63,42 +60,25 @@ func Try(ctx context.Context, endpoints []state.Endpoint, pair tls.Certificate, 
 }
 
 func connect(ctx context.Context, endpoint state.Endpoint, pair tls.Certificate, roots pki.Certs) Result {
-	result := Result{Endpoint: endpoint, Verdict: Unreachable}
-	raw, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", endpoint.Address)
-	if result.Err = err; err != nil {
-		return result
-	}
-	defer func() { _ = raw.Close() }()
-	_ = raw.SetDeadline(time.Now().Add(timeout))
-	conn := tls.Client(raw, &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // Verified below, so that a bad server still shows its verdict on the client.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			result.Served = state.PeerCertificates
-			return nil
-		},
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil },
-	})
-	// TLS 1.3 delivers the server's verdict on the first read.
-	if _, err = io.WriteString(conn, "GET /version HTTP/1.0\r\n\r\n"); err == nil {
-		_, err = conn.Read(make([]byte, 1))
-	}
-	result.Verdict, result.Err = judge(result, err, roots)
-	return result
+	shown := Client{Login: pair}.Shake(ctx, endpoint.Address)
+	verdict, err := judge(shown, endpoint.Peer, roots)
+	return Result{Endpoint: endpoint, Served: shown.Served, Verdict: verdict, Err: err}
 }
 
-func judge(result Result, err error, roots pki.Certs) (Verdict, error) {
+func judge(shown Shown, isPeerPort bool, roots pki.Certs) (Verdict, error) {
+	err := shown.Err
 	timedOut, isNet := errors.AsType[net.Error](err)
 	// A client port that serves only gRPC hangs up on the request. A peer port does so on a certificate that lacks the sender's address.
 	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 	switch {
-	case isNet && timedOut.Timeout(), hungUp && len(result.Served) == 0:
+	case !shown.Dialled, isNet && timedOut.Timeout(), hungUp && len(shown.Served) == 0:
 		return Unreachable, err
-	case len(result.Served) == 0:
+	case len(shown.Served) == 0:
 		return Unserved, fmt.Errorf("it serves no certificate: %w", err)
-	case err != nil && (result.Peer || !hungUp):
+	case err != nil && (isPeerPort || !hungUp):
 		return Rejected, fmt.Errorf("it rejects the certificate: %w", err)
 	}
-	if err := rules.Verify(result.Served, roots, x509.ExtKeyUsageServerAuth, time.Now()); err != nil {
+	if err := rules.Verify(shown.Served, roots, x509.ExtKeyUsageServerAuth, time.Now()); err != nil {
 		return Unserved, fmt.Errorf("its own certificate does not verify: %w", err)
 	}
 	return Admitted, nil

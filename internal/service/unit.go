@@ -49,18 +49,26 @@ func (u Unit) Reload(ctx context.Context) error {
 	return err
 }
 
+// Show asks systemd for properties, named with commas between them. One that has several values has a line for each.
+// Where there is no systemd, there are none.
+func (u Unit) Show(ctx context.Context, names string) map[string]string {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	shown, _ := exec.CommandContext(ctx, "systemctl", "show", "--property="+names, "--", u.Name).Output() //nolint:gosec // No shell.
+	properties := map[string]string{}
+	for line := range strings.Lines(string(shown)) {
+		name, value, _ := strings.Cut(line, "=")
+		properties[name] = strings.TrimSpace(properties[name] + "\n" + value)
+	}
+	return properties
+}
+
 // IsMeantToRun reports that systemd is starting the unit, or has given up after starting it too often.
 func (u Unit) IsMeantToRun(ctx context.Context) bool {
 	if u.Command != "" {
 		return false
 	}
-	shown, _ := Run(ctx, nil, "systemctl", "show", "--property=ActiveState,NRestarts,StartLimitBurst", "--", u.Name)
-	properties := map[string]string{}
-	for line := range strings.Lines(shown) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		properties[name] = value
-	}
-	switch properties["ActiveState"] {
+	switch properties := u.Show(ctx, "ActiveState,NRestarts,StartLimitBurst"); properties["ActiveState"] {
 	case "activating":
 		return true
 	case "active", "deactivating":
@@ -81,22 +89,16 @@ var word = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\S+`)
 
 // Environment asks systemd. It is empty where there is no answer.
 func (u Unit) Environment(ctx context.Context) Environment {
-	shown, _ := exec.CommandContext(ctx, "systemctl", "show", //nolint:gosec // The name is one argument.
-		"--property=Environment,EnvironmentFiles,DropInPaths", "--", u.Name).Output()
-	var environment Environment
-	for line := range strings.Lines(string(shown)) {
-		switch property, value, _ := strings.Cut(strings.TrimSpace(line), "="); property {
-		case "Environment":
-			for _, assignment := range word.FindAllString(value, -1) {
-				environment.Assignments = append(environment.Assignments, strings.TrimPrefix(assignment, `"`))
-			}
-		case "EnvironmentFiles", "EnvironmentFile":
-			pattern, _, _ := strings.Cut(value, " (ignore_errors=")
-			files, _ := filepath.Glob(pattern)
-			environment.Files = append(environment.Files, files...)
-		case "DropInPaths":
-			environment.DropIns = strings.Fields(value)
-		}
+	shown := u.Show(ctx, "Environment,EnvironmentFiles,DropInPaths")
+	environment := Environment{DropIns: strings.Fields(shown["DropInPaths"])}
+	for _, assignment := range word.FindAllString(shown["Environment"], -1) {
+		environment.Assignments = append(environment.Assignments, strings.TrimPrefix(assignment, `"`))
+	}
+	// Older systemd answers in the singular.
+	for line := range strings.Lines(shown["EnvironmentFiles"] + shown["EnvironmentFile"]) {
+		pattern, _, _ := strings.Cut(line, " (ignore_errors=")
+		files, _ := filepath.Glob(pattern)
+		environment.Files = append(environment.Files, files...)
 	}
 	return environment
 }

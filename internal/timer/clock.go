@@ -1,8 +1,7 @@
 package timer
 
 import (
-	"context"
-	"crypto/tls"
+	"cmp"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
@@ -20,6 +19,7 @@ import (
 	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/files"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/handshake"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
@@ -64,32 +64,15 @@ func memberWitnesses(report etcdplan.Report) []witness {
 	return all
 }
 
-// skew is how far the witness's clock is ahead of this host's.
+// skew is how far the witness's clock is ahead of this host's. Only its issuer is verified, since the dates are what is in doubt.
 func (w witness) skew() (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, w.url+"/version", nil)
-	if err != nil {
-		return 0, err
+	var client handshake.Client
+	client.Login, _ = w.login.Load()
+	reply, err := client.Get(client.Config(nil), w.url+"/version", nil)
+	if err != nil || reply.TLS != nil && pki.Certs(reply.TLS.PeerCertificates).Issuer(w.cas) == nil {
+		return 0, cmp.Or(err, errors.New("it is not of this cluster"))
 	}
-	config := &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // The issuer is verified below. The dates are what is in doubt.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if pki.Certs(state.PeerCertificates).Issuer(w.cas) == nil {
-				return errors.New("it is not of this cluster")
-			}
-			return nil
-		},
-	}
-	if pair, err := w.login.Load(); err == nil {
-		config.Certificates = []tls.Certificate{pair}
-	}
-	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return 0, err
-	}
-	_ = response.Body.Close()
-	theirs, err := http.ParseTime(response.Header.Get("Date"))
+	theirs, err := http.ParseTime(reply.Header.Get("Date"))
 	return time.Until(theirs), err
 }
 

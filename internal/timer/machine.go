@@ -10,6 +10,7 @@ import (
 	kubeapply "clustercerts/internal/kube/apply"
 	kubeplan "clustercerts/internal/kube/plan"
 	kuberoll "clustercerts/internal/kube/roll"
+	"clustercerts/internal/service"
 	"clustercerts/internal/signer"
 )
 
@@ -50,14 +51,10 @@ func (thisMachine) check(check kubeplan.Check) error {
 type unitState struct{ active, enabled, masked, failed, outdated bool }
 
 func (thisMachine) unit(name string) unitState {
-	shown, _ := command("systemctl", "show", "--property=ActiveState,LoadState,UnitFileState,NeedDaemonReload", "--", name)
-	is := map[string]bool{}
-	for _, line := range strings.Fields(shown) {
-		is[line] = true
-	}
+	shown := service.Unit{Name: name}.Show(context.Background(), "ActiveState,LoadState,UnitFileState,NeedDaemonReload")
 	return unitState{
-		active:  is["ActiveState=active"] || is["ActiveState=activating"],
-		enabled: is["LoadState=loaded"] && (is["UnitFileState=enabled"] || is["UnitFileState=enabled-runtime"]),
-		masked:  is["LoadState=masked"], failed: is["ActiveState=failed"], outdated: is["NeedDaemonReload=yes"],
+		active:  shown["ActiveState"] == "active" || shown["ActiveState"] == "activating",
+		enabled: shown["LoadState"] == "loaded" && strings.HasPrefix(shown["UnitFileState"], "enabled"),
+		masked:  shown["LoadState"] == "masked", failed: shown["ActiveState"] == "failed", outdated: shown["NeedDaemonReload"] == "yes",
 	}
 }

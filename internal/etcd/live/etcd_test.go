@@ -37,16 +37,23 @@ func TestTheAddressToProbe(t *testing.T) {
 }
 
 // Go never sends loopback through a proxy, so no test against etcd could show this.
-func TestNoClientUsesAProxyOrWaitsForEver(t *testing.T) {
+func TestNoClientUsesAProxy(t *testing.T) {
 	a := Config{}.connect()
-	for _, client := range []*http.Client{a.clients, a.own, a.peers} {
-		assert.Nil(t, client.Transport.(*http.Transport).Proxy)
-		assert.Equal(t, callTimeout, client.Timeout)
+	for _, client := range []*http.Transport{a.clients, a.own, a.peers} {
+		assert.Nil(t, client.Proxy)
 	}
 }
 
+func TestAPeerThatNeverAnswersIsGivenUp(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer server.Close()
+	_, err := Config{}.connect().askPeer(t.Context(), server.URL, "/members")
+	assert.True(t, isDown(err), err)
+}
+
 func TestRepliesAreBounded(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, maxReply+1)) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20+1)) }))
 	defer server.Close()
 	_, err := Config{}.connect().askPeer(t.Context(), server.URL, "/members")
 	require.ErrorContains(t, err, "limit of 1 MiB")

@@ -1,31 +1,26 @@
 package live
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
+	"clustercerts/internal/handshake"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/rules"
 )
 
-const maxReply = 1 << 20
-
 // api talks to the cluster with the member's own files, as they are on disk now.
 type api struct {
 	Config
-	clients, own, peers *http.Client
+	clients, own, peers *http.Transport
 	// clusterID is from the last peer that was asked.
 	clusterID string
 	// asAdvertised has the member itself asked where its clients find it.
@@ -62,16 +57,12 @@ func tlsConfig(trust, identity listener) *tls.Config {
 	}
 }
 
-func newClient(config *tls.Config, http2 bool) *http.Client {
-	return &http.Client{
-		Timeout:       callTimeout,
-		Transport:     &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: http2, TLSHandshakeTimeout: callTimeout},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+func newClient(config *tls.Config, http2 bool) *http.Transport {
+	return &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: http2, TLSHandshakeTimeout: callTimeout}
 }
 
 func (a *api) close() {
-	for _, client := range []*http.Client{a.clients, a.own, a.peers} {
+	for _, client := range []*http.Transport{a.clients, a.own, a.peers} {
 		client.CloseIdleConnections()
 	}
 }
@@ -84,7 +75,7 @@ type statusError struct{ code, text string }
 func (e *statusError) Error() string { return e.text }
 
 // clientFor checks the names in every certificate but the member's own.
-func (a *api) clientFor(endpoint string) *http.Client {
+func (a *api) clientFor(endpoint string) *http.Transport {
 	if endpoint == a.ownURL() {
 		return a.own
 	}
@@ -94,12 +85,8 @@ func (a *api) clientFor(endpoint string) *http.Client {
 // call makes one gRPC call.
 func (a *api) call(ctx context.Context, endpoint, method string, payload []byte) (message, error) {
 	body := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(payload))), payload...) //nolint:gosec // A few bytes.
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint+"/etcdserverpb."+method, bytes.NewReader(body))
-	if err != nil {
-		return message{}, err
-	}
-	request.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
-	response, reply, err := fetch(a.clientFor(endpoint), request)
+	header := http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
+	response, err := handshake.Fetch(ctx, a.clientFor(endpoint), endpoint+"/etcdserverpb."+method, header, body)
 	if err != nil {
 		return message{}, err
 	}
@@ -108,42 +95,17 @@ func (a *api) call(ctx context.Context, endpoint, method string, payload []byte)
 		text, _ := url.PathUnescape(field("Grpc-Message"))
 		return message{}, &statusError{code: code, text: cmp.Or(text, "HTTP "+response.Status)}
 	}
-	if len(reply) < 5 {
+	if len(response.Text) < 5 {
 		return message{}, errMalformed
 	}
-	return decode(reply[5:])
+	return decode(response.Text[5:])
 }
 
 // get returns the page even where its status is an error.
-func get(ctx context.Context, client *http.Client, url string) ([]byte, http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return nil, nil, err
+func get(ctx context.Context, client *http.Transport, url string) ([]byte, http.Header, error) {
+	reply, err := handshake.Fetch(ctx, client, url, nil, nil)
+	if err == nil && reply.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered %s", url, reply.Status)
 	}
-	response, reply, err := fetch(client, request)
-	if err == nil && !strings.HasPrefix(response.Status, "200") {
-		err = fmt.Errorf("%s answered %s", url, response.Status)
-	}
-	return reply, response.Header, err
-}
-
-// fetched is a response whose body has been read and closed.
-type fetched struct {
-	Status          string
-	Header, Trailer http.Header
-}
-
-func fetch(client *http.Client, request *http.Request) (fetched, []byte, error) {
-	response, err := client.Do(request)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return fetched{}, nil, wrapped.Err
-	} else if err != nil {
-		return fetched{}, nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
-	if len(reply) > maxReply {
-		err = fmt.Errorf("the reply exceeds the limit of %d MiB", maxReply>>20)
-	}
-	return fetched{Status: response.Status, Header: response.Header, Trailer: response.Trailer}, reply, err
+	return reply.Text, reply.Header, err
 }

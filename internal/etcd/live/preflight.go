@@ -101,7 +101,7 @@ func (a *api) checkClients(ctx context.Context, process state.EtcdProcess) error
 		if len(client.Certs) == 0 || rules.Verify(client.Certs, process.Client.CA.Certs, x509.ExtKeyUsageClientAuth, time.Now()) == nil {
 			continue
 		}
-		if pair, err := tls.LoadX509KeyPair(path, filepath.Join(dir, name)); err == nil && shake(ctx, a.client.address, pair).err == nil {
+		if pair, err := tls.LoadX509KeyPair(path, filepath.Join(dir, name)); err == nil && a.client.shake(ctx, pair).Err == nil {
 			return finding.Refuse(finding.WouldLoseClient, "put its CA back in "+a.client.caFile+", or reissue that client and delete this pair",
 				"refusing to restart %s: it would reject %s (serial %s), which it accepts now", a.Service, path, pki.Serial(client.Certs[0]))
 		}

@@ -2,79 +2,22 @@ package live
 
 import (
 	"context"
-	"crypto"
-	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
-	"io"
-	"net"
+	"os"
 	"strings"
 	"time"
 
+	"clustercerts/internal/handshake"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/state"
 )
 
-// callTimeout bounds one handshake or request.
-const callTimeout = 5 * time.Second
+const callTimeout = handshake.Timeout
 
-// handshake is what one TLS connection showed.
-type handshake struct {
-	connected bool
-	served    pki.Certs
-	subjects  [][]byte
-	// err is nil when the server accepted the client certificate.
-	err error
-}
-
-// shake connects once, presenting cert. It never resumes a session, which would show an old leaf.
-func shake(ctx context.Context, address string, cert tls.Certificate) handshake {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return handshake{connected: ctx.Err() != nil, err: err}
-	}
-	defer func() { _ = raw.Close() }()
-	deadline, _ := ctx.Deadline()
-	_ = raw.SetDeadline(deadline)
-
-	result := handshake{connected: true}
-	conn := tls.Client(raw, &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // The point is to see what is served, valid or not.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			result.served = state.PeerCertificates
-			return nil
-		},
-		GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			result.subjects = request.AcceptableCAs
-			return &cert, nil
-		},
-	})
-	if result.err = conn.HandshakeContext(ctx); result.err != nil {
-		return result
-	}
-	// TLS 1.3 delivers its verdict on the first read. Writing to a closed connection could reset it before then.
-	if _, isImpostor := cert.PrivateKey.(impostor); !isImpostor && cert.PrivateKey != nil {
-		_, _ = io.WriteString(conn, "GET /version HTTP/1.0\r\n\r\n")
-	} else if len(result.subjects) == 0 {
-		return result
-	}
-	_, result.err = conn.Read(make([]byte, 1))
-	return result
-}
-
-// impostor presents a CA's certificate without having its key.
-type impostor struct{ public crypto.PublicKey }
-
-func (i impostor) Public() crypto.PublicKey { return i.public }
-
-func (i impostor) Sign(io.Reader, []byte, crypto.SignerOpts) ([]byte, error) {
-	if key, isRSA := i.public.(*rsa.PublicKey); isRSA {
-		return make([]byte, key.Size()), nil
-	}
-	return make([]byte, 64), nil
+func (l listener) shake(ctx context.Context, login tls.Certificate) handshake.Shown {
+	return handshake.Client{Login: login}.Shake(ctx, l.address)
 }
 
 func alerted(err error, alert string) bool {
@@ -99,16 +42,16 @@ func (l listener) probe(ctx context.Context, now time.Time) (port state.Port, co
 	for i := range max(1, len(cas)) {
 		var presented tls.Certificate
 		if len(cas) > 0 {
-			presented = tls.Certificate{Certificate: [][]byte{cas[i].Raw}, PrivateKey: impostor{cas[i].PublicKey}}
+			presented = handshake.Impostor(cas[i])
 		}
-		answer := shake(ctx, l.address, presented)
-		if len(answer.served) == 0 {
-			port.Problem = answer.err.Error()
-			return port, answer.connected, nil
+		answer := l.shake(ctx, presented)
+		if len(answer.Served) == 0 {
+			port.Problem = answer.Err.Error()
+			return port, answer.Dialled || os.IsTimeout(answer.Err), nil
 		}
-		port.Served, port.Subjects = answer.served, answer.subjects
+		port.Served, port.Subjects = answer.Served, answer.Subjects
 		if len(cas) > 0 {
-			l.judge(ctx, &port, cas[i], answer.err, now)
+			l.judge(ctx, &port, cas[i], answer.Err, now)
 		}
 	}
 	return port, true, nil
@@ -132,7 +75,7 @@ func (l listener) judge(ctx context.Context, port *state.Port, ca *x509.Certific
 	if err != nil || port.Pair.Cert.Certs.Issuer(pki.Certs{ca}) == nil {
 		return
 	}
-	port.AcceptsOwnLeaf = shake(ctx, l.address, pair).err == nil
+	port.AcceptsOwnLeaf = l.shake(ctx, pair).Err == nil
 	if _, known := port.Trust[id]; !known && port.AcceptsOwnLeaf {
 		port.Trust[id] = state.Trust{Trusted: true, Evidence: "client certificate"}
 	}

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,10 +66,7 @@ func (c Component) StoppedPods() []string {
 
 // KubeletWanted reports whether systemd runs the kubelet or has been trying to.
 func KubeletWanted() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), commandTime)
-	defer cancel()
-	state, err := service.Run(ctx, nil, "systemctl", "show", "--property=ActiveState", "--", kubeletUnit.Name)
-	return err == nil && state != "ActiveState=inactive"
+	return cmp.Or(kubeletUnit.Show(context.Background(), "ActiveState")["ActiveState"], "inactive") != "inactive"
 }
 
 // Await calls check until it passes or the time is up, and returns its last answer.

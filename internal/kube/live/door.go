@@ -86,26 +86,16 @@ func (d Door) Try(pair tls.Certificate) (result handshake.Result) {
 
 // knock counts "forbidden" as success: the server then knows who is asking. Any other failure may be a proxy's, and shows nothing.
 func (d Door) knock(pair tls.Certificate) (handshake.Verdict, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+d.Address+d.path, nil)
-	if err != nil {
-		return handshake.Unreachable, err
-	}
-	request.Header = d.header
-	config := &tls.Config{
-		RootCAs: d.roots.Pool(), ServerName: d.serverName, InsecureSkipVerify: len(d.roots) == 0, //nolint:gosec // As its holder does.
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil },
-	}
-	transport := &http.Transport{TLSClientConfig: config, DialContext: d.server.dialer(d.Address).DialContext, DisableKeepAlives: true}
-	response, err := transport.RoundTrip(request)
+	client := d.server.client(d.Address, d.serverName)
+	client.Login = pair
+	response, err := client.Get(client.Config(d.roots), "https://"+d.Address+d.path, d.header)
 	if unverified, is := errors.AsType[*tls.CertificateVerificationError](err); is {
 		return handshake.Unserved, fmt.Errorf("its own certificate does not verify: %w", unverified.Err)
 	}
 	if err != nil {
 		return handshake.Unreachable, err
 	}
-	switch _ = response.Body.Close(); response.StatusCode {
+	switch response.StatusCode {
 	case http.StatusOK, http.StatusForbidden:
 		return handshake.Admitted, nil
 	case http.StatusUnauthorized:

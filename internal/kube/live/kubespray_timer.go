@@ -18,11 +18,9 @@ const timerDropIn = "/etc/systemd/system/" + kubeplan.KubesprayRenewal + ".d/clu
 
 // ObserveKubesprayTimer finds nothing on a host without systemd.
 func ObserveKubesprayTimer(ctx context.Context) kubeplan.KubesprayTimer {
-	ctx, cancel := context.WithTimeout(ctx, commandTime)
-	defer cancel()
-	shown, _ := service.Run(ctx, nil, "systemctl", "show", "--property=LoadState,DropInPaths", "--", kubeplan.KubesprayRenewal)
+	shown := service.Unit{Name: kubeplan.KubesprayRenewal}.Show(ctx, "LoadState,DropInPaths")
 	return kubeplan.KubesprayTimer{
-		Installed: strings.Contains(shown, "LoadState=loaded"), Held: strings.Contains(shown, timerDropIn), DropIn: exists(timerDropIn),
+		Installed: shown["LoadState"] == "loaded", Held: strings.Contains(shown["DropInPaths"], timerDropIn), DropIn: exists(timerDropIn),
 	}
 }
 

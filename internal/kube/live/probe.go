@@ -1,29 +1,31 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/handshake"
 	"clustercerts/internal/inventory"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/service"
 )
 
-const probeTimeout = 5 * time.Second
+const probeTimeout = handshake.Timeout
 
 var errDenied = errors.New("it refused this host's credentials")
 
@@ -32,17 +34,17 @@ type outOfService struct{ error }
 
 func (o outOfService) Unwrap() []error { return []error{o.error, kubeplan.ErrOutOfService} }
 
-// dialer reaches a port of this host. A hardened kubelet admits only localhost and the
+// client reaches a port of this host. A hardened kubelet admits only localhost and the
 // control planes, and a connection to the node's address would come from that address.
-func (c Component) dialer(address string) *net.Dialer {
-	dialer := &net.Dialer{Timeout: probeTimeout}
+func (c Component) client(address, serverName string) handshake.Client {
+	client := handshake.Client{ServerName: serverName}
 	if target, err := netip.ParseAddrPort(address); err == nil && c.Name == kubeplan.Kubelet {
-		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv6loopback}
+		client.From = &net.TCPAddr{IP: net.IPv6loopback}
 		if target.Addr().Is4() {
-			dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
+			client.From = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
 		}
 	}
-	return dialer
+	return client
 }
 
 // LoopbackName is the one under which an API server shows the certificate that it made at its start.
@@ -50,23 +52,13 @@ const LoopbackName = "apiserver-loopback-client"
 
 // Served returns the certificate that one of the component's ports presents under a name, which may be "".
 func (c Component) Served(address, name string) (*x509.Certificate, error) {
-	var leaf *x509.Certificate
-	config := &tls.Config{
-		ServerName: name, InsecureSkipVerify: true, //nolint:gosec // It only looks at the certificate, which may have expired.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			leaf = state.PeerCertificates[0]
-			return nil
-		},
-	}
-	connection, err := tls.DialWithDialer(c.dialer(address), "tcp", address, config)
-	if err == nil {
-		_ = connection.Close()
-	}
+	host, _, _ := net.SplitHostPort(address)
+	shown := c.client(address, cmp.Or(name, host)).Shake(context.Background(), address)
 	// etcd shows its certificate, then turns away a client that has none.
-	if leaf != nil {
-		return leaf, nil
+	if len(shown.Served) > 0 {
+		return shown.Served.Leaf(), nil
 	}
-	return nil, err
+	return nil, shown.Err
 }
 
 // Works is Ready, and more than a restart can wait for: a kubelet must also have got its serving certificate.
@@ -124,7 +116,7 @@ func (c Component) kubeletReady() error {
 		return err
 	}
 	// Its health port can be switched off. It completes no handshake while it waits for a serving certificate.
-	connection, err := c.dialer(settings.Address).Dial("tcp", settings.Address)
+	connection, err := c.client(settings.Address, "").Dial(context.Background(), "tcp", settings.Address)
 	if err != nil {
 		return err
 	}
@@ -190,39 +182,24 @@ func ProbeCA(paths inventory.KubePaths) (pki.Certs, error) {
 		"cannot tell whether an API server is ready: %s is missing or holds no certificate", path)
 }
 
+var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+)`)
+
 func get(address string, config *tls.Config) error {
-	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return err
-	}
-	// A transport of its own follows no redirect and uses no proxy from the environment.
-	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
-	if errors.Is(err, syscall.ECONNREFUSED) {
+	switch reply, err := (handshake.Client{}).Get(config, address, nil); {
+	case errors.Is(err, syscall.ECONNREFUSED):
 		return outOfService{err}
-	}
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	switch response.StatusCode {
-	case http.StatusOK:
+	case reply.StatusCode == http.StatusOK:
 		return nil
-	case http.StatusUnauthorized, http.StatusForbidden:
+	case reply.StatusCode == http.StatusUnauthorized, reply.StatusCode == http.StatusForbidden:
 		return errDenied
-	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10))
-	var failed []string
-	for line := range strings.Lines(string(body)) {
-		if check, found := strings.CutPrefix(line, "[-]"); found {
-			name, _, _ := strings.Cut(check, " ")
-			failed = append(failed, name)
+	case reply.StatusCode == http.StatusInternalServerError:
+		var failed []string
+		for _, check := range failedCheck.FindAllSubmatch(reply.Text, -1) {
+			failed = append(failed, string(check[1]))
 		}
-	}
-	// Any other answer, such as "too many requests", can come from a server that is at work.
-	if response.StatusCode == http.StatusInternalServerError {
 		return outOfService{fmt.Errorf("it fails the checks %q", failed)}
+	default:
+		// Any other answer, such as "too many requests", can come from a server that is at work.
+		return cmp.Or(err, fmt.Errorf("it answered %s", reply.Status))
 	}
-	return fmt.Errorf("it answered %s", response.Status)
 }
