@@ -143,11 +143,11 @@ func Alone(cluster string, s Settings, observed Observation, declared []inventor
 func NeedsInventory(code finding.Code) bool { return slices.Contains(needInventory, code) }
 
 func (p Places) variables() (Variables, error) {
-	env, err := etcdlive.ReadEnvFile(filepath.Join(p.EtcdEnvDir, "etcd.env"))
+	env, _, err := certstore.Read(filepath.Join(p.EtcdEnvDir, "etcd.env"))
 	if err != nil {
 		return nil, err
 	}
-	memberCert := env["ETCD_CERT_FILE"]
+	memberCert := etcdlive.ParseEnv(env)["ETCD_CERT_FILE"]
 	certDir := cmp.Or(p.EtcdCertDir, filepath.Dir(cmp.Or(memberCert, "/etc/ssl/etcd/ssl/"+etcdplan.CAFile)))
 	files, err := certstore.List(certDir)
 	if err != nil {
@@ -176,7 +176,7 @@ func (p Places) variables() (Variables, error) {
 	}
 	// People move a manifest aside to restart its pod.
 	isControlPlane := installed(kubeplan.APIServer) || installed(kubeplan.ControllerManager) ||
-		exists(filepath.Join(paths.CertDir, kubeplan.APIServerCert+".key")) && exists(filepath.Join(paths.ConfigDir, kubeplan.AdminConf))
+		certstore.Exists(filepath.Join(paths.CertDir, kubeplan.APIServerCert+".key")) && certstore.Exists(filepath.Join(paths.ConfigDir, kubeplan.AdminConf))
 	if isControlPlane {
 		groups = append(groups, "kube_control_plane")
 	} else if joined || hasNodeCert && !isMember {
@@ -193,7 +193,7 @@ func (p Places) variables() (Variables, error) {
 		"calico_cert_dir": p.CalicoCertDir, "cilium_cert_dir": p.CiliumCertDir,
 	}
 	plainWorker := !isMember && !hasNodeCert && !isControlPlane
-	kubeadmEtcd := installed(kubeplan.KubeadmEtcd) || plainWorker || !isMember && !hasNodeCert && exists(filepath.Join(paths.CertDir, "etcd"))
+	kubeadmEtcd := installed(kubeplan.KubeadmEtcd) || plainWorker || !isMember && !hasNodeCert && certstore.Exists(filepath.Join(paths.CertDir, "etcd"))
 	// Outside Kubespray, an etcd that kubeadm does not run has its files anywhere, and is none of ours either.
 	etcdCA := kubelive.Flag(kubelive.Component{Name: kubeplan.APIServer, Paths: paths}.Args(), "etcd-cafile")
 	if kubeadmEtcd || !isMember && !hasNodeCert && etcdCA != "" && filepath.Dir(etcdCA) != certDir {
@@ -201,9 +201,9 @@ func (p Places) variables() (Variables, error) {
 	}
 	// A worker may hold etcd's client certificate only for a network plugin, so one that it holds implies a plugin.
 	switch {
-	case exists(filepath.Join(p.CalicoCertDir, kubeplan.PluginCertFile)):
+	case certstore.Exists(filepath.Join(p.CalicoCertDir, kubeplan.PluginCertFile)):
 		variables["kube_network_plugin"], variables["calico_datastore"] = "calico", "etcd"
-	case exists(filepath.Join(p.CiliumCertDir, kubeplan.PluginCertFile)):
+	case certstore.Exists(filepath.Join(p.CiliumCertDir, kubeplan.PluginCertFile)):
 		variables["kube_network_plugin"], variables["cilium_identity_allocation_mode"] = "cilium", "kvstore"
 	case hasNodeCert || kubeadmEtcd:
 		variables["kube_network_plugin"] = "flannel"
@@ -232,9 +232,4 @@ func ownNodeName(dir string, files []string, hostname string) string {
 func hostIn(file string, kind etcdplan.Kind) (host string, found bool) {
 	host = strings.TrimSuffix(strings.TrimPrefix(file, string(kind)+"-"), ".pem")
 	return host, file == kind.CertName(host)
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

@@ -5,7 +5,6 @@ package files
 import (
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"clustercerts/internal/files/certstore"
@@ -32,7 +31,7 @@ func (e *Executor) Lock(dir string) (*certstore.Store, error) {
 	}
 	// A second lock on one directory, under another name, would wait for the first.
 	for name, store := range e.stores {
-		if name == dir || sameFile(name, dir) {
+		if name == dir || certstore.Same(name, dir) {
 			return store, nil
 		}
 	}
@@ -45,12 +44,6 @@ func (e *Executor) Lock(dir string) (*certstore.Store, error) {
 	}
 	e.stores[dir] = store
 	return store, nil
-}
-
-func sameFile(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
 // Edit runs edit with the file's directory locked.
@@ -78,9 +71,7 @@ func ChangedMeanwhile(what string) error {
 
 // EditKubeconfig follows a link: people keep their kubeconfig elsewhere on purpose. A nil open parses the file.
 func (e *Executor) EditKubeconfig(path string, open func() (*kubeconfig.File, error), edit func(*kubeconfig.File) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
+	path = certstore.Resolved(path)
 	return e.Edit(path, func(store *certstore.Store, name string) error {
 		data, _, err := certstore.Read(path)
 		if err != nil {

@@ -53,8 +53,7 @@ func (h Home) CurrentKey() crypto.Signer {
 }
 
 func (h Home) stagedKey() crypto.Signer {
-	data, _, _ := certstore.Read(certstore.Staged(h.Key))
-	key, _ := pki.ParseKey(data)
+	key, _ := certstore.Key(certstore.Staged(h.Key))
 	return key
 }
 

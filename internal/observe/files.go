@@ -80,3 +80,12 @@ func Directory(path string) state.File {
 	}
 	return state.File{Path: path, Exists: true, Mode: info.Mode().Perm(), Modified: info.ModTime()}
 }
+
+// Former returns the certificates in a file's backups, the oldest first. It passes over those that cannot be read.
+func Former(dir, name string) (certs pki.Certs) {
+	for _, path := range certstore.Backups(name, dir) {
+		backup, _ := Cert(path)
+		certs = append(certs, backup.Certs...)
+	}
+	return certs.Unique()
+}

@@ -120,10 +120,10 @@ func kubeFiles(components map[string]kubelive.Component, paths inventory.KubePat
 func homes(paths inventory.KubePaths, host kubeplan.Host) []string {
 	dirs := []string{
 		paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), filepath.Dir(host.Kubelet.IssuedPath()),
-		filepath.Dir(kubelive.Resolved(paths.RootKubeconfig)),
+		filepath.Dir(certstore.Resolved(paths.RootKubeconfig)),
 	}
 	for _, n := range host.Named {
-		isKnown := slices.ContainsFunc(dirs, func(dir string) bool { return sameFile(dir, filepath.Dir(n.Holds)) })
+		isKnown := slices.ContainsFunc(dirs, func(dir string) bool { return certstore.Same(dir, filepath.Dir(n.Holds)) })
 		if n.IsElsewhere() && !isKnown && !host.IsEtcdsOwn(n) {
 			dirs = append(dirs, filepath.Dir(n.Holds))
 		}
@@ -218,10 +218,4 @@ func pluginCopies(dirs []string) ([]state.Pair, error) {
 		}
 	}
 	return copies, nil
-}
-
-func sameFile(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }

@@ -107,7 +107,7 @@ func kubeContext(context kubeconfig.Context, dir string) state.KubeContext {
 // addRootKubeconfig passes over one that is a link to a credential.
 func addRootKubeconfig(host *kubeplan.Host, path string) error {
 	contexts, err := Contexts(path)
-	file, linksTo := contexts[0].Config.File, func(credential state.Credential) bool { return sameFile(path, credential.Path()) }
+	file, linksTo := contexts[0].Config.File, func(credential state.Credential) bool { return certstore.Same(path, credential.Path()) }
 	if file.Exists && (file.Link == "" || !slices.ContainsFunc(slices.Collect(maps.Values(host.Credentials)), linksTo)) {
 		host.Kubeconfigs = append(host.Kubeconfigs, state.SharedKubeconfig{File: file, Contexts: shared(contexts)})
 	}

@@ -81,7 +81,7 @@ func SigningKeys(certDir string) Keyring { return ReadKeyring(SigningKeyFiles(ce
 
 // AllSigningKeys adds those in the backups.
 func AllSigningKeys(certDir string) Keyring {
-	return ReadKeyring(slices.Concat(SigningKeyFiles(certDir), Backups("*[cs]a.key", certDir, filepath.Join(certDir, "etcd")))...)
+	return ReadKeyring(slices.Concat(SigningKeyFiles(certDir), certstore.Backups("*[cs]a.key", certDir, filepath.Join(certDir, "etcd")))...)
 }
 
 // SigningKeyFiles are where those are kept.
@@ -91,18 +91,4 @@ func SigningKeyFiles(certDir string) []string {
 		files[i] = filepath.Join(certDir, name)
 	}
 	return files
-}
-
-// Backups lists the backups of the files in the directories whose names match the pattern.
-func Backups(pattern string, dirs ...string) []string {
-	var all []string
-	for _, dir := range dirs {
-		names, _ := certstore.List(filepath.Join(dir, certstore.BackupDir))
-		for _, name := range names {
-			if matches, _ := filepath.Match(pattern+"@*", name); matches {
-				all = append(all, filepath.Join(dir, certstore.BackupDir, name))
-			}
-		}
-	}
-	return all
 }

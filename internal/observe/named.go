@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/inventory"
 	kubelive "clustercerts/internal/kube/live"
 	kubeplan "clustercerts/internal/kube/plan"
@@ -18,18 +19,18 @@ import (
 func addNamed(host *kubeplan.Host, components map[string]kubelive.Component, paths inventory.KubePaths) error {
 	credentials, materials := map[string]string{}, map[string]string{}
 	for id, credential := range host.Credentials {
-		credentials[kubelive.Resolved(credential.Path())] = id
+		credentials[certstore.Resolved(credential.Path())] = id
 	}
 	for _, file := range []string{kubeplan.AccountKeyFile, kubeplan.AccountPublicFile} {
-		materials[kubelive.Resolved(filepath.Join(paths.CertDir, file))] = file
+		materials[certstore.Resolved(filepath.Join(paths.CertDir, file))] = file
 	}
 	for _, ca := range kubeplan.CAs {
 		for _, file := range []string{kubeplan.CertFile(ca), kubeplan.KeyFile(ca)} {
-			materials[kubelive.Resolved(filepath.Join(paths.CertDir, file))] = file
+			materials[certstore.Resolved(filepath.Join(paths.CertDir, file))] = file
 		}
 	}
 	holds := func(known map[string]string, file string) string {
-		return cmp.Or(known[kubelive.Resolved(file)], kubelive.Resolved(file))
+		return cmp.Or(known[certstore.Resolved(file)], certstore.Resolved(file))
 	}
 	var errs []error
 	for _, name := range kubeplan.Components {
@@ -59,8 +60,8 @@ func addNamed(host *kubeplan.Host, components map[string]kubelive.Component, pat
 func addCredential(host *kubeplan.Host, n *kubeplan.Named) (err error) {
 	credential, isKnown := host.Credentials[n.Holds]
 	switch isPair := n.Flag().Part != kubeplan.Kubeconfig; {
-	case isPair && (!isKnown || n.KeyPath != "" && kubelive.Resolved(n.KeyPath) != kubelive.Resolved(credential.Key.Path)):
-		credential.Pair, err = Pair(cmp.Or(credential.Cert.Path, n.Holds), kubelive.Resolved(cmp.Or(n.KeyPath, n.Path)))
+	case isPair && (!isKnown || n.KeyPath != "" && certstore.Resolved(n.KeyPath) != certstore.Resolved(credential.Key.Path)):
+		credential.Pair, err = Pair(cmp.Or(credential.Cert.Path, n.Holds), certstore.Resolved(cmp.Or(n.KeyPath, n.Path)))
 	case !isPair && !isKnown:
 		credential, err = login(host, n.Kind(), n.Holds)
 	}
@@ -70,7 +71,7 @@ func addCredential(host *kubeplan.Host, n *kubeplan.Named) (err error) {
 		}
 	}
 	for id, other := range host.Credentials {
-		if n.IsTheirs() && id != n.Holds && kubelive.Resolved(other.Key.Path) == credential.Key.Path {
+		if n.IsTheirs() && id != n.Holds && certstore.Resolved(other.Key.Path) == credential.Key.Path {
 			n.KeyHolds = id
 		}
 	}

@@ -113,7 +113,7 @@ func pluginLogins() []kubeplan.PluginLogin {
 
 func backedUpKeys(paths inventory.KubePaths, host kubeplan.Host) map[string][]pki.KeyID {
 	keys := map[string][]pki.KeyID{}
-	for _, path := range Backups("*", homes(paths, host)...) {
+	for _, path := range certstore.Backups("*", homes(paths, host)...) {
 		if ring := ReadKeyring(path); len(ring) > 0 {
 			keys[path] = slices.Sorted(maps.Keys(ring))
 		}

@@ -79,7 +79,7 @@ func inconclusive(server string, why error) error {
 
 // Etcd tries both ports of each member on this host.
 func (o *Proof) Etcd(ctx context.Context, dir string, report etcdplan.Report) error {
-	logins := oldLogins(etcdplan.CAFile, o.Job.Etcd.Leaf(), observe.Backups("*", dir), handshake.TrialUser)
+	logins := oldLogins(etcdplan.CAFile, o.Job.Etcd.Leaf(), certstore.Backups("*", dir), handshake.TrialUser)
 	for _, process := range report.Processes {
 		for _, port := range process.Ports() {
 			endpoint := state.Endpoint{Address: port.Address, Peer: port.Address == process.Peer.Address}
@@ -97,7 +97,7 @@ func (o *Proof) Etcd(ctx context.Context, dir string, report etcdplan.Report) er
 func (o *Proof) Kube(ctx context.Context, paths inventory.KubePaths, seen kubeplan.Host) error {
 	keys := observe.AllSigningKeys(paths.CertDir)
 	trial := kubelive.NewTrial(paths, seen, keys)
-	backups := observe.Backups("*", paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"),
+	backups := certstore.Backups("*", paths.ConfigDir, paths.CertDir, filepath.Join(paths.CertDir, "etcd"),
 		filepath.Dir(seen.Kubelet.IssuedPath()))
 	for _, name := range []string{kubeplan.AdminConf, "front-proxy-client", kubeplan.EtcdClientCert} {
 		ca, current := kubeplan.KindNamed(name).CA, seen.Credentials[name]

@@ -71,8 +71,8 @@ func (b Batch) seal(keys []pki.KeyID, recipient []byte, into Delivery) error {
 // FindKey returns the key with this ID from among the files, or nil.
 func FindKey(files []string, id pki.KeyID) (_ crypto.Signer, unreadable error) {
 	for _, path := range files {
-		data, _, err := certstore.Read(path)
-		if key, _ := pki.ParseKey(data); key != nil && pki.KeyIDOf(key.Public()) == id {
+		key, err := certstore.Key(path)
+		if key != nil && pki.KeyIDOf(key.Public()) == id {
 			return key, nil
 		}
 		unreadable = errors.Join(unreadable, err)

@@ -11,9 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/report/outcome"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/service"
 )
 
@@ -135,7 +137,7 @@ func (in Install) install(settings Settings, schedule string) ([]string, error) 
 	}
 	files = slices.Concat([]file{{path: home.path(markFile), mode: 0o600}}, files, in.unitFiles(schedule, settings.MetricsFile))
 	changed, err := update(files, in.CheckMode)
-	if _, absent := os.Lstat(home.path(formerSettingsFile)); err == nil && absent == nil {
+	if err == nil && certstore.Exists(home.path(formerSettingsFile)) {
 		if changed = append(changed, home.path(formerSettingsFile)); !in.CheckMode {
 			err = os.Remove(home.path(formerSettingsFile))
 		}
@@ -143,7 +145,7 @@ func (in Install) install(settings Settings, schedule string) ([]string, error) 
 	if err != nil {
 		return changed, err
 	}
-	if _, err := os.Lstat(in.command()); err != nil {
+	if !certstore.Exists(in.command()) {
 		if changed = append(changed, in.command()); !in.CheckMode {
 			if err := os.Symlink(home.path(programFile), in.command()); err != nil {
 				return changed, err
@@ -175,12 +177,7 @@ func (in Install) remove(metricsFile string) (Outcome, error) {
 	if earlier, installed, err := in.home().settings(); installed && err == nil && plainPath.MatchString(earlier.MetricsFile) {
 		metricsFile = earlier.MetricsFile
 	}
-	present := func() []string {
-		return slices.DeleteFunc(append(in.unitPaths(), string(in.home())), func(path string) bool {
-			_, err := os.Lstat(path)
-			return err != nil
-		})
-	}
+	present := func() []string { return rules.Filter(append(in.unitPaths(), string(in.home())), certstore.Exists) }
 	done := Outcome{Changed: present()}
 	if len(done.Changed) == 0 || in.CheckMode {
 		return done, nil

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"clustercerts/internal/audit"
-	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
@@ -50,13 +49,9 @@ func (r *run) rebuilds(reasons []finding.Finding) bool {
 
 // formerNames are for a certificate that is lost: those of its last backup from the CA.
 func formerNames(path string, ca *x509.Certificate) pki.Names {
-	dir := filepath.Join(filepath.Dir(path), certstore.BackupDir)
-	names, _ := certstore.List(dir)
-	for _, name := range slices.Backward(names) {
-		if isOwn, _ := filepath.Match(filepath.Base(path)+"@*", name); isOwn {
-			if backup, _ := observe.Cert(filepath.Join(dir, name)); backup.Certs.Issuer(pki.Certs{ca}) != nil {
-				return pki.NamesOf(backup.Certs.Leaf())
-			}
+	for _, former := range slices.Backward(observe.Former(filepath.Dir(path), filepath.Base(path))) {
+		if !former.IsCA && ca != nil && pki.SignedBy(former, ca) {
+			return pki.NamesOf(former)
 		}
 	}
 	return nil

@@ -138,7 +138,7 @@ func (s *Session) apply(change etcdplan.Change, delivery signer.Delivery) error 
 	case etcdplan.WriteLedger:
 		return s.writeLedger(s.want.Ledger)
 	case etcdplan.CommitKey:
-		key, err := readKey(s.store.Path(change.Name))
+		key, err := certstore.Key(s.store.Path(change.Name))
 		if err != nil || key != nil && pki.KeyIDOf(key.Public()) == s.Before.Leaves[change.Kind].Staged {
 			return err // Request has done it.
 		}

@@ -71,7 +71,7 @@ func observeClient(want etcdplan.Wanted) (etcdplan.Dir, error) {
 		Leaves: map[etcdplan.Kind]state.Pair{kind: r.pair(kind.CertName(""), kind.KeyName(""))},
 	}
 	for _, name := range []string{kind.KeyName(""), kind.CertName("")} {
-		if _, err := os.Lstat(certstore.Staged(r.path(name))); err == nil {
+		if certstore.Exists(certstore.Staged(r.path(name))) {
 			dir.Leftovers = append(dir.Leftovers, filepath.Base(certstore.Staged(name)))
 		}
 	}

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"cmp"
-	"crypto"
 	"crypto/x509"
 	"path/filepath"
 	"slices"
@@ -20,13 +19,6 @@ import (
 func KeyFiles(dir string) []string {
 	current, next := filepath.Join(dir, etcdplan.CAKeyFile), filepath.Join(dir, etcdplan.NextCAKeyFile)
 	return []string{current, certstore.Staged(current), next, certstore.Staged(next)}
-}
-
-// readKey returns nil for a key that is absent or unusable.
-func readKey(path string) (crypto.Signer, error) {
-	data, _, err := certstore.Read(path)
-	key, _ := pki.ParseKey(data)
-	return key, err
 }
 
 // BatchFor is what the orders need of the member that has the CA's key in dir.

@@ -17,6 +17,7 @@ import (
 	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
@@ -74,8 +75,10 @@ func Observe(want etcdplan.Wanted) (etcdplan.Dir, error) {
 		dir.Aliases[host] = claim(etcdplan.NodeCert, host)
 	}
 	dir.Copies = r.copies(names, spokenFor, dir.CA.Cert.Certs)
-	dir.Links, dir.Loose, dir.KeyBackups = r.links(names), r.loose(names, spokenFor, dir.CA.Cert.Certs), keyBackups(want.Dir)
-	if key, _ := readKey(r.path(etcdplan.RequestKeyFile)); key != nil {
+	dir.Links, dir.Loose = r.links(names), r.loose(names, spokenFor, dir.CA.Cert.Certs)
+	hasBackups := func(name string) bool { return len(certstore.Backups(name, want.Dir)) > 0 }
+	dir.KeyBackups = rules.Filter([]string{etcdplan.CAKeyFile, etcdplan.NextCAKeyFile}, hasBackups)
+	if key, _ := certstore.Key(r.path(etcdplan.RequestKeyFile)); key != nil {
 		dir.RequestKey = pki.KeyIDOf(key.Public())
 	}
 	// A declared client's staged files are for its own order to judge.
@@ -91,7 +94,6 @@ func Observe(want etcdplan.Wanted) (etcdplan.Dir, error) {
 
 func (r *reader) links(names []string) map[string]string {
 	links := map[string]string{}
-	here, _ := os.Stat(r.dir)
 	for _, name := range names {
 		target, err := os.Readlink(r.path(name))
 		if err != nil {
@@ -101,8 +103,7 @@ func (r *reader) links(names []string) map[string]string {
 			target = r.dir + "/" + target
 		}
 		// The directory may be spelt another way, or be a link itself.
-		parent, base := filepath.Split(target)
-		if there, err := os.Stat(parent); err == nil && os.SameFile(here, there) {
+		if parent, base := filepath.Split(target); certstore.Same(r.dir, parent) {
 			links[name] = base
 		}
 	}
@@ -190,8 +191,4 @@ func (r *reader) pluginLinks(pluginDir string, want etcdplan.Wanted, dir etcdpla
 	return links
 }
 
-func (r *reader) isLinked(path, name string) bool {
-	there, errThere := os.Stat(path)
-	here, errHere := os.Stat(r.path(name))
-	return errThere == nil && errHere == nil && os.SameFile(there, here)
-}
+func (r *reader) isLinked(path, name string) bool { return certstore.Same(path, r.path(name)) }

@@ -4,7 +4,6 @@ import (
 	"crypto"
 	"errors"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	etcdplan "clustercerts/internal/etcd/plan"
@@ -81,7 +80,7 @@ func (p Planner) signedCA(dir string) (pki.CA, error) {
 	if len(p.Signed) == 0 {
 		return pki.CA{}, errors.New("the outside signer was asked for a CA, but signed_ca is empty")
 	}
-	key, err := readKey(filepath.Join(dir, etcdplan.RequestKeyFile))
+	key, err := certstore.Key(filepath.Join(dir, etcdplan.RequestKeyFile))
 	if err == nil && (key == nil || !pki.KeyIDOf(key.Public()).Fits(p.Signed[0])) {
 		return signer.LoadCA(KeyFiles(dir), p.Signed[0])
 	}
@@ -132,7 +131,7 @@ func keepRequestKey(planner etcdplan.Host, fresh crypto.Signer) (crypto.Signer, 
 		return nil, err
 	}
 	defer store.Close()
-	waiting, err := readKey(store.Path(etcdplan.RequestKeyFile))
+	waiting, err := certstore.Key(store.Path(etcdplan.RequestKeyFile))
 	if err != nil || waiting != nil && planner.Vars.Key().Describes(waiting.Public()) {
 		return waiting, err
 	}
@@ -141,12 +140,4 @@ func keepRequestKey(planner etcdplan.Host, fresh crypto.Signer) (crypto.Signer, 
 		return nil, err
 	}
 	return fresh, store.Overwrite(etcdplan.RequestKeyFile, encoded, 0o600)
-}
-
-// keyBackups lists the CA keys that have backups. It passes over errors, since only root can see them.
-func keyBackups(dir string) []string {
-	backups, _ := certstore.List(filepath.Join(dir, certstore.BackupDir))
-	return rules.Filter([]string{etcdplan.CAKeyFile, etcdplan.NextCAKeyFile}, func(name string) bool {
-		return slices.ContainsFunc(backups, func(backup string) bool { return strings.HasPrefix(backup, name+"@") })
-	})
 }

@@ -1,38 +1,31 @@
 package apply
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
 	etcdplan "clustercerts/internal/etcd/plan"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/observe"
 )
 
 // resolve spells a path that leads into dir as a path in dir. Links among the leaves are followed, so that each pair has one name.
 func resolve(dir, path string) string {
-	here, err := os.Stat(dir)
 	if path == "" {
 		return ""
 	}
-	for _, candidate := range []string{realPath(path), path} {
-		if there, failed := os.Stat(filepath.Dir(candidate)); err == nil && failed == nil && os.SameFile(here, there) {
-			if caFile := filepath.Join(dir, etcdplan.CAFile); realPath(caFile) == realPath(path) {
+	for _, candidate := range []string{certstore.Resolved(path), path} {
+		if certstore.Same(dir, filepath.Dir(candidate)) {
+			if caFile := filepath.Join(dir, etcdplan.CAFile); certstore.Resolved(caFile) == certstore.Resolved(path) {
 				return caFile
 			}
 			return filepath.Join(dir, filepath.Base(candidate))
 		}
 	}
 	return filepath.Clean(path)
-}
-
-func realPath(path string) string {
-	resolved, _ := filepath.EvalSymlinks(path)
-	return cmp.Or(resolved, path)
 }
 
 // Within returns the names of those paths that lead into dir.
@@ -56,5 +49,5 @@ func place(dir string) string {
 	if len(boot) == 0 || syscall.Stat("/", &root) != nil {
 		return ""
 	}
-	return fmt.Sprint(strings.TrimSpace(string(boot)), " ", root.Dev, " ", root.Ino, " ", realPath(filepath.Clean(dir)))
+	return fmt.Sprint(strings.TrimSpace(string(boot)), " ", root.Dev, " ", root.Ino, " ", certstore.Resolved(dir))
 }

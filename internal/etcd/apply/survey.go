@@ -2,17 +2,13 @@ package apply
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	etcdlive "clustercerts/internal/etcd/live"
 	etcdplan "clustercerts/internal/etcd/plan"
-	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/inventory"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/pki"
 	"clustercerts/internal/service"
 	"clustercerts/internal/state"
 )
@@ -40,8 +36,8 @@ func surveyManaged(ctx context.Context, vars inventory.Etcd, report *etcdplan.Re
 		if err := surveyMember(ctx, vars, running, report, &used); err != nil {
 			return err
 		}
-		report.FormerCAs = backedUp(vars.CertDir, etcdplan.CAFile)
-		report.FormerLeaves = backedUp(vars.CertDir, etcdplan.MemberCert.CertName(string(vars.Name)))
+		report.FormerCAs = observe.Former(vars.CertDir, etcdplan.CAFile)
+		report.FormerLeaves = observe.Former(vars.CertDir, etcdplan.MemberCert.CertName(string(vars.Name)))
 	} else {
 		report.HasEtcd = len(Within(vars.CertDir, used.files)) > 0
 	}
@@ -57,20 +53,6 @@ func surveyManaged(ctx context.Context, vars inventory.Etcd, report *etcdplan.Re
 	report.Dir, err = Observe(places)
 	report.StalePlugins = stalePlugins(etcdplan.Host{Vars: vars, Report: report})
 	return err
-}
-
-// backedUp returns the certificates in a file's backups. It passes over errors: they only tell a host that was away from a stranger.
-func backedUp(dir, file string) pki.Certs {
-	var certs pki.Certs
-	backups := filepath.Join(dir, certstore.BackupDir)
-	names, _ := certstore.List(backups)
-	for _, name := range names {
-		if strings.HasPrefix(name, file+"@") {
-			backup, _ := observe.Cert(filepath.Join(backups, name))
-			certs = append(certs, backup.Certs...)
-		}
-	}
-	return certs.Unique()
 }
 
 // stalePlugins goes by the directory's time, since a hard link brings an older one along.

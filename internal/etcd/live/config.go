@@ -6,14 +6,15 @@ package live
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
 	etcdplan "clustercerts/internal/etcd/plan"
-	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/service"
 	"clustercerts/internal/state"
 )
@@ -21,26 +22,29 @@ import (
 // Settings are etcd's options under their environment names, such as ETCD_CERT_FILE.
 type Settings map[string]string
 
-// ReadEnvFile reads a systemd environment file. It returns nil when there is none.
-func ReadEnvFile(path string) (Settings, error) {
-	data, info, err := certstore.Read(path)
-	if info == nil {
-		return nil, err
-	}
-	return ParseEnv(string(data)), err
-}
+var (
+	continuations = strings.NewReplacer("\ufeff", "", "\\\r\n", "", "\\\n", "")
+	assignment    = regexp.MustCompile(`^\s*(?:export\s+)?([A-Za-z_]\w*)\s*=(.*)`)
+)
 
-// ParseEnv reads lines of NAME=value.
-func ParseEnv(text string) Settings {
-	settings := Settings{}
-	text = strings.NewReplacer("\ufeff", "", "\\\r\n", "", "\\\n", "").Replace(text)
-	for line := range strings.Lines(text) {
-		name, value, found := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
-		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); found && strings.HasPrefix(name, "ETCD") {
-			settings[name] = strings.Trim(value, `"'`)
+// ParseEnv reads etcd's variables from a systemd environment file.
+func ParseEnv(text []byte) Settings { return etcdsOwn(assignments(envLines(text))) }
+
+func envLines(text []byte) []string { return strings.Split(continuations.Replace(string(text)), "\n") }
+
+func assignments(lines []string) map[string]string {
+	values := map[string]string{}
+	for _, line := range lines {
+		if match := assignment.FindStringSubmatch(line); match != nil {
+			values[match[1]] = strings.Trim(strings.TrimSpace(match[2]), `"'`)
 		}
 	}
-	return settings
+	return values
+}
+
+func etcdsOwn(variables map[string]string) Settings {
+	maps.DeleteFunc(variables, func(name, _ string) bool { return !strings.HasPrefix(name, "ETCD") })
+	return variables
 }
 
 // ParseFlags reads a command line.
@@ -71,8 +75,8 @@ type listener struct {
 type Config struct {
 	Service string
 	// PID is the process that held the ports when the settings were loaded, or 0.
-	PID          int
-	settings     Settings
+	PID int
+	Settings
 	envFile      string
 	client, peer listener
 }
@@ -87,7 +91,7 @@ func NewConfig(service string, settings Settings) (Config, error) {
 	if err == nil && client.address == "" {
 		err = fmt.Errorf("%s has no https URL in ETCD_LISTEN_CLIENT_URLS", service)
 	}
-	return Config{Service: service, settings: settings, client: client, peer: peer}, err
+	return Config{Service: service, Settings: settings, client: client, peer: peer}, err
 }
 
 func newListener(settings Settings, urls, prefix, allowed string) (listener, error) {
@@ -117,9 +121,6 @@ func newListener(settings Settings, urls, prefix, allowed string) (listener, err
 }
 
 // Files are the paths that the settings name.
-func (c Config) Files() []string { return c.settings.Files() }
-
-// Files are the paths that the settings name.
 func (s Settings) Files() []string {
 	var files []string
 	for name, value := range s {
@@ -140,6 +141,3 @@ func (s Settings) Pairs() []etcdplan.PairInUse {
 	pairs = append(pairs, etcdplan.PairInUse{Role: etcdplan.AdminCert, Cert: s["ETCDCTL_CERT"], Key: s["ETCDCTL_KEY"]})
 	return slices.DeleteFunc(pairs, func(pair etcdplan.PairInUse) bool { return pair.Cert == "" || pair.Key == "" })
 }
-
-// Pairs are the certificates and keys that the settings name.
-func (c Config) Pairs() []etcdplan.PairInUse { return c.settings.Pairs() }

@@ -17,7 +17,7 @@ import (
 func TestEnvFilesAsPeopleSaveThem(t *testing.T) {
 	text := "\ufeffETCD_NAME=e1\r\n# ETCD_NAME=old\n; ETCD_NAME=older\n" +
 		"export ETCD_DATA_DIR = \"/var/lib/etcd\" \nOTHER=1\nETCD_INITIAL_CLUSTER=a=1,\\\nb=2"
-	assert.Equal(t, Settings{"ETCD_NAME": "e1", "ETCD_DATA_DIR": "/var/lib/etcd", "ETCD_INITIAL_CLUSTER": "a=1,b=2"}, ParseEnv(text))
+	assert.Equal(t, Settings{"ETCD_NAME": "e1", "ETCD_DATA_DIR": "/var/lib/etcd", "ETCD_INITIAL_CLUSTER": "a=1,b=2"}, ParseEnv([]byte(text)))
 	assert.Equal(t, Settings{"ETCD_CERT_FILE": "/a=b"}, ParseFlags([]string{"etcd", "--cert-file=/a=b"}))
 }
 
@@ -108,7 +108,7 @@ func FuzzSettings(f *testing.F) {
 	f.Add("ETCD_LISTEN_CLIENT_URLS=\"https://[::]:2379\"\nETCD_LISTEN_PEER_URLS=https://:2380\\\n,x\nETCD_INITIAL_CLUSTER=a=b,c")
 	f.Add("--listen-client-urls=https://localhost:1 --name")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, settings := range []Settings{ParseEnv(text), ParseFlags(strings.Fields(text))} {
+		for _, settings := range []Settings{ParseEnv([]byte(text)), ParseFlags(strings.Fields(text))} {
 			if config, err := NewConfig("etcd", settings); err == nil {
 				config.configuredPeers()
 				assert.Regexp(t, `:\d+$`, config.client.address)

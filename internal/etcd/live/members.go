@@ -31,7 +31,7 @@ func (a *api) membership(ctx context.Context) state.Membership {
 	}
 	cluster := state.Membership{ID: a.clusterID, Members: members, Self: own.ID, TimedOut: timedOut}
 	for _, member := range members {
-		if cluster.Self == 0 && member.Name != "" && member.Name == a.settings["ETCD_NAME"] {
+		if cluster.Self == 0 && member.Name != "" && member.Name == a.Settings["ETCD_NAME"] {
 			cluster.Self = member.ID
 		}
 	}
@@ -58,7 +58,7 @@ func (a *api) list(ctx context.Context, ownIsCurrent bool) ([]state.Member, erro
 	for _, peer := range a.configuredPeers() {
 		sources = append(sources, peer.PeerURLs...)
 	}
-	own := a.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS")
+	own := a.Settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS")
 	if a.peer.address != "" {
 		own = append([]string{"https://" + a.peer.address}, own...)
 	}
@@ -78,8 +78,8 @@ func (a *api) list(ctx context.Context, ownIsCurrent bool) ([]state.Member, erro
 // configuredPeers are the other members in the settings, which may be years out of date.
 func (c Config) configuredPeers() []state.Member {
 	var peers []state.Member
-	for _, entry := range c.settings.list("ETCD_INITIAL_CLUSTER") {
-		if name, url, _ := strings.Cut(entry, "="); name != c.settings["ETCD_NAME"] {
+	for _, entry := range c.list("ETCD_INITIAL_CLUSTER") {
+		if name, url, _ := strings.Cut(entry, "="); name != c.Settings["ETCD_NAME"] {
 			peers = append(peers, state.Member{Name: name, PeerURLs: []string{url}, Problem: "it was not asked"})
 		}
 	}

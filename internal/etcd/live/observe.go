@@ -47,7 +47,7 @@ func (c Config) patience(process state.EtcdProcess) time.Duration {
 	if process.Crashes {
 		return 20 * time.Second
 	}
-	millis, _ := strconv.Atoi(c.settings["ETCD_ELECTION_TIMEOUT"])
+	millis, _ := strconv.Atoi(c.Settings["ETCD_ELECTION_TIMEOUT"])
 	return 4 * min(max(time.Duration(millis)*time.Millisecond, time.Second), 10*time.Second)
 }
 
@@ -56,8 +56,8 @@ func (c Config) ObservePorts(ctx context.Context) (state.EtcdProcess, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	process := state.EtcdProcess{
-		Service: c.Service, HasData: HasData(c.settings["ETCD_DATA_DIR"]),
-		ClientURLs: c.settings.list("ETCD_ADVERTISE_CLIENT_URLS"), PeerURLs: c.settings.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"),
+		Service: c.Service, HasData: HasData(c.Settings["ETCD_DATA_DIR"]),
+		ClientURLs: c.list("ETCD_ADVERTISE_CLIENT_URLS"), PeerURLs: c.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"),
 	}
 	process.Advertised = state.URLHosts(slices.Concat(process.ClientURLs, process.PeerURLs))
 	for _, peer := range c.configuredPeers() {
@@ -126,5 +126,5 @@ func (c Config) HasUsers(ctx context.Context) bool {
 
 // ListensOn are the hosts of the member's client listeners.
 func (c Config) ListensOn() pki.Names {
-	return state.URLHosts(c.settings.list("ETCD_LISTEN_CLIENT_URLS"))
+	return state.URLHosts(c.list("ETCD_LISTEN_CLIENT_URLS"))
 }

@@ -30,12 +30,7 @@ func Running() []Instance {
 }
 
 func ask(process service.Process) Instance {
-	settings, overriding := Settings{}, ParseFlags(process.Args)
-	for _, variable := range process.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "ETCD") {
-			settings[name] = value
-		}
-	}
+	settings, overriding := etcdsOwn(environment(process)), ParseFlags(process.Args)
 	maps.Copy(settings, overriding)
 	// With a configuration file, etcd ignores its flags and its environment.
 	if path := settings["ETCD_CONFIG_FILE"]; path != "" {

@@ -97,8 +97,8 @@ func (r Roll) snapshot(ctx context.Context, process state.EtcdProcess) (string, 
 	path := store.Path(config.Service + "@" + time.Now().UTC().Format("20060102T150405.000Z") + ".db")
 	// A bare environment, because etcdctl refuses a flag that a variable also sets, and would use a proxy.
 	_, err = service.Run(ctx, nil, "env", "-i", "ETCDCTL_API=3", etcdctl, "--endpoints="+endpoint,
-		"--cacert="+config.client.caFile, "--cert="+cmp.Or(config.settings["ETCDCTL_CERT"], config.peer.certFile, config.client.certFile),
-		"--key="+cmp.Or(config.settings["ETCDCTL_KEY"], config.peer.keyFile, config.client.keyFile), "snapshot", "save", path)
+		"--cacert="+config.client.caFile, "--cert="+cmp.Or(config.Settings["ETCDCTL_CERT"], config.peer.certFile, config.client.certFile),
+		"--key="+cmp.Or(config.Settings["ETCDCTL_KEY"], config.peer.keyFile, config.client.keyFile), "snapshot", "save", path)
 	if err == nil {
 		err = os.Chmod(path, 0o600)
 	}

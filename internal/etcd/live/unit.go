@@ -38,10 +38,7 @@ func (t Target) load(withEdits bool) (config Config, installed bool, err error) 
 	if err != nil || !file.Exists && t.ClientURL == "" {
 		return Config{}, false, err
 	}
-	var declared Settings
-	if file.Exists {
-		declared = ParseEnv(string(content))
-	}
+	declared := ParseEnv(content)
 	stopped := declared
 	if path := declared["ETCD_CONFIG_FILE"]; path != "" {
 		_, options, _ := observe.File(path)

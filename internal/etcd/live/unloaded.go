@@ -47,7 +47,7 @@ func (c Config) startup(ctx context.Context, process service.Process) state.Star
 		process = launcher
 		startup.Program = launcher.Args[1]
 		startup.Compared, startup.Replaced = compareFiles(proc(launcher, "fd/255"), startup.Program)
-	} else if sameFile(proc(process, "root"), "/") {
+	} else if certstore.Same(proc(process, "root"), "/") {
 		startup.Program = program(process)
 		startup.Compared, startup.Replaced = compareFiles(proc(process, "exe"), proc(process, "root")+startup.Program)
 	}
@@ -92,18 +92,12 @@ func program(process service.Process) string {
 }
 
 func compareFiles(running, onDisk string) (compared, differ bool) {
-	if sameFile(running, onDisk) {
+	if certstore.Same(running, onDisk) {
 		return true, false
 	}
 	before, now := checksum(running), checksum(onDisk)
 	compared = before != nil && now != nil
 	return compared, compared && !bytes.Equal(before, now)
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // checksum is nil for a file that cannot be read.
@@ -142,7 +136,7 @@ func (c Config) nextEnvironment(ctx context.Context, process service.Process) (w
 		if info == nil && path == c.envFile {
 			return environment(process), nil
 		}
-		lines = append(lines, strings.Split(continuations.Replace(string(text)), "\n")...)
+		lines = append(lines, envLines(text)...)
 	}
 	return assignments(lines), slices.Concat(unit.Files, unit.DropIns)
 }
@@ -151,22 +145,8 @@ func environment(process service.Process) map[string]string {
 	return assignments(process.Environ())
 }
 
-var (
-	continuations = strings.NewReplacer("\ufeff", "", "\\\r\n", "", "\\\n", "")
-	assignment    = regexp.MustCompile(`^\s*(?:export\s+)?([A-Za-z_]\w*)\s*=(.*)`)
-	// systemd and a shell take quoting off, and Docker leaves it on, so values are compared without it.
-	quoting = strings.NewReplacer(`"`, "", `'`, "", `\`, "")
-)
-
-func assignments(lines []string) map[string]string {
-	values := map[string]string{}
-	for _, line := range lines {
-		if match := assignment.FindStringSubmatch(line); match != nil {
-			values[match[1]] = strings.TrimSpace(quoting.Replace(match[2]))
-		}
-	}
-	return values
-}
+// systemd and a shell take quoting off, and Docker leaves it on, so values are compared without it.
+var quoting = strings.NewReplacer(`"`, "", `'`, "", `\`, "")
 
 // A process has many variables from elsewhere. Only these count as removed when the files lack them.
 var readByEtcd = regexp.MustCompile(`^(ETCD_.*|GOGC|GOMAXPROCS|GOMEMLIMIT|GODEBUG)$`)
@@ -180,5 +160,6 @@ func differing(running, wanted map[string]string) []string {
 		}
 	}
 	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return running[name] == wanted[name] })
+	bare := func(value string) string { return strings.TrimSpace(quoting.Replace(value)) }
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return bare(running[name]) == bare(wanted[name]) })
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -18,6 +17,15 @@ const (
 	// BackupsKept is how many versions of each file it holds.
 	BackupsKept = 5
 )
+
+// Backups lists the kept versions of the files in the directories whose names match the pattern, each file's oldest first.
+// Only root sees any.
+func Backups(pattern string, dirs ...string) (all []string) {
+	for _, dir := range dirs {
+		all = append(all, matching(filepath.Join(dir, BackupDir), pattern+"@*")...)
+	}
+	return all
+}
 
 func (s *Store) backUp(name string) error {
 	if slices.Contains(s.NoBackup, name) {
@@ -34,14 +42,10 @@ func (s *Store) backUp(name string) error {
 	if err != nil {
 		return err
 	}
-	versions, err := List(dir)
-	if err != nil {
-		return err
-	}
-	versions = slices.DeleteFunc(versions, func(version string) bool { return !strings.HasPrefix(version, name+"@") })
+	versions := Backups(name, s.dir)
 	// Retries of a failing write must not push older versions out.
 	if len(versions) > 0 {
-		if newest, _, err := Read(filepath.Join(dir, versions[len(versions)-1])); err == nil && bytes.Equal(newest, data) {
+		if newest, _, err := Read(versions[len(versions)-1]); err == nil && bytes.Equal(newest, data) {
 			return nil
 		}
 	}
@@ -54,7 +58,7 @@ func (s *Store) backUp(name string) error {
 		return err
 	}
 	for _, version := range versions[:max(0, len(versions)-(BackupsKept-1))] {
-		if err := os.Remove(filepath.Join(dir, version)); err != nil {
+		if err := os.Remove(version); err != nil {
 			return err
 		}
 	}
@@ -83,11 +87,8 @@ func (s *Store) DiscardBackups(name string) error {
 	if err != nil {
 		return err
 	}
-	versions, err := List(dir)
-	for _, version := range versions {
-		if strings.HasPrefix(version, name+"@") {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, version)))
-		}
+	for _, version := range Backups(name, s.dir) {
+		err = errors.Join(err, os.Remove(version))
 	}
 	return errors.Join(err, syncDir(dir))
 }

@@ -7,6 +7,8 @@
 package certstore
 
 import (
+	"cmp"
+	"crypto"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +17,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"clustercerts/internal/pki"
 )
 
 // MaxFileSize bounds every file that is read.
@@ -57,6 +61,32 @@ func Read(path string) ([]byte, fs.FileInfo, error) {
 	return data, info, err
 }
 
+// Key returns nil for a key that is absent or unusable.
+func Key(path string) (crypto.Signer, error) {
+	data, _, err := Read(path)
+	key, _ := pki.ParseKey(data)
+	return key, err
+}
+
+// Exists is true for a dangling link too.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Same reports whether two paths lead to one file.
+func Same(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// Resolved is the path without its links, if it exists.
+func Resolved(path string) string {
+	target, _ := filepath.EvalSymlinks(path)
+	return cmp.Or(target, filepath.Clean(path))
+}
+
 // List returns the names in dir, which may be absent.
 func List(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
@@ -71,13 +101,13 @@ func List(dir string) ([]string, error) {
 }
 
 // Temporary returns the paths of the temporary files in dir. They are those of a killed run, unless one is at work now.
-func Temporary(dir string) []string {
-	names, _ := List(dir)
-	var paths []string
-	for _, name := range names {
-		if strings.HasPrefix(name, tempPrefix) {
-			paths = append(paths, filepath.Join(dir, name))
-		}
+func Temporary(dir string) []string { return matching(dir, tempPrefix+"*") }
+
+// matching is filepath.Glob for a directory whose own name is no pattern.
+func matching(dir, pattern string) []string {
+	paths, _ := fs.Glob(os.DirFS(dir), pattern)
+	for i, name := range paths {
+		paths[i] = filepath.Join(dir, name)
 	}
 	return paths
 }

@@ -1,13 +1,13 @@
 package certstore
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -67,15 +67,10 @@ func (s *Store) prepare() error {
 	if len(names) == 0 {
 		return errors.Join(s.lock.Chown(s.owner.UID, s.owner.GID), syncDir(filepath.Dir(filepath.Clean(s.dir))))
 	}
-	for _, name := range names {
-		if strings.HasPrefix(name, tempPrefix) {
-			if err := os.Remove(s.Path(name)); err != nil {
-				return err
-			}
-			s.Swept = append(s.Swept, name)
-		}
+	for _, path := range Temporary(s.dir) {
+		err, s.Swept = errors.Join(err, os.Remove(path)), append(s.Swept, filepath.Base(path))
 	}
-	return nil
+	return err
 }
 
 // Close releases the lock.
@@ -87,26 +82,17 @@ func (s *Store) Path(name string) string { return filepath.Join(s.dir, filepath.
 // Write replaces or creates a file. An existing file keeps its owner, mode and
 // label; a new one gets mode. A link is replaced, unless it is in Through.
 func (s *Store) Write(name string, data []byte, mode fs.FileMode) error {
-	return s.replace(name, func(temp string) error { return s.create(temp, s.Path(name), data, mode) })
+	return s.put(s.Path(name), s.like(name, data, mode), name)
 }
 
 // Overwrite is Write with no backup.
 func (s *Store) Overwrite(name string, data []byte, mode fs.FileMode) error {
-	return s.place(s.Path(name), name, data, mode)
+	return s.put(s.Path(name), s.like(name, data, mode))
 }
 
 // StageKey stores a new key for name, without touching the key in use.
 func (s *Store) StageKey(name string, data []byte, mode fs.FileMode) error {
-	return s.place(Staged(s.Path(name)), name, data, mode)
-}
-
-func (s *Store) place(path, name string, data []byte, mode fs.FileMode) error {
-	temp := s.tempPath()
-	defer removeQuietly(temp)
-	if err := s.create(temp, s.Path(name), data, mode); err != nil {
-		return explain(err)
-	}
-	return s.rename(temp, path)
+	return s.put(Staged(s.Path(name)), s.like(name, data, mode))
 }
 
 // WriteWithStagedKey installs a certificate and then its staged key. All that
@@ -114,7 +100,7 @@ func (s *Store) place(path, name string, data []byte, mode fs.FileMode) error {
 func (s *Store) WriteWithStagedKey(certName string, data []byte, mode fs.FileMode, keyName string) error {
 	temp := s.tempPath()
 	defer removeQuietly(temp)
-	if err := s.create(temp, s.Path(certName), data, mode); err != nil {
+	if err := s.like(certName, data, mode)(temp); err != nil {
 		return explain(err)
 	}
 	if err := errors.Join(s.backUp(certName), s.backUp(keyName)); err != nil {
@@ -137,28 +123,19 @@ func (s *Store) CommitKey(name string) error {
 
 // Symlink makes name a symbolic link to target.
 func (s *Store) Symlink(name, target string) error {
-	return s.replace(name, func(temp string) error { return os.Symlink(target, temp) })
+	return s.put(s.Path(name), func(temp string) error { return os.Symlink(target, temp) }, name)
 }
 
 // HardLink makes name the same file as source, or a copy of it across file
 // systems. It takes no backup: the source's own directory has that.
 func (s *Store) HardLink(name, source string) error {
-	source, err := filepath.EvalSymlinks(source)
-	if err != nil {
-		return err
-	}
-	temp := s.tempPath()
-	defer removeQuietly(temp)
-	if err = os.Link(source, temp); errors.Is(err, syscall.EXDEV) {
-		var data []byte
-		if data, _, err = Read(source); err == nil {
-			err = s.create(temp, s.Path(name), data, 0o640)
+	return s.put(s.Path(name), func(temp string) error {
+		if err := os.Link(Resolved(source), temp); !errors.Is(err, syscall.EXDEV) {
+			return err
 		}
-	}
-	if err != nil {
-		return explain(err)
-	}
-	return s.rename(temp, s.Path(name))
+		data, _, err := Read(source)
+		return cmp.Or(err, s.like(name, data, 0o640)(temp))
+	})
 }
 
 // Chmod sets a file's permissions; the name "." is the directory.
@@ -187,16 +164,20 @@ func (s *Store) Discard(name string) error {
 	return s.lock.Sync()
 }
 
-func (s *Store) replace(name string, create func(temp string) error) error {
+// put has create make a whole file, backs the named ones up, and only then renames it to path.
+func (s *Store) put(path string, create func(temp string) error, backedUp ...string) error {
 	temp := s.tempPath()
 	defer removeQuietly(temp)
-	if err := create(temp); err != nil {
+	err := create(temp)
+	for _, name := range backedUp {
+		if err == nil {
+			err = s.backUp(name)
+		}
+	}
+	if err != nil {
 		return explain(err)
 	}
-	if err := s.backUp(name); err != nil {
-		return explain(err)
-	}
-	return s.rename(temp, s.Path(name))
+	return s.rename(temp, path)
 }
 
 func (s *Store) rename(from, to string) error {
@@ -209,9 +190,11 @@ func (s *Store) rename(from, to string) error {
 
 func (s *Store) tempPath() string { return s.Path(tempPrefix + rand.Text()) }
 
-// create writes a synced file at path that looks like the file at model, if there is one.
-func (s *Store) create(path, model string, data []byte, mode fs.FileMode) error {
-	return writeNew(path, data, func(file *os.File) error { return inherit(file, model, s.owner, mode) })
+// like writes a synced file that looks like the one of that name, if there is one.
+func (s *Store) like(name string, data []byte, mode fs.FileMode) func(temp string) error {
+	return func(temp string) error {
+		return writeNew(temp, data, func(file *os.File) error { return inherit(file, s.Path(name), s.owner, mode) })
+	}
 }
 
 func writeNew(path string, data []byte, dress func(*os.File) error) error {

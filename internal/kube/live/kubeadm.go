@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"net/netip"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/inventory"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
@@ -64,26 +64,26 @@ func ReadKubeadm(server Component) kubeplan.Kubeadm {
 // Joined reports whether the host is a node of a cluster, even if it has lost kubelet.conf.
 func Joined(paths inventory.KubePaths, kubelet KubeletSettings) bool {
 	switch {
-	case exists(kubelet.Kubeconfig):
+	case certstore.Exists(kubelet.Kubeconfig):
 		return true
-	case !exists(filepath.Join(paths.CertDir, "ca.crt")):
+	case !certstore.Exists(filepath.Join(paths.CertDir, "ca.crt")):
 		return false
-	case exists(filepath.Join(kubelet.CertDir, kubeplan.KubeletCurrentLink)), Component{Name: kubeplan.APIServer, Paths: paths}.Installed():
+	case certstore.Exists(filepath.Join(kubelet.CertDir, kubeplan.KubeletCurrentLink)), Component{Name: kubeplan.APIServer, Paths: paths}.Installed():
 		return true
 	default:
 		// The kubelet has run here, and no join is under way.
-		return exists(kubelet.CertFile) && !exists(filepath.Join(paths.ConfigDir, "bootstrap-kubelet.conf"))
+		return certstore.Exists(kubelet.CertFile) && !certstore.Exists(filepath.Join(paths.ConfigDir, "bootstrap-kubelet.conf"))
 	}
 }
 
 // KubeadmHasRun goes by the same file as Kubespray.
 func KubeadmHasRun(paths inventory.KubePaths) bool {
-	return exists(filepath.Join(paths.KubeletDir, "config.yaml"))
+	return certstore.Exists(filepath.Join(paths.KubeletDir, "config.yaml"))
 }
 
 // HasLocalProxy reports whether Kubespray's nginx or HAProxy leads from localhost to the API servers.
 func HasLocalProxy(paths inventory.KubePaths) bool {
-	return exists(paths.Manifest("nginx-proxy.yml")) || exists(paths.Manifest("haproxy.yml"))
+	return certstore.Exists(paths.Manifest("nginx-proxy.yml")) || certstore.Exists(paths.Manifest("haproxy.yml"))
 }
 
 // FindCertDir is for a host with no inventory. It returns "" where no directory has the cluster's CA.
@@ -94,14 +94,9 @@ func FindCertDir(configDir string) string {
 		dirs = slices.Insert(dirs, 0, filepath.Dir(served))
 	}
 	for _, dir := range dirs {
-		if exists(filepath.Join(dir, "ca.crt")) {
+		if certstore.Exists(filepath.Join(dir, "ca.crt")) {
 			return dir
 		}
 	}
 	return ""
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

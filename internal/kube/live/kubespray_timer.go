@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"clustercerts/internal/files/certstore"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/service"
 )
@@ -20,7 +21,7 @@ const timerDropIn = "/etc/systemd/system/" + kubeplan.KubesprayRenewal + ".d/clu
 func ObserveKubesprayTimer(ctx context.Context) kubeplan.KubesprayTimer {
 	shown := service.Unit{Name: kubeplan.KubesprayRenewal}.Show(ctx, "LoadState,DropInPaths")
 	return kubeplan.KubesprayTimer{
-		Installed: shown["LoadState"] == "loaded", Held: strings.Contains(shown["DropInPaths"], timerDropIn), DropIn: exists(timerDropIn),
+		Installed: shown["LoadState"] == "loaded", Held: strings.Contains(shown["DropInPaths"], timerDropIn), DropIn: certstore.Exists(timerDropIn),
 	}
 }
 

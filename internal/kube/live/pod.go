@@ -119,14 +119,8 @@ func (p Pod) Runs(process service.Process) bool {
 func (p Pod) Uses(file string) bool {
 	return slices.ContainsFunc(slices.AppendSeq(p.ArgsOnHost(p.Command), maps.Values(p.Mounts)), func(word string) bool {
 		word = word[strings.Index(word, "=")+1:]
-		return path.IsAbs(word) && Resolved(word) == Resolved(file)
+		return path.IsAbs(word) && certstore.Resolved(word) == certstore.Resolved(file)
 	})
-}
-
-// Resolved is the path without its links, if it exists.
-func Resolved(file string) string {
-	target, _ := filepath.EvalSymlinks(file)
-	return cmp.Or(target, path.Clean(file))
 }
 
 // log is the end of what its newest container with any output has written, or "".

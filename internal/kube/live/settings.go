@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"clustercerts/internal/files/certstore"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/state"
 )
@@ -50,7 +51,7 @@ type settings struct {
 
 func readSettings(file string) (found settings, problem string) {
 	switch {
-	case !exists(file):
+	case !certstore.Exists(file):
 		return found, "it does not exist"
 	case decode(read(file), &found) != nil:
 		return found, "it is not valid YAML" // The error might quote a key.
