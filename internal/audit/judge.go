@@ -14,6 +14,7 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
 	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/pki"
 	"clustercerts/internal/release"
 )
 
@@ -154,8 +155,8 @@ func (j *judge) host(survey Survey) (h *hostAudit) {
 	h.checkCertificates()
 	h.checkTimer()
 	h.dropRedundantNotes()
-	for _, skewed := range j.etcd.CheckClock(survey.etcdHost()) {
-		skewed.Path, skewed.Message = "", strings.TrimPrefix(skewed.Path, survey.Name+" ")+" "+skewed.Message
+	if off := j.etcd.ClockOff(survey.etcdHost()); off != 0 {
+		skewed := finding.New(finding.ClockSkew, "", "its clock is %s off; new certificates are backdated by %s only", off, pki.Backdate)
 		h.add(Warning, skewed, remedy{h.playbook("audit.yml"), "set the host's clock, then audit again"})
 	}
 	return h

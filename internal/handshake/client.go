@@ -1,3 +1,4 @@
+// Package handshake asks live ports: what they serve, and whom they let in.
 package handshake
 
 import (

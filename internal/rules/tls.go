@@ -10,35 +10,21 @@ import (
 	"clustercerts/internal/state"
 )
 
-// Handshaker returns the TLS versions in which a server with these options could serve a key of this kind.
-type Handshaker func(state.TLSOptions, pki.KeySpec) ([]string, error)
-
 // CheckKey says why a server that has the old certificate, or none, would lose clients with a new key.
-func (shake Handshaker) CheckKey(options state.TLSOptions, old *x509.Certificate, key pki.KeySpec) error {
-	if len(options.CipherSuites) == 0 || shake == nil {
-		return nil
+func CheckKey(options state.TLSOptions, old *x509.Certificate, key pki.KeySpec) error {
+	// A suite of TLS 1.2 names the family of keys that it is for. Those of TLS 1.3 take any.
+	serves := func(family string) bool {
+		isFor := func(suite string) bool { return strings.Contains(suite, "_"+strings.ToUpper(family)+"_") }
+		return options.MinVersion != "TLS1.3" && slices.ContainsFunc(options.CipherSuites, isFor)
 	}
-	after, err := shake(options, key)
-	before := after
-	if family, _, _ := strings.Cut(strings.ToLower(keyTypeOf(old)), "-"); err == nil && (family == "rsa" || family == "ecdsa") {
-		before, err = shake(options, pki.KeySpec{Type: family})
-	}
-	lost := slices.DeleteFunc(slices.Clone(before), func(version string) bool { return slices.Contains(after, version) })
 	switch {
-	case err != nil:
-		return err
-	case len(after) == 0:
+	case len(options.CipherSuites) == 0 || serves(key.Type):
+		return nil
+	case options.MaxVersion == "TLS1.2":
 		return fmt.Errorf("none of its cipher suites works with a key of the type %s", key.Type)
-	case len(lost) > 0:
-		return fmt.Errorf("none of its cipher suites works with a key of the type %s in %s", key.Type, lost[0])
+	case old != nil && serves(old.PublicKeyAlgorithm.String()):
+		return fmt.Errorf("none of its cipher suites works with a key of the type %s in TLS1.2", key.Type)
 	default:
 		return nil
 	}
-}
-
-func keyTypeOf(cert *x509.Certificate) string {
-	if cert == nil {
-		return ""
-	}
-	return pki.KeyType(cert.PublicKey)
 }

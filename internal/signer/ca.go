@@ -46,6 +46,12 @@ func (b Batch) Sign(requests map[string]Request) (Signed, error) {
 	return signed, nil
 }
 
+// SignFor is Sign for a host that asks itself. Whatever is not signed is an error.
+func (b Batch) SignFor(host string, request Request) (Delivery, error) {
+	signed, err := b.Sign(map[string]Request{host: request})
+	return signed.Deliveries[host], errors.Join(append(signed.Warnings, err)...)
+}
+
 func (o Order) issue(ca pki.CA, now time.Time) (pki.Certs, error) {
 	public, err := o.key()
 	if err != nil {

@@ -33,9 +33,9 @@ func (c Choice) IsSet(prefix string) (bool, error) {
 
 // Outside is the signer that the operator has set: a command or a directory, both on the controller.
 type Outside struct {
-	Command string `json:"sign_command" doc:"The outside signer's command. Neither it nor its output is ever returned."`
-	Dir     string `json:"sign_dir" validate:"omitempty,abspath" doc:"Or the outside signer's directory."`
-	Timeout int    `json:"sign_timeout" default:"60" validate:"min=1" doc:"Seconds for one call of the command."`
+	Command string `json:"sign_command"`
+	Dir     string `json:"sign_dir" validate:"omitempty,abspath"`
+	Timeout int    `json:"sign_timeout" default:"60" validate:"min=1"`
 
 	// WorkDir is the command's. KeepIn is where its answers wait until their hosts can be given them.
 	WorkDir, KeepIn string

@@ -200,7 +200,7 @@ func (r *run) roll(h *host) error {
 	case !r.verifies(h.leaf(), onDisk, h):
 		return finding.Refuse(finding.WouldNotRejoin, "", "%s would not start", h.name)
 	}
-	if err := etcdplan.Gate(h.name, seen.Cluster); err != nil && !r.consent {
+	if err := etcdplan.Gate(seen); err != nil && !r.consent {
 		return err
 	}
 	h.process.running = false

@@ -24,6 +24,8 @@ type EtcdProcess struct {
 	// ClientURLs and PeerURLs are what it advertises. Founders are the peers that it was told of when it joined.
 	ClientURLs, PeerURLs, Founders []string `json:",omitempty"`
 	HasUsers                       bool     `json:",omitempty"`
+	// OfKubeadm is true for a static pod, whose variables and playbooks are Kubernetes'.
+	OfKubeadm bool `json:",omitempty"`
 	// Undeclared is true when no env file leads to it: it was found by its process.
 	Undeclared   bool `json:",omitempty"`
 	Client, Peer Port
@@ -114,3 +116,14 @@ func (s Startup) Settings() []string {
 
 // Ailing reports whether the member is known to be of no use to its cluster now.
 func (p EtcdProcess) Ailing() bool { return p.Cluster.Ailment(p.Cluster.Own()) != "" }
+
+// Hints are the ways out that a refusal to restart a member may name.
+type Hints struct{ AllowOutage, Repair, Recover string }
+
+// Hints are in the words of the half that manages this member.
+func (p EtcdProcess) Hints() Hints {
+	if p.OfKubeadm {
+		return Hints{"set kube_certs_allow_outage=true (the module's allow_outage)", "kube_certs.yml", "kube_certs.yml"}
+	}
+	return Hints{"set etcd_certs_allow_outage=true (the module's allow_outage)", "etcd_certs.yml", "recover_etcd.yml"}
+}

@@ -16,7 +16,6 @@ import (
 	"clustercerts/internal/pki"
 	"clustercerts/internal/report/outcome"
 	"clustercerts/internal/rules"
-	"clustercerts/internal/signer"
 	"clustercerts/internal/state"
 )
 
@@ -137,17 +136,7 @@ func (r *run) carryOut(order etcdplan.Order, signerDir string) error {
 		return nil
 	}
 	r.keepReplaced()
-	job, name := etcdapply.Job{Want: order.Wanted, Warn: r.warn}, order.Host.Name
-	asked, err := job.Run()
-	if err != nil || asked.Request == nil {
-		return err
-	}
-	signed, err := etcdapply.BatchFor(signerDir, order).Sign(map[string]signer.Request{name: *asked.Request})
-	if err := errors.Join(append(signed.Warnings, err)...); err != nil {
-		return err
-	}
-	job.Delivery = new(signed.Deliveries[name])
-	_, err = job.Run()
+	_, err := etcdapply.Job{Want: order.Wanted, SignsIn: signerDir, Warn: r.warn}.Run()
 	return err
 }
 

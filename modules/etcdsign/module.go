@@ -20,9 +20,8 @@ var Module = ansible.Define(ansible.Doc{
 	Name:    "etcd_sign",
 	Summary: "Sign many hosts' requests in one call on a member that holds the CA's key",
 	Description: []string{
-		"A request supplies only a public key. The subject, names and usages come from certificates or batch.",
-		"It writes nothing. A CA key that a member lacks is returned sealed to a key that only that member has.",
-		"With a plan's batch for the outside signer it runs on the controller instead, and asks that signer.",
+		"A request supplies only a public key. The subject, names and usages come from certificates.",
+		"It writes nothing.",
 	},
 	Examples: `- name: Make a key and a request on the worker
   clustercerts.kubespray.etcd_cert:
@@ -52,12 +51,9 @@ var Module = ansible.Define(ansible.Doc{
 
 // Args are the options.
 type Args struct {
-	CertDir      string                        `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory with the CA and its key."`
-	Requests     map[string]string             `json:"requests" doc:"The request that etcd_cert returned, by host."`
-	Certificates []Certificate                 `json:"certificates" validate:"required_without=Batch,dive" doc:"What each host may have. Required without batch."`
-	Batch        *ansible.Packed[signer.Batch] `json:"batch" doc:"The same, from the roles' plan."`
-
-	signer.Outside
+	CertDir      string            `json:"cert_dir" default:"/etc/ssl/etcd/ssl" validate:"abspath" doc:"The directory with the CA and its key."`
+	Requests     map[string]string `json:"requests" doc:"The request that etcd_cert returned, by host."`
+	Certificates []Certificate     `json:"certificates" validate:"required,dive" doc:"What each host may have."`
 }
 
 // Certificate is one that a host may be given.
@@ -86,7 +82,7 @@ func Run(task *ansible.Task, args Args) (steps.Signed, error) {
 			}
 		}
 	}
-	signed, err := steps.Answer(task, args.Outside, batch, requests)
+	signed, err := steps.Answer(task, signer.Outside{}, batch, requests)
 	for _, delivery := range signed.Deliveries {
 		delivery.Value.Issuer = batch.CAs
 	}
@@ -94,9 +90,6 @@ func Run(task *ansible.Task, args Args) (steps.Signed, error) {
 }
 
 func batchOf(args Args, now time.Time) (signer.Batch, error) {
-	if args.Batch != nil {
-		return args.Batch.Value, nil
-	}
 	batch := signer.Batch{Now: now, KeyFiles: etcdapply.KeyFiles(args.CertDir)}
 	ca, err := etcdapply.OwnCA(args.CertDir)
 	if err != nil {

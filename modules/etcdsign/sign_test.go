@@ -16,10 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"clustercerts/internal/ansible"
-	etcdapply "clustercerts/internal/etcd/apply"
-	etcdplan "clustercerts/internal/etcd/plan"
 	mt "clustercerts/internal/moduletest"
-	"clustercerts/internal/rules"
 	"clustercerts/internal/signer"
 	"clustercerts/modules/etcdsign"
 )
@@ -32,18 +29,16 @@ func request(t testing.TB, owner mt.Pair) *ansible.Packed[signer.Request] {
 	return ansible.Pack(signer.Request{Proofs: map[string]signer.Proof{"node": {CSR: csr}}})
 }
 
-// batch is what a plan would grant to workers w0, w1 and so on, with their requests.
+// batch is what a task grants to workers w0, w1 and so on, with their requests.
 func batch(t testing.TB, ca, worker mt.Pair, size int) mt.Args {
 	dir := t.TempDir()
 	ca.Save(t, dir, "ca")
-	granted, requests, same := signer.Batch{Now: time.Now(), KeyFiles: etcdapply.KeyFiles(dir)}, mt.Args{}, request(t, worker)
+	granted, requests, same := []any{}, mt.Args{}, request(t, worker)
 	for i := range size {
 		host := fmt.Sprint("w", i)
-		requests[host] = same
-		issue := rules.Issue{Identity: etcdplan.Identity(etcdplan.NodeCert, host, nil, mt.Day)}
-		granted.Add(signer.Order{Host: host, Name: "node", Issue: issue}, ca.Cert)
+		requests[host], granted = same, append(granted, mt.Args{"host": host})
 	}
-	return mt.Args{"cert_dir": dir, "batch": ansible.Pack(granted), "requests": requests}
+	return mt.Args{"cert_dir": dir, "certificates": granted, "requests": requests}
 }
 
 func leaf(t testing.TB, reply mt.Reply, host string) *x509.Certificate {
@@ -85,7 +80,6 @@ func TestAHostWithoutTheCAsKeyRefuses(t *testing.T) {
 	args := batch(t, mt.NewCA(), mt.NewCA(), 1)
 	mt.Write(t, filepath.Join(args["cert_dir"].(string), "ca-key.pem"), mt.NewCA().KeyPEM())
 	mt.Run(etcdsign.Module, args).Refused(t, "ca_key_lost")
-	mt.Run(etcdsign.Module, args.With(mt.Args{"batch": nil, "certificates": mt.Args{"host": "w0"}})).Refused(t, "ca_key_lost")
 }
 
 func TestABatchAboveTheLimitIsRefused(t *testing.T) {

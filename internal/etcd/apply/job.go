@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
-	"errors"
 	"path/filepath"
 	"slices"
 
@@ -18,14 +17,15 @@ import (
 // Job brings one directory to what is wanted of it.
 type Job struct {
 	Want etcdplan.Wanted
+	// SignsIn, if set, is a directory of this host with the CA's key. The job then needs no delivery.
+	SignsIn string
 	// Delivery is nil until a CA holder has answered.
 	Delivery  *signer.Delivery
 	CheckMode bool
 	Warn      func(format string, args ...any)
 
 	standalone etcdplan.Standalone
-	// signer is set when the job may sign for itself.
-	signer *x509.Certificate
+	signer     *x509.Certificate
 }
 
 // Outcome is what a job found and did.
@@ -59,7 +59,9 @@ func (j *Job) Alone(asked etcdplan.Standalone, envFile, configDir, manifestDir s
 	}
 	dir, err := Observe(*want)
 	j.standalone = asked
-	j.Want, j.signer = asked.Want(*want, dir)
+	if j.Want, j.signer = asked.Want(*want, dir); j.signer != nil {
+		j.SignsIn = j.Want.Dir
+	}
 	return err
 }
 
@@ -133,11 +135,10 @@ func (j Job) obtain(session *Session) (signer.Delivery, *signer.Request, error) 
 		return *j.Delivery, nil, nil
 	}
 	request, err := session.Request()
-	if request == nil || j.signer == nil {
+	if request == nil || j.SignsIn == "" {
 		return signer.Delivery{}, request, err
 	}
 	own := etcdplan.Host{Name: j.Want.Host, Report: &etcdplan.Report{Dir: session.Before}}
-	batch := BatchFor(j.Want.Dir, etcdplan.Order{Host: own, Wanted: j.Want, Changes: session.Changes})
-	signed, err := batch.Sign(map[string]signer.Request{own.Name: *request})
-	return signed.Deliveries[own.Name], nil, errors.Join(append(signed.Warnings, err)...)
+	delivery, err := BatchFor(j.SignsIn, etcdplan.Order{Host: own, Wanted: j.Want, Changes: session.Changes}).SignFor(own.Name, *request)
+	return delivery, nil, err
 }

@@ -7,7 +7,6 @@ import (
 	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
-	"clustercerts/internal/handshake"
 	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
 	"clustercerts/internal/report/history"
@@ -26,7 +25,7 @@ type Planner struct {
 
 // Next also names the files in which it stored a CA, or would have.
 func (p Planner) Next() (_ etcdplan.Plan, stored []finding.Finding, err error) {
-	p.Goal.Own, p.Goal.Shake = p.Own.Cert, handshake.InMemory
+	p.Goal.Own = p.Own.Cert
 	plan, err := etcdplan.Next(p.Cluster, p.Goal)
 	if err != nil || plan.NeedsCA == nil {
 		return plan, nil, err

@@ -17,31 +17,14 @@ type Client struct {
 	CAFile, CertFile, KeyFile string
 }
 
-// Turn is one API server's right to restart. It lapses by itself if its holder dies.
-type Turn struct{ lock *lock }
-
 // TakeAPIServerTurn waits until no other run restarts an API server of this etcd. It needs no API server.
 // A refusal means that the lock stayed taken, and any other error that etcd cannot give it.
 func (c Client) TakeAPIServerTurn(ctx context.Context, patience time.Duration) (*Turn, error) {
 	files := listener{caFile: c.CAFile, certFile: c.CertFile, keyFile: c.KeyFile}
 	through := leases{api: &api{clients: newClient(tlsConfig(files, files), true)}, endpoints: c.Endpoints}
-	lock, err := through.acquire(ctx, apiServerLock, false, patience)
+	turn, err := through.acquire(ctx, apiServerLock, false, patience)
 	if errors.Is(err, errLeaseTaken) {
 		return nil, finding.Refuse(finding.LockUnavailable, "wait for the other run to end", "refusing to restart kube-apiserver: %v", err)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return &Turn{lock}, nil
+	return turn, err
 }
-
-// Check asks etcd whether the turn is still this one's.
-func (t *Turn) Check(ctx context.Context) error {
-	if !t.lock.isHeld(ctx) {
-		return errors.New("it lapsed while this run waited")
-	}
-	return nil
-}
-
-// End gives the turn to the next.
-func (t *Turn) End(ctx context.Context) { t.lock.release(ctx) }

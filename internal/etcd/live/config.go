@@ -73,7 +73,8 @@ type listener struct {
 
 // Config is how to reach one member.
 type Config struct {
-	Service string
+	Service   string
+	OfKubeadm bool
 	// PID is the process that held the ports when the settings were loaded, or 0.
 	PID int
 	Settings

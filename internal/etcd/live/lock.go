@@ -15,8 +15,8 @@ import (
 // leaderYield is how long the lock must stay free before a leader takes it, so that it goes last.
 const leaderYield = 3 * time.Second
 
-// lock is one member's turn in a roll.
-type lock struct {
+// Turn is the right of one member or API server to restart. It lapses by itself if its holder dies.
+type Turn struct {
 	leases
 	id uint64
 	// held ends when the lock is lost.
@@ -44,7 +44,7 @@ func await(patience time.Duration, try func() error) (waited bool, err error) {
 }
 
 // acquire waits for this member's turn.
-func (l leases) acquire(ctx context.Context, id uint64, yield bool, patience time.Duration) (*lock, error) {
+func (l leases) acquire(ctx context.Context, id uint64, yield bool, patience time.Duration) (*Turn, error) {
 	if len(l.endpoints) == 0 {
 		return nil, errNoMember
 	}
@@ -59,20 +59,20 @@ func (l leases) acquire(ctx context.Context, id uint64, yield bool, patience tim
 	if err != nil {
 		return nil, err
 	}
-	turn := &lock{leases: l, id: id, waited: waited}
+	turn := &Turn{leases: l, id: id, waited: waited}
 	turn.held, turn.stop = l.hold(ctx, id)
 	return turn, nil
 }
 
 // acquireRoll also waits for a run that began under an alarm. Where roles cannot be listed, that could not have made one.
-func (l leases) acquireRoll(ctx context.Context, yield bool, patience time.Duration) (*lock, error) {
+func (l leases) acquireRoll(ctx context.Context, yield bool, patience time.Duration) (*Turn, error) {
 	turn, err := l.acquire(ctx, rollLock, yield, patience)
 	if err != nil {
 		return nil, err
 	}
 	claims := l.newClaim()
 	if _, err := await(patience, func() error { return unlessDenied(claims.contested(ctx)) }); errors.Is(err, errLeaseTaken) {
-		turn.release(ctx)
+		turn.End(ctx)
 		return nil, err
 	}
 	return turn, nil
@@ -86,19 +86,19 @@ func unlessDenied(err error) error {
 }
 
 // acquireClaim is acquire for a cluster that grants no lease.
-func (l leases) acquireClaim(ctx context.Context, patience time.Duration) (*lock, error) {
+func (l leases) acquireClaim(ctx context.Context, patience time.Duration) (*Turn, error) {
 	claim := l.newClaim()
 	waited, err := await(patience, func() error { return claim.try(ctx) })
 	if err != nil {
 		return nil, err
 	}
-	turn := &lock{leases: l, waited: waited, claim: claim}
+	turn := &Turn{leases: l, waited: waited, claim: claim}
 	turn.held, turn.stop = keepAlive(ctx, claim.beat)
 	return turn, nil
 }
 
-// release never revokes a lease that lapsed, since another member may have it by now.
-func (l *lock) release(ctx context.Context) {
+// End never revokes a lease that lapsed, since another member may have it by now.
+func (l *Turn) End(ctx context.Context) {
 	if kept := l.stop(); l.claim != nil {
 		l.claim.withdraw(ctx)
 	} else if kept {
@@ -108,7 +108,7 @@ func (l *lock) release(ctx context.Context) {
 
 // followsFailure reports that this roll has failed on another member. A run that
 // found the lock free and every member well is a new roll, and clears the mark.
-func (l *lock) followsFailure(ctx context.Context, cluster state.Membership) bool {
+func (l *Turn) followsFailure(ctx context.Context, cluster state.Membership) bool {
 	if !l.exists(ctx, rollFailed) {
 		return false
 	}
@@ -120,8 +120,8 @@ func (l *lock) followsFailure(ctx context.Context, cluster state.Membership) boo
 	return false
 }
 
-// isHeld asks the cluster, since the last renewal may be seconds old.
-func (l *lock) isHeld(ctx context.Context) bool {
+// IsHeld asks the cluster, since the last renewal may be seconds old.
+func (l *Turn) IsHeld(ctx context.Context) bool {
 	if l.claim != nil {
 		return l.claim.stands(ctx) && l.held.Err() == nil
 	}
@@ -130,8 +130,8 @@ func (l *lock) isHeld(ctx context.Context) bool {
 }
 
 // takeTurn returns no lock, and no error, where the caller may go on without one.
-func (r Roll) takeTurn(ctx context.Context, a *api, cluster state.Membership, outcome *Outcome) (*lock, error) {
-	service := r.Config.Service
+func (r Roll) takeTurn(ctx context.Context, a *api, outcome *Outcome) (*Turn, error) {
+	service, cluster := r.Config.Service, outcome.Before.Cluster
 	yield := cluster.Leads() && !r.Serial && len(cluster.Members) > 1
 	// Each member's turn may spend the timeout on a snapshot, or on its restart.
 	patience := r.Timeout * time.Duration(1+len(cluster.Members))
@@ -146,7 +146,7 @@ func (r Roll) takeTurn(ctx context.Context, a *api, cluster state.Membership, ou
 	}
 	switch {
 	case err == nil && turn.followsFailure(ctx, cluster):
-		turn.release(ctx)
+		turn.End(ctx)
 		return nil, finding.Refuse(finding.RestartFailed, "repair that member, then run again",
 			"refusing to restart %s: the restart of another member has just failed", service)
 	case err == nil:
@@ -157,13 +157,13 @@ func (r Roll) takeTurn(ctx context.Context, a *api, cluster state.Membership, ou
 		outcome.warn("%s is restarted without the lock in etcd, which cannot be had: %v", service, err)
 		return nil, nil
 	}
-	if err := etcdplan.Gate(service, cluster); err != nil {
+	if err := etcdplan.Gate(outcome.Before); err != nil {
 		return nil, err
 	}
 	hint := "run this task on one member at a time, and set serial=true"
 	if r.Serial {
 		hint = "if `etcdctl alarm list` shows NOSPACE, free space and disarm it; " +
-			"or see that no other run is at work, and set etcd_certs_allow_outage=true (the module's allow_outage)"
+			"or see that no other run is at work, and " + outcome.Before.Hints().AllowOutage
 	}
 	return nil, finding.Refuse(finding.LockUnavailable, hint, "refusing to restart %s: the lock in etcd cannot be had: %v", service, err)
 }

@@ -56,7 +56,7 @@ func TestTheGateJudgesMembersThatDenyTheirStatus(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cluster := state.Membership{Self: 1, Members: []state.Member{{ID: 1}, test.others[0].serve(t, 0xfa), test.others[1].serve(t, 0xfb)}}
 			cluster.Committed = Config{}.connect().statuses(t.Context(), &cluster, func(m state.Member) bool { return m.ID != 1 })
-			if err := etcdplan.Gate("etcd", cluster); test.refusal == "" {
+			if err := etcdplan.Gate(state.EtcdProcess{Cluster: cluster}); test.refusal == "" {
 				assert.NoError(t, err)
 				assert.EqualValues(t, 0xfb, cluster.Members[1].Leader)
 			} else {

@@ -56,7 +56,7 @@ func (c Config) ObservePorts(ctx context.Context) (state.EtcdProcess, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	process := state.EtcdProcess{
-		Service: c.Service, HasData: HasData(c.Settings["ETCD_DATA_DIR"]),
+		Service: c.Service, OfKubeadm: c.OfKubeadm, HasData: HasData(c.Settings["ETCD_DATA_DIR"]),
 		ClientURLs: c.list("ETCD_ADVERTISE_CLIENT_URLS"), PeerURLs: c.list("ETCD_INITIAL_ADVERTISE_PEER_URLS"),
 	}
 	process.Advertised = state.URLHosts(slices.Concat(process.ClientURLs, process.PeerURLs))

@@ -34,7 +34,8 @@ func (a *api) preflight(ctx context.Context, process state.EtcdProcess) error {
 // checkPeers connects to each peer just as the restarted member would.
 func (a *api) checkPeers(ctx context.Context, process state.EtcdProcess) error {
 	refuse := func(format string, args ...any) error {
-		return finding.Refuse(finding.WouldNotRejoin, "recover_etcd.yml reissues what the peers reject; with --check it says what it would do",
+		return finding.Refuse(finding.WouldNotRejoin,
+			process.Hints().Recover+" reissues what the peers reject; with --check it says what it would do",
 			"refusing to restart %s: it could not rejoin: "+format, append([]any{a.Service}, args...)...)
 	}
 	if a.peer.address == "" {

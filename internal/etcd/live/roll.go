@@ -65,12 +65,12 @@ func (r Roll) Run(ctx context.Context) (Outcome, error) {
 	if err := etcdplan.CheckStart(outcome.Before, time.Now()); err != nil {
 		return outcome, err
 	}
-	turn, err := r.takeTurn(ctx, a, outcome.Before.Cluster, &outcome)
+	turn, err := r.takeTurn(ctx, a, &outcome)
 	if err != nil {
 		return outcome, err
 	}
 	if turn != nil {
-		defer turn.release(ctx)
+		defer turn.End(ctx)
 	}
 	err = r.restartInTurn(ctx, a, turn, &outcome)
 	if err != nil && outcome.Restarted && turn != nil {
@@ -123,7 +123,7 @@ func (r Roll) clear(ctx context.Context, a *api, process state.EtcdProcess) erro
 	return etcdplan.GateMember(process)
 }
 
-func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Outcome) error {
+func (r Roll) restartInTurn(ctx context.Context, a *api, turn *Turn, outcome *Outcome) error {
 	// Another run may have restarted this member while this one waited.
 	if needed, err := r.look(ctx, outcome); !needed || err != nil {
 		return err
@@ -143,7 +143,7 @@ func (r Roll) restartInTurn(ctx context.Context, a *api, turn *lock, outcome *Ou
 	if err := etcdplan.GateMember(current); err != nil && !r.AllowOutage {
 		return err
 	}
-	if turn != nil && !turn.isHeld(ctx) && !r.AllowOutage {
+	if turn != nil && !turn.IsHeld(ctx) && !r.AllowOutage {
 		return finding.Refuse(finding.LockUnavailable, "run again", "refusing to restart %s: the lock in etcd was lost", r.Config.Service)
 	}
 	return r.restart(ctx, outcome)

@@ -29,7 +29,7 @@ const (
 
 // snapshotOnce takes the roll's snapshot. Members that restart in parallel agree
 // on who takes it through a lease named after the CA file that they are loading.
-func (r Roll) snapshotOnce(ctx context.Context, turn *lock, process state.EtcdProcess, outcome *Outcome) (done func()) {
+func (r Roll) snapshotOnce(ctx context.Context, turn *Turn, process state.EtcdProcess, outcome *Outcome) (done func()) {
 	done = func() {}
 	if r.BackupPrefix == "" {
 		return done

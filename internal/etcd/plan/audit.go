@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/rules"
@@ -173,8 +174,5 @@ func checkAliasesInUse(want Wanted, dir Dir, known []finding.Finding) []finding.
 	return findings
 }
 
-// CheckClock is HostFindings for one host.
-func (a Audit) CheckClock(host Host) []finding.Finding {
-	alone := Cluster{Hosts: []Host{{Name: host.Name, Report: &Report{}, Skew: host.Skew - a.w.skew()}}}
-	return alone.HostFindings()
-}
+// ClockOff is how far the host's clock is from the cluster's, or 0.
+func (a Audit) ClockOff(host Host) time.Duration { return clockOff(host, a.w.skew()) }

@@ -12,15 +12,15 @@ import (
 	"clustercerts/internal/state"
 )
 
-const allowOutageHint = "set etcd_certs_allow_outage=true (the module's allow_outage)"
-
 // Gate refuses a restart unless the other voting members hold quorum without this one.
-func Gate(service string, cluster state.Membership) error {
+func Gate(process state.EtcdProcess) error {
+	service, cluster, allowOutageHint := process.Service, process.Cluster, process.Hints().AllowOutage
 	refuse := func(hint, format string, args ...any) error {
 		return finding.Refuse(finding.QuorumAtRisk, hint, "refusing to restart %s: %s", service, fmt.Sprintf(format, args...))
 	}
 	if len(cluster.Members) == 0 {
-		return refuse("run recover_etcd.yml if TLS is broken, or "+allowOutageHint, "cannot read the member list: %s", cluster.Problem)
+		return refuse("run "+process.Hints().Recover+" if TLS is broken, or "+allowOutageHint,
+			"cannot read the member list: %s", cluster.Problem)
 	}
 	if cluster.Self == 0 || cluster.Own().ID != cluster.Self {
 		return refuse("check ETCD_NAME, or "+allowOutageHint, "this member is not in the live member list")
@@ -60,7 +60,7 @@ func CheckStart(process state.EtcdProcess, now time.Time) error {
 			problems = append(problems, finding.New(finding.Unreadable, port.CA.Path, "%s", cmp.Or(port.CA.Problem, "it does not exist")))
 		}
 		if len(problems) > 0 {
-			return finding.Refuse(finding.WouldNotStart, "run etcd_certs.yml to repair the files",
+			return finding.Refuse(finding.WouldNotStart, "run "+process.Hints().Repair+" to repair the files",
 				"refusing to restart %s: it would not start: %s", process.Service, problems[0])
 		}
 		usages := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
@@ -69,7 +69,7 @@ func CheckStart(process state.EtcdProcess, now time.Time) error {
 		}
 		for _, usage := range usages {
 			if err := rules.Verify(port.Pair.Cert.Certs, port.CA.Certs, usage, now); port.CA.Path != "" && err != nil {
-				return finding.Refuse(finding.WouldNotRejoin, "put the CA back in the file, or run etcd_certs.yml",
+				return finding.Refuse(finding.WouldNotRejoin, "put the CA back in the file, or run "+process.Hints().Repair,
 					"refusing to restart %s: %s does not verify against %s: %v", process.Service, port.Pair.Cert.Path, port.CA.Path, err)
 			}
 		}

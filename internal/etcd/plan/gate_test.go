@@ -31,7 +31,7 @@ func TestNoCombinationOfMemberStatesLetsTheGateBreakQuorum(t *testing.T) {
 			}
 		}
 		safe := 2*others["healthy"] > len(members)-count["learner"] && count["corrupt"] == 0
-		allowed := Gate("etcd", state.Membership{Self: 1, Members: members, Committed: committed}) == nil
+		allowed := Gate(state.EtcdProcess{Cluster: state.Membership{Self: 1, Members: members, Committed: committed}}) == nil
 		// While members follow two leaders, it may refuse what would be safe.
 		if allowed != safe && (allowed || count["deposed"] == 0) {
 			t.Errorf("allowed: %v, for a %s member among %v", allowed, members[0].Name, others)
@@ -54,7 +54,10 @@ func TestTheGateRefusesAMemberListThatItIsNotIn(t *testing.T) {
 		members = append(members, state.Member{ID: id + 1, Name: fmt.Sprint("e", id), Leader: 1})
 	}
 	for _, self := range []uint64{0, 4} {
-		require.ErrorContains(t, Gate("etcd", state.Membership{Self: self, Members: members}), "not in the live member list")
+		cluster := state.Membership{Self: self, Members: members}
+		require.ErrorContains(t, Gate(state.EtcdProcess{Cluster: cluster}), "not in the live member list")
 	}
-	assert.ErrorContains(t, Gate("etcd", state.Membership{Self: 1, Problem: "timeout"}), "cannot read the member list: timeout")
+	unread := state.Membership{Self: 1, Problem: "timeout"}
+	require.ErrorContains(t, Gate(state.EtcdProcess{Cluster: unread}), "cannot read the member list: timeout\nhint: run recover_etcd.yml")
+	assert.Regexp(t, "run kube_certs.yml .* set kube_certs_allow_outage", Gate(state.EtcdProcess{Cluster: unread, OfKubeadm: true}))
 }

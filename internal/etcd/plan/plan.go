@@ -16,7 +16,6 @@ import (
 	"clustercerts/internal/finding"
 	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
-	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
@@ -34,8 +33,7 @@ type Goal struct {
 	// Replaced is set once recovery has made a new CA.
 	Replaced *x509.Certificate
 	// Room is how many bytes the surveys may still grow by, or 0 where they are far from any limit.
-	Room  int
-	Shake rules.Handshaker
+	Room int
 }
 
 // CARequest asks the planner for a CA before there can be a plan: this package has no randomness.

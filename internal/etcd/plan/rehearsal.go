@@ -185,14 +185,14 @@ func (r *rehearsal) refuse(code finding.Code, reason error) error {
 	return stuck(code, "", "refusing to go on: %v", reason)
 }
 
-// checkNewKeys shakes hands under the member's own TLS options, with a key of the kind that it would get.
+// checkNewKeys holds the kind of key that a member would get against its own TLS options.
 func (r *rehearsal) checkNewKeys(order Order) error {
 	for port := range order.Host.ports {
 		isNew := func(c Change) bool { return c.NewKey && order.Wanted.path(c.Name) == port.Pair.Cert.Path }
 		if !slices.ContainsFunc(order.Changes, isNew) {
 			continue
 		}
-		if err := r.goal.Shake.CheckKey(port.Options, port.Pair.Leaf(), order.Wanted.Key); err != nil {
+		if err := rules.CheckKey(port.Options, port.Pair.Leaf(), order.Wanted.Key); err != nil {
 			return finding.Refuse(finding.WouldNotServe,
 				"set etcd_certs_key_type to the type that ETCD_CIPHER_SUITES is for, or add suites for this one",
 				"refusing to give etcd on %s a new key: %v", order.Host.Name, err)

@@ -23,7 +23,7 @@ func StartupDrift(s state.Startup) []finding.Finding {
 // awaitsKubespray reports that all the drift is in files that Kubespray is about to write again, perhaps to correct them.
 // An ailing member that the others can spare does not wait, since Kubespray's health check would fail on it first.
 func awaitsKubespray(p state.EtcdProcess, drift []finding.Finding) bool {
-	urgent := p.Ailing() && Gate(p.Service, p.Cluster) == nil
+	urgent := p.Ailing() && Gate(p) == nil
 	return len(drift) > 0 && slices.Equal(drift, StartupDrift(p.Startup)) && !urgent
 }
 
@@ -35,8 +35,8 @@ func gateUntried(process state.EtcdProcess) error {
 	}
 	for _, member := range cluster.Members {
 		if ailment := cluster.Ailment(member); ailment != "" {
-			hint := "read the log of " + member.Name + ", correct the setting or version, and start it; or remove that member; or " + allowOutageHint
-			return finding.Refuse(finding.QuorumAtRisk, hint,
+			hint := "read the log of " + member.Name + ", correct the setting or version, and start it; or remove that member; or "
+			return finding.Refuse(finding.QuorumAtRisk, hint+process.Hints().AllowOutage,
 				"refusing to restart %s: %s %s, perhaps from the change that this member would load: %s",
 				process.Service, member.Name, ailment, untried[0])
 		}
@@ -46,7 +46,7 @@ func gateUntried(process state.EtcdProcess) error {
 
 // GateMember is Gate, and the stricter rule for a member that would load new settings or a new binary.
 func GateMember(process state.EtcdProcess) error {
-	if err := Gate(process.Service, process.Cluster); err != nil {
+	if err := Gate(process); err != nil {
 		return err
 	}
 	return gateUntried(process)

@@ -201,7 +201,6 @@ func (w wanter) repair(authority Authority) (Plan, error) {
 
 // HostFindings are the absent members and the wrong clocks.
 func (c Cluster) HostFindings() []finding.Finding {
-	const tolerated = pki.Backdate * 3 / 4
 	var findings []finding.Finding
 	for _, name := range c.absentMembers() {
 		why := "no answer"
@@ -214,8 +213,8 @@ func (c Cluster) HostFindings() []finding.Finding {
 	var skewed []string
 	skew := c.skew()
 	for _, host := range c.Hosts {
-		if off := host.Skew - skew; host.Report != nil && off.Abs() > tolerated {
-			skewed = append(skewed, fmt.Sprintf("%s (%s)", host.Name, off.Round(time.Minute)))
+		if off := clockOff(host, skew); host.Report != nil && off != 0 {
+			skewed = append(skewed, fmt.Sprintf("%s (%s)", host.Name, off))
 		}
 	}
 	if skewed != nil {
@@ -223,4 +222,12 @@ func (c Cluster) HostFindings() []finding.Finding {
 			"the clock differs from the cluster's; new certificates are backdated by %s only", pki.Backdate))
 	}
 	return findings
+}
+
+// clockOff is 0 for a difference that does no harm.
+func clockOff(host Host, cluster time.Duration) time.Duration {
+	if off := host.Skew - cluster; off.Abs() > pki.Backdate*3/4 {
+		return off.Round(time.Minute)
+	}
+	return 0
 }

@@ -52,7 +52,7 @@ func (c Cluster) withWayOut(err error, goal Goal) error {
 
 func (c Cluster) jobThatWorks(refused Goal, code finding.Code) string {
 	authority, _ := c.FindCA()
-	rotate := Goal{Goal: job.Goal{Name: "rotate", Until: "retire"}, Planner: refused.Planner, Shake: refused.Shake, Own: refused.Own}
+	rotate := Goal{Goal: job.Goal{Name: "rotate", Until: "retire"}, Planner: refused.Planner, Own: refused.Own}
 	rollback := rotate
 	rollback.Until = "rollback"
 	wasRollback := refused.Name == "rotate" && refused.Until == "rollback"

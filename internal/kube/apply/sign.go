@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -60,8 +59,7 @@ func SignHere(node kubeplan.Node, work kubeplan.Work) (signer.Delivery, error) {
 	if err != nil {
 		return signer.Delivery{}, err
 	}
-	signed, err := batch.Sign(map[string]signer.Request{node.Name(): request})
-	return signed.Deliveries[node.Name()], errors.Join(append(signed.Warnings, err)...)
+	return batch.SignFor(node.Name(), request)
 }
 
 // add puts into the holder's batch what the node needs for the change.

@@ -3,7 +3,6 @@ package roll
 import (
 	"context"
 	"errors"
-	"strings"
 
 	etcdlive "clustercerts/internal/etcd/live"
 	"clustercerts/internal/finding"
@@ -21,6 +20,7 @@ func (r restart) rollEtcd() (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	config.OfKubeadm = true
 	roll := etcdlive.Roll{
 		Config: config, Policy: "drift", Serial: true, AllowOutage: r.AllowOutage, CheckMode: r.CheckMode,
 		BackupPrefix: r.BackupPrefix, Etcdctl: r.Etcdctl, Timeout: r.Timeout, Log: r.component.Log,
@@ -51,12 +51,8 @@ func (r restart) rollEtcd() (Result, error) {
 		// A member that waits for quorum cannot tell, and the turn of the member that it waits for is yet to come.
 		r.Warn("%s", refusal.Message)
 		return result, nil
-	case refused:
-		refusal.Hint = inOurWords.Replace(refusal.Hint)
 	case err == nil && result.State == Pending:
 		r.warnUnstartable()
 	}
 	return result, err
 }
-
-var inOurWords = strings.NewReplacer("etcd_certs", "kube_certs", "recover_etcd.yml", "kube_certs.yml")

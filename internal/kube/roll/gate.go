@@ -33,7 +33,12 @@ func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Resu
 		lock = func() error { return err }
 		if turn != nil {
 			defer turn.End(ctx)
-			lock = func() error { return turn.Check(ctx) }
+			lock = func() error {
+				if !turn.IsHeld(ctx) {
+					return errors.New("it lapsed while this run waited")
+				}
+				return nil
+			}
 		}
 	}
 	if err := r.checkGate(peers, lock); err != nil {
