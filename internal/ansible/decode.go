@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // MaxListLength bounds every list and dictionary among the arguments.
@@ -95,17 +97,12 @@ func assignScalar(target reflect.Value, value any) error {
 			return fmt.Errorf("%q is not a whole number", text)
 		}
 		target.SetInt(int64(number))
-	case isSwitch(value):
+	case value == true || value == false:
 		return fmt.Errorf("expected text, not %s\nhint: YAML reads yes, no, on and off as true or false unless they are quoted", text)
 	default:
 		target.SetString(text)
 	}
 	return nil
-}
-
-func isSwitch(value any) bool {
-	_, is := value.(bool)
-	return is
 }
 
 var booleans = map[string]bool{
@@ -269,20 +266,4 @@ func nearest(name string, candidates []string) string {
 	return slices.MinFunc(candidates, func(a, b string) int { return distance(name, a) - distance(name, b) })
 }
 
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
-}
+var distance = levenshtein.ComputeDistance

@@ -15,6 +15,7 @@
 package ansible
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -88,8 +89,11 @@ type Task struct {
 }
 
 // Diff is one file's entry under --diff. It must describe a key, never show it.
-type Diff struct {
-	Path, Before, After string
+type Diff struct{ Path, Before, After string }
+
+// MarshalJSON is the form in which Ansible shows it.
+func (d Diff) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]string{"before_header": d.Path, "after_header": d.Path, "before": d.Before, "after": d.After})
 }
 
 // Warn adds a warning, once.
@@ -158,7 +162,7 @@ func dispatch(modules []Module, in io.Reader, task *Task, reply map[string]any) 
 
 	result, err := modules[index].run(task, raw)
 	if wantsDiff && len(task.Diffs) > 0 {
-		reply["diff"] = encodeDiffs(task.Diffs)
+		reply["diff"] = task.Diffs
 	}
 	return errors.Join(err, merge(result, reply))
 }
@@ -189,25 +193,13 @@ func readArgs(in io.Reader, task *Task) (map[string]any, error) {
 	return raw, nil
 }
 
+// merge keeps the result's own encoding, so that no number loses digits.
 func merge(result any, reply map[string]any) error {
-	encoded, err := json.Marshal(result)
-	if err != nil {
-		return err
-	}
 	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(encoded, &fields); err != nil {
-		return err
-	}
+	encoded, err := json.Marshal(result)
+	err = cmp.Or(err, json.Unmarshal(encoded, &fields))
 	for name, value := range fields {
 		reply[name] = value
 	}
-	return nil
-}
-
-func encodeDiffs(diffs []Diff) []map[string]string {
-	encoded := make([]map[string]string, len(diffs))
-	for i, d := range diffs {
-		encoded[i] = map[string]string{"before_header": d.Path, "after_header": d.Path, "before": d.Before, "after": d.After}
-	}
-	return encoded
+	return err
 }

@@ -37,11 +37,7 @@ func (d Delivery) Judge() (tls.Certificate, error) {
 			"run again; if this repeats, see whether the CA allows these names and usages",
 			"refusing to install the certificate that was signed for %s: %v", d.Home.Cert, err)
 	}
-	pair := tls.Certificate{PrivateKey: key, Leaf: d.Certs.Leaf()}
-	for _, cert := range d.Certs {
-		pair.Certificate = append(pair.Certificate, cert.Raw)
-	}
-	return pair, nil
+	return tls.Certificate{Certificate: d.Certs.DER(), PrivateKey: key, Leaf: d.Certs.Leaf()}, nil
 }
 
 // Install judges the delivery, puts it in place with its key, and reads both back.

@@ -24,11 +24,7 @@ func TrialLogin(ca pki.CA, commonName string, chain pki.Certs) (tls.Certificate,
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	login := tls.Certificate{Certificate: [][]byte{leaf.Raw}, PrivateKey: key}
-	for _, cert := range chain {
-		login.Certificate = append(login.Certificate, cert.Raw)
-	}
-	return login, nil
+	return tls.Certificate{Certificate: append(pki.Certs{leaf}, chain...).DER(), PrivateKey: key}, nil
 }
 
 // Admits reports whether the port lets the login in, whatever certificate it serves itself.

@@ -193,12 +193,8 @@ func (k Kube) EtcdNames(defaults DefaultAddresses) (pki.Names, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, err := Names("etcd_cert_alt_names", k.EtcdAltNames...)
-	if err != nil {
-		return nil, err
-	}
-	addresses, err := Names("etcd_cert_alt_ips", k.EtcdAltIPs...)
-	return pki.Names{"localhost", "127.0.0.1"}.With(own, names, addresses), err
+	shared, err := Etcd{AltNames: k.EtcdAltNames, AltIPs: k.EtcdAltIPs}.SharedNames()
+	return shared.With(own), err
 }
 
 // serviceAddress is the first of the service range. kube_apiserver_ip holds the

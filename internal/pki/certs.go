@@ -121,14 +121,17 @@ func (c Certs) Pool() *x509.CertPool {
 	return pool
 }
 
-// MarshalJSON encodes the certificates as a list of DER.
-func (c Certs) MarshalJSON() ([]byte, error) {
+// DER is the certificates as TLS sends them.
+func (c Certs) DER() [][]byte {
 	ders := make([][]byte, len(c))
 	for i, cert := range c {
 		ders[i] = cert.Raw
 	}
-	return json.Marshal(ders)
+	return ders
 }
+
+// MarshalJSON encodes the certificates as a list of DER.
+func (c Certs) MarshalJSON() ([]byte, error) { return json.Marshal(c.DER()) }
 
 // UnmarshalJSON reverses MarshalJSON.
 func (c *Certs) UnmarshalJSON(data []byte) error {

@@ -1,6 +1,7 @@
 package signer
 
 import (
+	"cmp"
 	"encoding/pem"
 	"errors"
 	"io/fs"
@@ -32,10 +33,7 @@ func (d directory) ask(order Order, request []byte, now time.Time) (pki.Certs, e
 		return nil, err
 	}
 	if !isOut {
-		//nolint:gosec // A request holds no secret.
-		if err := errors.Join(os.MkdirAll(string(d), 0o755), os.WriteFile(stem+".csr", request, 0o644)); err != nil {
-			return nil, err
-		}
+		return nil, cmp.Or(certstore.Replace(stem+".csr", request, 0o644), errWaiting)
 	}
 	return nil, errWaiting
 }

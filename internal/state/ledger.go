@@ -75,14 +75,7 @@ func (l Ledger) Merged(other Ledger) Ledger {
 }
 
 // Covers reports whether the other ledger has nothing to add.
-func (l Ledger) Covers(other Ledger) bool {
-	for id, entry := range other {
-		if entry.At.After(l[id].At) {
-			return false
-		}
-	}
-	return true
-}
+func (l Ledger) Covers(other Ledger) bool { return maps.Equal(l.Merged(other), l) }
 
 // Noting adds an entry where the ledger says otherwise. It is dated after the last one, whatever the clock says.
 func (l Ledger) Noting(ca *x509.Certificate, retired bool, now time.Time) Ledger {

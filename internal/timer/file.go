@@ -2,12 +2,13 @@ package timer
 
 import (
 	"bytes"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"clustercerts/internal/files/certstore"
 )
 
 // file is one of the timer's own. Unlike a certificate it gets no backup, and is not history.
@@ -26,22 +27,7 @@ func (f file) isCurrent() bool {
 	return err == nil && bytes.Equal(content, f.content)
 }
 
-// write renames, since the old program may be running and a collector may be reading.
-func (f file) write() error {
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil { //nolint:gosec // node_exporter is not root.
-		return err
-	}
-	temp, err := os.CreateTemp(filepath.Dir(f.path), ".clustercerts-tmp-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(temp.Name()) }()
-	_, err = temp.Write(f.content)
-	if err := errors.Join(err, temp.Chmod(f.mode), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), f.path)
-}
+func (f file) write() error { return certstore.Replace(f.path, f.content, f.mode) }
 
 // update writes the files that differ, and returns their paths.
 func update(files []file, checkMode bool) (changed []string, err error) {

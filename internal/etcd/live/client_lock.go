@@ -21,7 +21,7 @@ type Client struct {
 // A refusal means that the lock stayed taken, and any other error that etcd cannot give it.
 func (c Client) TakeAPIServerTurn(ctx context.Context, patience time.Duration) (*Turn, error) {
 	files := listener{caFile: c.CAFile, certFile: c.CertFile, keyFile: c.KeyFile}
-	through := leases{api: &api{clients: newClient(tlsConfig(files, files), true)}, endpoints: c.Endpoints}
+	through := leases{api: &api{clients: newClient(files, files, true)}, endpoints: c.Endpoints}
 	turn, err := through.acquire(ctx, apiServerLock, false, patience)
 	if errors.Is(err, errLeaseTaken) {
 		return nil, finding.Refuse(finding.LockUnavailable, "wait for the other run to end", "refusing to restart kube-apiserver: %v", err)

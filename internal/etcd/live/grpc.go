@@ -32,33 +32,26 @@ func (c Config) connect() *api {
 	if leaf, _ := observe.Cert(identity.certFile); len(leaf.Certs) > 0 && !pki.Allows(leaf.Certs[0], x509.ExtKeyUsageClientAuth) {
 		identity = c.peer
 	}
-	own := tlsConfig(c.client, identity)
+	own := newClient(c.client, identity, true)
 	// The listen address need not be among the certificate's names, so only the chain is checked.
-	own.InsecureSkipVerify = true
-	own.VerifyConnection = func(state tls.ConnectionState) error {
+	own.TLSClientConfig.InsecureSkipVerify = true
+	own.TLSClientConfig.VerifyConnection = func(state tls.ConnectionState) error {
 		ca, _ := observe.Bundle(c.client.caFile)
 		return rules.Verify(state.PeerCertificates, ca.Certs, x509.ExtKeyUsageServerAuth, time.Now())
 	}
-	return &api{
-		Config: c, clients: newClient(tlsConfig(c.client, identity), true),
-		own: newClient(own, true), peers: newClient(tlsConfig(c.peer, c.peer), false),
-	}
+	return &api{Config: c, own: own, clients: newClient(c.client, identity, true), peers: newClient(c.peer, c.peer, false)}
 }
 
-// tlsConfig leaves out what it cannot read: the request then fails, and says why.
-func tlsConfig(trust, identity listener) *tls.Config {
+// newClient leaves out what it cannot read: the request then fails, and says why.
+func newClient(trust, identity listener, http2 bool) *http.Transport {
 	ca, _ := observe.Bundle(trust.caFile)
-	return &tls.Config{
-		RootCAs: ca.Certs.Pool(), MinVersion: tls.VersionTLS12,
+	return &http.Transport{ForceAttemptHTTP2: http2, TLSHandshakeTimeout: callTimeout, TLSClientConfig: &tls.Config{
+		RootCAs: ca.Certs.Pool(),
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			pair, err := tls.LoadX509KeyPair(identity.certFile, identity.keyFile)
 			return &pair, err
 		},
-	}
-}
-
-func newClient(config *tls.Config, http2 bool) *http.Transport {
-	return &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: http2, TLSHandshakeTimeout: callTimeout}
+	}}
 }
 
 func (a *api) close() {

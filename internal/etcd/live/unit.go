@@ -50,8 +50,8 @@ func (t Target) load(withEdits bool) (config Config, installed bool, err error) 
 		edited := withEdits && state.ChangedSince(file.Modified, process.Started)
 		config, err = t.config(ask(process).over(declared, edited))
 	}
-	config.PID = process.PID
-	return config.StartedFrom(t.Path()), true, err
+	config.PID, config.envFile = process.PID, t.Path()
+	return config, true, err
 }
 
 // config lays the module's options over the settings.

@@ -3,9 +3,7 @@ package live
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -20,12 +18,6 @@ import (
 	"clustercerts/internal/service"
 	"clustercerts/internal/state"
 )
-
-// StartedFrom names the env file that the member is started with, so that changes to it and to the binary count as drift.
-func (c Config) StartedFrom(envFile string) Config {
-	c.envFile = envFile
-	return c
-}
 
 // Observe loads and observes the member. One that is not installed is not running.
 func (t Target) Observe(ctx context.Context) (state.EtcdProcess, error) {
@@ -95,23 +87,10 @@ func compareFiles(running, onDisk string) (compared, differ bool) {
 	if certstore.Same(running, onDisk) {
 		return true, false
 	}
-	before, now := checksum(running), checksum(onDisk)
-	compared = before != nil && now != nil
+	before, unread := os.ReadFile(running)
+	now, err := os.ReadFile(onDisk)
+	compared = unread == nil && err == nil
 	return compared, compared && !bytes.Equal(before, now)
-}
-
-// checksum is nil for a file that cannot be read.
-func checksum(path string) []byte {
-	file, err := os.Open(path) //nolint:gosec // The program of a running process.
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = file.Close() }()
-	hash := sha256.New()
-	if _, err := io.Copy(hash, file); err != nil {
-		return nil
-	}
-	return hash.Sum(nil)
 }
 
 // changeTime also moves when an older file is renamed into place.

@@ -21,35 +21,23 @@ var Self = Owner{UID: -1, GID: -1}
 // LookupOwner resolves names or numbers. With an error, it still returns an
 // owner to use: the running user stands in for whatever could not be had.
 func LookupOwner(userName, groupName string) (Owner, error) {
-	uid, userErr := lookupID(userName, func() (string, error) {
-		found, err := user.Lookup(userName)
-		if err != nil {
-			return "", err
-		}
-		return found.Uid, nil
-	})
-	gid, groupErr := lookupID(groupName, func() (string, error) {
-		found, err := user.LookupGroup(groupName)
-		if err != nil {
-			return "", err
-		}
-		return found.Gid, nil
-	})
+	uid, userErr := lookupID(userName, user.Lookup, func(found *user.User) string { return found.Uid })
+	gid, groupErr := lookupID(groupName, user.LookupGroup, func(found *user.Group) string { return found.Gid })
 	if os.Geteuid() != 0 && (uid != os.Geteuid() || gid != os.Getegid()) {
 		return Self, fmt.Errorf("only root can give files to %s:%s", userName, groupName)
 	}
 	return Owner{UID: uid, GID: gid}, errors.Join(userErr, groupErr)
 }
 
-func lookupID(name string, lookup func() (string, error)) (int, error) {
+func lookupID[Entry any](name string, lookup func(string) (Entry, error), idOf func(Entry) string) (int, error) {
 	if id, err := strconv.Atoi(name); err == nil {
 		return id, nil
 	}
-	id, err := lookup()
+	found, err := lookup(name)
 	if err != nil {
 		return -1, err
 	}
-	return strconv.Atoi(id)
+	return strconv.Atoi(idOf(found))
 }
 
 // inherit gives file the owner, mode, SELinux label and ACL of model, or else owner and mode.

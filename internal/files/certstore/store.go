@@ -197,6 +197,17 @@ func (s *Store) like(name string, data []byte, mode fs.FileMode) func(temp strin
 	}
 }
 
+// Replace is for a file that is no credential, so it takes no lock and no backup. Whoever runs or reads it never sees half of it.
+func Replace(path string, data []byte, mode fs.FileMode) error {
+	temp := filepath.Join(filepath.Dir(path), tempPrefix+rand.Text())
+	defer removeQuietly(temp)
+	err := os.MkdirAll(filepath.Dir(path), 0o755) //nolint:gosec // node_exporter is not root.
+	if err = cmp.Or(err, writeNew(temp, data, func(file *os.File) error { return file.Chmod(mode) })); err != nil {
+		return err
+	}
+	return os.Rename(temp, path)
+}
+
 func writeNew(path string, data []byte, dress func(*os.File) error) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {

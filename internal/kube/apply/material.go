@@ -63,11 +63,7 @@ func (in installer) content(p kubeplan.Placement) ([]byte, error) {
 	case filepath.IsAbs(p.File):
 		return in.follower(want)
 	case want.Key != "":
-		key, err := in.signingKey(want.Key)
-		if err != nil {
-			return nil, err
-		}
-		return pki.EncodeKey(key)
+		return in.signingKey(want.Key)
 	case len(want.Public) > 0:
 		blocks, err := in.publicKeys(want.Public)
 		return slices.Concat(blocks...), err
@@ -91,11 +87,7 @@ func (in installer) follower(want kubeplan.Material) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		encoded, err := pki.EncodeKey(key)
-		if err != nil {
-			return nil, err
-		}
-		data = pki.SpliceKey(data, encoded)
+		data = pki.SpliceKey(data, key)
 	}
 	if len(want.Public) > 0 {
 		blocks, err := in.publicKeys(want.Public)
@@ -126,9 +118,16 @@ func (in installer) takeIntermediate(p kubeplan.Placement) ([]byte, error) {
 	return in.certs.PEM(), nil
 }
 
-func (in installer) signingKey(id pki.KeyID) (crypto.Signer, error) {
+func (in installer) signingKey(id pki.KeyID) ([]byte, error) {
 	dir := in.work.Paths.CertDir
-	return files.SigningKey(dir, observe.SigningKeyFiles(dir), id, in.delivery)
+	return encoded(files.SigningKey(dir, observe.SigningKeyFiles(dir), id, in.delivery))
+}
+
+func encoded(key crypto.Signer, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	return pki.EncodeKey(key)
 }
 
 func (in installer) publicKeys(ids []pki.KeyID) ([][]byte, error) {
@@ -157,11 +156,7 @@ func (in installer) publicKeys(ids []pki.KeyID) ([][]byte, error) {
 
 func (in installer) produce(recipe kubeplan.Recipe) ([]byte, error) {
 	if recipe.Makes == kubeplan.NewKey {
-		key, err := pki.NewKey(recipe.Key)
-		if err != nil {
-			return nil, err
-		}
-		return pki.EncodeKey(key)
+		return encoded(pki.NewKey(recipe.Key))
 	}
 	cert, err := in.certify(recipe)
 	if err != nil {

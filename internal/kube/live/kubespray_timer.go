@@ -31,10 +31,7 @@ func HoldKubesprayTimer(ctx context.Context, certDir string) error {
 	for _, file := range []string{kubeplan.RotationFile, kubeplan.CrossFile} {
 		text += fmt.Sprintf("ConditionPathExists=!%s\n", strings.ReplaceAll(filepath.Join(certDir, file), "%", "%%"))
 	}
-	if err := os.MkdirAll(filepath.Dir(timerDropIn), 0o755); err != nil { //nolint:gosec // It holds no secret.
-		return err
-	}
-	if err := os.WriteFile(timerDropIn, []byte(text), 0o644); err != nil { //nolint:gosec // As above.
+	if err := certstore.Replace(timerDropIn, []byte(text), 0o644); err != nil {
 		return err
 	}
 	return service.Unit{}.Reload(ctx)
