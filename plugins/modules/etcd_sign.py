@@ -10,21 +10,18 @@ attributes:
     support: none
 author: The clustercerts authors
 description:
-  - A request supplies only a public key. The subject, names and usages come from certificates or batch.
-  - It writes nothing. A CA key that a member lacks is returned sealed to a key that only that member has.
-  - With a plan's batch for the outside signer it runs on the controller instead, and asks that signer.
+  - A request supplies only a public key. The subject, names and usages come from certificates.
+  - It writes nothing.
 module: etcd_sign
 options:
-  batch:
-    description: The same, from the roles' plan.
-    type: str
   cert_dir:
     default: /etc/ssl/etcd/ssl
     description: The directory with the CA and its key.
     type: str
   certificates:
-    description: What each host may have. Required without batch.
+    description: What each host may have.
     elements: dict
+    required: true
     suboptions:
       days:
         default: 36500
@@ -50,16 +47,6 @@ options:
   requests:
     description: The request that etcd_cert returned, by host.
     type: dict
-  sign_command:
-    description: The outside signer's command. Neither it nor its output is ever returned.
-    type: str
-  sign_dir:
-    description: Or the outside signer's directory.
-    type: str
-  sign_timeout:
-    default: 60
-    description: Seconds for one call of the command.
-    type: int
 short_description: Sign many hosts' requests in one call on a member that holds the CA's key
 """
 
