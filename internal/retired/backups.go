@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	etcdplan "clustercerts/internal/etcd/plan"
+	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/pki"
 )
@@ -15,7 +16,7 @@ import (
 func LiveBackups(dir string) []string {
 	inUse, _ := filepath.Glob(filepath.Join(dir, "*.pem"))
 	live := observe.ReadKeyring(inUse...)
-	return slices.DeleteFunc(observe.Backups("*", dir), func(backup string) bool {
+	return slices.DeleteFunc(certstore.Backups("*", dir), func(backup string) bool {
 		held := slices.Collect(maps.Keys(observe.ReadKeyring(backup)))
 		return original(backup) != etcdplan.NextCAKeyFile && !slices.ContainsFunc(held, func(key pki.KeyID) bool { return live[key] != nil })
 	})

@@ -39,7 +39,7 @@ func (s *Store) moveAcross(from, to string) error {
 	defer removeQuietly(temp)
 	data, _, err := Read(from)
 	if err == nil {
-		err = s.create(temp, from, data, 0o600)
+		err = s.like(filepath.Base(from), data, 0o600)(temp)
 	}
 	if err == nil {
 		err = os.Rename(temp, to)

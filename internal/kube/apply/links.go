@@ -3,7 +3,7 @@ package apply
 import (
 	"path/filepath"
 
-	kubelive "clustercerts/internal/kube/live"
+	"clustercerts/internal/files/certstore"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/state"
 )
@@ -17,8 +17,8 @@ func ownLinks(seen kubeplan.Host, name string) (names []string) {
 	}
 	users := map[string]int{}
 	count := func(pair state.Pair) {
-		users[kubelive.Resolved(pair.Cert.Path)]++
-		users[kubelive.Resolved(pair.Key.Path)]++
+		users[certstore.Resolved(pair.Cert.Path)]++
+		users[certstore.Resolved(pair.Key.Path)]++
 	}
 	for _, other := range seen.Credentials {
 		count(other.Pair)
@@ -27,7 +27,7 @@ func ownLinks(seen kubeplan.Host, name string) (names []string) {
 		count(ca)
 	}
 	for _, file := range []state.File{pair.Cert.File, pair.Key.File} {
-		if file.Link != "" && users[kubelive.Resolved(file.Path)] == 1 {
+		if file.Link != "" && users[certstore.Resolved(file.Path)] == 1 {
 			names = append(names, filepath.Base(file.Path))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 
+	"clustercerts/internal/files/certstore"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/pki"
 )
@@ -121,7 +122,7 @@ func webhookFiles(pod Pod, flag, name string) []kubeplan.Named {
 	addFile(kubeplan.WebhookCA, cluster.CA, "")
 	own.Trusts, _ = pki.ParseCerts(unpacked(cluster.CAData))
 	switch {
-	case !exists(own.Path):
+	case !certstore.Exists(own.Path):
 		own.Problem = "it does not exist"
 	case damaged != nil:
 		own.Problem = "it is not valid YAML"
