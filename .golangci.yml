@@ -13,7 +13,7 @@ linters:
       rules:
         # These are the rows of the table in docs/development/architecture.md.
         apply:
-          files: ["**/internal/{etcd/apply,kube/apply,kube/roll}/**", "!$test"]
+          files: ["**/internal/{etcd/apply,kube/apply,kube/atrest,kube/roll}/**", "!$test"]
           deny:
             - &timer { pkg: clustercerts/internal/timer, desc: &down imports point down the table }
             - &audit { pkg: clustercerts/internal/audit, desc: *down }
@@ -37,13 +37,15 @@ linters:
             - { pkg: clustercerts/internal/kube/, desc: *shared }
             - { pkg: clustercerts/internal/observe, desc: *shared }
         pure:
-          files: ["**/internal/{etcd/plan,kube/plan,job,rules,report/outcome,state,finding,inventory,pki}/**", "!$test"]
+          files: ["**/internal/{etcd/plan,kube/plan,job,rules,report/outcome,state,finding,inventory,pki,encryption}/**", "!$test"]
           list-mode: lax
           allow:
             - net/netip
+            - clustercerts/internal/encryption
             - clustercerts/internal/finding
             - clustercerts/internal/inventory
             - clustercerts/internal/job
+            - clustercerts/internal/lenient
             - clustercerts/internal/pki
             - clustercerts/internal/report/outcome
             - clustercerts/internal/rules

@@ -38,6 +38,16 @@
         certs_job_record: "{{ certs_round.record }}"
       run_once: true # noqa: run-once[task]
 
+- name: Rehearse the rotation of the key for encryption at rest
+  hosts: kube_control_plane
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Look at what etcd holds
+      ansible.builtin.import_role: *kube
+      vars: { kube_certs_goal: encrypt, certs_job_part: open } # noqa: var-naming[no-role-prefix]
+
 - name: Rehearse the rotation of Kubernetes' CAs, and store the record
   hosts: k8s_cluster
   gather_facts: false
@@ -89,6 +99,17 @@
     - name: Close the job
       ansible.builtin.import_role: *etcd
       vars: { etcd_certs_goal: rotate, certs_job_part: close } # noqa: var-naming[no-role-prefix]
+
+# Last, since until now an old login could have read the new key.
+- name: Replace the key for encryption at rest
+  hosts: kube_control_plane
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Work in rounds until nothing is left
+      ansible.builtin.import_role: *kube
+      vars: { kube_certs_goal: encrypt, certs_job_part: replace } # noqa: var-naming[no-role-prefix]
 
 - name: Show that the old credentials are refused, and what still works
   hosts: etcd:kube_control_plane

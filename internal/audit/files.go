@@ -211,7 +211,9 @@ func (h *hostAudit) other(at string) (is about, inUse bool) {
 	case name == "sa.pub" || name == "sa.key":
 		return about{otherFile, "service accounts", "Signs and verifies service account tokens; it has no end",
 			"kube-apiserver and kube-controller-manager"}, true
-	case name == "secrets_encryption.yaml":
+	case name == kubeplan.KeyringFile || name == kubeplan.EncryptionRecordFile:
+		return about{otherFile, "encryption", "Kept by rotate_encryption_key.yml, for its next run and for older snapshots", "nothing"}, false
+	case name == kubeplan.EncryptionFile:
 		return about{otherFile, "encryption", "The keys that encrypt Secrets in etcd; they have no end", kubeplan.APIServer}, true
 	case name == "ca_cert.crt":
 		return about{otherFile, "copy", "The CA for a network plugin's pods", "Calico or Cilium"}, false

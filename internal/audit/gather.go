@@ -10,6 +10,7 @@ import (
 	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/kube/atrest"
 	kubelive "clustercerts/internal/kube/live"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
@@ -56,6 +57,7 @@ func Gather(ctx context.Context, s Settings) Observation {
 			o.Problems = append(o.Problems, "Kubernetes' certificates could not be inspected: "+err.Error())
 		} else {
 			o.Kube = &host
+			o.lookAtEncryption(ctx, s, atrest.Changed)
 			dirs = append(dirs, paths.CertDir, filepath.Join(paths.CertDir, "etcd"), filepath.Dir(host.Kubelet.Current.Cert.Path))
 		}
 	}
@@ -83,6 +85,22 @@ func entries(dir string) []state.CertFile {
 		}
 	}
 	return all
+}
+
+// WithStoredValues compares the file for encryption at rest with what etcd holds, even where that file has not changed.
+func (o Observation) WithStoredValues(ctx context.Context, s Settings) Observation {
+	if o.Kube != nil && o.Kube.Encryption != nil && o.Kube.Encryption.Stored == nil {
+		o.lookAtEncryption(ctx, s, atrest.Everything)
+		o.Clock = time.Now()
+	}
+	return o
+}
+
+func (o *Observation) lookAtEncryption(ctx context.Context, s Settings, depth atrest.Depth) {
+	var err error
+	if o.Kube.Encryption, err = atrest.Look(ctx, s.Kube.Paths(), *o.Kube, depth); err != nil {
+		o.Problems = append(o.Problems, "encryption at rest could not be inspected: "+err.Error())
+	}
 }
 
 // WithObjects adds what the API holds, if this host's API server works.

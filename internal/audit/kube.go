@@ -121,6 +121,10 @@ func (h *hostAudit) kubeRemedy(code finding.Code) remedy {
 		fix.hint = "its issuer renews it; this then restarts its users"
 	case finding.WouldNotStart:
 		fix.hint = "first put that file back, or correct the flag"
+	case finding.EncryptionUnreadable, finding.EncryptionNotLoaded, finding.EncryptionDiffers:
+		fix = remedy{h.playbook("rotate_encryption_key.yml"), "or put back the file that the API servers have loaded; restart none before"}
+	case finding.EncryptionStale, finding.EncryptionOpen:
+		fix.fix = h.playbook("rotate_encryption_key.yml")
 	case finding.StrayManifest:
 		fix.hint = "first move one of the two out of that directory"
 	case finding.ForeignCertificate, finding.NamesDropped:

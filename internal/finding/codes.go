@@ -3,6 +3,7 @@ package finding
 const (
 	repaired  = "Run `renew.yml`"
 	restarted = "`renew.yml` restarts it"
+	reencrypt = "Run `rotate_encryption_key.yml`"
 )
 
 // Codes for a certificate or its key.
@@ -195,6 +196,23 @@ var (
 		"Read its log and restart it by hand, or set the clock")
 	PluginRestartNeeded = process.code("plugin_restart_needed", Warning,
 		"Calico or Cilium must load new files", "Run the printed command, then the playbook")
+)
+
+// Codes for encryption at rest.
+var (
+	atRest = topic("Encryption at rest")
+
+	EncryptionUnreadable = atRest.code("encryption_unreadable", Critical,
+		"The file lacks the key, or the key's name, of something that etcd holds", reencrypt+". Put a key that it asks for into the keyring")
+	EncryptionNotLoaded = atRest.code("encryption_not_loaded", Warning, "The API server runs with another file than the one on disk", reencrypt)
+	EncryptionDiffers   = atRest.code("encryption_differs", Critical, "The control planes have different files", reencrypt)
+	EncryptionStale     = atRest.code("encryption_stale", Warning, "Some values are stored in the clear, or under an older key", reencrypt)
+	EncryptionOpen      = atRest.code("encryption_in_progress", Warning, "A rotation of the key has not been finished", reencrypt)
+	EncryptionOff       = atRest.code("encryption_off", Warning,
+		"An API server is started without the file", "Set `kube_encrypt_secret_data`, and run `upgrade-cluster.yml`")
+	EncryptionKMS = atRest.code("encryption_kms", Warning, "The key is a KMS provider's", "Replace it in the KMS")
+	NotRewritten  = atRest.code("not_rewritten", Warning,
+		"The API would not store an object anew, or a snapshot still has old values", "Mend what the message names, and run again")
 )
 
 // Codes for a host or the inventory.

@@ -53,6 +53,10 @@ type Kube struct {
 	SupplementaryNames []string       `json:"supplementary_addresses_in_ssl_keys" off:""`
 	ProxyPort          int            `json:"loadbalancer_apiserver_port" validate:"min=0,max=65535"`
 
+	// EncryptionProvider is "" where the inventory leaves it to the file in use.
+	EncryptionProvider  string   `json:"kube_encryption_algorithm"`
+	EncryptionResources []string `json:"kube_encryption_resources"`
+
 	BinDir           string   `json:"bin_dir"`
 	EtcdDeployment   Keyword  `json:"etcd_deployment_type"`
 	KubeadmEnabled   bool     `json:"etcd_kubeadm_enabled"`

@@ -22,7 +22,7 @@ import (
 
 // Goal is what the operator asked for, and what this run has done about it.
 type Goal struct {
-	// Name is converge, renew, rotate, recover, or seed, which is the part of converge that comes before kubeadm.
+	// Name is converge, renew, rotate, recover, or seed, which is the part of converge that comes before kubeadm. Or it is Encrypt or Share.
 	Name string
 	// Targets, From, Until and Regardless are the variable *_certs_rotate, and its _from, _until and _now.
 	Targets    []string
@@ -41,6 +41,12 @@ type Goal struct {
 	// DryRun is check mode, in which no second round follows. Rehearsing is set for the rounds that are only imagined.
 	DryRun, Rehearsing bool
 }
+
+// The goals for encryption at rest: to replace the key, and to give new control planes the file in use.
+const (
+	Encrypt = "encrypt"
+	Share   = "share"
+)
 
 // RequestPhase is the round in which an outside signer is asked, before a job changes anything that is in use.
 const RequestPhase = "request"

@@ -115,12 +115,15 @@ func (g Goal) checkSuccessor(s Standing) (done string, err error) {
 func (s Standing) variable(name string) string { return string(s.Half) + "_certs_" + name }
 
 // CheckAllAnswer refuses to change a CA behind the back of a host that may rest on it.
-func CheckAllAnswer(absent []string) error {
+func CheckAllAnswer(absent []string) error { return CheckAllAnswerFor("a CA", absent) }
+
+// CheckAllAnswerFor is that for any other key.
+func CheckAllAnswerFor(what string, absent []string) error {
 	if len(absent) == 0 {
 		return nil
 	}
 	return finding.Refuse(finding.HostAbsent, "bring it back or take it out of the cluster and the inventory, and run without --limit",
-		"refusing to change a CA: %s failed, did not answer or is outside --limit", finding.Some(absent))
+		"refusing to change %s: %s failed, did not answer or is outside --limit", what, finding.Some(absent))
 }
 
 // CheckIsNew refuses to create a CA for a cluster that may have one. Each trace says which host shows that, and how.
@@ -140,7 +143,7 @@ func CheckIsNew(absent, traces []string, wayOut string) *finding.Refusal {
 
 // CheckMayRestart is for a round that restarts an API server, of which the cluster has so many. A job on a CA can wait, so it asks first.
 func (g Goal) CheckMayRestart(apiServers int, allowsOutage bool) error {
-	if apiServers > 1 || allowsOutage || !g.ChangesCA() {
+	if apiServers > 1 || allowsOutage || !g.ChangesCA() && g.Name != Encrypt {
 		return nil
 	}
 	return finding.Refuse(finding.OutageNeeded, "accept that with kube_certs_allow_outage=true",

@@ -33,11 +33,16 @@ func Recipient(sealKey []byte) ([]byte, error) {
 
 // Seal encrypts key for the recipient.
 func Seal(key crypto.Signer, recipient []byte) ([]byte, error) {
-	public, err := sealKEM().NewPublicKey(recipient)
+	plain, err := EncodeKey(key)
 	if err != nil {
 		return nil, err
 	}
-	plain, err := EncodeKey(key)
+	return SealSecret(plain, recipient)
+}
+
+// SealSecret is Seal for any other secret.
+func SealSecret(plain, recipient []byte) ([]byte, error) {
+	public, err := sealKEM().NewPublicKey(recipient)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +51,15 @@ func Seal(key crypto.Signer, recipient []byte) ([]byte, error) {
 
 // Unseal reverses Seal.
 func Unseal(sealed, sealKey []byte) (crypto.Signer, error) {
+	plain, err := UnsealSecret(sealed, sealKey)
+	if err != nil {
+		return nil, err
+	}
+	return ParseKey(plain)
+}
+
+// UnsealSecret reverses SealSecret.
+func UnsealSecret(sealed, sealKey []byte) ([]byte, error) {
 	key, err := sealKEM().NewPrivateKey(sealKey)
 	if err != nil {
 		return nil, err
@@ -54,5 +68,5 @@ func Unseal(sealed, sealKey []byte) (crypto.Signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the CA key was sealed for another host or run: %w", err)
 	}
-	return ParseKey(plain)
+	return plain, nil
 }

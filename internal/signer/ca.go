@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"clustercerts/internal/encryption"
 	"clustercerts/internal/files/certstore"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
@@ -62,7 +63,19 @@ func (o Order) issue(ca pki.CA, now time.Time) (pki.Certs, error) {
 }
 
 func (b Batch) seal(keys []pki.KeyID, recipient []byte, into Delivery) error {
+	ring := encryption.Keyring{}
+	for _, path := range b.Keyrings {
+		data, _, _ := certstore.Read(path)
+		maps.Copy(ring, encryption.ReadKeyring(data))
+	}
 	for _, id := range keys {
+		if secret := ring[id]; secret != nil {
+			var err error
+			if into.Sealed[id], err = pki.SealSecret(secret, recipient); err != nil {
+				return err
+			}
+			continue
+		}
 		key, err := FindKey(b.KeyFiles, id)
 		if key == nil {
 			return errors.Join(errors.New("the key that it needs is not here"), err)

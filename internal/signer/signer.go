@@ -68,6 +68,8 @@ type Batch struct {
 	// KeyFiles are where the signing host has those keys, and the keys of CAs. The outside signer's batch has none.
 	KeyFiles []string  `json:",omitempty"`
 	CAs      pki.Certs `json:",omitempty"`
+	// Keyrings are where it has the keys for encryption at rest.
+	Keyrings []string `json:",omitempty"`
 	// Divisible lets the round go on without the hosts that an outside signer has failed, unless First is among them.
 	Divisible bool   `json:",omitempty"`
 	First     string `json:",omitempty"`

@@ -19,9 +19,9 @@ var Module = ansible.Step("certs_plan", "kube", run)
 // Args are the options.
 type Args struct {
 	round.Args
-	Goal   string   `json:"goal" default:"converge" validate:"oneof=converge seed renew rotate"`
+	Goal   string   `json:"goal" default:"converge" validate:"oneof=converge seed renew rotate encrypt share"`
 	Rotate []string `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa"`
-	Until  string   `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue retire finish rollback"`
+	Until  string   `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue switch rewrite retire finish rollback"`
 	Now    bool     `json:"rotate_now"`
 	// JoinSecrets are digests, for the part of rotate_all.yml that drafts its record.
 	JoinSecrets []string `json:"join_secrets"`
@@ -49,6 +49,10 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	goal.JoinSecrets = args.JoinSecrets
 	if goal, err = args.Complete(goal, job.Kube, task.CheckMode); err != nil {
 		return Result{}, err
+	}
+	if goal.ChangesCA() && (goal.Until == "switch" || goal.Until == "rewrite") {
+		return Result{}, finding.Refuse(finding.BadInventory, "a rotation of the CAs can stop after stage, trust or reissue",
+			"kube_certs_rotate_until=%s is a phase of rotate_encryption_key.yml", goal.Until)
 	}
 	planned, err := kubeplan.NextFor(cluster, goal)
 	if err == nil && planned.WaveCount < len(planned.Waves) {
@@ -79,6 +83,9 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	}
 	task.Outcome.Plan = planned.Outlook(job.Kube, cluster.Now(), goal)
 	planned.EachCertificate(task.Outcome.Plan.Count)
+	if goal.Name == job.Encrypt {
+		task.Outcome.Plan.Domain, result.Rekeyed = "encryption", planned.Rekeyed
+	}
 	if !planned.Again {
 		task.Outcome.Plan.Notes = planned.Summary
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
@@ -22,6 +23,8 @@ type Result struct {
 	ExternalCA bool `json:"external_ca,omitempty"`
 	// SpentSecrets is for the play of rotate_all.yml that replaces them.
 	SpentSecrets []string `json:"spent_secrets,omitempty"`
+	// Rekeyed is when the encryption key was replaced, once that job is over.
+	Rekeyed time.Time `json:"rekeyed,omitzero"`
 }
 
 func (r *Result) fill(planned kubeplan.Round, number int) {

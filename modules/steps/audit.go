@@ -26,7 +26,7 @@ func surveyAudit(_ *ansible.Task, args auditArgs) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	seen := audit.Gather(context.Background(), settings)
+	seen := audit.Gather(context.Background(), settings).WithStoredValues(context.Background(), settings)
 	if args.Objects {
 		seen = seen.WithObjects(settings)
 	}

@@ -21,9 +21,10 @@ var (
 	Revive            = ansible.Step("certs_revive", "", revive)
 	Check             = ansible.Step("certs_check", "", check)
 	CheckRetired      = ansible.Step("certs_check", "retired", checkRetired)
+	CheckSnapshots    = ansible.Step("certs_check", "snapshots", checkSnapshots)
 
 	All = []ansible.Module{
 		SurveyEtcd, SurveyKube, SurveyBoth, SurveyKubeconfigs, SurveyAudit, SurveyDrift, SurveyUpgrade,
-		PlanAudit, Apply, ApplyKubeadm, ApplyBackups, Sign, Revive, Check, CheckRetired,
+		PlanAudit, Apply, ApplyKubeadm, ApplyBackups, Sign, Revive, Check, CheckRetired, CheckSnapshots,
 	}
 )

@@ -9,7 +9,9 @@ import (
 	etcdapply "clustercerts/internal/etcd/apply"
 	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/inventory"
+	"clustercerts/internal/job"
 	kubeapply "clustercerts/internal/kube/apply"
+	"clustercerts/internal/kube/atrest"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
 	"clustercerts/internal/timer"
@@ -46,6 +48,8 @@ type kubeArgs struct {
 	// Use also sees who relies on the CAs, and Objects reads that from this control plane's API server too.
 	Use     bool `json:"use" default:"false"`
 	Objects bool `json:"objects" default:"false"`
+	// Goal decides how closely encryption at rest is looked at.
+	Goal string `json:"goal"`
 	// SetsTimer is for timer.yml, which need not be told that the timer is behind.
 	SetsTimer bool `json:"sets_timer" default:"false"`
 }
@@ -66,6 +70,13 @@ func surveyKube(task *ansible.Task, args kubeArgs) (kubeSeen, error) {
 	}
 	if args.Inventory.Prune && args.Inventory.IsControlPlane() {
 		host.FullNames = observe.FullNames(host.Hostname)
+	}
+	if args.Inventory.IsControlPlane() {
+		depth := map[string]atrest.Depth{job.Encrypt: atrest.Everything, job.Share: atrest.Unused}[args.Goal]
+		if host.Encryption, err = atrest.Look(context.Background(), args.Inventory.Paths(), host, depth, args.Inventory.EncryptionResources...); err != nil {
+			return kubeSeen{}, err
+		}
+		host.Now = time.Now()
 	}
 	if args.Use {
 		host.Use = observe.KubeUse(context.Background(), args.Inventory.Paths(), host, args.Objects)

@@ -39,3 +39,4 @@ kube_config_dir: /etc/kubernetes
 kube_cert_dir: "{{ kube_config_dir }}/ssl"
 kube_manifest_dir: "{{ kube_config_dir }}/manifests"
 kube_apiserver_port: 6443
+kube_encryption_resources: [secrets]

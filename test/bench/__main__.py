@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import fleet, growth, idle, objects, rotation
+from bench import fleet, growth, idle, objects, rewrite, rotation
 from lab.shell import LabError
 
 MODES = {
@@ -11,6 +11,7 @@ MODES = {
     "idle": (idle, [250, 1000], "the controller's cost for workers on which kube_certs.yml has nothing to do"),
     "objects": (objects, [30000], "the audit and a rotation's --check, with so many pods and Secrets; needs root"),
     "rotation": (rotation, [3, 30], "rotate_all.yml with so many workers, against the last release; needs root"),
+    "rewrite": (rewrite, [5000, 50000], "rotate_encryption_key.yml with so many Secrets; needs root"),
 }
 
 parser = argparse.ArgumentParser(prog="bench", description="With no mode named, all run at their default sizes.")
@@ -30,5 +31,7 @@ try:
         objects.measure(size)
     for size in chosen.get("rotation", []):
         rotation.measure(size)
+    for size in chosen.get("rewrite", []):
+        rewrite.measure(size)
 except LabError as error:
     parser.exit(1, f"the benchmark failed: {error}\n")

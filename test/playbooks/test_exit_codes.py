@@ -69,7 +69,8 @@ def inventory(lab, **of_w2):
     lab.inventory(*lab.groups, variables=settings, host_vars=host_vars)
 
 
-@pytest.mark.parametrize("playbook", slow_unless_everyday(PLAYBOOKS))
+# The encryption key is on no worker.
+@pytest.mark.parametrize("playbook", slow_unless_everyday(sorted(set(PLAYBOOKS) - {"rotate_encryption_key.yml"})))
 def test_one_lost_worker_fails_the_run(lab, playbook):
     ssh = lab.dir / "dead-ssh"
     ssh.write_text("#!/bin/sh\necho no route to host >&2; exit 255\n")

@@ -20,8 +20,7 @@ type Client struct {
 // TakeAPIServerTurn waits until no other run restarts an API server of this etcd. It needs no API server.
 // A refusal means that the lock stayed taken, and any other error that etcd cannot give it.
 func (c Client) TakeAPIServerTurn(ctx context.Context, patience time.Duration) (*Turn, error) {
-	files := listener{caFile: c.CAFile, certFile: c.CertFile, keyFile: c.KeyFile}
-	through := leases{api: &api{clients: newClient(files, files, true)}, endpoints: c.Endpoints}
+	through := leases{api: c.connect(), endpoints: c.Endpoints}
 	turn, err := through.acquire(ctx, apiServerLock, false, patience)
 	if errors.Is(err, errLeaseTaken) {
 		return nil, finding.Refuse(finding.LockUnavailable, "wait for the other run to end", "refusing to restart kube-apiserver: %v", err)

@@ -77,21 +77,35 @@ func (a *api) clientFor(endpoint string) *http.Transport {
 
 // call makes one gRPC call.
 func (a *api) call(ctx context.Context, endpoint, method string, payload []byte) (message, error) {
-	body := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(payload))), payload...) //nolint:gosec // A few bytes.
-	header := http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
-	response, err := handshake.Fetch(ctx, a.clientFor(endpoint), endpoint+"/etcdserverpb."+method, header, body)
+	response, err := handshake.Fetch(ctx, a.clientFor(endpoint), endpoint+"/etcdserverpb."+method, grpcHeader(), framed(payload))
+	if err == nil {
+		err = statusOf(&response.Response)
+	}
 	if err != nil {
 		return message{}, err
-	}
-	field := func(name string) string { return cmp.Or(response.Trailer.Get(name), response.Header.Get(name)) }
-	if code := field("Grpc-Status"); code != "0" {
-		text, _ := url.PathUnescape(field("Grpc-Message"))
-		return message{}, &statusError{code: code, text: cmp.Or(text, "HTTP "+response.Status)}
 	}
 	if len(response.Text) < 5 {
 		return message{}, errMalformed
 	}
 	return decode(response.Text[5:])
+}
+
+func grpcHeader() http.Header {
+	return http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
+}
+
+func framed(payload []byte) []byte {
+	return append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(payload))), payload...) //nolint:gosec // A few bytes.
+}
+
+// statusOf is for a response that has been read to its end.
+func statusOf(response *http.Response) error {
+	field := func(name string) string { return cmp.Or(response.Trailer.Get(name), response.Header.Get(name)) }
+	if code := field("Grpc-Status"); code != "0" {
+		text, _ := url.PathUnescape(field("Grpc-Message"))
+		return &statusError{code: code, text: cmp.Or(text, "HTTP "+response.Status)}
+	}
+	return nil
 }
 
 // get returns the page even where its status is an error.

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"clustercerts/internal/files"
 	"clustercerts/internal/files/certstore"
+	"clustercerts/internal/kube/atrest"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/kubeconfig"
 	"clustercerts/internal/pki"
@@ -32,7 +34,7 @@ func Apply(work kubeplan.Work, delivery signer.Delivery) (done []kubeplan.Change
 			return done, err // The rest was planned for a host that has this file.
 		}
 	}
-	if slices.ContainsFunc(done, func(change kubeplan.Change) bool { return change.Place != nil }) {
+	if slices.ContainsFunc(done, func(change kubeplan.Change) bool { return change.Place != nil || change.NeedsKey() }) {
 		err = errors.Join(err, dropSealKey(work))
 	}
 	return done, err
@@ -43,6 +45,10 @@ func apply(work kubeplan.Work, change kubeplan.Change, delivery signer.Delivery)
 	certs := delivery.Certs[change.Key()]
 	if work.OnController {
 		return applyOnController(work, change, certs)
+	}
+	if change.Encryption != nil {
+		defer history.Because(change.Reasons)()
+		return atrest.Apply(context.Background(), work, change, delivery)
 	}
 	in := installer{Executor: newExecutor(), work: work, change: change, certs: certs, delivery: delivery}
 	defer in.Close()

@@ -186,15 +186,15 @@ func TestAServersErrorIsNoProofOfALogin(t *testing.T) {
 func TestASettingsFileThatWasCutShortIsUnfitAndOneWithARepeatedKeyIsNot(t *testing.T) {
 	h := kubetest.NewHost(t)
 	pod(h, "kube-apiserver.yaml", "api", "kube-apiserver", "--encryption-provider-config=/in/settings.yaml")
-	whole := "apiVersion: v1\nkind: EncryptionConfiguration\nresources:\n- providers:\n  - secretbox:\n      keys:\n      - secret: " +
-		base64.StdEncoding.EncodeToString(make([]byte, 32))
+	whole := "apiVersion: v1\nkind: EncryptionConfiguration\nresources:\n- resources: [secrets]\n" +
+		"  providers:\n  - secretbox:\n      keys:\n      - secret: " + base64.StdEncoding.EncodeToString(make([]byte, 32))
 	unfit := func(text string) bool {
 		h.Write("kubernetes/settings.yaml", text)
 		return len(h.Node().Observed.Unfit(kubeplan.APIServer, time.Now())) > 0
 	}
 
 	assert.False(t, unfit("apiVersion: v0\n"+whole))
-	for _, end := range []string{"apiVersion", "kind", "- providers", "  - secretbox", "keys", "- secret:", "AAAA"} {
+	for _, end := range []string{"apiVersion", "kind", "providers", "  - secretbox", "keys", "- secret:", "AAAA"} {
 		assert.True(t, unfit(whole[:strings.LastIndex(whole, end)]), end)
 	}
 }

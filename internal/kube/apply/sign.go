@@ -31,6 +31,8 @@ func Batches(round kubeplan.Round) (inside map[string]signer.Batch, outside sign
 		for _, change := range rules.Filter(work.Changes, kubeplan.Change.Asks) {
 			name := round.Authorities[kubeplan.ClusterCA].Holder
 			switch {
+			case change.Encryption != nil:
+				name = change.Encryption.From
 			case change.NeedsKey():
 				name = change.Place.From
 			case change.Issue.Outside:
@@ -64,6 +66,13 @@ func SignHere(node kubeplan.Node, work kubeplan.Work) (signer.Delivery, error) {
 
 // add puts into the holder's batch what the node needs for the change.
 func add(batch *signer.Batch, holder, node kubeplan.Node, change kubeplan.Change) {
+	if change.Encryption != nil {
+		batch.Keyrings = []string{holder.Observed.Encryption.Path, path.Join(holder.Variables.Paths().CertDir, kubeplan.KeyringFile)}
+		for _, id := range change.Encryption.Needs {
+			batch.Grant(node.Name(), id)
+		}
+		return
+	}
 	if change.NeedsKey() {
 		batch.Grant(node.Name(), change.Place.Want.Key)
 		return

@@ -33,6 +33,8 @@ type API struct {
 	config  *tls.Config
 	header  http.Header
 	timeout time.Duration
+	// pool is set where many calls share their connections.
+	pool *http.Transport
 }
 
 // statusError is an answer that is no success.
@@ -131,7 +133,8 @@ func (a API) call(method, path string, content, answer any) error {
 	if request.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/merge-patch+json")
 	}
-	response, err := (&http.Transport{TLSClientConfig: a.config, DisableKeepAlives: true, DisableCompression: true}).RoundTrip(request)
+	transport := cmp.Or(a.pool, &http.Transport{TLSClientConfig: a.config, DisableKeepAlives: true, DisableCompression: true})
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return err
 	}
@@ -143,6 +146,8 @@ func (a API) call(method, path string, content, answer any) error {
 	case nil:
 		_, err = io.Copy(io.Discard, response.Body)
 		return err
+	case func(io.Reader) error:
+		return answer(response.Body)
 	case func(*json.Decoder) error:
 		return answer(json.NewDecoder(response.Body))
 	default:

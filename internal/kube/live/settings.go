@@ -1,42 +1,18 @@
 package live
 
 import (
-	"encoding/base64"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"clustercerts/internal/encryption"
 	"clustercerts/internal/files/certstore"
 	kubeplan "clustercerts/internal/kube/plan"
+	"clustercerts/internal/lenient"
 	"clustercerts/internal/state"
 )
 
-// decode reads YAML as Kubernetes' programs do: of two entries with one key, the later counts.
-func decode(data []byte, into any) error {
-	var document yaml.Node
-	if err := yaml.Unmarshal(data, &document); err != nil {
-		return err
-	}
-	dropRepeats(&document)
-	return document.Decode(into)
-}
-
-func dropRepeats(node *yaml.Node) {
-	seen := map[string]bool{}
-	for i := len(node.Content) - 2; node.Kind == yaml.MappingNode && i >= 0; i -= 2 {
-		key := node.Content[i].Value
-		if seen[key] {
-			node.Content = slices.Delete(node.Content, i, i+2)
-		}
-		seen[key] = true
-	}
-	for _, child := range node.Content {
-		dropRepeats(child)
-	}
-}
+var decode = lenient.Decode
 
 // settings has the fields by which a file shows that it was cut short. That mostly leaves valid YAML.
 type settings struct {
@@ -44,9 +20,6 @@ type settings struct {
 	Clusters      []any
 	StaticPodPath string                      `yaml:"staticPodPath"`
 	Connection    struct{ Kubeconfig string } `yaml:"clientConnection"`
-	Resources     []struct {
-		Providers []map[string]struct{ Keys []struct{ Secret string } }
-	}
 }
 
 func readSettings(file string) (found settings, problem string) {
@@ -57,31 +30,16 @@ func readSettings(file string) (found settings, problem string) {
 		return found, "it is not valid YAML" // The error might quote a key.
 	case found.Kind == "" && len(found.Clusters) == 0:
 		return found, "it names no kind, as if it were cut short"
-	case found.Kind == "EncryptionConfiguration" && !found.encrypts():
+	case found.Kind == "EncryptionConfiguration" && !encrypts(file):
 		return found, "it lacks a provider, or a key is damaged"
 	default:
 		return found, ""
 	}
 }
 
-func (s settings) encrypts() bool {
-	for _, resource := range s.Resources {
-		if len(resource.Providers) == 0 {
-			return false
-		}
-		for _, provider := range resource.Providers {
-			for name, of := range provider {
-				isBad := func(key struct{ Secret string }) bool {
-					raw, err := base64.StdEncoding.DecodeString(key.Secret)
-					return err != nil || len(raw) != 32 && (name == "secretbox" || len(raw) != 16 && len(raw) != 24)
-				}
-				if name != "identity" && name != "kms" && len(of.Keys) == 0 || slices.ContainsFunc(of.Keys, isBad) {
-					return false
-				}
-			}
-		}
-	}
-	return len(s.Resources) > 0
+func encrypts(file string) bool {
+	_, _, err := encryption.Parse(read(file))
+	return err == nil
 }
 
 // lostSettings finds what the running kubelet has, and a new one would not get from its files.

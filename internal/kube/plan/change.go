@@ -33,6 +33,11 @@ const (
 	HoldTimer      Action = "hold Kubespray's timer"
 	ReleaseTimer   Action = "release Kubespray's timer"
 	RemoveBackup   Action = "backup"
+
+	// These are for encryption at rest. The last two are their own path.
+	SetEncryption Action = "encryption"
+	RewriteValues Action = "encrypted objects"
+	ScrubEtcd     Action = "etcd's old revisions"
 )
 
 // Change is one write, or a few that belong together.
@@ -53,8 +58,9 @@ type Change struct {
 	// Context is the one to change in a kubeconfig on the controller.
 	Context string `json:",omitempty"`
 	// CA, if set, is all that the kubeconfig or copy is to trust.
-	CA    pki.Certs  `json:",omitempty"`
-	Place *Placement `json:",omitempty"`
+	CA         pki.Certs         `json:",omitempty"`
+	Place      *Placement        `json:",omitempty"`
+	Encryption *EncryptionChange `json:",omitempty"`
 	// UseCurrent points kubelet.conf at KubeletCurrentLink.
 	UseCurrent bool                   `json:",omitempty"`
 	Modes      map[string]fs.FileMode `json:",omitempty"`
@@ -73,7 +79,9 @@ func (change Change) Key() string {
 }
 
 // NeedsKey reports whether the change needs a key from another control plane.
-func (change Change) NeedsKey() bool { return change.Place != nil && change.Place.From != "" }
+func (change Change) NeedsKey() bool {
+	return change.Place != nil && change.Place.From != "" || change.Encryption != nil && change.Encryption.From != ""
+}
 
 // Asks reports whether the host has to make a request for the change.
 func (change Change) Asks() bool { return change.Issues() || change.NeedsKey() }

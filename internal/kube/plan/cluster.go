@@ -79,6 +79,8 @@ type fleet struct {
 	rehearsal      *rehearsal
 	// retired is ledger, unless a rotation is open, which has a phase for what is retired.
 	retired, ledger state.Ledger
+	// encrypting are the control planes that have an API server, and so must agree on encryption at rest.
+	encrypting []Node
 	// settings are the first control plane's, for the kubeconfigs on the controller.
 	settings inventory.Kube
 }
@@ -129,6 +131,7 @@ func judge(nodes []Node, signer Signer, now time.Time, s *stance) Plan {
 
 func newFleet(nodes []Node) *fleet {
 	fleet := &fleet{nodeNames: map[string]bool{}, rehearsal: newRehearsal(nodes), spared: spared(nodes)}
+	fleet.encrypting = rules.Filter(nodes, Node.hasAPIServer)
 	for _, node := range nodes {
 		fleet.nodeNames[node.NodeName()] = true
 		if !node.Variables.IsControlPlane() {

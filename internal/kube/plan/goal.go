@@ -17,6 +17,10 @@ type Goal = jobs.Goal
 // NextFor decides the next round on the way to the goal.
 func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
 	switch {
+	case goal.Name == jobs.Encrypt:
+		return nextRekey(cluster, goal)
+	case goal.Name == jobs.Share:
+		return shareEncryption(cluster)
 	case goal.OnlyLooks():
 		return look(cluster, goal)
 	case goal.ChangesCA():

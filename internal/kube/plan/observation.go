@@ -40,7 +40,9 @@ type Host struct {
 	PluginCopies []state.Pair `json:",omitempty"`
 	// Materials has those of MaterialFiles that exist and, by path, what flags name in their place.
 	Materials map[string]Material `json:",omitempty"`
-	Use       Use                 `json:",omitzero"`
+	// Encryption is nil where it was not looked at, or where the API server has no such flag and no job needs to know more.
+	Encryption *Encryption `json:",omitempty"`
+	Use        Use         `json:",omitzero"`
 }
 
 // Guest is a static pod that no run restarts.

@@ -70,7 +70,7 @@ func (c *hostCheck) checkProcesses() {
 			fault := finding.New(finding.OutOfService, name, "it is not running, and no manifest starts it")
 			c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: finding.OutOfService})
 		}
-		if present && !c.wouldNotStart(name, after.Unfit(name, c.now)) {
+		if present && !c.wouldNotStart(name, after.Unfit(name, c.now)) && (name != APIServer || !c.checkEncryption()) {
 			c.checkProcess(name, process)
 		}
 	}

@@ -35,11 +35,14 @@ var obstacles = map[finding.Code]struct{ why, hint string }{
 	finding.WouldLoseClient: {
 		hint: "set the clock of the host that would reject it, or copy the cluster's CA certificate there; then run again",
 	},
-	finding.TheirFile:     {hint: "have its issuer renew it, or do what the message says; then run again"},
-	finding.WouldNotStart: {hint: "put that file back from another control plane or a backup, or correct the flag; then run again"},
-	finding.OutOfService:  {hint: "see its manifest, its log in /var/log/pods and the kubelet's journal; mend the cause and run again"},
-	finding.ServerDiffers: {hint: "correct its server, or add that name to supplementary_addresses_in_ssl_keys; then run again"},
-	finding.BadInventory:  {hint: "correct the variable, then run again"},
+	finding.TheirFile:            {hint: "have its issuer renew it, or do what the message says; then run again"},
+	finding.WouldNotStart:        {hint: "put that file back from another control plane or a backup, or correct the flag; then run again"},
+	finding.OutOfService:         {hint: "see its manifest, its log in /var/log/pods and the kubelet's journal; mend the cause and run again"},
+	finding.ServerDiffers:        {hint: "correct its server, or add that name to supplementary_addresses_in_ssl_keys; then run again"},
+	finding.EncryptionUnreadable: {hint: EncryptionHint},
+	finding.EncryptionNotLoaded:  {hint: EncryptionHint},
+	finding.EncryptionDiffers:    {hint: EncryptionHint},
+	finding.BadInventory:         {hint: "correct the variable, then run again"},
 }
 
 // Refusal says why no part of the plan may be carried out, or is nil.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"clustercerts/internal/encryption"
 	"clustercerts/internal/inventory"
 	jobs "clustercerts/internal/job"
 	"clustercerts/internal/report/outcome"
@@ -42,12 +43,15 @@ type Round struct {
 	Pending bool
 	// ExternalCA is set by the goal seed when kubeadm will find a CA without its key.
 	ExternalCA bool
+	// Rekeyed is when a rotation of the encryption key ended, in the round that reports it.
+	Rekeyed time.Time
 	// Warnings and Remarks say each sentence once, with the hosts that it applies to. Remarks are no faults.
 	Warnings, Remarks []string
 	// Dependents are all that the operator is told to move.
 	Dependents []outcome.Dependent
 
 	kubeconfigs []ControllerFile
+	stored      []encryption.Holding
 	now         time.Time
 	// over ends the run at a step that has nothing to do.
 	over bool

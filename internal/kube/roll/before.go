@@ -5,12 +5,14 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/handshake"
 	kubeapply "clustercerts/internal/kube/apply"
+	"clustercerts/internal/kube/atrest"
 	kubelive "clustercerts/internal/kube/live"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
@@ -31,6 +33,9 @@ func (r restart) checkFit(running bool) error {
 		return finding.Refuse(finding.WouldNotStart, "run renew.yml, or put that file back",
 			"refusing to restart %s, which would not start and work: %s", name, faults[0])
 	}
+	if err := r.checkEncryption(seen, running); err != nil {
+		return err
+	}
 	if !running || r.Recover {
 		return nil
 	}
@@ -48,6 +53,22 @@ func (r restart) checkFit(running bool) error {
 			"refusing to restart %s, which would not work: %v", name, err)
 	}
 	return nil
+}
+
+// checkEncryption keeps the keys that only the running API server still has. A caller that names the file has seen to the other servers.
+func (r restart) checkEncryption(seen kubeplan.Host, running bool) error {
+	if r.component.Name != kubeplan.APIServer || !running {
+		return nil
+	}
+	file, err := atrest.Look(context.Background(), r.Paths, seen, atrest.Loaded)
+	if file == nil || err != nil {
+		return err
+	}
+	faults := file.Hazards(len(kubelive.OtherHosts(r.Peers, r.Port)) == 0)
+	if faults == nil || file.Unreadable() == nil && (slices.Contains(r.Files, file.Path) || r.component.Ready() != nil) {
+		return nil
+	}
+	return finding.Refuse(finding.WouldNotStart, kubeplan.EncryptionHint, "refusing to restart %s: %s", r.component.Name, faults[0])
 }
 
 func (r restart) kubeletCanStart() bool {

@@ -3,11 +3,11 @@ package roll
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	etcdlive "clustercerts/internal/etcd/live"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/kube/atrest"
 	kubelive "clustercerts/internal/kube/live"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/service"
@@ -56,12 +56,7 @@ func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Resu
 }
 
 func (r restart) etcdOf(apiServer service.Process) etcdlive.Client {
-	args := r.component.Pod().ArgsOnHost(apiServer.Args)
-	return etcdlive.Client{
-		Endpoints: strings.FieldsFunc(kubelive.Flag(args, "etcd-servers"), func(r rune) bool { return r == ',' }),
-		CAFile:    kubelive.Flag(args, "etcd-cafile"), CertFile: kubelive.Flag(args, "etcd-certfile"),
-		KeyFile: kubelive.Flag(args, "etcd-keyfile"),
-	}
+	return atrest.EtcdOf(r.component.Pod().ArgsOnHost(apiServer.Args))
 }
 
 // checkGate asks both sides again while it waits, since this server may fail meanwhile as another may come back.

@@ -50,7 +50,7 @@ func (r *Result) addRemnants(entries []Entry) {
 
 // remnantLines are for a run that has come to the job's end.
 func (r Result) remnantLines() []string {
-	if r.SecondPass == "" {
+	if r.SecondPass == "" && !slices.ContainsFunc(r.StillWorks, func(left Remnant) bool { return left.Kind == Snapshot }) {
 		return nil
 	}
 	lines := []string{"What still works:"}
@@ -64,6 +64,9 @@ func (r Result) remnantLines() []string {
 		if len(names) > 0 {
 			lines = append(lines, "  "+fmt.Sprintf(sort.line, finding.Some(names)))
 		}
+	}
+	if r.SecondPass == "" {
+		return lines
 	}
 	return append(lines,
 		"  whatever the old logins read or made until the phase retire. They could read every Secret, and the new keys too",

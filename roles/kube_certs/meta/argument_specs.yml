@@ -35,7 +35,7 @@ argument_specs:
       kube_certs_rotate_until:
         description: The phase after which a rotation stops, or C(rollback). With that or C(finish), no new rotation begins.
         type: str
-        choices: [stage, trust, reissue, retire, finish, rollback]
+        choices: [stage, trust, reissue, switch, rewrite, retire, finish, rollback]
       kube_certs_rotate_now:
         description: Retire the old CA and key, or finish, although something still depends on them. False by default.
         type: bool

@@ -15,6 +15,9 @@
     playbook: "{{ playbook_dir }}/rotate_all.yml"
   register: kube_certs_retired
 
+- name: Look for snapshots
+  ansible.builtin.import_tasks: old_snapshots.yml
+
 - name: Show what was refused
   ansible.builtin.debug:
     msg: "{{ kube_certs_retired.refused }}"
