@@ -13,6 +13,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/youmark/pkcs8"
@@ -59,6 +60,19 @@ func (s KeySpec) String() string {
 // Describes reports whether NewKey would make a key of this one's type and size.
 func (s KeySpec) Describes(public crypto.PublicKey) bool {
 	return KeyType(public) == s.String()
+}
+
+// SpecOf is the kind of the first certificate's key that NewKey can make, or else the fallback. A certificate may be nil.
+func SpecOf(fallback KeySpec, certs ...*x509.Certificate) KeySpec {
+	for _, cert := range slices.DeleteFunc(slices.Clone(certs), func(c *x509.Certificate) bool { return c == nil }) {
+		switch key := cert.PublicKey.(type) {
+		case *rsa.PublicKey:
+			return KeySpec{Type: "rsa", Bits: max(key.N.BitLen(), 2048)}
+		case *ecdsa.PublicKey:
+			return KeySpec{Type: "ecdsa", Bits: min(key.Params().BitSize, 384)}
+		}
+	}
+	return fallback
 }
 
 // NewKey makes a key.

@@ -111,3 +111,30 @@ func TestTheCommandSaysWhatItCannotForceAndWhichNamesItCannotKnow(t *testing.T) 
 	require.NoError(t, os.Remove(m.dir+"/ca-key.pem"))
 	require.ErrorContains(t, m.renew(m.byHand(Renewal{Force: true})), "--force renews nothing there")
 }
+
+func TestALostKeyIsRebuiltInItsOwnKind(t *testing.T) {
+	for _, lost := range []string{"member-e1-key.pem", "member-e1*", "member-e1* admin-e1*"} {
+		for _, hasTimer := range []bool{false, true} {
+			m := newMember(t)
+			how := m.byHand(Renewal{})
+			if hasTimer {
+				m.store()
+				how = Renewal{}
+			}
+			Shell(t, m.dir, "rm "+lost)
+			require.NoError(t, m.renew(how))
+			Judge(t, m.dir, "member-e1")
+			assert.Contains(t, Shell(t, m.dir, "openssl pkey -in member-e1-key.pem -noout -text_pub"), "P-256", lost)
+		}
+	}
+}
+
+func TestCheckModeKnowsWhereMetricsCannotGo(t *testing.T) {
+	m := newMember(t)
+	Shell(t, m.root, "touch file; ln -s nowhere dangling; mkdir -p taken/"+metricsName)
+	for _, dir := range []string{m.root + "/file", m.root + "/file/below", m.root + "/dangling/below", m.root + "/taken", "/proc/metrics"} {
+		require.Error(t, checkWritable(dir+"/"+metricsName), dir)
+	}
+	require.NoError(t, checkWritable(m.root+"/new/below/"+metricsName))
+	assert.NoDirExists(t, m.root+"/new")
+}

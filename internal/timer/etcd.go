@@ -2,7 +2,9 @@ package timer
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -58,7 +60,8 @@ func (r *run) renewLast(cluster etcdplan.Cluster) (renewed bool, err error) {
 		}
 		return false, err
 	}
-	target.Redate = r.Force
+	key := keyToRebuild(*target)
+	target.Redate, target.Vars.KeyType, target.Vars.KeySize = r.Force, key.Type, key.Bits
 	planned, err := etcdplan.Next(cluster, etcdplan.Goal{Goal: job.Goal{Name: "converge"}, Planner: own.Name})
 	if err != nil || len(planned.Orders) == 0 {
 		return false, err
@@ -71,6 +74,19 @@ func (r *run) renewLast(cluster etcdplan.Cluster) (renewed bool, err error) {
 		return err == nil, err
 	}
 	return true, r.connect(planned.Checks)
+}
+
+// keyToRebuild is of the kind that was lost. Where its certificate is gone too, the host's other leaves or the CA tell.
+func keyToRebuild(host etcdplan.Host) pki.KeySpec {
+	var keyless, whole []*x509.Certificate
+	for _, kind := range slices.Sorted(maps.Keys(host.Report.Dir.Leaves)) {
+		if pair := host.Report.Dir.Leaves[kind]; pair.Key.ID.Fits(pair.Leaf()) {
+			whole = append(whole, pair.Leaf())
+		} else {
+			keyless = append(keyless, pair.Leaf())
+		}
+	}
+	return pki.SpecOf(host.Vars.Key(), slices.Concat(keyless, whole, host.Report.Dir.CA.Cert.Certs)...)
 }
 
 func (r *run) leaveUnsigned(faults []finding.Finding) {

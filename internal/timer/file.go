@@ -2,6 +2,8 @@ package timer
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -29,11 +31,40 @@ func (f file) isCurrent() bool {
 
 func (f file) write() error { return certstore.Replace(f.path, f.content, f.mode) }
 
+// checkWritable predicts write, and changes nothing.
+func checkWritable(path string) error {
+	const mayWrite, proc, sysfs = 2, 0x9fa0, 0x62656572
+	dir := filepath.Dir(path)
+	_, err := os.Lstat(dir)
+	for errors.Is(err, fs.ErrNotExist) {
+		dir = filepath.Dir(dir)
+		_, err = os.Lstat(dir)
+	}
+	// With the dot, a file or a dangling link in the directory's place is an error.
+	var disk syscall.Statfs_t
+	if err = syscall.Access(dir+"/.", mayWrite); err == nil {
+		err = syscall.Statfs(dir, &disk)
+	}
+	switch info, absent := os.Lstat(path); {
+	case err != nil:
+		return fmt.Errorf("cannot write %s: %s: %w", path, dir, err)
+	case disk.Type == proc || disk.Type == sysfs:
+		return fmt.Errorf("cannot write %s: %s takes no new files", path, dir)
+	case absent == nil && info.IsDir():
+		return fmt.Errorf("cannot write %s: it is a directory", path)
+	default:
+		return nil
+	}
+}
+
 // update writes the files that differ, and returns their paths.
 func update(files []file, checkMode bool) (changed []string, err error) {
 	for _, f := range files {
 		if f.isCurrent() {
 			continue
+		}
+		if err := checkWritable(f.path); err != nil {
+			return changed, fmt.Errorf("%w\nhint: mend that, then run timer.yml again", err)
 		}
 		if changed = append(changed, f.path); !checkMode {
 			if err := f.write(); err != nil {

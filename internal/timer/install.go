@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,11 +62,15 @@ func (in Install) Run() (Outcome, error) {
 		return Outcome{}, errors.New("only root can see and change the timer\nhint: run with --become")
 	}
 	if options.State == "absent" || !renews {
-		return in.remove(settings.MetricsFile)
+		removed, err := in.remove(settings.MetricsFile, in.CheckMode)
+		return Outcome{Changed: removed}, err
 	}
 	schedule := cmp.Or(options.Schedule, settings.ownHour(string(vars.Etcd.Name)))
 	if err := cmp.Or(checkAloneIn(vars.Kube), in.checkAlone(), checkSchedule(options.Schedule), settings.checkOftenEnough()); err != nil {
 		return Outcome{}, err
+	}
+	if err := checkWritable(settings.MetricsFile); err != nil {
+		return Outcome{}, finding.Refuse(finding.BadInventory, "mend that, or set renew_timer_metrics_dir", "%v", err)
 	}
 	done := Outcome{Present: true, Schedule: schedule, Values: in.home().valuesChangedBy(settings)}
 	done.Changed, err = in.install(settings, schedule)
@@ -173,21 +178,33 @@ func (in Install) enable(changed []string) ([]string, error) {
 	return changed, nil
 }
 
-func (in Install) remove(metricsFile string) (Outcome, error) {
-	if earlier, installed, err := in.home().settings(); installed && err == nil && plainPath.MatchString(earlier.MetricsFile) {
+// Remove takes the timer away, and returns the paths that it had.
+func (h Host) Remove(checkMode bool) ([]string, error) {
+	if !plainPath.MatchString(h.BinDir) {
+		return nil, nil // None is ever installed there.
+	}
+	return h.remove(filepath.Join(ownMetricsDir, metricsName), checkMode)
+}
+
+func (h Host) remove(metricsFile string, checkMode bool) ([]string, error) {
+	if earlier, installed, err := h.home().settings(); installed && err == nil && plainPath.MatchString(earlier.MetricsFile) {
 		metricsFile = earlier.MetricsFile
 	}
-	present := func() []string { return rules.Filter(append(in.unitPaths(), string(in.home())), certstore.Exists) }
-	done := Outcome{Changed: present()}
-	if len(done.Changed) == 0 || in.CheckMode {
-		return done, nil
+	paths := rules.Filter(append(h.unitPaths(), string(h.home())), certstore.Exists)
+	if len(paths) == 0 {
+		return nil, nil
 	}
-	output, err := command("sh", "-c", in.cleanup(metricsFile))
-	if left := present(); len(left) > 0 {
-		done.Changed = slices.DeleteFunc(done.Changed, func(path string) bool { return slices.Contains(left, path) })
+	if target, _ := os.Readlink(h.command()); target == h.home().path(programFile) {
+		paths = append(paths, h.command())
+	}
+	if paths = rules.Filter(append(paths, metricsFile), certstore.Exists); checkMode {
+		return paths, nil
+	}
+	output, err := command("sh", "-c", h.cleanup(metricsFile))
+	if left := rules.Filter(paths, certstore.Exists); len(left) > 0 {
 		err = fmt.Errorf("cannot remove %s: %s\nhint: run with --become", left[0], output)
 	}
-	return done, err
+	return slices.DeleteFunc(paths, certstore.Exists), err
 }
 
 // command is bounded by systemd's own limits.

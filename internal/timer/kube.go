@@ -78,6 +78,9 @@ func (r *run) narrowKube(changes []kubeplan.Change, seen kubeplan.Host, authorit
 		case r.rebuilds(change.Reasons):
 			keep = true
 			r.recallNames(change, seen, authorities)
+			if issue := change.Issue; issue != nil {
+				issue.NewKey = pki.SpecOf(issue.NewKey, seen.Credentials[change.Name].Leaf(), authorities[issue.CA].Cert)
+			}
 		default:
 			keep = r.narrowCredential(&change, seen.Credentials[change.Name].Pair, authorities)
 		}

@@ -104,6 +104,17 @@ func TestEveryExpiredCredentialKeepsItsKeyAndNames(t *testing.T) {
 	assert.Equal(t, renewed, Tree(t, c.root))
 }
 
+func TestALostKeyOfKubernetesIsRebuiltInItsOwnKind(t *testing.T) {
+	for _, lost := range []string{"apiserver.key", "apiserver.key apiserver.crt"} {
+		c := newControlPlane(t, Day)
+		c.Unattended, c.vars.Kube.KeyAlgorithm = false, "RSA-2048" // as on a host with no timer
+		Shell(t, c.root+"/ssl", "rm "+lost)
+		_, err := c.renewKube(c.observe())
+		require.NoError(t, err)
+		assert.Contains(t, Shell(t, c.root, "openssl pkey -in ssl/apiserver.key -noout -text_pub"), "P-256", lost)
+	}
+}
+
 func TestALostKubeconfigIsNotMadeAnew(t *testing.T) {
 	c := newControlPlane(t, Day)
 	require.NoError(t, os.Remove(c.root+"/admin.conf"))

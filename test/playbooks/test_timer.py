@@ -77,6 +77,16 @@ def test_check_mode_and_refusals_leave_nothing(lab):
     assert [traces(host) for host in lab] == [[], [], []]
 
 
+def test_a_metrics_directory_that_cannot_be_made_is_refused_before_anything_is_installed(lab):
+    lab["e2"].run("mkdir /srv/ro && mount -t tmpfs -o ro tmpfs /srv/ro")
+    places = {"e1": "/etc/passwd/metrics", "e2": "/srv/ro/metrics", "e3": "/proc/metrics"}
+    options = {"places": places, "renew_timer_metrics_dir": "{{ places[inventory_hostname] }}"}
+    for check in (True, False):
+        results = lab.playbook("timer.yml", extra_vars=options, check=check, may_fail=True).results("renew_timer")
+        assert all(f"cannot write {place}/" in results[host]["msg"] for host, place in places.items()), results
+    assert [traces(host) for host in lab] == [[], [], []]
+
+
 def test_it_is_installed_once_and_reports(lab):
     certs = cert_states(lab)
     assert lab.playbook("timer.yml", "-e", "certs_fail_if_pending=true", check=True, may_fail=True).code == 2
@@ -89,6 +99,7 @@ def test_it_is_installed_once_and_reports(lab):
     for host, minute in zip(lab, ("00", "10", "20"), strict=True):
         assert f"03:{minute}:00" in host.run("systemctl show --property=TimersCalendar clustercerts-renew.timer").stdout
         assert metric(host, SUCCESS) > 0
+        assert all(line[0] == "#" or '{cluster="inventory"' in line for line in host.path(METRICS).open())
         sh(tool("promtool") / "promtool", "check", "metrics", stdin=host.path(METRICS).read_text())
     assert not lab["e1"].run("systemd-analyze verify /etc/systemd/system/clustercerts-renew*").stderr
     first = next(entry for entry in history(lab["e1"]) if entry["what"].endswith("/member-e1.pem"))
