@@ -9,14 +9,14 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.filepath }} on {{ $labels.host }} has ended, or ends within 14 days"
+          summary: "{{ $labels.filepath }} on {{ $labels.cluster }}/{{ $labels.host }} has ended, or ends within 14 days"
 
       - alert: CertificateEndsWithin30Days
         expr: x509_cert_not_after - time() < 30 * 86400
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.filepath }} on {{ $labels.host }} has ended, or ends within 30 days"
+          summary: "{{ $labels.filepath }} on {{ $labels.cluster }}/{{ $labels.host }} has ended, or ends within 30 days"
 
       - alert: CertificateNotLoaded
         expr: clustercerts_drift == 1
@@ -24,7 +24,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.process }} on {{ $labels.host }} has not loaded its certificate files"
+          summary: "{{ $labels.process }} on {{ $labels.cluster }}/{{ $labels.host }} has not loaded its certificate files"
 
       - alert: CertificateUseUnknown
         expr: clustercerts_drift_unknown == 1
@@ -32,14 +32,14 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.process }} on {{ $labels.host }} is stopped, or could not be compared with its files"
+          summary: "{{ $labels.process }} on {{ $labels.cluster }}/{{ $labels.host }} is stopped, or could not be compared with its files"
 
       - alert: CertificateAuditCritical
         expr: clustercerts_findings{severity="critical"} > 0
         labels:
           severity: critical
         annotations:
-          summary: "The audit has critical findings on {{ $labels.host }}; its report gives the fix"
+          summary: "The audit has critical findings on {{ $labels.cluster }}/{{ $labels.host }}; its report gives the fix"
 
       - alert: CertificateAuditStale
         expr: time() - clustercerts_audit_timestamp_seconds > 2 * 86400 or absent(clustercerts_audit_timestamp_seconds)
@@ -47,7 +47,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: No certificate audit has run for two days
+          summary: "No certificate audit has run for two days{{ with $labels.cluster }} on {{ . }}{{ end }}"
 
       # The timer runs daily. A host on which it has never succeeded reports 0, and one whose clock was ahead a time to come.
       - alert: CertificateRenewalHasNotSucceeded
@@ -56,4 +56,4 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Renewal has not succeeded on {{ $labels.host }} for two days; see journalctl -u clustercerts-renew"
+          summary: "Renewal has not succeeded on {{ $labels.cluster }}/{{ $labels.host }} for two days; see journalctl -u clustercerts-renew"

@@ -291,6 +291,7 @@ var (
 		"Mend what its message names, and run `timer.yml` again")
 	TimerBehind = refusals.code("timer_behind", Warning,
 		"The timer has other settings than the inventory, or another program, or is stopped", "Run `timer.yml`")
+	Purged          = refusals.code("purged", Info, "`purge.yml` deletes a file of ours", "Nothing")
 	KubesprayAtWork = refusals.code("kubespray_at_work", Warning,
 		"A run of Kubespray has begun and not ended", "Wait, or [remove its mark](tasks/timer.md#while-kubespray-runs)")
 	RestartFailed = refusals.code("restart_failed", Warning,

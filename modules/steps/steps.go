@@ -13,10 +13,12 @@ var (
 	SurveyAudit       = ansible.Step("certs_survey", "audit", surveyAudit)
 	SurveyDrift       = ansible.Step("certs_survey", "drift", surveyDrift)
 	SurveyUpgrade     = ansible.Step("certs_survey", "upgrade", surveyUpgrade)
+	SurveyPurge       = ansible.Step("certs_survey", "purge", surveyOpenJob)
 	PlanAudit         = ansible.Step("certs_plan", "audit", judge)
 	Apply             = ansible.Step("certs_apply", "", apply)
 	ApplyKubeadm      = ansible.Step("certs_apply", "kubeadm", replaceJoinSecrets)
 	ApplyBackups      = ansible.Step("certs_apply", "backups", removeLiveBackups)
+	ApplyPurge        = ansible.Step("certs_apply", "purge", purgeHost)
 	Sign              = ansible.Step("certs_sign", "", sign)
 	Revive            = ansible.Step("certs_revive", "", revive)
 	Check             = ansible.Step("certs_check", "", check)
@@ -24,7 +26,7 @@ var (
 	CheckSnapshots    = ansible.Step("certs_check", "snapshots", checkSnapshots)
 
 	All = []ansible.Module{
-		SurveyEtcd, SurveyKube, SurveyBoth, SurveyKubeconfigs, SurveyAudit, SurveyDrift, SurveyUpgrade,
-		PlanAudit, Apply, ApplyKubeadm, ApplyBackups, Sign, Revive, Check, CheckRetired, CheckSnapshots,
+		SurveyEtcd, SurveyKube, SurveyBoth, SurveyKubeconfigs, SurveyAudit, SurveyDrift, SurveyUpgrade, SurveyPurge,
+		PlanAudit, Apply, ApplyKubeadm, ApplyBackups, ApplyPurge, Sign, Revive, Check, CheckRetired, CheckSnapshots,
 	}
 )

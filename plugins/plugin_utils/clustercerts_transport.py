@@ -62,7 +62,7 @@ class Transport:
 
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
         # Like check mode, these must leave nothing on a host.
-        read_only = self.outside_limit or module == "cert_summary" or args.get("of") == "audit"
+        read_only = self.outside_limit or module == "cert_summary" or args.get("of") in ("audit", "purge")
         caller = {"bin_dir": self._bin_dir, "who": _who()}
         if args.get("sign_command"):
             # A local connection would run it in the playbook's directory.

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from lab import ROOT
+from lab import ROOT, Lab, install_etcd
 from lab.shell import sh
 from lab.tools import ansible_bin
 
@@ -89,6 +89,21 @@ def test_the_tarball_is_reproducible_and_needs_no_go(new, tmp_path):
 
     assert_does_the_job(new, tmp_path, env={"PATH": path_without_go(tmp_path)})
 
+    change_the_source(new)
+    outdated = play(new, "etcd_certs", env={"PATH": path_without_go(tmp_path)}, check=False)
+    assert outdated.returncode and "built from another source" in outdated.stdout
+
+
+def installed(lab):
+    return lab.dir / "ansible/collections/ansible_collections/clustercerts/kubespray"
+
+
+def change_the_source(lab):
+    """Far from any module, and with an old date, as after a checkout of an earlier commit."""
+    file = installed(lab) / "internal/pki/keys.go"
+    file.write_text(file.read_text() + "// Changed.\n")
+    os.utime(file, (0, 0))
+
 
 def test_a_checkout_shows_a_modules_page(new):
     shown = ansible(new, "ansible-doc", "--json", "-M", ROOT / "library", "etcd_cert")
@@ -116,10 +131,65 @@ def commit_working_tree(directory):
     for name in (name for name in names if os.path.lexists(ROOT / name)):
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, directory / name, follow_symlinks=False)
-    git = ["git", "-C", directory, "-c", "user.name=test", "-c", "user.email=test@example.test"]
-    for command in (["init"], ["add", "--all"], ["commit", "--message=The working tree"]):
-        sh(*git, *command, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    commit(directory)
     return directory
+
+
+def commit(directory):
+    git = ["git", "-C", directory, "-c", "user.name=test", "-c", "user.email=test@example.test"]
+    for command in (["init"], ["add", "--all"], ["commit", "--message=The working tree"], ["rev-parse", "HEAD"]):
+        done = sh(*git, *command, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    return done.stdout[:12]
+
+
+def test_only_a_change_to_the_source_makes_another_release(tmp_path):
+    repository = commit_working_tree(tmp_path)
+
+    def ask():
+        return [sh(repository / "scripts/source.sh", what).stdout.strip() for what in ("digest", "release")]
+
+    digest, release = ask()
+    for name in ("README.md", "internal/pki/pki_test.go", "internal/moduletest/run.go", "roles/etcd/tasks/main.yml"):
+        (repository / name).write_text("changed")
+    commit(repository)
+    assert ask() == [digest, release]
+
+    (repository / "internal/audit/page/page.css").write_text("changed")
+    changed, modified = ask()
+    assert (changed != digest, modified) == (True, f"{release}.modified")
+    newest = commit(repository)
+    assert ask() == [changed, f"{release[:-12]}{newest}"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["tarball", "git"])
+def test_the_everyday_playbooks_run_from_a_collection(source, tmp_path):
+    with Lab(["e1"]) as lab:
+        (host,) = lab
+        etcd = install_etcd(lab, ["e1"])
+        lab.inventory(["e1"], variables={"etcd_certs_key_type": "ecdsa"})
+        if source == "git":
+            where, env = [f"git+file://{commit_working_tree(tmp_path / 'repository')}"], {"ARCHES": "native"}
+        else:
+            where, env = ["--offline", pack(tmp_path)], {"PATH": path_without_go(tmp_path)}
+        ansible(lab, "ansible-galaxy", "collection", "install", *where)
+
+        play(lab, "renew", env=env)
+        etcd.start()
+        assert "Nothing to do" in play(lab, "renew", env=env).stdout
+        assert "the timer is on e1" in play(lab, "timer", env=env).stdout
+        play(lab, "audit", env=env)
+
+        report = json.loads((lab.dir / "cert-audit/inventory/report.json").read_text())
+        version = host.run("clustercerts version").stdout
+        assert (report["verdict"], version) == ("ok", f"clustercerts {report['release']}\n")
+        assert ("+source." if source == "git" else "+commit.") in version
+        if source == "git":
+            change_the_source(lab)
+            play(lab, "timer", env=env)
+            assert host.run("clustercerts version").stdout != version
+        play(lab, "purge", env=env)
+        assert host.run("command -v clustercerts", check=False).returncode
 
 
 @pytest.mark.slow

@@ -54,3 +54,6 @@ func writeTrustStore(path string, certs pki.Certs) error {
 	}
 	return err
 }
+
+// TrustStoreDir is the directory of Kubespray's copy of the CA, or "." where there is none.
+func TrustStoreDir() string { return filepath.Dir(trustStore().Path) }

@@ -14,14 +14,14 @@ import (
 	"clustercerts/internal/service"
 )
 
-// A condition on the service holds the timer. Kubespray would start a timer that was only stopped.
-const timerDropIn = "/etc/systemd/system/" + kubeplan.KubesprayRenewal + ".d/clustercerts-rotation.conf"
+// TimerDropIn holds the timer by a condition on its service. Kubespray would start a timer that was only stopped.
+const TimerDropIn = "/etc/systemd/system/" + kubeplan.KubesprayRenewal + ".d/clustercerts-rotation.conf"
 
 // ObserveKubesprayTimer finds nothing on a host without systemd.
 func ObserveKubesprayTimer(ctx context.Context) kubeplan.KubesprayTimer {
 	shown := service.Unit{Name: kubeplan.KubesprayRenewal}.Show(ctx, "LoadState,DropInPaths")
 	return kubeplan.KubesprayTimer{
-		Installed: shown["LoadState"] == "loaded", Held: strings.Contains(shown["DropInPaths"], timerDropIn), DropIn: certstore.Exists(timerDropIn),
+		Installed: shown["LoadState"] == "loaded", Held: strings.Contains(shown["DropInPaths"], TimerDropIn), DropIn: certstore.Exists(TimerDropIn),
 	}
 }
 
@@ -31,7 +31,7 @@ func HoldKubesprayTimer(ctx context.Context, certDir string) error {
 	for _, file := range []string{kubeplan.RotationFile, kubeplan.CrossFile} {
 		text += fmt.Sprintf("ConditionPathExists=!%s\n", strings.ReplaceAll(filepath.Join(certDir, file), "%", "%%"))
 	}
-	if err := certstore.Replace(timerDropIn, []byte(text), 0o644); err != nil {
+	if err := certstore.Replace(TimerDropIn, []byte(text), 0o644); err != nil {
 		return err
 	}
 	return service.Unit{}.Reload(ctx)
@@ -39,9 +39,9 @@ func HoldKubesprayTimer(ctx context.Context, certDir string) error {
 
 // ReleaseKubesprayTimer leaves the timer as it was found.
 func ReleaseKubesprayTimer(ctx context.Context) error {
-	if err := os.Remove(timerDropIn); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(TimerDropIn); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	_ = os.Remove(filepath.Dir(timerDropIn)) // It stays if the operator has files there.
+	_ = os.Remove(filepath.Dir(TimerDropIn)) // It stays if the operator has files there.
 	return service.Unit{}.Reload(ctx)
 }
