@@ -2,8 +2,6 @@ package audit
 
 import (
 	"cmp"
-	"crypto/rsa"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,7 +23,6 @@ import (
 	kubelive "clustercerts/internal/kube/live"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
-	"clustercerts/internal/pki"
 	"clustercerts/internal/service"
 )
 
@@ -64,7 +61,6 @@ func Learn(places Places, binDir string) (Settings, error) {
 }
 
 // learnEtcd gives a new certificate the owner of ca.pem, and the life of the longest that the host has, or else a year.
-// A new key is of the sort that those have.
 func learnEtcd(vars *inventory.Etcd) {
 	var ca syscall.Stat_t
 	if syscall.Stat(filepath.Join(vars.CertDir, etcdplan.CAFile), &ca) == nil {
@@ -75,18 +71,11 @@ func learnEtcd(vars *inventory.Etcd) {
 		file, _ := observe.Cert(filepath.Join(vars.CertDir, kind.CertName(string(vars.Name))))
 		if leaf := file.Certs.Leaf(); leaf != nil {
 			vars.Days = max(vars.Days, int(leaf.NotAfter.Sub(leaf.NotBefore)/inventory.Day))
-			if key, isRSA := leaf.PublicKey.(*rsa.PublicKey); isRSA {
-				vars.KeySize = max(vars.KeySize, key.N.BitLen())
-			} else if leaf.PublicKeyAlgorithm == x509.ECDSA {
-				vars.KeyType = "ecdsa"
-			}
 		}
 	}
 }
 
-var kubeadmAlgorithms = []string{"RSA-2048", "RSA-3072", "RSA-4096", "ECDSA-P256", "ECDSA-P384"}
-
-// learnKube takes from the API server's flags and certificates what kubeadm was told.
+// learnKube takes from the API server's flags what kubeadm was told.
 func learnKube(vars *inventory.Kube) {
 	vars.OverrideHostname = kubelive.ReadKubeletSettings(vars.Paths()).NodeName
 	flags := service.Flags(kubelive.Component{Name: kubeplan.APIServer, Paths: vars.Paths()}.Args())
@@ -96,12 +85,6 @@ func learnKube(vars *inventory.Kube) {
 	vars.ServiceAddresses, _, _ = strings.Cut(cmp.Or(flags["service-cluster-ip-range"], vars.ServiceAddresses), ",")
 	if domain, isDefault := strings.CutPrefix(flags["service-account-issuer"], "https://kubernetes.default.svc."); isDefault {
 		vars.DNSDomain = domain
-	}
-	for _, name := range []string{kubeplan.KubeletClientCert, kubeplan.APIServerCert} {
-		file, _ := observe.Cert(filepath.Join(vars.Paths().CertDir, name+".crt"))
-		if leaf := file.Certs.Leaf(); leaf != nil && slices.Contains(kubeadmAlgorithms, pki.KeyType(leaf.PublicKey)) {
-			vars.KeyAlgorithm = pki.KeyType(leaf.PublicKey)
-		}
 	}
 }
 

@@ -20,13 +20,3 @@ func TestAControlPlaneWhoseManifestsAreMovedAsideIsNoWorker(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []any{"kube_control_plane"}, variables["group_names"])
 }
-
-func TestANewKeyIsOfTheSortThatTheControlPlaneHas(t *testing.T) {
-	h := kubetest.NewHost(t)
-	h.Converge()
-
-	settings, err := Learn(Places{EtcdEnvDir: h.Root, EtcdCertDir: h.Path("etcd"), KubeConfigDir: h.Paths.ConfigDir}, h.Root)
-
-	require.NoError(t, err)
-	assert.Equal(t, "ECDSA-P256", settings.Kube.KeyAlgorithm)
-}

@@ -79,7 +79,8 @@ func (r *run) narrowKube(changes []kubeplan.Change, seen kubeplan.Host, authorit
 			keep = true
 			r.recallNames(change, seen, authorities)
 			if issue := change.Issue; issue != nil {
-				issue.NewKey = pki.SpecOf(issue.NewKey, seen.Credentials[change.Name].Leaf(), authorities[issue.CA].Cert)
+				own, sibling := seen.Credentials[change.Name].Leaf(), seen.Credentials[kubeplan.KubeletClientCert].Leaf()
+				issue.NewKey = pki.SpecOf(issue.NewKey, own, sibling, authorities[issue.CA].Cert)
 			}
 		default:
 			keep = r.narrowCredential(&change, seen.Credentials[change.Name].Pair, authorities)
