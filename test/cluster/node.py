@@ -17,6 +17,11 @@ class Node(Host):
             "/usr/lib/systemd/system/kubelet.service.d/lab.conf", "[Service]\nExecStartPre=/opt/prepare-kubelet\n"
         )
 
+    def wait_until_up(self) -> None:
+        super().wait_until_up()
+        # From 2.31 Kubespray raises this limit. It is shown a plain file, since the kernel is this machine's.
+        self.run("echo 8192 >/run/inotify && mount --bind /run/inotify /proc/sys/fs/inotify/max_user_instances")
+
 
 class Nodes(Lab):
     host_type = Node

@@ -9,8 +9,13 @@ which a run differs from a user's, each with its reason. Besides those:
 """
 
 import json
+import os
+import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +56,7 @@ class WholeCluster:
         self.lab = lab
         self.kubespray = Kubespray(lab)
         self.kubespray.env["KUBESPRAY_DIR"] = str(self.kubespray.dir)  # our playbooks must find the copy
+        lab.env["ANSIBLE_INTERNAL_POLL_INTERVAL"] = "0.01"  # by default it wakes every millisecond
         self.control_planes: list[Host] = []
         self.mirror = Mirror(lab)
         self.mirror.up()
@@ -99,6 +105,36 @@ class WholeCluster:
         """Run all of a playbook of Kubespray's, or of ours by its absolute path. The options are Lab.playbook's."""
         return self.kubespray.run(playbook, *args, **{"tags": "all", "timeout": 7200, **options})
 
+    def build(self, name: str) -> None:
+        """Run cluster.yml. With $SAVED_CLUSTERS, keep the result there under that name, or start from it."""
+        if not os.environ.get("SAVED_CLUSTERS"):
+            self.run("cluster.yml")
+            return
+        saved = Path(os.environ["SAVED_CLUSTERS"], name)
+        if saved.exists():
+            print(f"NOT RUN: cluster.yml. The cluster comes from {saved}")
+            self.restore(saved)
+        else:
+            self.run("cluster.yml")
+            self.save(saved)
+
+    def save(self, target: Path) -> None:
+        """Keep the hosts' disks, and what Kubespray wrote beside the inventory. The hosts reboot."""
+        draft = target.with_name(f"{target.name}.{os.getpid()}")
+        ours = shutil.ignore_patterns("group_vars", self.lab.inventory_file.name)
+        shutil.copytree(self.lab.inventory_file.parent, draft / "inventory", ignore=ours)
+        with self._switched_off():
+            for host in self.lab:
+                host.save_disk(draft / host.name)
+            draft.rename(target)
+
+    def restore(self, saved: Path) -> None:
+        """Go back to what save() kept, of a cluster with the same inventory."""
+        shutil.copytree(saved / "inventory", self.lab.inventory_file.parent, dirs_exist_ok=True)
+        with self._switched_off():
+            for host in self.lab:
+                host.restore_disk(saved / host.name)
+
     def kubectl(self, *args: str, on: Host | None = None, **options: Any) -> Completed:
         """Run kubectl as the administrator, against the API server of one control plane."""
         return (on or self.control_planes[0]).run("kubectl", *args, **{"timeout": 2 * PATIENCE, **options})
@@ -121,10 +157,9 @@ class WholeCluster:
         self.kubectl("run", name, *options, "--command", "--", "sh", "-ec", script)
 
         def phase() -> str:
-            time.sleep(1)
             return self.kubectl("get", "pod", name, "--output=jsonpath={.status.phase}").stdout
 
-        wait_for(f"the pod {name} to end", lambda: phase() in ("Succeeded", "Failed"), PATIENCE)
+        wait_for(f"the pod {name} to end", lambda: phase() in ("Succeeded", "Failed"), PATIENCE, pause=2)
         # After a renewal, the API server drops the call during which it loads its new certificate for kubelets.
         self.kubectl("logs", name, check=False)
         output = self.kubectl("logs", name).stdout
@@ -146,8 +181,33 @@ class WholeCluster:
         }
         return {name: pids for name, pids in found.items() if pids}
 
+    @contextmanager
+    def _switched_off(self) -> Iterator[None]:
+        for host in self.lab:
+            host.stop()
+        yield
+        booted = time.time()
+        for host in self.lab:
+            host.start()
+        for host in self.control_planes:
+            wait_for(f"the API server on {host}", partial(self.serves, host), PATIENCE, pause=3)
+
+        # Until its kubelet says otherwise, a pod is as ready as it was before the reboot.
+        def pods_are_back() -> bool:
+            pods = json.loads(self.kubectl("get", "pods", "--all-namespaces", "--output=json").stdout)["items"]
+            return all(is_ready_since(booted, pod) for pod in pods)
+
+        wait_for("the pods to be ready again", pods_are_back, PATIENCE, pause=5)
+
     def _downloads(self) -> dict[str, Any]:
         """Kubespray's entries for what the mirror has. Ansible would template all the others for every task."""
         (defaults,) = self.kubespray.dir.glob("roles/kubespray?defaults/defaults/main/download.yml")
         downloads = yaml.safe_load(defaults.read_text())["downloads"]
         return {name: downloads[name] for name in DOWNLOADS}
+
+
+def is_ready_since(moment: float, pod: dict[str, Any]) -> bool:
+    return all(
+        container["ready"] and datetime.fromisoformat(container["state"]["running"]["startedAt"]).timestamp() > moment
+        for container in pod["status"].get("containerStatuses", [{"ready": False}])
+    )

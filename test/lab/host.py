@@ -15,6 +15,7 @@ from lab.tools import tool
 GATEWAY, GATEWAY6 = "192.0.2.254", "2001:db8::254"
 CERT_DIR = "/etc/ssl/etcd/ssl"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SUDO = {"ansible_user": "operator1", "ansible_become": True, "ansible_become_password": "secret"}
 
 
 class Host:
@@ -59,6 +60,15 @@ class Host:
     def run(self, *argv: Arg, **options: Any) -> Completed:
         """Run command(*argv). It needs no network, so it works on a host that is cut off."""
         return sh(*self.command(*argv), **options)
+
+    def add_operator(self) -> dict[str, Any]:
+        """Add a user whose sudo asks for a password, and return the variables that make Ansible log in as that user."""
+        self.run(
+            "useradd -m operator1 && cp -r /root/.ssh ~operator1 && chown -R operator1 ~operator1"
+            " && printf 'operator1:secret\\nroot:secret\\n' | chpasswd"
+            " && echo 'operator1 ALL=(ALL) ALL' >/etc/sudoers.d/ops"
+        )
+        return SUDO
 
     def cut_off(self) -> None:
         """Pull the cable: the host runs on, and every packet is lost."""
@@ -130,9 +140,23 @@ class Host:
             sh("umount", "--lazy", self.root)
         shutil.rmtree(self.dir, ignore_errors=True)
 
+    def save_disk(self, target: Path) -> None:
+        """Copy what a stopped host has written."""
+        sh("cp", "--archive", self.dir / "changes", target, timeout=None)
+
+    def restore_disk(self, saved: Path) -> None:
+        """Give a stopped host the disk of one with the same name and number, from any lab."""
+        login = self.path("/root/.ssh/authorized_keys").read_text()
+        sh("umount", "--lazy", self.root)
+        for part in ("changes", "work"):
+            shutil.rmtree(self.dir / part)
+        sh("cp", "--archive", saved, self.dir / "changes", timeout=None)
+        self._create_disk()
+        self.write("/root/.ssh/authorized_keys", login, 0o600)
+
     def _create_disk(self) -> None:
         for part in ("root", "changes", "work"):
-            (self.dir / part).mkdir(parents=True)
+            (self.dir / part).mkdir(parents=True, exist_ok=True)
         (self.dir / "changes").chmod(0o755)
         layers = f"lowerdir={tool(self.image).resolve()},upperdir={self.dir}/changes,workdir={self.dir}/work"
         sh("mount", "-t", "overlay", "-o", layers, "overlay", self.root)

@@ -41,9 +41,9 @@ def sh(
     return done
 
 
-def wait_for(what: str, condition: Callable[[], object], seconds: float = 120) -> None:
+def wait_for(what: str, condition: Callable[[], object], seconds: float = 120, pause: float = 0.1) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             raise LabError(f"waited {seconds:g} s for {what}")
-        time.sleep(0.1)
+        time.sleep(pause)

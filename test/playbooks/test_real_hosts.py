@@ -7,6 +7,7 @@ import pytest
 
 from lab import Lab, install_etcd
 from lab.certs import append_ca, cert_states, sans
+from lab.host import SUDO
 from lab.leaks import assert_no_etcd_key
 from lab.stories import fingerprints, other_ca, refusal, restarts, verifies
 from lab.tools import ROOT
@@ -209,7 +210,6 @@ def test_the_modules_run_from_library_on_all_members_at_once(lab, tmp_path):
 
 
 SLOW = pytest.mark.slow
-SUDO = {"ansible_user": "operator1", "ansible_become": True, "ansible_become_password": "secret"}
 SU = {**SUDO, "ansible_become_method": "su"}
 READ_ONLY_USR = "mount --bind /usr /usr && mount -o remount,bind,ro /usr"
 NEARLY_FULL = "for d in /tmp /var/tmp; do mount -t tmpfs -o size=8m small $d; done"
@@ -219,11 +219,7 @@ NOEXEC = "for d in {}; do mount --bind $d $d && mount -o remount,bind,noexec $d;
 @pytest.fixture
 def odd_host(lab):
     host = lab.add(f"odd{len(lab.hosts)}")
-    host.run(
-        "useradd -m operator1 && cp -r /root/.ssh ~operator1 && chown -R operator1 ~operator1"
-        " && printf 'operator1:secret\\nroot:secret\\n' | chpasswd"
-        " && echo 'operator1 ALL=(ALL) ALL' >/etc/sudoers.d/ops"
-    )
+    host.add_operator()
     yield host
     host.stop()
 
