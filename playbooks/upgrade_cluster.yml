@@ -30,17 +30,5 @@
        else 'kubespray/checkout.yml' }}
   vars: *find_kubespray
 
-- name: Renew Kubernetes' certificates
-  ansible.builtin.import_playbook: kube_certs.yml
-
-# That summary knows nothing of a member that is no node. The closing lines come again only if they differ.
-- name: Count the hosts that have failed in any play
-  hosts: etcd:~^k8s_cluster$
-  gather_facts: false
-  strategy: linear
-  tags: always
-  tasks:
-    - name: Summary
-      ansible.builtin.import_role:
-        name: cert_summary
-        rolespec_validate: false
+- name: End the run
+  ansible.builtin.import_playbook: kubespray/after.yml

@@ -22,7 +22,7 @@ import (
 
 // Goal is what the operator asked for, and what this run has done about it.
 type Goal struct {
-	// Name is converge, renew, rotate, recover, or seed, which is the part of converge that comes before kubeadm. Or it is Encrypt or Share.
+	// Name is converge, renew, rotate, recover, Encrypt or Share. The link has two more: seed before kubeadm, and restart after Kubespray.
 	Name string
 	// Targets, From, Until and Regardless are the variable *_certs_rotate, and its _from, _until and _now.
 	Targets    []string

@@ -50,6 +50,7 @@ func Kube(paths inventory.KubePaths) (kubeplan.Host, error) {
 	}
 	host.Now, host.Addresses, host.Guests = time.Now(), DefaultAddresses(), guests(paths, host)
 	host.Hostname, _ = os.Hostname()
+	host.Asked = asked(host)
 	return host, nil
 }
 

@@ -19,7 +19,7 @@ var Module = ansible.Step("certs_plan", "kube", run)
 // Args are the options.
 type Args struct {
 	round.Args
-	Goal   string   `json:"goal" default:"converge" validate:"oneof=converge seed renew rotate encrypt share"`
+	Goal   string   `json:"goal" default:"converge" validate:"oneof=converge seed restart renew rotate encrypt share"`
 	Rotate []string `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa"`
 	Until  string   `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue switch rewrite retire finish rollback"`
 	Now    bool     `json:"rotate_now"`
@@ -62,7 +62,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 		task.Warn("%s", warning)
 	}
 	task.Outcome.Dependents = planned.Dependents
-	result := Result{Round: round.New("kube"), Notes: planned.Remarks, ExternalCA: planned.ExternalCA}
+	result := Result{Round: round.New("kube"), Notes: planned.Remarks, ExternalCA: planned.ExternalCA, InRotation: planned.InRotation}
 	if err != nil {
 		return result, err
 	}

@@ -19,7 +19,8 @@ type Result struct {
 	// Findings are by host. Notes are no faults, but worth knowing.
 	Findings map[string][]finding.Finding `json:"findings,omitempty"`
 	Notes    []string                     `json:"notes,omitempty"`
-	// ExternalCA is for the goal seed: kubeadm will find a CA without its key.
+	// These are for the goal seed, and are kubeplan.Round's.
+	InRotation bool `json:"in_rotation,omitempty"`
 	ExternalCA bool `json:"external_ca,omitempty"`
 	// SpentSecrets is for the play of rotate_all.yml that replaces them.
 	SpentSecrets []string `json:"spent_secrets,omitempty"`
@@ -77,6 +78,9 @@ func (r *Result) addRestarts(planned kubeplan.Round) {
 			// These two end when their API server's restart costs them the lease, which no rehearsal can foresee.
 			leads := due.Component == kubeplan.ControllerManager || due.Component == kubeplan.Scheduler
 			restart.Expected = planned.Rotating && leads && len(due.Files) > 0
+			if planned.NewPods {
+				restart.Crictl = path.Join(vars.BinDir, "crictl")
+			}
 			if turn := slices.Index(planned.Turns, kubeplan.Turn{Host: name, Component: due.Component}); turn >= 0 {
 				r.Turns[turn] = restart
 			} else if due.Component == kubeplan.Kubelet {

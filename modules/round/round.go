@@ -136,6 +136,7 @@ type Restart struct {
 	AllowOutage  bool     `json:"allow_outage"`
 	BackupPrefix string   `json:"backup_prefix"`
 	Etcdctl      string   `json:"etcdctl"`
+	Crictl       string   `json:"crictl"`
 	ConfigDir    string   `json:"kube_config_dir"`
 	CertDir      string   `json:"kube_cert_dir"`
 	ManifestDir  string   `json:"kube_manifest_dir"`

@@ -5,7 +5,7 @@
   vars:
     etcd_certs_before_kubespray: true
 
-- name: Ask the outside signer, before kubeadm would sign by itself
+- name: Come before kubeadm, under an outside signer or in an open rotation
   hosts: k8s_cluster
   gather_facts: false
   strategy: linear
@@ -16,7 +16,6 @@
         name: "{{ (playbook_dir ~ '/../../roles/kube_certs') | realpath }}" # noqa: role-name[path]
         tasks_from: before_kubeadm.yml
         rolespec_validate: false
-      when: (kube_certs_sign_command | default('') or kube_certs_sign_dir | default('')) is truthy
 
 - name: Switch off Kubespray's certificate tasks
   hosts: all

@@ -37,6 +37,9 @@ options:
     description: What to restart. etcd is the one that kubeadm runs.
     required: true
     type: str
+  crictl:
+    description: If set, this program also removes the static pod, whose successor gets the host's resolv.conf anew.
+    type: str
   etcdctl:
     default: /usr/local/bin/etcdctl
     description: The program that takes that snapshot. Failing that, the PATH is searched.

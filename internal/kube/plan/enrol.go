@@ -14,28 +14,34 @@ import (
 )
 
 // enrolment gives hosts what kubeadm cannot, where the outside signer keeps a CA's key. kubeadm then signs nothing with
-// that CA, and passes no key from one control plane to the next.
+// that CA, and passes no key from one control plane to the next. An open rotation needs the same.
 type enrolment struct {
 	job
 	// founds is set while kubeadm has run on no control plane.
 	founds      bool
 	authorities map[CA]Authority
+	// model is set while a rotation is open. A new control plane gets its files.
+	model Node
 }
 
 // enrol decides the next round before kubeadm runs. A new cluster takes two: the first makes the keys that the second shares.
 func enrol(cluster Cluster, goal Goal) (Round, error) {
-	if len(cluster.Signer.Keyless) == 0 {
+	inRotation := readStanding(cluster.Nodes).isOpen()
+	if len(cluster.Signer.Keyless) == 0 && !inRotation {
 		return Round{}, nil
 	}
 	e, err := newEnrolment(cluster, goal)
-	if err != nil || !slices.ContainsFunc(CAs, e.isKeyless) {
+	if err != nil || !slices.ContainsFunc(CAs, e.isKeyless) && !inRotation {
 		return Round{}, err
 	}
 	if err := e.checkNewcomers(); err != nil {
 		return Round{}, err
 	}
-	round, err := e.round(stance{phase: seedPhase, does: "give the hosts what kubeadm cannot sign", place: e.materials, judge: e.credentials})
-	if round.ExternalCA, round.Again = true, round.Pending && !goal.DryRun; !round.Pending {
+	round, err := e.round(stance{
+		phase: seedPhase, does: "give the hosts what kubeadm cannot sign", place: e.materials, beside: e.heldTimer, judge: e.credentials,
+	})
+	round.ExternalCA, round.InRotation = true, e.model.Observed != nil
+	if round.Again = round.Pending && !goal.DryRun; !round.Pending {
 		round.Summary = nil
 	}
 	return round, err
@@ -51,6 +57,9 @@ func newEnrolment(cluster Cluster, goal Goal) (enrolment, error) {
 	settled := Plan{fleet: &fleet{}}
 	settled.settleAuthorities(e.Nodes, e.Signer, nil, e.now)
 	e.authorities = settled.Authorities
+	if standing := readStanding(e.Nodes); standing.isOpen() {
+		e.model = standing.model()
+	}
 
 	silent := slices.ContainsFunc(cluster.Nodes, func(n Node) bool { return n.isControlPlane() && n.Observed == nil })
 	hasFirst := slices.ContainsFunc(e.controlPlanes, func(n Node) bool { return n.Name() == e.First && !n.OutsideLimit })
@@ -103,9 +112,9 @@ func (n Node) isNewcomer() bool {
 }
 
 func (e enrolment) checkNewcomers() error {
-	newcomers := rules.Filter(e.Nodes, Node.isNewcomer)
+	newcomers, keyless := rules.Filter(e.Nodes, Node.isNewcomer), slices.ContainsFunc(CAs, e.isKeyless)
 	switch {
-	case len(newcomers) > 0 && readStanding(e.Nodes).record != nil:
+	case len(newcomers) > 0 && keyless && readStanding(e.Nodes).record != nil:
 		return finding.Refuse(finding.RotationOpen, "finish it with rotate_kube_ca.yml, on an inventory without that host",
 			"refusing to let %s join: a rotation is open", newcomers[0].Name())
 	case len(e.goal.Previous) > 2:
@@ -113,20 +122,31 @@ func (e enrolment) checkNewcomers() error {
 			"the new hosts still lack files after %d rounds", len(e.goal.Previous))
 	}
 	for _, node := range newcomers {
-		if why, fix := e.badSetting(node); why != "" {
-			return finding.Refuse(finding.BadInventory, fix, "refusing to set %s up: %s", node.Name(), why)
+		var err error
+		if keyless {
+			err = e.checkSignerServes(node)
 		}
-		for _, ca := range rules.Filter(CAs, e.isKeyless) {
-			if own := node.Observed.Authorities[ca]; own.Key.Exists || own.Cert.Exists && !own.Cert.Certs.HasCA(e.Signer.Keyless[ca]) {
-				return finding.Refuse(finding.CADiffers, "move that certificate and its key away, or correct kube_certs_ca_cert",
-					"refusing to set %s up: %s has a key beside it, or is not the signer's CA", node.Name(), own.Cert.Path)
-			}
+		if err == nil && e.model.Observed != nil && node.isControlPlane() {
+			err = e.checkCanFollow(node)
 		}
-		if err := e.checkKeysFor(node); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (e enrolment) checkSignerServes(node Node) error {
+	if why, fix := e.badSetting(node); why != "" {
+		return finding.Refuse(finding.BadInventory, fix, "refusing to set %s up: %s", node.Name(), why)
+	}
+	for _, ca := range rules.Filter(CAs, e.isKeyless) {
+		if own := node.Observed.Authorities[ca]; own.Key.Exists || own.Cert.Exists && !own.Cert.Certs.HasCA(e.Signer.Keyless[ca]) {
+			return finding.Refuse(finding.CADiffers, "move that certificate and its key away, or correct kube_certs_ca_cert",
+				"refusing to set %s up: %s has a key beside it, or is not the signer's CA", node.Name(), own.Cert.Path)
+		}
+	}
+	return e.checkKeysFor(node)
 }
 
 // badSetting finds a variable of Kubespray's that counts on a CA's key.
@@ -187,6 +207,9 @@ func (e enrolment) materials(node Node) []Placement {
 	if !node.isNewcomer() || !node.isControlPlane() {
 		return nil
 	}
+	if e.model.Observed != nil {
+		return e.modelled()
+	}
 	var files []Placement
 	newKey := &Recipe{Makes: NewKey, Key: node.Variables.KeySpec()}
 	for _, ca := range node.ownCAs() {
@@ -242,7 +265,7 @@ func (e enrolment) credentials(want Wanted, node Node, authorities map[CA]Author
 func (e enrolment) needs(node Node, kind Kind, want Wanted) bool {
 	credential, exists := node.Observed.Credentials[kind.Name]
 	switch {
-	case node.OutsideLimit || kind.Name == KubeletCert || !e.isKeyless(kind.CA):
+	case node.OutsideLimit || kind.Name == KubeletCert || !e.supplies(node, kind):
 		return false
 	case !node.isControlPlane():
 		return node.isNewcomer() && kind.Name == KubeletConf

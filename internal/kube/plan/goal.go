@@ -23,6 +23,8 @@ func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
 		return shareEncryption(cluster)
 	case goal.OnlyLooks():
 		return look(cluster, goal)
+	case goal.Name == "restart":
+		return askedRestarts(cluster), nil
 	case goal.ChangesCA():
 		round, err = nextRehearsed(cluster, goal)
 		round.Again = round.Pending && !goal.DryRun

@@ -24,6 +24,8 @@ type Host struct {
 	Components map[string]state.KubeProcess
 	// Named are the files that those are started with.
 	Named []Named `json:",omitempty"`
+	// Asked are the files that the API server has to be newer than, if Kubespray is to have its way.
+	Asked []state.File `json:",omitempty"`
 	// Guests are the other static pods that use one of Credentials.
 	Guests  []Guest `json:",omitempty"`
 	Kubelet KubeletState

@@ -41,8 +41,10 @@ type Round struct {
 	Checks                 map[string]Check
 	// Pending is set when there is anything to change or to restart.
 	Pending bool
-	// ExternalCA is set by the goal seed when kubeadm will find a CA without its key.
-	ExternalCA bool
+	// ExternalCA is set by the goal seed when kubeadm is to pass no key on. InRotation is set when it is to make no certificate.
+	ExternalCA, InRotation bool
+	// NewPods has the Turns replace their pods, and not only the processes.
+	NewPods bool
 	// Rekeyed is when a rotation of the encryption key ended, in the round that reports it.
 	Rekeyed time.Time
 	// Warnings and Remarks say each sentence once, with the hosts that it applies to. Remarks are no faults.

@@ -35,6 +35,7 @@ type Restart struct {
 	WillChange, Recover   bool
 	AllowOutage           bool
 	BackupPrefix, Etcdctl string
+	Crictl                string
 	Timeout               time.Duration
 	CheckMode             bool
 	Warn                  func(format string, args ...any)
@@ -112,9 +113,16 @@ func (r restart) replace(old service.Process, reasons []finding.Finding) (Result
 		// Ending a container may take a restart of the kubelet too.
 		kubelet, _ := r.kubelet.Find()
 		pods := kubelive.NoteReadyPods(r.Paths)
+		sandboxes, err := r.sandboxes()
+		if err != nil {
+			return Result{State: Pending, Reasons: reasons}, err
+		}
 		history.Restart(r.component.Name, reasons)
 		if err := r.component.Stop(old); err != nil {
 			return result, err
+		}
+		if err := sandboxes.Remove(); err != nil {
+			r.Warn("%s restarts in its old pod, with the old resolv.conf: %v", r.component.Name, err)
 		}
 		if r.component.Name == kubeplan.ControllerManager && old.PID != 0 {
 			r.handLeaseOn()
@@ -128,6 +136,16 @@ func (r restart) replace(old service.Process, reasons []finding.Finding) (Result
 	}
 	result.State = Restarted
 	return result, nil
+}
+
+func (r restart) sandboxes() (found kubelive.Sandboxes, err error) {
+	if r.Crictl == "" || r.component.Name == kubeplan.Kubelet {
+		return found, nil
+	}
+	if found, err = r.component.Sandboxes(r.Crictl); err != nil {
+		err = fmt.Errorf("refusing to restart %s, whose pod cannot be found: %w\nhint: mend crictl or the container runtime", r.component.Name, err)
+	}
+	return found, err
 }
 
 // reasons returns none for a component that is current, or that is down and to be left so.

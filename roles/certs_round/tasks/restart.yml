@@ -12,6 +12,7 @@
     allow_outage: "{{ certs_round_restart.allow_outage }}"
     backup_prefix: "{{ certs_round_restart.backup_prefix }}"
     etcdctl: "{{ certs_round_restart.etcdctl }}"
+    crictl: "{{ certs_round_restart.crictl }}"
     kube_config_dir: "{{ certs_round_restart.kube_config_dir }}"
     kube_cert_dir: "{{ certs_round_restart.kube_cert_dir }}"
     kube_manifest_dir: "{{ certs_round_restart.kube_manifest_dir }}"

@@ -1,5 +1,10 @@
 ---
 # This role stands in for Kubespray's, through a link at playbooks/roles/etcd.
+- name: See that a run which stops early leaves a result too
+  ansible.builtin.meta: flush_handlers
+  when: lookup('watch_run') == 'never'
+  tags: always
+
 - name: Check the checkout
   ansible.builtin.import_tasks: check_shape.yml
   vars:

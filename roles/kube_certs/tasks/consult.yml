@@ -3,7 +3,7 @@
   certs_survey:
     of: kube
   delegate_to: "{{ item }}"
-  loop: "{{ kube_certs_control_planes | reject('in', ansible_play_hosts) | reject('in', kube_certs_seen) | list }}"
+  loop: "{{ kube_certs_control_planes | reject('in', ansible_play_batch) | reject('in', kube_certs_seen) | list }}"
   run_once: true # noqa: run-once[task]
   register: kube_certs_others
 

@@ -3,7 +3,7 @@
 - name: Decide what to renew and what to restart
   certs_plan:
     of: kube
-    surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, kube_certs_surveyed) | select('defined') }}"
+    surveys: "{{ kube_certs_hosts | map('extract', hostvars, kube_certs_surveyed) | select('defined') }}"
     others: "{{ kube_certs_outside | map(attribute='survey') }}"
     before_upgrade: "{{ ansible_play_hosts | map('extract', hostvars, ['kube_certs_before_upgrade', 'serials']) | select('defined') }}"
     goal: "{{ kube_certs_goal }}"

@@ -1,11 +1,13 @@
 ---
 kube_certs_control_planes: "{{ groups.get('kube_control_plane', []) + groups.get('kube-master', []) }}"
+# An upgrade takes its hosts in batches. Those of the other batches are as if outside the limit.
+kube_certs_hosts: "{{ ansible_play_hosts_all | reject('in', ansible_play_hosts | difference(ansible_play_batch)) | list }}"
 # A control plane that failed in an earlier step has no survey, and still counts.
 kube_certs_seen: >-
-  {{ kube_certs_control_planes | select('in', ansible_play_hosts_all) | map('extract', hostvars)
+  {{ kube_certs_control_planes | select('in', kube_certs_hosts) | map('extract', hostvars)
      | selectattr(kube_certs_surveyed | join('.'), 'defined') | map(attribute='inventory_hostname') | list }}
 # What an earlier play registered may be about hosts that are in this one.
-kube_certs_outside: "{{ kube_certs_others.results | default([]) | rejectattr('item', 'in', ansible_play_hosts) | list }}"
+kube_certs_outside: "{{ kube_certs_others.results | default([]) | rejectattr('item', 'in', ansible_play_batch) | list }}"
 # Only a control plane can be trusted with the plan. If none answers, another host says so.
 kube_certs_planner: >-
   {{ (kube_certs_control_planes | select('in', ansible_play_batch) | list

@@ -6,6 +6,13 @@
   vars:
     etcd_kubespray: "{{ shim_checkout }}"
 
+- name: Check its roles for Kubernetes
+  ansible.builtin.include_role:
+    name: "{{ (role_path ~ '/../kubernetes/preinstall') | realpath }}" # noqa: role-name[path]
+    tasks_from: check_shape.yml
+  vars:
+    kubernetes_kubespray: "{{ shim_checkout }}"
+
 - name: Guard the inventory
   ansible.builtin.import_tasks: guard.yml
 

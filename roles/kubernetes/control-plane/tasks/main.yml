@@ -1,11 +1,10 @@
 ---
 # This role stands in for Kubespray's, through a link at playbooks/roles/kubernetes.
-- name: Ask the outside signer, before kubeadm would sign by itself
+- name: Come before kubeadm, under an outside signer or in an open rotation
   ansible.builtin.include_role:
     name: "{{ (role_path ~ '/../../kube_certs') | realpath }}" # noqa: role-name[path]
     tasks_from: before_kubeadm.yml
     rolespec_validate: false
-  when: (kube_certs_sign_command | default('') or kube_certs_sign_dir | default('')) is truthy
 
 # kubeadm join writes the first control plane's etcd client pair to node-<first>.pem. Through
 # our link of that name it would overwrite this host's own pair, so the links make way for it.
@@ -20,12 +19,18 @@
     - "'control-plane-prepare/download-certs' not in kubeadm_join_phases_skip | default([])"
   register: kubernetes_joins
 
-- name: Run Kubespray's control plane role
+- name: Run Kubespray's control plane role without its restarts of API servers
   ansible.builtin.import_role:
-    name: ../../roles/kubernetes/control-plane # noqa: role-name[path]
+    name: kubernetes/control-plane/kubespray # noqa: role-name[path]
 
 - name: Put the links back, in place of what kubeadm wrote
   ansible.builtin.include_role:
     name: etcd_certs
     rolespec_validate: false
   when: ansible_play_batch | map('extract', hostvars, 'kubernetes_joins') | select('changed') | list | length > 0
+
+- name: Let Kubespray finish
+  ansible.builtin.meta: flush_handlers
+
+- name: Make the restarts that it has asked for
+  ansible.builtin.import_tasks: restart.yml

@@ -6,6 +6,25 @@
   vars:
     kubespray_is_at_work: true
 
+- name: Note the certificates from before an upgrade
+  ansible.builtin.include_role:
+    name: "{{ (role_path ~ '/../../kube_certs') | realpath }}" # noqa: role-name[path]
+    tasks_from: before_upgrade.yml
+    rolespec_validate: false
+  when: "'upgrade/pre-upgrade' in ansible_play_role_names or upgrade_cluster_setup | default(false) | bool"
+
+# closing.yml can outrank the inventory, but not -e.
+- name: Say that Kubespray's last play will leave Kubernetes' certificates out
+  ansible.builtin.debug:
+    msg: >-
+      WARNING: with dns_mode or resolvconf_mode set with -e, Kubespray's own playbooks do not renew Kubernetes' certificates.
+      hint: set it in the inventory instead, or run clustercerts' cluster.yml or upgrade_cluster.yml
+  vars:
+    dns_mode: coredns
+    resolvconf_mode: host_resolvconf
+  when: dns_mode == 'none' or resolvconf_mode != 'host_resolvconf'
+  run_once: true # noqa: run-once[task]
+
 - name: Run Kubespray's node role
   ansible.builtin.import_role:
     name: ../../roles/kubernetes/node # noqa: role-name[path]
