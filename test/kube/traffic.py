@@ -104,15 +104,15 @@ class Traffic:
     def _watch(self) -> None:
         self.least_left = min(self.least_left, *(min(seconds_left(host)) for host in self._hosts))
         for name, (port, ca) in PORTS.items():
-            servers = [host for host in self._hosts if host.path(f"{CERT_DIR}/{ca}").exists()]
-            self.most_down[name] = max(self.most_down[name], sum(self._is_down(host, port, ca) for host in servers))
+            files = [(host, host.path(f"{CERT_DIR}/{ca}")) for host in self._hosts]
+            down = sum(self._is_down(host, port, file.read_text()) for host, file in files if file.exists())
+            self.most_down[name] = max(self.most_down[name], down)
 
-    def _is_down(self, host: Host, port: int, ca: str) -> bool:
+    def _is_down(self, host: Host, port: int, cas: str) -> bool:
         """A slow answer is the machine's load."""
         try:
             with socket.create_connection((host.ip, port), timeout=2) as raw:
-                context = trusting(host.path(f"{CERT_DIR}/{ca}").read_text())
-                context.wrap_socket(raw, server_hostname=host.ip).close()
+                trusting(cas).wrap_socket(raw, server_hostname=host.ip).close()
         except ssl.SSLCertVerificationError as error:
             self.faults.append(f"{host}:{port}: {error}")
         except OSError as error:

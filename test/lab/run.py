@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,16 @@ class Run:
     output: str
     recap: dict[str, dict[str, int]]  # host -> ok, changed, unreachable, failures, skipped, rescued, ignored
     tasks: list[Task]
+    seconds: list[tuple[str, float]]  # each task's path, and the time until the next began; skipped ones too
 
     @classmethod
     def read(cls, code: int, output: str, events: Path) -> "Run":
         """Combine a finished process with what callback_plugins/lab_events.py recorded."""
         records = [json.loads(line) for line in events.read_text().splitlines()]
         recap: dict[str, dict[str, int]] = next((record["recap"] for record in records if "recap" in record), {})
-        return cls(code, output, recap, [Task(**record) for record in records if "recap" not in record])
+        starts = [record["start"] for record in records if "start" in record]
+        seconds = [(path, end - start) for (path, start), (_, end) in pairwise(starts)]
+        return cls(code, output, recap, [Task(**record) for record in records if "status" in record], seconds)
 
     @property
     def changed(self) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""Records each task's outcome and the recap as JSON lines in $LAB_EVENTS."""
+"""Records each task's start and outcome, and the recap as JSON lines in $LAB_EVENTS."""
 
 import json
 import os
@@ -37,6 +37,11 @@ class CallbackModule(CallbackBase):
     CALLBACK_TYPE = "aggregate"
     CALLBACK_NAME = "lab_events"
 
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool = False) -> None:
+        record(start=(task.get_path(), time.monotonic()))
+
+    v2_playbook_on_handler_task_start = v2_playbook_on_task_start
+
     def v2_runner_on_ok(self, result: Any) -> None:
         record_task(result, "changed" if result.is_changed() else "ok")
 
@@ -47,4 +52,5 @@ class CallbackModule(CallbackBase):
         record_task(result, "unreachable")
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
+        record(start=("", time.monotonic()))
         record(recap={host: stats.summarize(host) for host in stats.processed})
