@@ -22,6 +22,8 @@ from ansible.utils.display import Display
 
 # It holds the size that the journal had at the last summary, and the hosts that had been lost.
 TOLD = journal.DIRECTORY / "clustercerts-told"
+# Set by roles/kubernetes/preinstall/tasks/closing.yml.
+LOST_EARLIER = "kubespray_has_lost"
 
 AUDIT_REPORTS = ("report.json", "report.html", "report.prom")
 
@@ -37,9 +39,10 @@ class Summary:
         self._check_mode = bool(variables.get("ansible_check_mode"))
         self._is_early = bool(variables.get("etcd_certs_before_kubespray"))
         playing = set(variables["ansible_play_hosts"])
+        hosts = dict.fromkeys([*variables["ansible_play_hosts_all"], *templar.template(variables.get(LOST_EARLIER, []))])
         self._args = {
             "cluster": cluster.name(variables, templar),
-            "lost": [host for host in variables["ansible_play_hosts_all"] if host not in playing],
+            "lost": [host for host in hosts if host not in playing],
             "certs_fail_if_pending": templar.template(variables.get("certs_fail_if_pending")),
         }
 

@@ -67,9 +67,10 @@
   when: etcd_is_set_up_here
   tags: upgrade
 
-- name: Tell Kubespray's later plays whether certificates changed
+- name: Tell Kubespray's later plays whether certificates changed, and our summary who is lost
   ansible.builtin.set_fact:
     etcd_secret_changed: "{{ etcd_files_changed | default(false) }}"
+    etcd_lost_hosts: "{{ etcd_lost_hosts | default([]) | union(ansible_play_hosts_all | difference(ansible_play_hosts)) }}"
   tags: always
 
 - name: Let the renewal timers go on, if no later role will

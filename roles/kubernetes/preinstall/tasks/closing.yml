@@ -29,5 +29,8 @@
 
     - name: Summary
       cert_summary:
+      vars:
+        # A member that is no node is not in this play.
+        kubespray_has_lost: "{{ hostvars[groups.kube_control_plane | first].etcd_lost_hosts | default([]) }}"
       run_once: true # noqa: run-once[task]
       tags: always
