@@ -15,6 +15,16 @@
         kubernetes_kubespray: "{{ playbook_dir | dirname }}"
       tags: always
 
+    - name: Check that Kubespray can write artifacts/admin.conf
+      ansible.builtin.include_tasks:
+        file: check_client.yml
+        apply:
+          tags: client
+      when:
+        - kube_certs_signs | default('ca') == 'leaves' and kubeconfig_localhost | bool
+        - "'kube_control_plane' in group_names and 'reset' not in ansible_play_role_names"
+      tags: client
+
     - name: Have the renewal timers stand aside
       ansible.builtin.import_tasks: ../../../etcd/tasks/mark.yml
       vars:
