@@ -1,8 +1,10 @@
 """A whole cluster with the settings of Kubespray's own guide to hardening, and the real metrics-server."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 
 import yaml
@@ -45,6 +47,23 @@ class HardenedCluster(WholeCluster):
         self.set(lab_control_planes=" ".join(host.ip for host in self.control_planes))
         self.control_planes[0].write("/etc/systemd/system/approver.service", APPROVER)
         self.control_planes[0].run("systemctl enable --now approver")
+
+    def assert_hardened(self) -> None:
+        """Secrets are encrypted, cluster-info is not public, and the controller's kubeconfig logs in."""
+        first, name = self.control_planes[0], f"secret-{time.time_ns()}"
+        self.kubectl("create", "secret", "generic", name, "--from-literal=a=b")
+        assert "k8s:enc:secretbox:" in first.run("etcdctl.sh", "get", f"/registry/secrets/default/{name}").stdout
+        for host in self.control_planes:
+            assert name in self.kubectl("get", "secrets", "--all-namespaces", on=host).stdout
+        public = f"https://{first.ip}:6443/api/v1/namespaces/kube-public/configmaps/cluster-info"
+        assert json.loads(first.run("curl", "--silent", "--insecure", public).stdout)["code"] == HTTPStatus.FORBIDDEN
+        artifact = self.lab.inventory_file.with_name("artifacts") / "admin.conf"
+        kubectl = [
+            tool("kubernetes") / "bin/kubectl",
+            f"--kubeconfig={artifact}",
+            f"--cache-dir={self.lab.dir}/kubectl",
+        ]
+        self.lab.run(*kubectl, "get", "secret", name)
 
     def assert_metrics(self) -> None:
         """Through each API server, as the front proxy, metrics-server tells of every kubelet that it has verified."""

@@ -34,7 +34,7 @@ containerd_runc_runtime:
   options:
     BinaryName: /usr/local/bin/runc-rootless
     NoNewKeyring: "true"
-kubeadm_ignore_preflight_errors: [SystemVerification]
+kubeadm_ignore_preflight_errors: [SystemVerification, CreateJob] # an upgrade gives that job 15 s, however busy the machine
 kubelet_feature_gates: [KubeletInUserNamespace=true]
 kubelet_config_extra_args:
   cgroupsPerQOS: false

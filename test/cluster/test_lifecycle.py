@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from cluster.hardened import HardenedCluster
 from cluster.node import Nodes
 from cluster.whole import WholeCluster
-from lab import ROOT
+from kube import story
 from lab.certs import cert_states, file_states, serial, x509
 from lab.shell import sh, wait_for
 
@@ -16,11 +17,10 @@ POD_USER = "system:serviceaccount:default:default"
 SNAPSHOTS = "/var/backups/clustercerts-snapshots"
 
 
-@pytest.fixture(scope="module")
-def cluster():
+@pytest.fixture(scope="module", params=[WholeCluster, HardenedCluster], ids=["sample", "hardened"])
+def cluster(request):
     with Nodes([]) as lab:
-        cluster = WholeCluster(lab, OLD)
-        cluster.expect_upgrade()
+        cluster = request.param(lab, OLD)
         cluster.inventory(etcd=["node1"], control_plane=CONTROL_PLANES, workers=CONTROL_PLANES)
         cluster.install()
         yield cluster
@@ -31,6 +31,9 @@ def assert_works(cluster, version, nodes):
         wait_for(f"the API server on {host}", lambda host=host: cluster.serves(host), 600)
     assert cluster.ready_nodes() == dict.fromkeys(nodes, f"v{version}")
     assert cluster.user_of_a_pod(nodes[-1]) == POD_USER
+    if isinstance(cluster, HardenedCluster):
+        cluster.assert_hardened()
+        cluster.assert_metrics()
 
 
 def assert_own_etcd_keys(cluster):
@@ -57,6 +60,19 @@ def certificates(cluster):
                 if name.endswith((".conf", ".crt", ".key", ".pem", ".pub")) and name != "kubeadm-client.conf":
                     states[f"{host}{directory}/{name}"] = state.digest
     return states
+
+
+def ends(cluster):
+    """When each of Kubernetes' leaves ends, but for those that a kubelet rotates."""
+    pems = {}
+    for host in cluster.lab:
+        for path in [*host.path("/etc/kubernetes/ssl").glob("*.crt"), *host.path(story.KUBELET_PKI).glob("*.crt")]:
+            if not path.name.endswith("ca.crt"):
+                pems[f"{host}/{path.name}"] = path.read_text()
+        for path in host.path("/etc/kubernetes").glob("*.conf"):
+            if "client-certificate-data" in path.read_text():
+                pems[f"{host}/{path.name}"] = story.field_of(path.read_text(), "client-certificate")
+    return {name: story.describe(pem, "-enddate") for name, pem in pems.items()}
 
 
 def faults(cluster):
@@ -125,15 +141,16 @@ def test_scale_yml_adds_a_worker(cluster):
     assert files.items() <= certificates(cluster).items()
 
 
-def test_our_upgrade_moves_to_the_next_kubernetes(cluster):
+def test_upgrade_cluster_yml_moves_to_the_next_kubernetes(cluster):
     etcd_files = cert_states(cluster.lab)
-    old = {host: serial(host.path("/etc/kubernetes/ssl/apiserver.crt")) for host in cluster.control_planes}
+    old = ends(cluster)
+    assert {"node2/apiserver.crt", "node2/scheduler.conf"} <= old.keys()
     cluster.use_kubernetes(NEW)
-    cluster.run(ROOT / "playbooks/upgrade_cluster.yml")
+    cluster.run("upgrade-cluster.yml")
     assert_works(cluster, NEW, [*CONTROL_PLANES, "node3"])
     for host in cluster.control_planes:
         assert json.loads(cluster.kubectl("get", "--raw=/version", on=host).stdout)["gitVersion"] == f"v{NEW}"
-        assert serial(host.path("/etc/kubernetes/ssl/apiserver.crt")) != old[host]
+    assert dict(ends(cluster).items() & old.items()) == {}
     assert cert_states(cluster.lab) == etcd_files
     assert_own_etcd_keys(cluster)
     assert faults(cluster) == set()

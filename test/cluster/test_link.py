@@ -187,7 +187,6 @@ def test_an_upgrade_keeps_the_cross_signed_ca_and_leaves_no_old_dates(cluster):
         return {story.describe(story.served(host, port), "-serial") for host, port in ports}
 
     before, pids = serials(), cluster.pids()
-    cluster.expect_upgrade()
     cluster.use_kubernetes(NEW)
     refused = cluster.run("upgrade-cluster.yml", extra_vars={"kubeadm_upgrade_auto_cert_renewal": True}, may_fail=True)
     assert "kubeadm would undo it" in refused.output

@@ -20,7 +20,6 @@ NODES = [*CONTROL_PLANES, "node3"]
 def cluster():
     with Nodes([]) as lab, dev_vault(lab.inventory_file.parent, lab.prefix) as vault:
         cluster = WholeCluster(lab, OLD)
-        cluster.expect_upgrade()
         cluster.inventory(etcd=["node1"], control_plane=CONTROL_PLANES, workers=["node3"])
         for heading in ("Vault", "Every certificate from Vault"):
             vault.run(manual(heading, "sh"))

@@ -72,13 +72,6 @@ class WholeCluster:
         for group in ("all", "k8s_cluster"):
             (self._group_vars / group / "zz-lab.yml").write_text(yaml.safe_dump(self._variables))
 
-    def expect_upgrade(self) -> None:
-        """Go back to Kubespray's own lease. A new kubelet restarts the leader, and then kubeadm gives a job 15 s."""
-        self.set(
-            kube_controller_manager_leader_elect_lease_duration="15s",
-            kube_controller_manager_leader_elect_renew_deadline="10s",
-        )
-
     def use_kubernetes(self, version: str) -> None:
         self.set(**self.mirror.kubernetes(version))
 
