@@ -8,11 +8,11 @@ import ssl
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from time import monotonic, time_ns
-from typing import Self
+from typing import Any, Self
 
 from cryptography import x509
 
@@ -39,7 +39,8 @@ class Traffic:
     One that fails, or has no answer within a second, is tried once on each of the others before the next pause.
     """
 
-    def __init__(self, lab: Lab, control_planes: Iterable[Host] = ()) -> None:
+    def __init__(self, lab: Lab, control_planes: Iterable[Host] = (), resource: str = "configmaps") -> None:
+        self._resource = resource
         self._hosts = list(control_planes) or lab.hosts
         self.acknowledged: list[str] = []
         self.longest_gap = 0.0
@@ -61,8 +62,8 @@ class Traffic:
             thread.join()
 
     def lost(self, listed: str) -> list[str]:
-        """The acknowledged writes that are not in a listing of the config maps."""
-        return sorted(set(self.acknowledged) - set(listed.replace("configmap/", "").split()))
+        """The acknowledged writes that are not in a listing of the resource."""
+        return sorted(set(self.acknowledged) - {name.rpartition("/")[2] for name in listed.split()})
 
     def _repeat(self, step: Callable[[], None]) -> None:
         try:
@@ -82,16 +83,11 @@ class Traffic:
     def _try_next_server(self) -> bool:
         self._attempts += 1
         host, name = self._hosts[self._attempts % len(self._hosts)], f"write-{time_ns()}"
-        login, config = self._lab.dir / "login.pem", host.path(f"{CONFIG_DIR}/admin.conf").read_text()
-        login.write_text(story.field_of(config, "client-certificate") + story.field_of(config, "client-key"))
-        context = trusting(story.field_of(config, "certificate-authority"))
-        context.load_cert_chain(login)
-        connection = http.client.HTTPSConnection(host.ip, 6443, context=context, timeout=1)
+        connection = self._connect(host, timeout=1)
         with suppress(OSError, http.client.HTTPException):
             body = json.dumps({"metadata": {"name": name}})
-            connection.request(
-                "POST", "/api/v1/namespaces/default/configmaps", body, {"Content-Type": "application/json"}
-            )
+            path = f"/api/v1/namespaces/default/{self._resource}"
+            connection.request("POST", path, body, {"Content-Type": "application/json"})
             status = connection.getresponse().status
             if status == http.HTTPStatus.CREATED:
                 self.acknowledged.append(name)
@@ -100,6 +96,14 @@ class Traffic:
                 self.faults.append(f"{host} rejected its admin.conf")
         connection.close()
         return self.acknowledged[-1:] == [name]
+
+    def _connect(self, host: Host, timeout: float) -> http.client.HTTPSConnection:
+        login = self._lab.dir / f"login-{threading.get_ident()}.pem"
+        config = host.path(f"{CONFIG_DIR}/admin.conf").read_text()
+        login.write_text(story.field_of(config, "client-certificate") + story.field_of(config, "client-key"))
+        context = trusting(story.field_of(config, "certificate-authority"))
+        context.load_cert_chain(login)
+        return http.client.HTTPSConnection(host.ip, 6443, context=context, timeout=timeout)
 
     def _watch(self) -> None:
         self.least_left = min(self.least_left, *(min(seconds_left(host)) for host in self._hosts))
@@ -118,6 +122,32 @@ class Traffic:
         except OSError as error:
             return isinstance(error, ConnectionRefusedError)
         return False
+
+
+class TrafficAndServices(Traffic):
+    """It also looks at every service's endpoints."""
+
+    def __init__(self, lab: Lab, control_planes: Iterable[Host], resource: str) -> None:
+        super().__init__(lab, control_planes, resource)
+        self.looks = 0
+        self.unserved: Counter[str] = Counter()
+        self._threads.append(threading.Thread(target=self._repeat, args=[self._look]))
+
+    def _look(self) -> None:
+        for host in self._hosts:
+            with suppress(OSError, http.client.HTTPException), closing(self._connect(host, timeout=5)) as connection:
+                connection.request("GET", "/apis/discovery.k8s.io/v1/endpointslices")
+                if (answer := connection.getresponse()).status == http.HTTPStatus.OK:
+                    self._count(json.load(answer)["items"])
+                    return
+
+    def _count(self, slices: list[dict[str, Any]]) -> None:
+        ready: Counter[str] = Counter()
+        for part in slices:
+            service = part["metadata"]["labels"]["kubernetes.io/service-name"]
+            ready[service] += sum(endpoint["conditions"]["ready"] for endpoint in part["endpoints"] or [])
+        self.unserved.update(service for service, count in ready.items() if not count)
+        self.looks += 1
 
 
 def trusting(cas: str) -> ssl.SSLContext:
