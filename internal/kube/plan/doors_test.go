@@ -91,3 +91,10 @@ func TestATokenSecretIsMadeAnewOnlyWhenTheJobThenGoesOn(t *testing.T) {
 	assert.True(t, w.takesToken(w.nodes[0], w.tokens["default/ci"]))
 	w.requireClosed()
 }
+
+func TestKubespraysMetricsServerDoesNotStopTheJobButItsRegistryDoes(t *testing.T) {
+	for name, stays := range map[string]bool{"metrics-server": false, "ebs-csi-controller": false, "registry": true} {
+		assert.Equal(t, stays, Workload{Namespace: "kube-system", Kind: Deployment, Name: name, HasEmptyDir: true}.Stays() != "", name)
+	}
+	assert.NotEmpty(t, Workload{Namespace: "shop", Kind: Deployment, Name: "metrics-server", HasEmptyDir: true}.Stays())
+}

@@ -75,18 +75,24 @@ func (w Workload) Tier() Tier {
 	}
 }
 
-// Stays says why its pods are never evicted, or is "". A network plugin's agent keeps only scratch files in an emptyDir.
+// Stays says why its pods are never evicted, or is "".
 func (w Workload) Stays() string {
 	switch {
 	case w.OfJob:
 		return "it is a Job's, so better let it end"
 	case w.Kind == BarePod:
 		return "create it again if nothing else does"
-	case w.HasEmptyDir && (w.Kind != DaemonSet || w.Tier() != NetworkTier):
+	case w.HasEmptyDir && !w.keepsOnlyScratch():
 		return "a restart loses its emptyDir data"
 	default:
 		return ""
 	}
+}
+
+// keepsOnlyScratch is true for a network plugin's agent, and for the add-ons of Kubespray's whose emptyDir is /tmp or has a socket.
+func (w Workload) keepsOnlyScratch() bool {
+	isAddOn := w.Name == "metrics-server" || slices.Contains(strings.Split(w.Name, "-"), "csi")
+	return w.Kind == DaemonSet && w.Tier() == NetworkTier || w.Namespace == "kube-system" && isAddOn
 }
 
 // restarts has the commands that replace these of its pods.
