@@ -22,7 +22,7 @@ import (
 
 // Goal is what the operator asked for, and what this run has done about it.
 type Goal struct {
-	// Name is converge, renew, rotate, recover, Encrypt or Share. The link has two more: seed before kubeadm, and restart after Kubespray.
+	// Name is converge, renew, rotate, recover or Encrypt. The link has two more: seed before kubeadm, and restart after Kubespray.
 	Name string
 	// Targets, From, Until and Regardless are the variable *_certs_rotate, and its _from, _until and _now.
 	Targets    []string
@@ -42,11 +42,8 @@ type Goal struct {
 	DryRun, Rehearsing bool
 }
 
-// The goals for encryption at rest: to replace the key, and to give new control planes the file in use.
-const (
-	Encrypt = "encrypt"
-	Share   = "share"
-)
+// Encrypt is the goal of replacing the key for encryption at rest.
+const Encrypt = "encrypt"
 
 // RequestPhase is the round in which an outside signer is asked, before a job changes anything that is in use.
 const RequestPhase = "request"

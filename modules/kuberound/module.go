@@ -19,7 +19,7 @@ var Module = ansible.Step("certs_plan", "kube", run)
 // Args are the options.
 type Args struct {
 	round.Args
-	Goal   string   `json:"goal" default:"converge" validate:"oneof=converge seed restart renew rotate encrypt share"`
+	Goal   string   `json:"goal" default:"converge" validate:"oneof=converge seed restart renew rotate encrypt"`
 	Rotate []string `json:"rotate" validate:"dive,oneof=ca front-proxy-ca etcd-ca sa"`
 	Until  string   `json:"rotate_until" default:"retire" validate:"oneof=stage trust reissue switch rewrite retire finish rollback"`
 	Now    bool     `json:"rotate_now"`
@@ -63,6 +63,7 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	}
 	task.Outcome.Dependents = planned.Dependents
 	result := Result{Round: round.New("kube"), Notes: planned.Remarks, ExternalCA: planned.ExternalCA, InRotation: planned.InRotation}
+	result.Kept = planned.Kept
 	if err != nil {
 		return result, err
 	}

@@ -24,6 +24,8 @@ type Result struct {
 	ExternalCA bool `json:"external_ca,omitempty"`
 	// SpentSecrets is for the play of rotate_all.yml that replaces them.
 	SpentSecrets []string `json:"spent_secrets,omitempty"`
+	// Kept is for the goal seed: the file for encryption at rest is in use.
+	Kept kubeplan.KeptFile `json:"kept_encryption,omitempty"`
 	// Rekeyed is when the encryption key was replaced, once that job is over.
 	Rekeyed time.Time `json:"rekeyed,omitzero"`
 }

@@ -72,7 +72,7 @@ func surveyKube(task *ansible.Task, args kubeArgs) (kubeSeen, error) {
 		host.FullNames = observe.FullNames(host.Hostname)
 	}
 	if args.Inventory.IsControlPlane() {
-		depth := map[string]atrest.Depth{job.Encrypt: atrest.Everything, job.Share: atrest.Unused}[args.Goal]
+		depth := map[string]atrest.Depth{job.Encrypt: atrest.Everything, "seed": atrest.Unused}[args.Goal]
 		if host.Encryption, err = atrest.Look(context.Background(), args.Inventory.Paths(), host, depth, args.Inventory.EncryptionResources...); err != nil {
 			return kubeSeen{}, err
 		}

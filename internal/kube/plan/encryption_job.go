@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -210,77 +209,12 @@ func (k rekey) outcome(why string) (Round, error) {
 	}
 	round, err := conclude(
 		fmt.Sprintf("%s. All %d stored values open with %s, and a new snapshot held none under an old one.", why, count, k.record.To),
-		"Older snapshots need the old keys, which root can read in "+k.reader.path(KeyringFile)+" on the control planes.")
+		"Older snapshots need the old keys, which root can read in "+k.reader.path(KeyringFile)+" on the control planes.",
+		"Back that file up: the new key is nowhere else, and Kubespray's kube_encrypt_token.creds does not have it.")
 	if round.Rekeyed = k.record.Ended; k.goal.Last() != "" {
 		round.Rekeyed = k.now // The record's time is from before the scrub.
 	}
 	return round, err
-}
-
-// shareEncryption comes before Kubespray's control plane role. It gives the file in use to each control plane that has yet to join.
-func shareEncryption(cluster Cluster) (Round, error) {
-	k := rekey{now: cluster.Now(), servers: rules.Filter(cluster.Nodes, Node.encrypts)}
-	round := k.newRound("share", "a new control plane gets the file that the API servers use")
-	round.ControlPlanes = rules.Filter(cluster.Nodes, func(n Node) bool { return n.isControlPlane() && n.Observed != nil })
-	round.Targets, round.Rotating = rules.Filter(round.ControlPlanes, func(n Node) bool { return !n.OutsideLimit }), false
-	live, err := liveEncryption(cluster)
-	for _, node := range round.Targets {
-		e := node.Observed.Encryption
-		if e.Shape != nil && node.encrypts() {
-			round.Warnings = append(round.Warnings, node.unmetEncryption()...)
-			continue
-		}
-		if err != nil {
-			return round, err
-		}
-		if change := (EncryptionChange{Shape: live}); live != nil && !live.Equal(e.Shape) {
-			if err := change.findSecrets(e, live.Keys(), k.servers); err != nil {
-				return round, err
-			}
-			round.addEncryption(node, SetEncryption, change)
-			round.Work[node.Name()].Changes[0].Reasons = finding.One(finding.EncryptionDiffers, e.Path, "it is not the file in use")
-		}
-	}
-	round.Warnings = slices.Compact(round.Warnings)
-	return round, nil
-}
-
-// liveEncryption is a file that a working API server has loaded, or else one that opens what etcd holds. It is nil in a new cluster.
-func liveEncryption(cluster Cluster) (encryption.Shape, error) {
-	servers := rules.Filter(cluster.Nodes, Node.encrypts)
-	for _, isLive := range []func(Node) bool{
-		func(n Node) bool {
-			return !n.Observed.Encryption.Unloaded && n.Observed.Components[APIServer].Fault == "" && n.runsAPIServer()
-		},
-		func(n Node) bool { return n.Observed.Encryption.Hazards(false) == nil },
-	} {
-		if i := slices.IndexFunc(servers, func(n Node) bool { return n.Observed.Encryption.Shape != nil && isLive(n) }); i >= 0 {
-			return servers[i].Observed.Encryption.Shape, nil
-		}
-	}
-	if len(servers) > 0 {
-		return nil, finding.Refuse(finding.EncryptionUnreadable, "put the file back that they have loaded, or run rotate_encryption_key.yml",
-			"refusing to set up a control plane: no API server has a %s that is seen to open what etcd holds", EncryptionFile)
-	}
-	for _, node := range cluster.Nodes {
-		if node.isControlPlane() && node.Observed == nil && !slices.ContainsFunc(cluster.Nodes, Node.hasAPIServer) {
-			return nil, finding.Refuse(finding.HostAbsent, "bring it back, or take it out of the inventory",
-				"refusing to set up a control plane: %s did not answer, and may have the %s in use", node.Name(), EncryptionFile)
-		}
-	}
-	return nil, nil
-}
-
-// unmetEncryption says what Kubespray would have changed, since the link keeps a file that is in use.
-func (n Node) unmetEncryption() []string {
-	e := n.Observed.Encryption
-	for _, resource := range n.Variables.EncryptionResources {
-		if writer := e.Shape.KeysOf(resource)[0]; writer.Provider != cmp.Or(n.Variables.EncryptionProvider, writer.Provider) ||
-			writer == encryption.Plain {
-			return []string{e.Path + " is in use, and is kept; rotate_encryption_key.yml gives it the inventory's resources and algorithm"}
-		}
-	}
-	return nil
 }
 
 func (n Node) encrypts() bool {

@@ -226,3 +226,21 @@ func TestAFileThatNoAPIServerMayLoad(t *testing.T) {
 		})
 	}
 }
+
+func TestTheLinkKeepsTheFileInUseAndLetsKubeadmLoadNoBadOne(t *testing.T) {
+	v, seed := secretboxVault(t), Goal{Name: "seed"}
+	assert.Equal(t, KeptAsKubesprays, v.mustRun(seed).Kept)
+	v.vars.EncryptionResources = []string{"secrets", "configmaps"}
+	round := v.mustRun(seed)
+	assert.Equal(t, KeptOtherwise, round.Kept)
+	assert.Len(t, round.Warnings, 1)
+	require.Zero(t, v.steps)
+
+	v.mustRun(Goal{Until: "switch"})
+	v.linkedKubespray()
+	assert.Equal(t, v.hosts[0].file, v.hosts[3].file)
+
+	v.stockKubespray()
+	_, err := v.run(seed)
+	assert.Equal(t, finding.EncryptionUnreadable, codeOfRefusal(err))
+}

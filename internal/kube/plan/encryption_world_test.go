@@ -223,7 +223,7 @@ func (v *vault) linkedKubespray() {
 	if len(v.hosts) < 4 {
 		v.hosts = append(v.hosts, joiner)
 	}
-	_, err := v.run(Goal{Name: jobs.Share})
+	_, err := v.run(Goal{Name: "seed"})
 	require.NoError(v.t, err)
 	joiner.loaded, joiner.newer = joiner.file, false
 }

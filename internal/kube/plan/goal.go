@@ -19,8 +19,6 @@ func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
 	switch {
 	case goal.Name == jobs.Encrypt:
 		return nextRekey(cluster, goal)
-	case goal.Name == jobs.Share:
-		return shareEncryption(cluster)
 	case goal.OnlyLooks():
 		return look(cluster, goal)
 	case goal.Name == "restart":
@@ -31,7 +29,10 @@ func NextFor(cluster Cluster, goal Goal) (round Round, err error) {
 	case cluster.Signer.Intermediates && cluster.isNew():
 		return seed(cluster, goal)
 	case goal.Name == "seed":
-		return enrol(cluster, goal)
+		if round, err = enrol(cluster, goal); err != nil {
+			return round, err
+		}
+		return withEncryption(round, cluster)
 	default:
 		if round, err = Next(cluster); goal.DryRun && !round.recovers() {
 			round.Undone = cmp.Or(round.Undone, round.outOfService(round.Targets))

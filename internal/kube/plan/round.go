@@ -45,6 +45,8 @@ type Round struct {
 	ExternalCA, InRotation bool
 	// NewPods has the Turns replace their pods, and not only the processes.
 	NewPods bool
+	// Kept is for the goal seed too.
+	Kept KeptFile
 	// Rekeyed is when a rotation of the encryption key ended, in the round that reports it.
 	Rekeyed time.Time
 	// Warnings and Remarks say each sentence once, with the hosts that it applies to. Remarks are no faults.

@@ -5,6 +5,12 @@
     name: "{{ (role_path ~ '/../../kube_certs') | realpath }}" # noqa: role-name[path]
     tasks_from: before_kubeadm.yml
     rolespec_validate: false
+    apply:
+      tags: kube-apiserver
+  tags: kube-apiserver # That of Kubespray's tasks for encryption at rest.
+
+- name: Keep Kubespray from writing over the keys that encrypt Secrets
+  ansible.builtin.import_tasks: encryption.yml
 
 # kubeadm join writes the first control plane's etcd client pair to node-<first>.pem. Through
 # our link of that name it would overwrite this host's own pair, so the links make way for it.
