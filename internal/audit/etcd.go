@@ -147,6 +147,8 @@ func (h *hostAudit) etcdRemedy(code finding.Code) remedy {
 		return remedy{h.playbook("etcd_certs.yml -e etcd_certs_enforce=true"), "only if the inventory's key type and lifetime are to be the rule"}
 	case code == finding.UndeclaredPair:
 		return remedy{h.playbook("etcd_certs.yml"), "first declare its client in etcd_certs_clients, or delete the pair"}
+	case code == finding.UnusedKey:
+		return remedy{h.playbook("rotate_etcd_ca.yml"), "first declare in etcd_certs_clients whoever does use it; the rotation shuts it out"}
 	case code == finding.CAExtra:
 		return remedy{h.playbook("etcd_certs.yml"), "if it is not meant to be there, remove it from ca.pem first"}
 	case h.needsRecovery():

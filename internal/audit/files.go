@@ -62,8 +62,8 @@ func (h *hostAudit) listEtcd(report etcdplan.Report, entries map[string]state.Ce
 	h.list(dir.Next, about{etcdCA, "etcd next CA", "The CA that a rotation is moving to", "rotate_etcd_ca.yml"})
 	h.list(state.Pair{Cert: dir.Retiring}, about{etcdCA, "etcd retiring CA", "The CA that a rotation is leaving", "rotate_etcd_ca.yml"})
 	for _, kind := range etcdplan.Kinds {
-		// A member may keep a node pair that it has no use for, and which no run would renew.
-		if file := h.list(dir.Leaves[kind], aboutEtcd(kind)); kind == etcdplan.NodeCert && !h.survey.Etcd.NeedsNodeCert() {
+		// A host may keep a node pair that it has no use for, and which no run would renew.
+		if file := h.list(dir.Leaves[kind], aboutEtcd(kind)); kind == etcdplan.NodeCert && !h.survey.etcdHost().IsClient() {
 			file.InUse, file.Users = false, "nothing"
 		}
 	}

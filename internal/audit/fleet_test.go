@@ -55,7 +55,7 @@ func newFleet(t *testing.T, workers int) *fleet {
 			f.variables[name] = Variables{
 				"inventory_hostname": name, "group_names": group, "ipv4_stack": true, "dns_domain": "cluster.local", "kube_network_plugin": "cilium",
 				"etcd_cert_dir": etcdDir, "kube_config_dir": "/etc/kubernetes", "certificates_key_size": 2048, "certificates_duration": 36500,
-				"etcd_certs_key_type": "ecdsa", "kube_asymmetric_encryption_algorithm": "ECDSA-P256",
+				"etcd_certs_key_type": "ecdsa", "kube_asymmetric_encryption_algorithm": "ECDSA-P256", "cilium_identity_allocation_mode": "kvstore",
 			}
 			f.seen[name] = &Observation{Clock: now, Etcd: f.etcdReport(name, group == "etcd")}
 			if group != "etcd" {

@@ -226,6 +226,17 @@ func TestFaults(t *testing.T) {
 			append(onMembers("critical host_absent", ""), "critical host_absent cp1:", "critical host_absent cp2:",
 				"critical expired w2:"+etcdDir+"/node-w2.pem"), ".yml",
 		},
+		"a worker has a key to etcd that nothing uses": {
+			func(f *fleet) { f.variables["w1"]["cilium_identity_allocation_mode"] = "crd" },
+			[]string{"warning unused_key w1:" + etcdDir + "/node-w1-key.pem"}, "rotate_etcd_ca.yml",
+		},
+		"that key has ended, and only the other worker's counts": {
+			func(f *fleet) {
+				f.variables["w1"]["kube_network_plugin"], f.variables["w2"]["kube_network_plugin"] = "flannel", "calico"
+				f.dir("w1").Leaves[etcdplan.NodeCert] = f.etcdLeaf(etcdplan.NodeCert, "w1", -day)
+			},
+			[]string{"warning unused_key w2:" + etcdDir + "/node-w2-key.pem"}, "rotate_etcd_ca.yml",
+		},
 		"a worker's variable is junk": {
 			func(f *fleet) { f.variables["w1"]["ip"] = "10.0.0.256" }, []string{"critical bad_inventory w1:"}, "audit.yml",
 		},

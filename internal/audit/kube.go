@@ -125,6 +125,8 @@ func (h *hostAudit) kubeRemedy(code finding.Code) remedy {
 		fix = remedy{h.playbook("rotate_encryption_key.yml"), "or put back the file that the API servers have loaded; restart none before"}
 	case finding.EncryptionStale, finding.EncryptionOpen:
 		fix.fix = h.playbook("rotate_encryption_key.yml")
+	case finding.UnusedKey:
+		fix = remedy{h.playbook("rotate_kube_ca.yml -e kube_certs_rotate=etcd-ca"), "that shuts it out; deleted, Kubespray would fetch another"}
 	case finding.StrayManifest:
 		fix.hint = "first move one of the two out of that directory"
 	case finding.ForeignCertificate, finding.NamesDropped:

@@ -91,6 +91,9 @@ var (
 	UndeclaredPair = copies.code("undeclared_pair", Info,
 		"A certificate from etcd's CA belongs to no host or client of the inventory. Nothing renews it, and a rotation shuts it out",
 		"[Declare its client](tasks/clients.md), or delete it")
+	UnusedKey = copies.code("unused_key", Warning,
+		"A worker holds a key to all of etcd that no network plugin uses. Nothing renews it",
+		"[Declare](tasks/clients.md) whoever does use it, then rotate etcd's CA, which shuts it out")
 	WrongOwner    = copies.code("wrong_owner", Warning, "A declared client's owner cannot read its file", repaired)
 	UnmanagedFile = copies.code("unmanaged_file", Warning,
 		"etcd or the API server uses a file that no run renews",

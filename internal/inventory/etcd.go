@@ -82,11 +82,14 @@ func (v Etcd) KubeadmRuns() bool { return v.DeploymentType == "kubeadm" || v.Kub
 // MayStopAPI reports the operator's consent to a moment without an API server.
 func (v Etcd) MayStopAPI() bool { return v.AllowOutage || v.KubeAllowOutage }
 
-// NeedsNodeCert follows Kubespray, which also gives one to plugins that may never use it.
+// NeedsNodeCert is true where something reads it. On a member, which has the CA's key anyway, that may be only Kubespray's role.
 func (v Etcd) NeedsNodeCert() bool {
-	if v.IsControlPlane() {
-		return true
-	}
+	return v.IsControlPlane() || v.IsMember() && v.GetsStockNodeCert() ||
+		slices.ContainsFunc(v.Plugins(), func(p Plugin) bool { return p.UsesEtcd })
+}
+
+// GetsStockNodeCert reports that Kubespray gives the host one for its network plugin, which may never use it.
+func (v Etcd) GetsStockNodeCert() bool {
 	if v.NetworkPlugin == "calico" {
 		return v.InCluster() && v.CalicoDatastore == "etcd"
 	}

@@ -66,6 +66,7 @@ type Kube struct {
 	NetworkPlugin    Keyword  `json:"kube_network_plugin"`
 	CalicoDatastore  Keyword  `json:"calico_datastore"`
 	AlsoCilium       bool     `json:"cilium_deploy_additionally"`
+	CiliumIdentities Keyword  `json:"cilium_identity_allocation_mode"`
 }
 
 // KubePaths says where a host keeps Kubernetes' credentials.
@@ -155,6 +156,12 @@ func (k Kube) SharesEtcdClient() bool {
 		usesEtcd = k.CalicoDatastore == "etcd"
 	}
 	return usesEtcd && k.KubeadmRunsEtcd()
+}
+
+// PluginUsesEtcd reports that the network plugin reads that certificate.
+func (k Kube) PluginUsesEtcd() bool {
+	return k.NetworkPlugin == "calico" && k.CalicoDatastore == "etcd" ||
+		(k.NetworkPlugin == "cilium" || k.AlsoCilium) && k.CiliumIdentities == "kvstore"
 }
 
 // APIServerNames lists what every Kubespray release asks of this host's API

@@ -12,7 +12,8 @@ import (
 func (f *fleet) variables(h *host, j command) inventory.Etcd {
 	return inventory.Etcd{
 		Host: inventory.Host{Name: inventory.HostName(h.name), Groups: []string{h.group}}, Cluster: f.groups(),
-		CertDir: certDir, NetworkPlugin: "flannel", ClusterSetup: true, Days: 365, KeyType: "ecdsa", Restart: "drift",
+		CertDir: certDir, NetworkPlugin: "cilium", CiliumIdentities: "kvstore",
+		ClusterSetup: true, Days: 365, KeyType: "ecdsa", Restart: "drift",
 		AllowOutage: j.consent, KubeAllowOutage: !j.keepsAPI, Force: j.force,
 	}
 }

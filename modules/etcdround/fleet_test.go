@@ -50,7 +50,7 @@ func newFleet(t *testing.T, g groups) *fleet {
 	return &fleet{t: t, root: t.TempDir(), groups: g, vars: mt.Args{}, hostVars: map[string]mt.Args{}}
 }
 
-// usual is converged: three members, a control plane and a worker with cilium.
+// usual is converged: three members, a control plane and a worker with Cilium on etcd.
 func usual(t *testing.T) *fleet {
 	f := newFleet(t, groups{"etcd": {"e1", "e2", "e3"}, "kube_control_plane": {"cp"}, "kube_node": {"w1"}})
 	f.hostVars = map[string]mt.Args{"e1": {"ip": "192.0.2.1"}, "e2": {"ip": "192.0.2.2"}, "e3": {"ip": "192.0.2.3"}}
@@ -89,7 +89,7 @@ func (f *fleet) inventory(host string) mt.Args {
 		"inventory_hostname": host, "group_names": names, "groups": f.groups, "ipv4_stack": true, "etcd_cluster_setup": true,
 		"ansible_default_ipv4": mt.Args{"address": "127.0.0.1"},
 		"kube_network_plugin":  "cilium", "certificates_key_size": 2048, "certificates_duration": 365, "etcd_certs_key_type": "ecdsa",
-		"etcd_owner": os.Getuid(), "etcd_cert_group": os.Getgid(),
+		"cilium_identity_allocation_mode": "kvstore", "etcd_owner": os.Getuid(), "etcd_cert_group": os.Getgid(),
 		"etcd_cert_dir": f.dir(host), "etcd_certs_env_dir": home, "etcd_data_dir": home + "/data",
 		"calico_cert_dir": home + "/calico", "cilium_cert_dir": home + "/cilium", "kube_config_dir": home, "kube_manifest_dir": home,
 	}.With(f.vars, f.hostVars[host])

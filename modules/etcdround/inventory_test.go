@@ -38,8 +38,12 @@ func TestEachHostGetsJustTheFilesThatItsConsumersExpect(t *testing.T) {
 		vars   mt.Args
 		want   map[string]string
 	}{
-		"cilium":              {dedicated, plugin("cilium"), all},
-		"flannel":             {dedicated, plugin("flannel"), all},
+		"cilium on etcd": {dedicated, plugin("cilium"), all},
+		"cilium on CRDs": {dedicated, plugin("cilium").With(onCRDs), none},
+		"flannel":        {dedicated, plugin("flannel"), none},
+		"a member that is a worker, where Kubespray's role reads the pair": {
+			groups{"etcd": {"n"}, "kube_node": {"n"}}, plugin("flannel"), map[string]string{"n": "admin-n ca member-n node-n"},
+		},
 		"calico on etcd":      {dedicated, plugin("calico").With(mt.Args{"calico_datastore": "etcd"}), all},
 		"calico":              {dedicated, plugin("calico"), none},
 		"kube-router":         {dedicated, plugin("kube-router"), none},

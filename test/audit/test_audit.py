@@ -16,6 +16,7 @@ from lab.certs import append_ca, install_stock_certs, make_certs
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, KUBEADM_CONFIG, Kubernetes
 from lab.leaks import assert_no_etcd_key
 from lab.shell import sh
+from lab.stories import CILIUM_ON_ETCD
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +48,7 @@ def files_of(report):
 
 
 def write_inventory(lab, **variables):
-    variables = {"kube_network_plugin": "cilium", "kube_certs_renew_before": "30d", **variables}
+    variables = {**CILIUM_ON_ETCD, "kube_certs_renew_before": "30d", **variables}
     lab.inventory(MEMBERS, CONTROL_PLANES, ["w1"], variables=variables)
 
 

@@ -7,6 +7,7 @@ import pytest
 from lab import Loopback
 from lab.certs import install_stock_certs
 from lab.shell import sh
+from lab.stories import CILIUM_ON_ETCD
 
 TEMPLATE = "{{ 6*7 }}{% if x %}"
 # Each of these workers has a shell that gives one reply to any command.
@@ -28,7 +29,7 @@ def lab():
 
 def audit(lab, workers, **host_vars):
     absent = dict.fromkeys(("kube_config_dir", "calico_cert_dir", "cilium_cert_dir"), lab.dir / "absent")
-    lab.inventory(["e1"], [], workers, variables={"kube_network_plugin": "cilium", **absent}, host_vars=host_vars)
+    lab.inventory(["e1"], [], workers, variables={**CILIUM_ON_ETCD, **absent}, host_vars=host_vars)
     run = lab.playbook("audit.yml", may_fail=True)
     assert run.results("debug"), run
     text = (lab.dir / "cert-audit/report.json").read_text()

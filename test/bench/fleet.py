@@ -16,6 +16,7 @@ from bench.stock import Stock
 from bench.timing import FLOOR, seconds, show
 from lab import Cluster, Lab, Run, install_etcd
 from lab.shell import LabError
+from lab.stories import CILIUM_ON_ETCD
 from lab.systemd import add_etcd_user
 
 # Kubespray's ansible.cfg has these, so every contestant gets them.
@@ -28,11 +29,11 @@ FIRST_ISSUES = 7
 
 
 def measure(size: int, only: str | None) -> None:
-    print(f"{size} hosts over ssh: 3 members, 1 control plane, {size - 4} workers with cilium", flush=True)
+    print(f"{size} hosts over ssh: 3 members, 1 control plane, {size - 4} workers with Cilium on etcd", flush=True)
     with Lab(size) as lab:
         lab.env |= SSH
         hosts = list(lab)
-        lab.inventory(hosts[:3], hosts[3:4], hosts[4:], variables={"kube_network_plugin": "cilium"})
+        lab.inventory(hosts[:3], hosts[3:4], hosts[4:], variables=CILIUM_ON_ETCD)
         etcd = install_etcd(lab, hosts[:3])
         for host in hosts:
             add_etcd_user(host)

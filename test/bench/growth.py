@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bench.timing import FLOOR, seconds, show
 from lab import Loopback
+from lab.stories import CILIUM_ON_ETCD
 
 # The peak of the main process, which forks every worker.
 PEAK = "grep VmHWM /proc/$(ps -o ppid= -p $PPID | tr -d ' ')/status"
@@ -14,7 +15,7 @@ def measure(size: int) -> None:
     print(f"{size} hosts on local connections", flush=True)
     with Loopback(workers=[f"w{i}" for i in range(size - 3)]) as lab:
         shared = {name: {"bin_dir": lab.dir / "bin"} for name in lab.groups[2]}  # one binary, not gigabytes of copies
-        settings = {"kube_network_plugin": "cilium", "etcd_certs_key_type": "ecdsa"}
+        settings = {**CILIUM_ON_ETCD, "etcd_certs_key_type": "ecdsa"}
         lab.inventory(*lab.groups, variables=settings, host_vars=shared)
         floor = seconds(lambda: lab.playbook(FLOOR))
         show("floor", floor, per_host(floor, size))

@@ -108,7 +108,10 @@ def test_a_rotation_evicts_what_comes_back_and_names_the_rest(lab, cluster):
     watch = f"kubectl --kubeconfig={CONFIG_DIR}/admin.conf get endpointslices -l kubernetes.io/service-name --watch"
     columns = "--no-headers -o 'custom-columns=:.metadata.name,:.endpoints[*].conditions.ready'"
     host.run("systemd-run", "sh", "-c", f"while sleep 1; do {watch} {columns} >>/root/endpoints; done")
-    evict = {"kube_certs_restart_pods": True, "kube_certs_rotate_from": fingerprints(host.path(f"{CERT_DIR}/ca.crt"))[0]}
+    evict = {
+        "kube_certs_restart_pods": True,
+        "kube_certs_rotate_from": fingerprints(host.path(f"{CERT_DIR}/ca.crt"))[0],
+    }
 
     stopped = lab.playbook(ROTATE, extra_vars=evict, may_fail=True)
 

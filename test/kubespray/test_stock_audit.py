@@ -7,10 +7,10 @@ from lab import Lab
 from lab.kubespray import Kubespray
 
 
-def test_a_stock_install_passes_the_audit_and_is_left_as_it_is():
+def test_the_audit_of_a_stock_install_names_its_spare_keys_and_leaves_it_as_it_is():
     with Lab([*MEMBERS, "w1"]) as lab:
         kubespray = Kubespray(lab)
-        kubespray.inventory(MEMBERS, ["e1", "e2"], ["w1"])
+        kubespray.inventory(MEMBERS, ["e1", "e2"], ["w1"], cilium_identity_allocation_mode="crd")
         kubespray.run("cluster.yml")
         before = disk_state(lab)
         lab.playbook("audit.yml", "--become")
@@ -18,5 +18,6 @@ def test_a_stock_install_passes_the_audit_and_is_left_as_it_is():
         report = json.loads((lab.dir / "cert-audit/report.json").read_text())
     # Only Kubespray's etcd tasks have run.
     expected = {("foreign_keys", host) for host in MEMBERS} | {("not_joined", host) for host in ("e1", "e2", "w1")}
+    expected.add(("unused_key", "w1"))
     assert {(finding["code"], finding["host"]) for finding in report["findings"]} == expected
     assert [file["path"] for host in report["hosts"] for file in host["files"] if file["kind"] == "unknown"] == []

@@ -21,6 +21,7 @@ from lab.host import Host
 from lab.hosts import Lab
 from lab.run import Run
 from lab.shell import Arg, LabError, sh
+from lab.stories import CILIUM_ON_ETCD
 from lab.tools import ROOT, ansible_bin, etcd_bin, tool
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
@@ -89,7 +90,7 @@ class Kubespray:
             "etcd_binary_checksum": f"sha256:{digest}" if self.release >= (2, 28) else digest,
         }
         # As host variables, so that they win over the sample's.
-        settings = {"kube_network_plugin": "cilium", **offline, **variables}
+        settings = {**CILIUM_ON_ETCD, **offline, **variables}
         self.lab.inventory(etcd, control_plane, workers, host_vars={host.name: settings for host in self.lab})
 
     def run(self, playbook: Arg, *args: Arg, tags: str = "etcd", extra_vars: Vars | None = None, **options: Any) -> Run:

@@ -16,6 +16,9 @@ from lab.run import Run
 from lab.shell import LabError, sh
 from lab.tools import ROOT
 
+# With this, workers need a key of their own.
+CILIUM_ON_ETCD = {"kube_network_plugin": "cilium", "cilium_identity_allocation_mode": "kvstore"}
+
 
 def manual(heading: str, language: str) -> str:
     """The first block in this language under a heading of the task pages."""

@@ -5,9 +5,10 @@ import pytest
 from lab import Loopback
 from lab.certs import install_stock_certs
 from lab.etcd import TIMINGS
+from lab.stories import CILIUM_ON_ETCD
 
 # ECDSA where the key's type is not the point: it takes no time to make.
-SETTINGS = {"kube_network_plugin": "cilium", "etcd_certs_key_type": "ecdsa"}
+SETTINGS = {**CILIUM_ON_ETCD, "etcd_certs_key_type": "ecdsa"}
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import yaml
 
 from lab.certs import x509
 from lab.shell import sh
-from lab.stories import fingerprints, manual, refusal
+from lab.stories import CILIUM_ON_ETCD, fingerprints, manual, refusal
 from lab.vault import dev_vault
 
 pytestmark = pytest.mark.slow
@@ -17,7 +17,7 @@ ROTATE = "rotate_etcd_ca.yml"
 
 def configure(lab, variables, outsiders=()):
     absent = dict.fromkeys(("kube_config_dir", "calico_cert_dir", "cilium_cert_dir"), lab.dir / "absent")
-    usual = {"kube_network_plugin": "cilium", "etcd_certs_key_type": "ecdsa", **absent}
+    usual = {**CILIUM_ON_ETCD, "etcd_certs_key_type": "ecdsa", **absent}
     inventory = json.loads(lab.inventory(*lab.groups, variables=usual | variables).read_text())
     inventory["all"]["hosts"] |= {name: lab.host_vars(name) for name in outsiders}
     lab.inventory_file.write_text(json.dumps(inventory, default=str))

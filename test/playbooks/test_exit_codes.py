@@ -8,7 +8,7 @@ import pytest
 from lab import ROOT, Loopback
 from lab.certs import append_ca
 from lab.shell import sh
-from lab.stories import other_ca, refusal
+from lab.stories import CILIUM_ON_ETCD, other_ca, refusal
 
 # A new playbook is covered as soon as it exists.
 PLAYBOOKS = sorted({path.name for path in ROOT.glob("playbooks/*.yml")} - {"install.yml", "inventory.yml"})
@@ -61,7 +61,7 @@ def inventory(lab, **of_w2):
     host_vars = {host.name: {"kube_config_dir": host.dir / "kubernetes"} for host in lab}
     host_vars["w2"] |= of_w2
     settings = {
-        "kube_network_plugin": "flannel",
+        **CILIUM_ON_ETCD,
         "etcd_certs_key_type": "ecdsa",
         "etcd_certs_allow_outage": True,
         "cert_audit_output_dir": lab.dir / "audit",

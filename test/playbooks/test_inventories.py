@@ -35,7 +35,8 @@ def test_old_group_names_and_values_as_typed_on_windows(new):
     write_ini(new, {"etcd": ["e1", "e2", "e3"], "kube-master": ["cp"], "kube-node": ["w1"]}, "\r\n")
     typed = [
         "\ufeff---",
-        "kube_network_plugin: 'flannel '",
+        "kube_network_plugin: 'cilium '",
+        "cilium_identity_allocation_mode: ' kvstore'",
         "etcd_cert_alt_names: ' Etcd.Example.Test., db_1 ,, db_1'",
         "etcd_cert_alt_ips: ['[2001:DB8:0::0001]', '0.0.0.0', null, '']",
         "certificates_key_size: '2048'",
@@ -116,6 +117,7 @@ def wanted_names(lab, *args, **options):
 def test_the_groups_that_kubespray_makes_bring_their_variables(new, control_plane, node):
     write_ini(new, {"etcd": ["e1"], control_plane: ["e1"], node: ["w1"]})
     write_vars(new, "all.yml", "kube_network_plugin: calico\netcd_certs_key_type: ecdsa")
+    write_vars(new, f"{node}.yml", "cilium_identity_allocation_mode: kvstore")
     write_vars(
         new, "k8s_cluster.yml", "kube_network_plugin: cilium\ncluster_name: k8s.test\netcd_cert_alt_ips: [10.0.0.1]"
     )

@@ -9,11 +9,11 @@ from lab import Lab, install_etcd
 from lab.certs import append_ca, cert_states, sans
 from lab.host import SUDO
 from lab.leaks import assert_no_etcd_key
-from lab.stories import fingerprints, other_ca, refusal, restarts, verifies
+from lab.stories import CILIUM_ON_ETCD, fingerprints, other_ca, refusal, restarts, verifies
 from lab.tools import ROOT
 
 MEMBERS = ["e1", "e2", "e3"]
-SETTINGS = {"kube_network_plugin": "cilium", "etcd_certs_key_type": "ecdsa", "etcd_certs_restart_timeout": 60}
+SETTINGS = {**CILIUM_ON_ETCD, "etcd_certs_key_type": "ecdsa", "etcd_certs_restart_timeout": 60}
 KUBESPRAYS_SSH = {"ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=30m -o ConnectionAttempts=100"}
 
 

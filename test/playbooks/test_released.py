@@ -44,7 +44,8 @@ def test_a_rotation_that_the_release_began_is_finished(stock, released, tmp_path
     old_client = tuple(shutil.copy(path, tmp_path) for path in stock.etcd["e1"].pair("member"))
 
     with stock.etcd.writer() as writes:
-        began = stock.playbook(released, **stop)
+        # That release would stop for Cilium on etcd, although none is installed.
+        began = stock.playbook(released, "-e", "cilium_identity_allocation_mode=crd", **stop)
         staged = fingerprints(stock["e1"].cert_dir / "ca-next.pem")
         assert fingerprints(stock["w1"].cert_dir / "ca.pem") == old_ca + staged
         assert len(restarts(began)) == restarted

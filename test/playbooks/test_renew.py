@@ -4,8 +4,9 @@ import pytest
 
 from lab import Loopback
 from lab.certs import install_kubernetes_certs, serial
+from lab.stories import CILIUM_ON_ETCD
 
-SETTINGS = {"kube_network_plugin": "flannel", "etcd_certs_key_type": "ecdsa"}
+SETTINGS = {**CILIUM_ON_ETCD, "etcd_certs_key_type": "ecdsa"}
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ from lab.certs import append_ca, cert_states
 from lab.leaks import assert_no_etcd_key
 from lab.shell import sh
 from lab.stories import (
+    CILIUM_ON_ETCD,
     accepted_on,
     end_date,
     fingerprints,
@@ -86,7 +87,7 @@ def test_ordinary_runs_and_a_reordered_inventory_between_phases_do_no_harm(stock
     for phase in ("trust", "reissue"):
         stock.playbook(ROTATE, extra_vars=until(phase))
         stock.groups[0].reverse()
-        stock.inventory(*stock.groups, variables={"kube_network_plugin": "cilium"})
+        stock.inventory(*stock.groups, variables=CILIUM_ON_ETCD)
         assert not stock.playbook(ROTATE, extra_vars=until(phase)).changed
         shutil.rmtree(stock["w1"].cert_dir)
         ordinary = stock.playbook("etcd_certs.yml")

@@ -51,23 +51,24 @@ func surveyManaged(ctx context.Context, vars inventory.Etcd, report *etcdplan.Re
 	places := etcdplan.Places(vars, report.Referenced)
 	places.InUse, report.Unmanaged = used.sort(vars.CertDir, places.Host)
 	report.Dir, err = Observe(places)
-	report.StalePlugins = stalePlugins(etcdplan.Host{Vars: vars, Report: report})
+	report.RunningPlugins, report.StalePlugins = plugins(etcdplan.Host{Vars: vars, Report: report})
 	return err
 }
 
-// stalePlugins goes by the directory's time, since a hard link brings an older one along.
-func stalePlugins(host etcdplan.Host) []string {
-	var stale []string
+// plugins goes by the directory's time, since a hard link brings an older one along.
+func plugins(host etcdplan.Host) (running, stale []string) {
 	for _, plugin := range host.Plugins() {
 		if !plugin.UsesEtcd {
 			continue
 		}
 		changed := observe.Directory(plugin.CertDir).Modified
 		for _, program := range plugin.Programs {
-			if slices.ContainsFunc(service.Named(program), func(p service.Process) bool { return state.ChangedSince(changed, p.Started) }) {
-				stale = append(stale, plugin.Name)
+			for _, process := range service.Named(program) {
+				if running = append(running, plugin.Name); state.ChangedSince(changed, process.Started) {
+					stale = append(stale, plugin.Name)
+				}
 			}
 		}
 	}
-	return slices.Compact(stale)
+	return slices.Compact(running), slices.Compact(stale)
 }

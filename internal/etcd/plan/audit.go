@@ -64,8 +64,8 @@ func (a Audit) CanRenew() bool { return !a.Rotating() && a.w.canSign(a.authority
 
 // Check returns what is wrong with the files of a host that answered. Without a CA from the members, its own ca.pem stands in.
 func (a Audit) Check(host Host) ([]finding.Finding, error) {
-	if len(host.kinds()) == 0 {
-		return nil, nil
+	if !host.isManaged() {
+		return a.checkUnusedKey(host), nil
 	}
 	host = host.withOwnLogins(a.w.hasUsers)
 	dir, ca := host.Report.Dir, a.authority.Signer
@@ -102,7 +102,8 @@ func (a Audit) Check(host Host) ([]finding.Finding, error) {
 			findings = append(findings, want.policy(kind).Note(dir.Leaves[kind].Cert)...)
 		}
 	}
-	return slices.Concat(findings, checkAliasesInUse(want, dir, findings), a.checkMember(host), a.checkCensus(host)), nil
+	return slices.Concat(findings, checkAliasesInUse(want, dir, findings), a.checkMember(host), a.checkCensus(host),
+		a.checkUnusedKey(host)), nil
 }
 
 func (a Audit) checkCA(host Host) []finding.Finding {

@@ -151,7 +151,10 @@ func (c Cluster) doomedPairs(goal Goal) []finding.Finding {
 		findings = append(findings, finding.New(finding.UndeclaredPair, finding.Some(holders[at])+":"+at,
 			"whoever uses it is shut out by the phase retire; to keep that client, declare it in etcd_certs_clients"))
 	}
-	return findings
+	if dying == nil {
+		return findings
+	}
+	return append(findings, c.doomedKeys(pki.Certs{dying})...)
 }
 
 func ownerChanges(want Wanted, dir Dir) []Change {

@@ -38,8 +38,8 @@ type Report struct {
 	APIServerStarted time.Time `json:",omitzero"`
 	// Kube is set on a control plane.
 	Kube KubeTrust `json:",omitzero"`
-	// StalePlugins are the network plugins with a process older than their certificates.
-	StalePlugins []string `json:",omitempty"`
+	// RunningPlugins are the network plugins on etcd that have a process, and StalePlugins those with one older than their certificates.
+	RunningPlugins, StalePlugins []string `json:",omitempty"`
 	// Client is the ID of the declared client that the report is about, if any.
 	Client string `json:",omitempty"`
 }
@@ -98,7 +98,7 @@ func (c Cluster) absentMembers() []string {
 
 // targets are the hosts that this run may change.
 func (c Cluster) targets() []Host {
-	return c.where(func(h Host) bool { return h.InPlay && h.Report != nil && len(h.kinds()) > 0 })
+	return c.where(func(h Host) bool { return h.InPlay && h.Report != nil && h.isManaged() })
 }
 
 // skew is how far the members' time is ahead of the controller's.
@@ -141,10 +141,14 @@ func (h Host) kinds() []Kind {
 func (h Host) Plugins() []inventory.Plugin {
 	plugins := h.Vars.Plugins()
 	for i, plugin := range plugins {
-		linked := func(link PluginLink) bool { return path.Dir(link.Path) == path.Clean(plugin.CertDir) }
-		plugins[i].UsesEtcd = plugin.UsesEtcd || h.Report != nil && slices.ContainsFunc(h.Report.Dir.PluginLinks, linked)
+		plugins[i].UsesEtcd = plugin.UsesEtcd || h.hasLinksOf(plugin)
 	}
 	return plugins
+}
+
+func (h Host) hasLinksOf(plugin inventory.Plugin) bool {
+	linked := func(link PluginLink) bool { return path.Dir(link.Path) == path.Clean(plugin.CertDir) }
+	return h.Report != nil && slices.ContainsFunc(h.Report.Dir.PluginLinks, linked)
 }
 
 func (h Host) bundle() pki.Certs { return h.Report.Dir.CA.Cert.Certs }
@@ -172,12 +176,13 @@ func hostNames(hosts []Host) []string {
 	return names
 }
 
-// pluginsOnEtcd are the network plugins that use etcd on any host.
+// pluginsOnEtcd are the network plugins that use etcd on any host. One with no files and no process is yet to be installed.
 func (c Cluster) pluginsOnEtcd() []inventory.Plugin {
 	var all []inventory.Plugin
 	for _, host := range c.targets() {
 		for _, plugin := range host.Plugins() {
-			if plugin.UsesEtcd && !slices.ContainsFunc(all, func(p inventory.Plugin) bool { return p.Name == plugin.Name }) {
+			isThere := host.hasLinksOf(plugin) || slices.Contains(host.Report.RunningPlugins, plugin.Name)
+			if isThere && !slices.ContainsFunc(all, func(p inventory.Plugin) bool { return p.Name == plugin.Name }) {
 				all = append(all, plugin)
 			}
 		}

@@ -35,16 +35,13 @@ func (c Cluster) checkPlugins(phase string, goal Goal) error {
 	if goal.Rehearsing {
 		return nil
 	}
-	for _, host := range c.targets() {
-		for _, plugin := range host.Plugins() {
-			stale := func(h Host) bool { return h.Report != nil && slices.Contains(h.Report.StalePlugins, plugin.Name) }
-			if !plugin.UsesEtcd || goal.Last() != phase && !stale(host) {
-				continue
-			}
+	for _, plugin := range c.pluginsOnEtcd() {
+		stale := c.where(func(h Host) bool { return h.Report != nil && slices.Contains(h.Report.StalePlugins, plugin.Name) })
+		if goal.Last() == phase || len(stale) > 0 {
 			return finding.Refuse(finding.PluginRestartNeeded,
 				"run `kubectl -n kube-system rollout restart "+plugin.Workloads+"`, wait for the pods, then run this playbook again",
 				"stopped after the phase %s: %s uses etcd and must load the new files (older processes on: %s)",
-				phase, plugin.Name, cmp.Or(finding.Some(hostNames(c.where(stale))), "none seen"))
+				phase, plugin.Name, cmp.Or(finding.Some(hostNames(stale)), "none seen"))
 		}
 	}
 	return nil

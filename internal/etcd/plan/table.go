@@ -35,7 +35,7 @@ var Credentials = []Credential{
 			Name: string(NodeCert), Purpose: "Lets this host into etcd", Users: "kube-apiserver, and a network plugin that uses etcd",
 			Component: "kube-apiserver", Live: true, Usages: rules.Client,
 		},
-		Label: "etcd client", On: "Control planes; workers with flannel, Cilium, or Calico on etcd", neededBy: Host.isClient,
+		Label: "etcd client", On: "Control planes; workers with Calico or Cilium on etcd", neededBy: Host.IsClient,
 	},
 }
 
@@ -56,7 +56,3 @@ func (k Kind) Row() Credential {
 }
 
 func (h Host) isMember() bool { return h.Vars.IsMember() }
-
-func (h Host) isClient() bool {
-	return h.Vars.NeedsNodeCert() || h.Report != nil && len(h.Report.Dir.PluginLinks) > 0
-}

@@ -182,7 +182,8 @@ func (n Node) wanted(fleet *fleet) (Wanted, error) {
 	variables.OverrideHostname = n.NodeName()
 	want := Wanted{
 		NodeName: variables.NodeName(), ControlPlane: variables.IsControlPlane(), SharesEtcdClient: variables.SharesEtcdClient(),
-		Validity: time.Duration(variables.Validity), RenewBefore: time.Duration(variables.RenewBefore),
+		PluginUsesEtcd: variables.PluginUsesEtcd(),
+		Validity:       time.Duration(variables.Validity), RenewBefore: time.Duration(variables.RenewBefore),
 		Key: variables.KeySpec(), Force: variables.Force, BeforeUpgrade: n.BeforeUpgrade, Server: variables.LocalServer(),
 		Enforce: variables.Enforce, Prune: variables.Prune, SignKubelet: variables.SignKubelets, fleet: fleet,
 	}

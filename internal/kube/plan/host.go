@@ -15,8 +15,8 @@ import (
 type Wanted struct {
 	NodeName     string
 	ControlPlane bool
-	// SharesEtcdClient lets a worker keep EtcdClientCert.
-	SharesEtcdClient bool
+	// SharesEtcdClient lets a worker keep EtcdClientCert. It is renewed only if PluginUsesEtcd, or a plugin has a copy.
+	SharesEtcdClient, PluginUsesEtcd bool
 
 	APIServerNames, EtcdNames, KubeletNames pki.Names
 	// Server is for a kubeconfig that has to be made anew.
@@ -153,6 +153,10 @@ func (c *hostCheck) checkCredential(kind Kind, credential state.Credential) {
 		return
 	}
 	issuers, trusted := c.issuers(kind.CA)
+	if kind.Name == EtcdClientCert && !c.want.ControlPlane && !c.want.PluginUsesEtcd && len(c.host.PluginCopies) == 0 {
+		c.noteUnused(credential)
+		return
+	}
 	if !trusted {
 		c.warn(finding.New(finding.CADiffers, credential.Path(),
 			"it is not renewed, because this host's %s.crt is missing or is not the cluster's CA", kind.CA))
@@ -201,6 +205,14 @@ func (c *hostCheck) blockIfEnding(kind Kind, credential state.Credential, cause 
 	}
 	for _, fault := range faults {
 		c.Blocked = append(c.Blocked, Blocked{Finding: fault, Cause: cause, Name: kind.ID()})
+	}
+}
+
+// noteUnused names the pair that Kubespray gave a worker for a plugin that never reads it, for as long as etcd lets it in.
+func (c *hostCheck) noteUnused(credential state.Credential) {
+	if credential.Works(c.host.Authorities[EtcdCA].Cert.Certs, c.now) {
+		c.warn(finding.New(finding.UnusedKey, credential.Key.Path, "no network plugin uses it, and it lets this worker's root read and "+
+			"write all of etcd. It is not renewed, and a rotation of etcd-ca shuts it out"))
 	}
 }
 

@@ -153,7 +153,21 @@ func TestKubeAWorkerGetsOnlyWhatTheInventorySaysOfIt(t *testing.T) {
 	require.Equal(t, "foreign_certificate,foreign_certificate,foreign_certificate,names_dropped", c.warnings(c.w1))
 
 	c.w1.Variables.EtcdDeployment, c.w1.Variables.NetworkPlugin = "kubeadm", "cilium"
+	require.False(t, c.plan().Hosts["w1"].issues(*c.w1.Observed, EtcdClientCert), "nothing would read it")
+	c.w1.Variables.CiliumIdentities = "kvstore"
 	require.Equal(t, "kube-apiserver-etcd-client", c.change(c.w1, EtcdClientCert).Issue.Identity.CommonName)
+}
+
+func TestAWorkersPairForKubeadmsEtcdThatNothingUsesIsNamedWhileItWorks(t *testing.T) {
+	c := newKubeCluster(t, kubeDay)
+	c.w1.Variables.EtcdDeployment, c.w1.Variables.NetworkPlugin = "kubeadm", "flannel"
+	c.w1.Observed.Authorities[EtcdCA] = state.Pair{Cert: c.cp2.Observed.Authorities[EtcdCA].Cert}
+	c.issue(c.w1, EtcdClientCert, c.began, nil)
+	require.Equal(t, "unused_key", c.warnings(c.w1))
+
+	c.issue(c.w1, EtcdClientCert, c.began.Add(-2*kubeYear), nil)
+	require.Empty(t, c.warnings(c.w1))
+	require.Empty(t, c.changes())
 }
 
 func TestKubeAnotherHostsCertificateIsFlaggedAndNotRenewed(t *testing.T) {

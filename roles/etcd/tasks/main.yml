@@ -49,10 +49,21 @@
   when: etcd_may_be_upgraded
   tags: upgrade
 
+# All that Kubespray's role does on a worker is to read its files. One whose network plugin does not use etcd has none.
+- name: See whether this worker has a certificate
+  ansible.builtin.stat:
+    path: "{{ etcd_cert_dir }}/node-{{ inventory_hostname }}.pem"
+    get_checksum: false
+    get_mime: false
+    get_attributes: false
+  when: "'etcd' not in group_names and 'kube_control_plane' not in group_names"
+  register: etcd_worker_cert
+  tags: [etcd-secrets, control-plane, network]
+
 - name: Run Kubespray's etcd role without its certificate tasks and its restarts
   ansible.builtin.import_role:
     name: etcd/kubespray # noqa: role-name[path]
-  when: not (ansible_check_mode and etcd_is_new_client)
+  when: etcd_worker_cert.stat.exists | default(true) and not (ansible_check_mode and etcd_is_new_client)
 
 - name: Let Kubespray take its backup
   ansible.builtin.meta: flush_handlers
