@@ -45,6 +45,7 @@ type Etcd struct {
 	APIServerPort int    `json:"kube_apiserver_port"`
 
 	KubeAllowOutage bool `json:"kube_certs_allow_outage"`
+	RestartPods     bool `json:"kube_certs_restart_pods"`
 
 	Owner   string `json:"etcd_owner"`
 	Group   string `json:"etcd_cert_group"`

@@ -8,6 +8,7 @@ import (
 	etcdapply "clustercerts/internal/etcd/apply"
 	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
 	"clustercerts/internal/job"
 	"clustercerts/internal/report/outcome"
 	"clustercerts/modules/round"
@@ -31,6 +32,11 @@ func (r *Result) fill(cluster etcdplan.Cluster, plan etcdplan.Plan, goal string)
 	}
 	for _, order := range plan.Orders {
 		r.Work[order.Host.Name] = ansible.Pack(round.Work{Etcd: &order.Wanted})
+	}
+	if host := plan.Evictor; host != nil {
+		paths := inventory.NewKubePaths(host.Vars.KubeConfigDir, host.Vars.KubeCertDir)
+		paths.ManifestDir, paths.PluginDirs = host.Vars.ManifestDir, []string{host.Vars.CalicoCertDir, host.Vars.CiliumCertDir}
+		r.Work[host.Name] = ansible.Pack(round.Work{Plugins: &paths})
 	}
 	for _, host := range plan.APIServers {
 		vars := host.Vars

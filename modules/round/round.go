@@ -8,6 +8,7 @@ import (
 	"clustercerts/internal/ansible"
 	etcdplan "clustercerts/internal/etcd/plan"
 	"clustercerts/internal/finding"
+	"clustercerts/internal/inventory"
 	"clustercerts/internal/job"
 	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/signer"
@@ -75,6 +76,8 @@ type Round struct {
 type Work struct {
 	Etcd *etcdplan.Wanted `json:",omitempty"`
 	Kube *kubeplan.Work   `json:",omitempty"`
+	// Plugins has this control plane evict the pods that mount one of its PluginDirs.
+	Plugins *inventory.KubePaths `json:",omitempty"`
 	// Waits has Kube's changes wait for the signers, even on a host that asks them for nothing.
 	Waits bool `json:",omitempty"`
 }

@@ -31,6 +31,8 @@ func apply(task *ansible.Task, args applyArgs) (any, error) {
 		delivery = &joined
 	}
 	switch work := args.Work.Value; {
+	case work.Plugins != nil:
+		return evictPlugins(task, *work.Plugins)
 	case work.Etcd != nil:
 		return etcdcert.Do(task, etcdapply.Job{Want: *work.Etcd, Delivery: delivery, CheckMode: task.CheckMode, Warn: task.Warn})
 	case len(work.Kube.Evict) > 0:

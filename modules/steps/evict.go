@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"clustercerts/internal/ansible"
+	"clustercerts/internal/inventory"
 	kubelive "clustercerts/internal/kube/live"
 	kubeplan "clustercerts/internal/kube/plan"
 )
@@ -21,9 +22,9 @@ func evict(task *ansible.Task, work kubeplan.Work) (result evicted, err error) {
 			result.Pods += len(w.Pods)
 		}
 	} else {
-		api, unreachable := kubelive.LocalAPI(work.Paths)
+		api, unreachable := localAPI(work.Paths)
 		if unreachable != nil {
-			return result, fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", unreachable)
+			return result, unreachable
 		}
 		result.Pods, result.Left, err = api.Evict(work.Evict, kubelive.UsualPatience)
 	}
@@ -32,4 +33,22 @@ func evict(task *ansible.Task, work kubeplan.Work) (result evicted, err error) {
 	}
 	task.Changed, task.Outcome.Evicted = result.Pods > 0, result.Pods
 	return result, err
+}
+
+// evictPlugins is the same for a rotation of etcd's CA, whose planner reads no objects.
+func evictPlugins(task *ansible.Task, paths inventory.KubePaths) (result evicted, err error) {
+	api, err := localAPI(paths)
+	if err == nil && !task.CheckMode {
+		result.Pods, err = api.EvictEtcdUsers(paths.PluginDirs, kubelive.UsualPatience)
+	}
+	task.Changed, task.Outcome.Evicted = result.Pods > 0 || task.CheckMode, result.Pods
+	return result, err
+}
+
+func localAPI(paths inventory.KubePaths) (kubelive.API, error) {
+	api, err := kubelive.LocalAPI(paths)
+	if err != nil {
+		err = fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
+	}
+	return api, err
 }

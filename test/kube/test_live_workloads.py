@@ -4,10 +4,12 @@ import json
 
 import pytest
 
-from lab import Lab
+from lab import Lab, install_etcd
+from lab.certs import install_stock_certs
+from lab.host import CERT_DIR as ETCD_CERT_DIR
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, PATIENCE, Kubernetes
 from lab.shell import wait_for
-from lab.stories import fingerprints, refusal
+from lab.stories import CILIUM_ON_ETCD, fingerprints, refusal
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +34,12 @@ def pod(**more):
     }
 
 
+def workload(cluster, kind, name, template=None, **spec):
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": template or pod()}
+    cluster.create(kind, name, "apps/v1", spec={"selector": {"matchLabels": labels}, "template": template, **spec})
+
+
 def pods(cluster):
     """Those that are Ready and are no part of the control plane, as {uid: app}."""
     listed = json.loads(cluster.kubectl("get", "pods", "--selector=app", "--output=json").stdout)["items"]
@@ -54,20 +62,15 @@ def lab():
 def cluster(lab):
     cluster = Kubernetes([lab["cp1"]], controllers=["*"]).up()
 
-    def workload(kind, name, template=None, **spec):
-        labels = {"app": name}
-        template = {"metadata": {"labels": labels}, "spec": template or pod()}
-        cluster.create(kind, name, "apps/v1", spec={"selector": {"matchLabels": labels}, "template": template, **spec})
-
     wait_for("the account", lambda: "default" in cluster.kubectl("get", "serviceaccounts").stdout, PATIENCE)
-    workload("DaemonSet", "driver", updateStrategy={"type": "OnDelete"})
-    workload("StatefulSet", "vault", replicas=2, updateStrategy={"type": "OnDelete"})
-    workload("StatefulSet", "guarded", updateStrategy={"rollingUpdate": {"partition": 1}})
-    workload("Deployment", "single")
-    workload("Deployment", "pair", replicas=2)
-    workload("Deployment", "scratch", pod(volumes=[{"name": "data", "emptyDir": {}}]))
-    workload("ReplicaSet", "plain")
-    workload("Deployment", "paused")
+    workload(cluster, "DaemonSet", "driver", updateStrategy={"type": "OnDelete"})
+    workload(cluster, "StatefulSet", "vault", replicas=2, updateStrategy={"type": "OnDelete"})
+    workload(cluster, "StatefulSet", "guarded", updateStrategy={"rollingUpdate": {"partition": 1}})
+    workload(cluster, "Deployment", "single")
+    workload(cluster, "Deployment", "pair", replicas=2)
+    workload(cluster, "Deployment", "scratch", pod(volumes=[{"name": "data", "emptyDir": {}}]))
+    workload(cluster, "ReplicaSet", "plain")
+    workload(cluster, "Deployment", "paused")
     cluster.create("Pod", "bare", spec=pod())
     job = {"metadata": {"labels": {"app": "batch"}}, "spec": pod(restartPolicy="Never")}
     cluster.create("Job", "batch", "batch/v1", spec={"template": job})
@@ -131,3 +134,31 @@ def test_a_rotation_evicts_what_comes_back_and_names_the_rest(lab, cluster):
     assert any("false" in line for line in seen)
     assert [line for line in seen if "true" not in line] == []
     assert not lab.playbook(ROTATE, extra_vars=evict).changed
+
+
+def test_a_rotation_of_etcds_ca_evicts_a_network_plugin_that_uses_etcd():
+    with Lab(["cp1"]) as lab:
+        (host,), etcd = lab, install_etcd(lab, ["cp1"])
+        install_stock_certs(lab, lab)
+        etcd.start()
+        host.run(f"""
+            mkdir -p /etc/cilium/certs; cd {ETCD_CERT_DIR}
+            ln ca.pem /etc/cilium/certs/ca_cert.crt
+            ln node-cp1.pem /etc/cilium/certs/cert.crt
+            ln node-cp1-key.pem /etc/cilium/certs/key.pem
+        """)
+        cluster = Kubernetes(lab, etcd=lab, controllers=["*"]).up()
+        consent = dict.fromkeys(("etcd_certs_allow_outage", "kube_certs_restart_pods"), True)
+        settings = {"etcd_certs_key_type": "ecdsa", "certs_result_file": lab.dir / "result.json"}
+        lab.inventory(["cp1"], ["cp1"], variables=CILIUM_ON_ETCD | consent | settings)
+        workload(
+            cluster, "DaemonSet", "cilium", pod(volumes=[{"name": "etcd", "hostPath": {"path": "/etc/cilium/certs"}}])
+        )
+        workload(cluster, "Deployment", "other")
+        wait_for("the pods", lambda: len(pods(cluster)) == 2, PATIENCE)
+        before = pods(cluster)
+
+        lab.playbook("rotate_etcd_ca.yml")
+
+        assert result(lab)["pods_evicted"] == 3
+        assert {app: uid in before for uid, app in pods(cluster).items()} == {"cilium": False, "other": True}

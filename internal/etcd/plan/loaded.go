@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"clustercerts/internal/finding"
+	"clustercerts/internal/job"
 	"clustercerts/internal/pki"
+	"clustercerts/internal/rules"
 	"clustercerts/internal/state"
 )
 
@@ -45,6 +47,19 @@ func (c Cluster) checkPlugins(phase string, goal Goal) error {
 		}
 	}
 	return nil
+}
+
+// reloadPlugins has a control plane evict those pods in place of the stop, once for each phase in a run.
+func (r rotation) reloadPlugins(phase string) (Plan, error) {
+	stop, name, evictors := r.checkPlugins(phase, r.goal), phase+" eviction", r.evictors()
+	if stop == nil || len(evictors) == 0 || slices.Contains(r.goal.Previous, name) {
+		return Plan{}, stop
+	}
+	return Plan{Progress: job.Progress{Phase: name}, Evictor: &evictors[0]}, nil
+}
+
+func (c Cluster) evictors() []Host {
+	return rules.Filter(c.targets(), func(h Host) bool { return h.Vars.RestartPods && !h.Report.APIServerStarted.IsZero() })
 }
 
 // APIServersBesides are the addresses of those that must stand in while this host's restarts.

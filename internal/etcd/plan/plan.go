@@ -71,6 +71,8 @@ type Plan struct {
 	// Revivals are restarted all at once, with no gate.
 	Revivals   []Restart
 	APIServers []Host
+	// Evictor is the control plane that is to replace the pods of a network plugin on etcd.
+	Evictor *Host
 	// Checks close the round.
 	Checks   []Check
 	Warnings []finding.Finding
@@ -91,7 +93,7 @@ type Check struct {
 
 // Pending reports whether the round has anything to do.
 func (p Plan) Pending() bool {
-	return len(p.Orders)+len(p.Restarts)+len(p.Revivals)+len(p.APIServers) > 0 || p.Ask != nil
+	return len(p.Orders)+len(p.Restarts)+len(p.Revivals)+len(p.APIServers) > 0 || p.Ask != nil || p.Evictor != nil
 }
 
 // Next decides the next round, and refuses now what any round of the job would refuse or break.

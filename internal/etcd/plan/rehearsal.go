@@ -232,6 +232,9 @@ func (p Plan) describe() string {
 	for _, host := range p.APIServers {
 		restarted = append(restarted, "the API server on "+host.Name)
 	}
+	if p.Evictor != nil {
+		steps = append(steps, "evict the network plugin's pods")
+	}
 	if restarted != nil {
 		steps = append(steps, "restart "+strings.Join(restarted, ", "))
 	}

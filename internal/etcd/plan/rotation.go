@@ -3,6 +3,7 @@ package plan
 import (
 	"crypto/x509"
 	"fmt"
+	"strings"
 
 	"clustercerts/internal/finding"
 	"clustercerts/internal/pki"
@@ -30,7 +31,7 @@ func (r rotation) plan() (Plan, error) {
 	plan, err := r.next()
 	plan.Again, plan.Rotating = plan.Pending() && plan.Phase != "finish", r.rotating && plan.Phase != "repair"
 	if plan.Pending() {
-		plan.Summary = r.outline(plan.Phase)
+		plan.Summary = r.outline(strings.TrimSuffix(plan.Phase, " eviction"))
 	}
 	return plan, err
 }
@@ -90,7 +91,7 @@ func (r rotation) move() (Plan, error) {
 	if r.goal.Until == "trust" || r.goal.Until == "reissue" {
 		return r.paused("reissue")
 	}
-	return Plan{}, r.checkPlugins("reissue", r.goal)
+	return r.reloadPlugins("reissue")
 }
 
 // checkEveryPort ends a phase on what the running members were seen to do, not on the absence of drift.
@@ -143,12 +144,14 @@ func (r rotation) settled(phase string, wanted func(Host) (Wanted, error)) (Plan
 	if err != nil || plan.Pending() {
 		return plan, err
 	}
-	return plan, r.checkPlugins(phase, r.goal)
+	return r.reloadPlugins(phase)
 }
 
 func (r rotation) paused(phase string) (Plan, error) {
-	return concluded("Stopped after the phase " + phase + ". Run again without etcd_certs_rotate_until to finish."),
-		r.checkPlugins(phase, r.goal)
+	if plan, err := r.reloadPlugins(phase); err != nil || plan.Pending() {
+		return plan, err
+	}
+	return concluded("Stopped after the phase " + phase + ". Run again without etcd_certs_rotate_until to finish."), nil
 }
 
 func (r rotation) outline(current string) []string {
@@ -169,8 +172,12 @@ func (r rotation) outline(current string) []string {
 			state = "later"
 		}
 	}
+	does := "stops after trust, reissue and retire for you to restart it"
+	if len(r.evictors()) > 0 {
+		does = "evicts its pods after trust, reissue and retire"
+	}
 	for _, plugin := range r.pluginsOnEtcd() {
-		lines = append(lines, plugin.Name+" uses etcd, so the run stops after trust, reissue and retire for you to restart it")
+		lines = append(lines, plugin.Name+" uses etcd, so the run "+does)
 	}
 	return lines
 }

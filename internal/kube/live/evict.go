@@ -68,6 +68,36 @@ func (a API) Evict(workloads []kubeplan.Workload, patience Patience) (evicted in
 	return int(e.evicted.Load()), left, err
 }
 
+// EvictEtcdUsers replaces every pod that mounts a network plugin's files for etcd. It fails unless all the old ones have ended.
+func (a API) EvictEtcdUsers(pluginDirs []string, patience Patience) (int, error) {
+	stop := func(why any) error {
+		return finding.Refuse(finding.PluginRestartNeeded, "restart the plugin's pods yourself, then run this playbook again",
+			"stopped, because the network plugin must load etcd's new files, and not all its pods could be evicted: %v", why)
+	}
+	all, err := a.workloads(nil, pluginDirs)
+	users := rules.Filter(all, func(w kubeplan.Workload) bool { return w.UsesEtcd && !w.OfJob })
+	if err != nil || len(users) == 0 {
+		return 0, stop(cmp.Or(err, errors.New("none mounts "+strings.Join(pluginDirs, " or "))))
+	}
+	stays := func(w kubeplan.Workload) bool { return w.Stays() != "" }
+	evicted, left, err := a.Evict(slices.DeleteFunc(slices.Clone(users), stays), patience)
+	for _, w := range rules.Filter(users, stays) {
+		left = append(left, w.String()+": "+w.Stays())
+	}
+	if err != nil || len(left) > 0 {
+		return evicted, cmp.Or(err, stop(finding.Some(left)))
+	}
+	err = Await(patience.Ready, func() (ending error) {
+		err := each(a, "/api/v1/pods", livePods+",metadata.namespace="+users[0].Namespace, func(p pod) {
+			if !p.Metadata.DeletionTimestamp.IsZero() && p.workload(nil, pluginDirs).UsesEtcd {
+				ending = stop(p.Metadata.Name + " does not end")
+			}
+		})
+		return cmp.Or(err, ending)
+	})
+	return evicted, err
+}
+
 // moveAll tries again for as long as any pod moves, since workloads may share a budget.
 func (e *evictor) moveAll(workloads []kubeplan.Workload) (held map[string]error, err error) {
 	for before := int64(-1); len(workloads) > 0 && err == nil && before < e.evicted.Load(); {

@@ -108,8 +108,9 @@ func (f *fakeAPI) list(r *http.Request) (int, any) {
 			ready := object{"type": "Ready", "status": map[bool]string{true: "True"}[p.looks > 1]}
 			items = append(items, object{
 				"metadata": object{"namespace": "kube-system", "name": p.name, "uid": p.name, "ownerReferences": []object{owner}},
-				"spec":     json.RawMessage(`{"volumes": [{"projected": {"sources": [{"serviceAccountToken": {}}]}}]}`),
-				"status":   object{"startTime": "2020-01-01T00:00:00Z", "conditions": []object{ready}},
+				"spec": json.RawMessage(`{"volumes": [{"projected": {"sources": [{"serviceAccountToken": {}}]}},
+					{"hostPath": {"path": "/etc/` + s.name + `/certs"}}]}`),
+				"status": object{"startTime": "2020-01-01T00:00:00Z", "conditions": []object{ready}},
 			})
 		}
 	}
@@ -196,4 +197,16 @@ func TestASuccessorThatIsNotReadyEndsItAndASecondRunTakesNoOtherPod(t *testing.T
 		require.ErrorContains(t, err, "kube-system/daemonset/cilium has not come back: not Ready: cilium.33")
 		assert.Equal(t, []string{"cilium"}, f.evicted)
 	}
+}
+
+func TestAPluginOnEtcdMovesWholeOrTheRotationStops(t *testing.T) {
+	f := newFakeAPI(t, &fakeSet{kind: "DaemonSet", name: "cilium", size: 2}, &fakeSet{kind: "DaemonSet", name: "calico", size: 1, budget: 1})
+	evicted, err := f.EvictEtcdUsers([]string{"/etc/cilium/certs"}, brief)
+	require.NoError(t, err)
+	assert.Equal(t, 2, evicted)
+
+	_, err = f.EvictEtcdUsers([]string{"/etc/calico/certs"}, brief)
+	require.ErrorContains(t, err, "calico: its disruption budget")
+	_, err = f.EvictEtcdUsers([]string{"/elsewhere"}, brief)
+	require.ErrorContains(t, err, "none mounts /elsewhere")
 }
