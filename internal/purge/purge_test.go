@@ -16,7 +16,8 @@ func newHost(t *testing.T) (h Host, root string) {
 	root = resolved(t.TempDir())
 	Shell(t, root, "mkdir -p etcd/.clustercerts-backup kube kubelet bin/etcd-scripts bin/kubernetes-scripts")
 	return Host{
-		BinDir: root + "/bin", BackupPrefix: root + "/backups", EtcdDir: root + "/etcd", KubeDir: root + "/kube", Dirs: []string{root + "/kubelet"},
+		BinDir: root + "/bin", BackupPrefix: root + "/backups", EtcdDir: root + "/etcd", KubeDir: root + "/kube",
+		Dirs: []string{root + "/kubelet"},
 	}, root
 }
 

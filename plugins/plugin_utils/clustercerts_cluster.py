@@ -46,7 +46,7 @@ def _first_host(variables: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def refuse_a_namesake(path: Path, report: str) -> None:
-    """Two inventories may lie in one directory, or in two of one name. One that was moved still has its certificates."""
+    """Two inventories may share a directory, or its name. One that was moved still has its certificates."""
     try:
         earlier, now = json.loads(path.read_text(encoding="utf-8")), json.loads(report)
         held = _certificates(earlier), _certificates(now)

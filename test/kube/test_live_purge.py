@@ -1,4 +1,4 @@
-"""purge.yml on a control plane that has been through a rotation, a renewal and the timer, and on a client of its etcd."""
+"""purge.yml on a control plane after a rotation, a renewal and the timer, and on a client of its etcd."""
 
 import json
 
