@@ -1,4 +1,6 @@
-"""python -m bench [--ssh SIZE...] [--local SIZE...] [--idle SIZE...] [--objects SIZE...] [--only first|converged]"""
+"""python -m bench [--ssh SIZE...] [--local SIZE...] [--idle SIZE...] [--objects SIZE...] [--rotation SIZE...]
+[--only first|converged]
+"""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Stands in for a worker's kubelet: it serves the certificate that it found at its start, and says that it is healthy."""
+"""Stands in for a worker's kubelet: it serves the certificate that it found at its start, and is always healthy."""
 
 import ssl
 from http.server import BaseHTTPRequestHandler, HTTPServer

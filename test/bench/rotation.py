@@ -1,6 +1,6 @@
 """rotate_all.yml against the last release's, on one real control plane that is etcd's member too.
 
-The workers are real hosts with stand-ins for kubelets. Encryption is off and no pod runs, so that both do the same work.
+The workers are real hosts with stand-ins for kubelets. Encryption is off and no pod runs, so both do the same work.
 """
 
 import shutil

@@ -42,7 +42,7 @@ def cluster(lab: Lab) -> Kubernetes:
         "kube_asymmetric_encryption_algorithm": "ECDSA-P256",
         "certs_result_file": str(lab.dir / "result.json"),
         "kube_certs_rotate_from": fingerprints(lab["cp1"].path(f"{CERT_DIR}/ca.crt"))[0],
-        "kubeadm_certificate_key": "{{ lookup('password', inventory_dir + '/credentials/kubeadm_certificate_key.creds') }}",
+        "kubeadm_certificate_key": f"{{{{ lookup('password', '{key_file(lab)}') }}}}",
         "kubeadm_token": TOKEN,
     }
     key_file(lab).parent.mkdir()
@@ -63,7 +63,11 @@ def key_file(lab: Lab) -> Path:
 
 def token_gets_in(lab: Lab) -> bool:
     server = f"--server=https://127.0.0.1:6443 --certificate-authority={CERT_DIR}/ca.crt"
-    return not lab["cp1"].run(f"kubectl --kubeconfig=/dev/null {server} --token={TOKEN} auth whoami", check=False).returncode
+    return (
+        not lab["cp1"]
+        .run(f"kubectl --kubeconfig=/dev/null {server} --token={TOKEN} auth whoami", check=False)
+        .returncode
+    )
 
 
 def restarts(result: dict[str, Any]) -> Counter[tuple[str, str]]:
@@ -115,7 +119,9 @@ def test_no_way_to_join_is_left_but_the_variable_that_it_names(lab: Lab, cluster
         assert key in host.path(KUBEADM_CONFIG).read_text()
         assert TOKEN not in host.path(KUBEADM_CONFIG).read_text()
     assert result(lab)["still_works"] == [{"kind": "variable", "name": "kubeadm_token"}]
-    assert f"kube_certs_rotate_from={fingerprints(lab['cp1'].path(f'{CERT_DIR}/ca.crt'))[0]}" in result(lab)["second_pass"]
+    assert (
+        f"kube_certs_rotate_from={fingerprints(lab['cp1'].path(f'{CERT_DIR}/ca.crt'))[0]}" in result(lab)["second_pass"]
+    )
 
 
 def test_the_same_command_lists_what_was_made_and_removes_backups_of_live_keys(lab: Lab, cluster: Kubernetes) -> None:

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from lab import ROOT, Lab
+from lab import Lab
 from lab.certs import cert_states
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, Kubernetes
 from lab.released import NoSuchCommit, build_release
-from lab.shell import sh
 from lab.stories import accepted_on, fingerprints, public_keys, refusal, restarts
 
 pytestmark = pytest.mark.slow

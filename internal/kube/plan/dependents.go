@@ -223,7 +223,8 @@ func (r rotation) oldSecrets() dependents {
 	for _, id := range slices.Sorted(maps.Keys(secrets)) {
 		if namespace, name, _ := strings.Cut(id, "/"); r.signedToken(secrets[id]) {
 			command := fmt.Sprintf(`kubectl -n %s patch secret %s -p '{"data":{"token":null}}'`, namespace, name)
-			all = append(all, dependent{who: "the Secret " + id, why: "has an old token; hand the new one to its users", command: command, token: id})
+			const why = "has an old token; hand the new one to its users"
+			all = append(all, dependent{who: "the Secret " + id, why: why, command: command, token: id})
 		}
 	}
 	return all

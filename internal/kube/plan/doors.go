@@ -52,7 +52,9 @@ func (r rotation) renewTokenSecrets(all dependents) (Round, error) {
 		changes = append(changes, Change{Does: RenewToken, Path: d.token, Before: "an old token\n", Reasons: reasons})
 		names = append(names, d.token)
 	}
-	round, err := r.round(stance{phase: "reissue", does: "have the token Secrets made anew", extent: filesAlone, beside: throughTheAPI(changes)})
+	round, err := r.round(stance{
+		phase: "reissue", does: "have the token Secrets made anew", extent: filesAlone, beside: throughTheAPI(changes),
+	})
 	round.Warnings = append(round.Warnings, "hand the new tokens in these Secrets to their users outside the cluster: "+finding.Some(names))
 	return round, err
 }
