@@ -20,11 +20,11 @@ from lab.tools import ROOT
 CILIUM_ON_ETCD = {"kube_network_plugin": "cilium", "cilium_identity_allocation_mode": "kvstore"}
 
 
-def manual(heading: str, language: str) -> str:
-    """The first block in this language under a heading of the task pages."""
+def manual(heading: str, language: str, skip: int = 0) -> str:
+    """The first block in this language after a heading of the task pages, or a later one."""
     pages = "".join(page.read_text() for page in sorted((ROOT / "docs/tasks").glob("*.md")))
     assert pages.count(f"# {heading}\n") == 1, f"the task pages must have the heading {heading!r} once"
-    return pages.partition(f"# {heading}\n")[2].partition(f"```{language}\n")[2].partition("```")[0]
+    return pages.partition(f"# {heading}\n")[2].split(f"```{language}\n")[1 + skip].partition("```")[0]
 
 
 def refusal(run: Run) -> str:
