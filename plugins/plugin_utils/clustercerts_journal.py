@@ -18,6 +18,8 @@ from ansible import constants
 
 DIRECTORY = Path(constants.DEFAULT_LOCAL_TMP)
 JOURNAL = DIRECTORY / "clustercerts-journal"
+# It exists while a host has this run's mark, for which the renewal timers stand aside.
+MARKED = DIRECTORY / "clustercerts-marked"
 
 # What one task may add, so that no host can crowd out the others.
 MAX_TEXT, MAX_OUTCOME, MAX_WARNINGS = 4000, 256_000, 100

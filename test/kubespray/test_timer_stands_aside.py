@@ -22,4 +22,4 @@ def test_a_run_leaves_its_mark_only_until_it_has_ended():
 
         bad = {"etcd_certs_key_type": "none such"}
         assert kubespray.run("cluster.yml", limit="w1", extra_vars=bad, may_fail=True).code
-        assert e1.run(f"ls {MARK}", check=False).stdout
+        assert not e1.run(f"ls {MARK}", check=False).stdout

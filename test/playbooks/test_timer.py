@@ -203,6 +203,23 @@ def test_kubesprays_timer_counts_while_systemd_can_fire_it(lab):
     assert "refusing to run beside k8s-certs-renew.timer" in beside.stderr
 
 
+def test_a_run_of_kubesprays_that_fails_takes_its_mark_away(lab):
+    mark, playbook = "/run/clustercerts-kubespray", lab.dir / "kubespray.yml"
+    tasks = [
+        {"import_role": {"name": str(ROOT / "roles/etcd"), "tasks_from": "mark.yml", "rolespec_validate": False}},
+        {"raw": f"mv {mark} /run/seen; cp /run/seen {mark}; false", "delegate_to": "e2"},
+    ]
+    play = {"hosts": "etcd", "gather_facts": False, "vars": {"kubespray_is_at_work": True}, "tasks": tasks}
+    playbook.write_text(json.dumps([play]))
+    (lab.dir / "result.json").write_text("{}")
+
+    assert lab.playbook(playbook, "--tags=all", limit="e1", may_fail=True).code == 2
+
+    assert lab["e2"].run("rm /run/seen", check=False).returncode == 0
+    assert [host.run("test", "-e", mark, check=False).returncode for host in lab] == [1, 1, 1]
+    assert result(lab) == {}
+
+
 def test_three_timers_at_once_renew_and_take_turns(lab):
     redate(lab, 10 * DAY, ca=False, leaves=True)
     keys, names, pids = public_keys(lab), sans(lab["e1"].cert_dir / "member-e1.pem"), lab.etcd.pids()

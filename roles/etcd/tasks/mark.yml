@@ -1,4 +1,9 @@
 ---
+- name: See that the mark goes however the run ends
+  ansible.builtin.meta: end_batch
+  when: kubespray_is_at_work | bool and lookup('lift_mark') == 'never'
+  tags: always
+
 # Also outside --limit: a timer that restarts an API server would break a worker's join as well.
 - name: Tell the renewal timers whether Kubespray is at work
   mark_kubespray:
