@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"crypto/x509"
 	"cmp"
 	"fmt"
 	"maps"
@@ -157,6 +158,12 @@ func (r rotation) dependentsOn(node Node) dependents {
 	if files := node.Observed.Use.Tokens[r.account.from]; files.Count > 0 {
 		who := fmt.Sprintf("%d token files on %s, such as %s,", files.Count, node.Name(), files.Example)
 		all = append(all, byHand(who, "are from the old key", refreshCommand))
+	}
+	for _, n := range node.Observed.Named {
+		if slices.ContainsFunc(n.Logins, func(login *x509.Certificate) bool { return r.leaves(ClusterCA, pki.Certs{login}) }) {
+			why := "embeds a login from the old CA; name it as client-certificate and client-key, which a run moves, or sign another"
+			all = append(all, byHand("that webhook's kubeconfig on "+node.Name(), why, "sudoedit "+finding.ShellWord(n.Path)))
+		}
 	}
 	admins := []string{KindNamed(AdminConf).CommonName, KindNamed(SuperAdminConf).CommonName}
 	for _, root := range node.Observed.Kubeconfigs {

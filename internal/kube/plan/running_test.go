@@ -219,6 +219,18 @@ func TestARotationDoesNotReplaceAKeyThatSomeoneElsesCertificateUses(t *testing.T
 	assert.Len(t, w.history, 1)
 }
 
+func TestARotationStopsForAnOldLoginInAWebhooksKubeconfig(t *testing.T) {
+	w := newWorld(t, 0)
+	host := w.nodes[0].Observed
+	host.Named = append(host.Named, Named{Component: APIServer, Option: "audit-webhook-config-file", Path: "/hook.conf",
+		Logins: host.Credentials[KubeletClientCert].Cert.Certs})
+
+	refusal := w.refusal(rotate)
+
+	assert.Equal(t, finding.DependentsRemain, refusal.Code)
+	assert.Contains(t, refusal.Message, "sudoedit /hook.conf  # that webhook's kubeconfig on cp1 embeds a login from the old CA")
+}
+
 func TestAProgramIsNotRestartedIntoAnothersLogin(t *testing.T) {
 	host := newWorld(t, 0).nodes[0].Observed
 	host.Credentials["scheduler.conf"] = host.Credentials["controller-manager.conf"]
