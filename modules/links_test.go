@@ -56,8 +56,11 @@ func TestEveryLinkOfTheManualLeadsSomewhere(t *testing.T) {
 }
 
 func TestTheReadmeListsEveryPageOfTheManual(t *testing.T) {
-	readme := prose(t, "../README.md")
+	var listed []string
+	for _, link := range markdownLink.FindAllStringSubmatch(prose(t, "../README.md"), -1) {
+		listed = append(listed, "../"+link[1])
+	}
 	for _, page := range manualPages(t) {
-		assert.True(t, strings.Contains(readme, "]("+strings.TrimPrefix(page, "../")+")"), "README.md has no link to %s", page)
+		assert.Contains(t, listed, page, "README.md must link to it")
 	}
 }

@@ -71,7 +71,7 @@ func TestAWebhooksKubeconfigThatWouldStopTheAPIServerIsUnfit(t *testing.T) {
 
 	assert.Equal(t, "[]", faults(whole))
 	assert.Equal(t, "[]", faults(strings.Replace(whole, "user: u}", `user: ""}`, 1)), "Kubespray's audit webhook has no user")
-	assert.Contains(t, faults(whole[:strings.Index(whole, "contexts:")]), "leads to no server")
+	assert.Contains(t, faults(strings.Split(whole, "contexts:")[0]), "leads to no server")
 	assert.Contains(t, faults(webhookConfig("certificate-authority: gone.crt", "")), "gone.crt: it does not exist")
 	assert.Contains(t, faults(webhookConfig("certificate-authority-data: AAAA", "")), "authority cannot be read")
 	assert.Contains(t, faults(webhookConfig("", "client-certificate: public.crt, client-key: company.key")), "key_mismatch")

@@ -17,7 +17,8 @@ const admissionFlag = "admission-control-config-file"
 
 // webhooks are the kubeconfigs with which the API server calls others, and the files that those name.
 func webhooks(pod Pod, args []string) (all []kubeplan.Named) {
-	for _, flag := range []string{"audit-webhook-config-file", "authentication-token-webhook-config-file", "authorization-webhook-config-file"} {
+	for _, purpose := range []string{"audit", "authentication-token", "authorization"} {
+		flag := purpose + "-webhook-config-file"
 		all = append(all, webhookFiles(pod, flag, Flag(args, flag))...)
 	}
 	for _, flag := range []string{"authorization-config", admissionFlag} {

@@ -1,8 +1,8 @@
 package plan
 
 import (
-	"crypto/x509"
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
