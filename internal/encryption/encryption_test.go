@@ -37,7 +37,8 @@ func TestAFileComesBackAsItWasRendered(t *testing.T) {
 func TestADamagedFileIsNotQuoted(t *testing.T) {
 	secret := base64.StdEncoding.EncodeToString(NewSecret())
 	head := "resources:\n- resources: [secrets]\n  providers:\n"
-	for _, text := range []string{"", head, head + "  - secretbox: " + secret, head + "  - secretbox: {keys: [{secret: " + secret[:32] + "}]}"} {
+	tooShort := head + "  - secretbox: {keys: [{secret: " + secret[:32] + "}]}"
+	for _, text := range []string{"", head, head + "  - secretbox: " + secret, tooShort} {
 		_, _, err := Parse([]byte(text))
 		assert.Equal(t, ErrDamaged, err, text)
 	}

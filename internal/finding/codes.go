@@ -207,11 +207,12 @@ var (
 
 	EncryptionUnreadable = atRest.code("encryption_unreadable", Critical,
 		"The file lacks the key, or the key's name, of something that etcd holds", reencrypt+". Put a key that it asks for into the keyring")
-	EncryptionNotLoaded = atRest.code("encryption_not_loaded", Warning, "The API server runs with another file than the one on disk", reencrypt)
-	EncryptionDiffers   = atRest.code("encryption_differs", Critical, "The control planes have different files", reencrypt)
-	EncryptionStale     = atRest.code("encryption_stale", Warning, "Some values are stored in the clear, or under an older key", reencrypt)
-	EncryptionOpen      = atRest.code("encryption_in_progress", Warning, "A rotation of the key has not been finished", reencrypt)
-	EncryptionOff       = atRest.code("encryption_off", Warning,
+	EncryptionNotLoaded = atRest.code("encryption_not_loaded", Warning,
+		"The API server runs with another file than the one on disk", reencrypt)
+	EncryptionDiffers = atRest.code("encryption_differs", Critical, "The control planes have different files", reencrypt)
+	EncryptionStale   = atRest.code("encryption_stale", Warning, "Some values are stored in the clear, or under an older key", reencrypt)
+	EncryptionOpen    = atRest.code("encryption_in_progress", Warning, "A rotation of the key has not been finished", reencrypt)
+	EncryptionOff     = atRest.code("encryption_off", Warning,
 		"An API server is started without the file", "Set `kube_encrypt_secret_data`, and run `upgrade-cluster.yml`")
 	EncryptionKMS = atRest.code("encryption_kms", Warning, "The key is a KMS provider's", "Replace it in the KMS")
 	NotRewritten  = atRest.code("not_rewritten", Warning,

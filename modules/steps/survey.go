@@ -73,7 +73,8 @@ func surveyKube(task *ansible.Task, args kubeArgs) (kubeSeen, error) {
 	}
 	if args.Inventory.IsControlPlane() {
 		depth := map[string]atrest.Depth{job.Encrypt: atrest.Everything, "seed": atrest.Unused}[args.Goal]
-		if host.Encryption, err = atrest.Look(context.Background(), args.Inventory.Paths(), host, depth, args.Inventory.EncryptionResources...); err != nil {
+		host.Encryption, err = atrest.Look(context.Background(), args.Inventory.Paths(), host, depth, args.Inventory.EncryptionResources...)
+		if err != nil {
 			return kubeSeen{}, err
 		}
 		host.Now = time.Now()

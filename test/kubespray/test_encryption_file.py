@@ -1,4 +1,4 @@
-"""Kubespray's own tasks for encryption at rest, through the link. On loopback, where a manifest stands for each API server."""
+"""Kubespray's own tasks for encryption at rest, through the link. On loopback: a manifest stands for an API server."""
 
 import base64
 import json

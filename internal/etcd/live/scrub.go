@@ -118,7 +118,7 @@ func (a *api) scrubMember(ctx context.Context, member state.Member, dir string, 
 	defer cancel()
 	endpoint := member.ClientURLs[0]
 	if err := a.stream(ctx, endpoint, "Maintenance/Defragment", nil, func(message) error { return nil }); err != nil {
-		return fmt.Errorf("it cannot be defragmented: %w\nhint: see its log and its free space; under RBAC, the API server needs the role root", err)
+		return fmt.Errorf("it cannot be defragmented: %w\nhint: see its log and free space; with RBAC, the API server needs root", err)
 	}
 	snapshot, writer := io.Pipe()
 	defer snapshot.Close()

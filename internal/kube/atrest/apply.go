@@ -79,7 +79,8 @@ func (h held) set(executor *files.Executor, work kubeplan.Work, order kubeplan.E
 		err = write(filepath.Join(dir, kubeplan.KeyringFile), func(old []byte) ([]byte, error) { return h.ring.AppendTo(old, work.Now), nil })
 	}
 	if err == nil && order.Job != nil {
-		err = write(filepath.Join(dir, kubeplan.EncryptionRecordFile), func([]byte) ([]byte, error) { return json.MarshalIndent(order.Job, "", "  ") })
+		record := func([]byte) ([]byte, error) { return json.MarshalIndent(order.Job, "", "  ") }
+		err = write(filepath.Join(dir, kubeplan.EncryptionRecordFile), record)
 	}
 	if err == nil && order.Shape != nil {
 		err = write(order.File, func([]byte) ([]byte, error) { return order.Shape.Render(h.ring) })

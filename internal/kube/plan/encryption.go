@@ -151,7 +151,7 @@ func (f *fleet) differentEncryption(own *Encryption) []finding.Finding {
 	if others == nil {
 		return nil
 	}
-	return finding.One(finding.EncryptionDiffers, own.Path, "its keys or resources are not those of the API server on %s", finding.Some(others))
+	return finding.One(finding.EncryptionDiffers, own.Path, "its keys or resources are not those in use on %s", finding.Some(others))
 }
 
 // hasAPIServer is false for a control plane that has yet to join.

@@ -243,7 +243,8 @@ func (k rekey) checkMoves() error {
 	if len(last) < tries || len(slices.Compact(slices.Clone(last))) > 1 {
 		return nil
 	}
-	return finding.Refuse(finding.NotWorking, "see that every API server starts, that nothing rewrites its file, and that the clocks are right",
+	return finding.Refuse(finding.NotWorking,
+		"see that every API server starts, that nothing rewrites its file, and that the clocks are right",
 		"the phase %s is still not complete after %d rounds", last[0], tries)
 }
 

@@ -170,7 +170,8 @@ func (k rekey) spreadEnd() (Round, error) {
 
 func (k rekey) newRound(phase, purpose string) Round {
 	return Round{
-		stored: k.stored, Plan: Plan{Hosts: map[string]Verdict{}}, Work: map[string]Work{}, Targets: k.servers, ControlPlanes: k.servers, now: k.now,
+		stored: k.stored, Plan: Plan{Hosts: map[string]Verdict{}}, Work: map[string]Work{},
+		Targets: k.servers, ControlPlanes: k.servers, now: k.now,
 		Progress: jobs.Progress{Phase: phase, Rotating: true, Summary: []string{phase + ": " + purpose}},
 	}
 }

@@ -53,7 +53,8 @@ func (k rekey) share(round *Round, node Node, live encryption.Shape) error {
 	case e.Named && e.Shape != nil:
 		// With etcd down nothing can be compared, and Kubespray may be here to bring it back.
 		if faults := e.Hazards(len(k.servers) == 1); faults != nil && e.Stored.Problem == "" {
-			return finding.Refuse(faults[0].Code, EncryptionHint, "refusing to let Kubespray restart the API server on %s: %s", node.Name(), faults[0])
+			return finding.Refuse(faults[0].Code, EncryptionHint,
+				"refusing to let Kubespray restart the API server on %s: %s", node.Name(), faults[0])
 		}
 		return nil
 	case live == nil:

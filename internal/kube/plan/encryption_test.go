@@ -195,6 +195,7 @@ func TestAFileThatNoAPIServerMayLoad(t *testing.T) {
 	with := func(keys ...encryption.Key) encryption.Shape {
 		return encryption.Shape{{Resources: []string{"secrets"}, Keys: keys}}
 	}
+	dropped := encryption.Shape{{Resources: []string{"configmaps"}, Keys: loaded[0].Keys}}
 	other := encryption.Key{Provider: "secretbox", Name: "other", ID: "other"}
 	for name, c := range map[string]struct {
 		file    encryption.Shape
@@ -202,7 +203,7 @@ func TestAFileThatNoAPIServerMayLoad(t *testing.T) {
 		blocked finding.Code
 	}{
 		"renamed":               {kubesprays("secretbox", "old", "secrets"), true, finding.EncryptionUnreadable},
-		"a resource dropped":    {encryption.Shape{{Resources: []string{"configmaps"}, Keys: loaded[0].Keys}}, true, finding.EncryptionUnreadable},
+		"a resource dropped":    {dropped, true, finding.EncryptionUnreadable},
 		"a writer nobody reads": {with(other, loaded[0].Keys[0]), true, finding.EncryptionNotLoaded},
 		"on one host":           {with(loaded[0].Keys[0], other), false, finding.EncryptionDiffers},
 		"a harmless key added":  {with(loaded[0].Keys[0], other), true, ""},
