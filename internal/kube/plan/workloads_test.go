@@ -100,7 +100,8 @@ func TestEachCommandFitsItsWorkload(t *testing.T) {
 		{Namespace: "kube-system", Kind: DaemonSet, Name: "kube-proxy", Pods: two, HasToken: true},
 		{Namespace: "net", Kind: DaemonSet, Name: "agent", Pods: two, HasToken: true, MountsCNI: true},
 	})
-	const wait = " --ignore-not-found && sleep 2 && kubectl -n apps wait statefulset/vault --for=jsonpath={.status.readyReplicas}=2 --timeout=10m"
+	const wait = " --ignore-not-found && sleep 2 && " +
+		"kubectl -n apps wait statefulset/vault --for=jsonpath={.status.readyReplicas}=2 --timeout=10m"
 	assert.Equal(t, []string{
 		"kubectl -n net rollout restart daemonset/agent",
 		"kubectl -n kube-system rollout restart daemonset/kube-proxy",
