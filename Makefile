@@ -11,7 +11,7 @@ INSTALL = "$$(command -v ansible-playbook || echo $(ANSIBLE)/ansible-playbook)" 
 CHECKOUT = $(or $(shell cd "$(patsubst ~/%,$(HOME)/%,$(or $(KUBESPRAY_DIR),/dev/null))" 2>/dev/null && pwd), \
 	$(error KUBESPRAY_DIR must name your Kubespray checkout: make $@ KUBESPRAY_DIR=../kubespray))
 
-.PHONY: build dist native generate install uninstall demo tools lint test test-all test-go test-python test-molecule test-kubespray test-cluster bench
+.PHONY: build dist native generate install uninstall demo tools lint test test-all test-go test-python test-newest test-molecule test-kubespray test-cluster bench
 .NOTPARALLEL:
 
 build:
@@ -56,6 +56,9 @@ test-go: tools
 test-python: native tools
 	"$(DEV)/pytest" --ignore test/kubespray --ignore test/cluster --numprocesses 3 --dist loadgroup --durations 10 \
 		$(if $(SHORT),-m "not slow") $(PYTEST_ARGS)
+
+test-newest:
+	$(MAKE) test-python ANSIBLE_CORE=2.20 SHORT= PYTEST_ARGS="-m core $(PYTEST_ARGS)"
 
 test-molecule: native tools
 	scripts/molecule.sh
