@@ -58,7 +58,7 @@ class HardenedCluster(WholeCluster):
         public = f"https://{first.ip}:6443/api/v1/namespaces/kube-public/configmaps/cluster-info"
         assert json.loads(first.run("curl", "--silent", "--insecure", public).stdout)["code"] == HTTPStatus.FORBIDDEN
         artifact = self.lab.inventory_file.with_name("artifacts") / "admin.conf"
-        kubectl = [
+        kubectl: list[str | Path] = [
             tool("kubernetes") / "bin/kubectl",
             f"--kubeconfig={artifact}",
             f"--cache-dir={self.lab.dir}/kubectl",
