@@ -159,7 +159,8 @@ func (p Places) variables() (Variables, error) {
 	}
 	// People move a manifest aside to restart its pod.
 	isControlPlane := installed(kubeplan.APIServer) || installed(kubeplan.ControllerManager) ||
-		certstore.Exists(filepath.Join(paths.CertDir, kubeplan.APIServerCert+".key")) && certstore.Exists(filepath.Join(paths.ConfigDir, kubeplan.AdminConf))
+		certstore.Exists(filepath.Join(paths.CertDir, kubeplan.APIServerCert+".key")) &&
+			certstore.Exists(filepath.Join(paths.ConfigDir, kubeplan.AdminConf))
 	if isControlPlane {
 		groups = append(groups, "kube_control_plane")
 	} else if joined || hasNodeCert && !isMember {
@@ -176,7 +177,8 @@ func (p Places) variables() (Variables, error) {
 		"calico_cert_dir": p.CalicoCertDir, "cilium_cert_dir": p.CiliumCertDir,
 	}
 	plainWorker := !isMember && !hasNodeCert && !isControlPlane
-	kubeadmEtcd := installed(kubeplan.KubeadmEtcd) || plainWorker || !isMember && !hasNodeCert && certstore.Exists(filepath.Join(paths.CertDir, "etcd"))
+	kubeadmEtcd := installed(kubeplan.KubeadmEtcd) || plainWorker ||
+		!isMember && !hasNodeCert && certstore.Exists(filepath.Join(paths.CertDir, "etcd"))
 	// Outside Kubespray, an etcd that kubeadm does not run has its files anywhere, and is none of ours either.
 	etcdCA := kubelive.Flag(kubelive.Component{Name: kubeplan.APIServer, Paths: paths}.Args(), "etcd-cafile")
 	if kubeadmEtcd || !isMember && !hasNodeCert && etcdCA != "" && filepath.Dir(etcdCA) != certDir {

@@ -95,7 +95,7 @@ func TestWhatAPathInEtcdStandsFor(t *testing.T) {
 
 func TestResourcesWithWhichAnAPIServerWouldNotStart(t *testing.T) {
 	for _, list := range [][]string{nil, {"*"}, {"Secrets"}, {"a.*"}, {"secrets", "secrets"}, {"secrets", "*."}, {"events.events.k8s.io"}} {
-		assert.Error(t, CheckResources(list), list)
+		require.Error(t, CheckResources(list), list)
 	}
 	assert.NoError(t, CheckResources([]string{"secrets", "*.apps", "things.example.test"}))
 }

@@ -151,7 +151,8 @@ var (
 	outside = topic("An outside signer")
 
 	Waiting = outside.code("waiting", Warning,
-		"Requests are in the signer's directory, and their certificates are not", "[Have them signed](tasks/etcd-signer.md#an-offline-ca), and run again")
+		"Requests are in the signer's directory, and their certificates are not",
+		"[Have them signed](tasks/etcd-signer.md#an-offline-ca), and run again")
 	SignerFailed = outside.code("signer_failed", Warning,
 		"The signing command failed, or gave no answer in time, on each of three tries", "Add `2>>FILE` to it to see why, and run again")
 	SignerUnused = outside.code("signer_unused", Warning,

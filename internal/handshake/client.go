@@ -111,7 +111,8 @@ type Reply struct {
 
 // Get asks on a connection of its own.
 func (c Client) Get(config *tls.Config, url string, header http.Header) (Reply, error) {
-	return Fetch(context.Background(), &http.Transport{TLSClientConfig: config, DialContext: c.Dial, DisableKeepAlives: true}, url, header, nil)
+	once := &http.Transport{TLSClientConfig: config, DialContext: c.Dial, DisableKeepAlives: true}
+	return Fetch(context.Background(), once, url, header, nil)
 }
 
 // Fetch posts the body, or with none gets the page. A status is no error.

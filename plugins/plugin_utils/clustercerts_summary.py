@@ -39,7 +39,8 @@ class Summary:
         self._check_mode = bool(variables.get("ansible_check_mode"))
         self._is_early = bool(variables.get("etcd_certs_before_kubespray"))
         playing = set(variables["ansible_play_hosts"])
-        hosts = dict.fromkeys([*variables["ansible_play_hosts_all"], *templar.template(variables.get(LOST_EARLIER, []))])
+        lost_earlier = templar.template(variables.get(LOST_EARLIER, []))
+        hosts = dict.fromkeys([*variables["ansible_play_hosts_all"], *lost_earlier])
         self._args = {
             "cluster": cluster.name(variables, templar),
             "lost": [host for host in hosts if host not in playing],

@@ -1,4 +1,4 @@
-"""Our roles around small ones of Kubespray's shape, as far as that needs no Kubernetes. test/cluster has the real ones."""
+"""Our roles around small ones of Kubespray's shape, where that needs no Kubernetes. test/cluster has the real ones."""
 
 import json
 

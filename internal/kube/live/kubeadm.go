@@ -68,7 +68,8 @@ func Joined(paths inventory.KubePaths, kubelet KubeletSettings) bool {
 		return true
 	case !certstore.Exists(filepath.Join(paths.CertDir, "ca.crt")):
 		return false
-	case certstore.Exists(filepath.Join(kubelet.CertDir, kubeplan.KubeletCurrentLink)), Component{Name: kubeplan.APIServer, Paths: paths}.Installed():
+	case certstore.Exists(filepath.Join(kubelet.CertDir, kubeplan.KubeletCurrentLink)),
+		Component{Name: kubeplan.APIServer, Paths: paths}.Installed():
 		return true
 	default:
 		// The kubelet has run here, and no join is under way.

@@ -21,7 +21,8 @@ const TimerDropIn = "/etc/systemd/system/" + kubeplan.KubesprayRenewal + ".d/clu
 func ObserveKubesprayTimer(ctx context.Context) kubeplan.KubesprayTimer {
 	shown := service.Unit{Name: kubeplan.KubesprayRenewal}.Show(ctx, "LoadState,DropInPaths")
 	return kubeplan.KubesprayTimer{
-		Installed: shown["LoadState"] == "loaded", Held: strings.Contains(shown["DropInPaths"], TimerDropIn), DropIn: certstore.Exists(TimerDropIn),
+		Installed: shown["LoadState"] == "loaded", Held: strings.Contains(shown["DropInPaths"], TimerDropIn),
+		DropIn: certstore.Exists(TimerDropIn),
 	}
 }
 

@@ -18,7 +18,8 @@ var AskingFlags = []string{"admission-control-config-file", "audit-policy-file",
 //
 // The servers that do not work go first, and must come back. They may have died of these very settings.
 func askedRestarts(cluster Cluster) Round {
-	round := Round{Plan: Plan{Hosts: map[string]Verdict{}}, now: cluster.Now(), ControlPlanes: rules.Filter(cluster.Nodes, Node.isControlPlane)}
+	round := Round{Plan: Plan{Hosts: map[string]Verdict{}}, now: cluster.Now()}
+	round.ControlPlanes = rules.Filter(cluster.Nodes, Node.isControlPlane)
 	round.Targets = rules.Filter(round.ControlPlanes, func(n Node) bool { return n.Observed != nil && !n.OutsideLimit })
 	var down, up []Turn
 	for _, node := range round.Targets {

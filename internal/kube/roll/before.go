@@ -65,7 +65,8 @@ func (r restart) checkEncryption(seen kubeplan.Host, running bool) error {
 		return err
 	}
 	faults := file.Hazards(len(kubelive.OtherHosts(r.Peers, r.Port)) == 0)
-	if faults == nil || file.Unreadable() == nil && (slices.Contains(r.Files, file.Path) || r.component.Ready() != nil) {
+	isDown := func() bool { return r.component.Ready() != nil }
+	if faults == nil || file.Unreadable() == nil && (slices.Contains(r.Files, file.Path) || isDown()) {
 		return nil
 	}
 	return finding.Refuse(finding.WouldNotStart, kubeplan.EncryptionHint, "refusing to restart %s: %s", r.component.Name, faults[0])

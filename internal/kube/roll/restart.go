@@ -143,7 +143,8 @@ func (r restart) sandboxes() (found kubelive.Sandboxes, err error) {
 		return found, nil
 	}
 	if found, err = r.component.Sandboxes(r.Crictl); err != nil {
-		err = fmt.Errorf("refusing to restart %s, whose pod cannot be found: %w\nhint: mend crictl or the container runtime", r.component.Name, err)
+		err = fmt.Errorf("refusing to restart %s, whose pod cannot be found: %w\nhint: mend crictl or the container runtime",
+			r.component.Name, err)
 	}
 	return found, err
 }
