@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cluster.mirror import SHELL_IMAGE
 from cluster.node import Nodes
 from cluster.test_lifecycle import NEW, OLD, assert_works, certificates, faults
-from cluster.test_rotation import CALLERS, answers_to
+from cluster.test_rotation import CALLERS
 from cluster.whole import PATIENCE, WholeCluster
 from kube import story
 from kube.traffic import Traffic
@@ -23,7 +23,6 @@ from lab.stories import refusal
 
 TWO, THREE = ["node1", "node2"], ["node1", "node2", "node3"]
 AUDIT_LOG = "/var/log/kubernetes/audit/kube-apiserver-audit.log"
-CONTROL_PLANE_ROLE = "control-plane"
 
 
 @pytest.fixture(scope="module")
@@ -110,23 +109,6 @@ def test_a_second_run_changes_nothing_and_our_tasks_add_under_a_twentieth(cluste
     assert 0 < ours / theirs < 0.05
 
 
-def test_a_bad_policy_costs_one_server_and_the_corrected_one_is_loaded(cluster):
-    before = api_servers(cluster)
-    audit_only(cluster, "limitranges", level="Plenty")
-
-    with writes(cluster):
-        failed = cluster.run("cluster.yml", tags=CONTROL_PLANE_ROLE, may_fail=True)
-        assert refusal(failed) == "restart_failed", failed
-        assert "Plenty" in result(cluster)["failures"][0]["message"]
-        assert [cluster.serves(host) for host in cluster.control_planes] == [False, True]
-        assert api_servers(cluster)["node2/kube-apiserver"] == before["node2/kube-apiserver"]
-
-        audit_only(cluster, "limitranges")
-        cluster.run("cluster.yml", tags=CONTROL_PLANE_ROLE)
-
-    assert_audits_only(cluster, "limitranges")
-
-
 def test_a_refused_restart_for_resolv_conf_is_made_by_the_next_run(cluster):
     node1, node2 = cluster.control_planes
     before, manifest = api_servers(cluster), "/etc/kubernetes/manifests/kube-apiserver.yaml"
@@ -173,12 +155,29 @@ def test_a_control_plane_is_added_between_retire_and_finish(cluster):
         cluster.run("cluster.yml")
 
     assert client.faults == []
-    calls = cluster.kubectl("logs", "deployment/old", since).stdout.split("\n")
-    print(f"{len(calls)} calls, of which these were not answered: {[call for call in calls if call[:3] != '200']}")
-    assert answers_to(cluster, "old") == {"200"}
+    calls = cluster.kubectl("logs", "deployment/old", since).stdout.splitlines()
+    print(f"{len(calls)} calls")
+    assert {call.strip() for call in calls} == {"200"}
     assert_works(cluster, OLD, THREE)
     for host in cluster.control_planes:
         assert "api.link.test" in story.describe(story.served(host, 6443), "-ext", "subjectAltName")
+
+
+def test_a_bad_policy_costs_one_server_and_the_corrected_one_is_loaded(cluster):
+    before = api_servers(cluster)
+    audit_only(cluster, "limitranges", level="Plenty")
+
+    with writes(cluster):
+        failed = cluster.run("cluster.yml", tags="control-plane", may_fail=True)
+        assert refusal(failed) == "restart_failed", failed
+        assert "Plenty" in result(cluster)["failures"][0]["message"]
+        assert [host.name for host in cluster.control_planes if not cluster.serves(host)] == ["node1"]
+        assert {name for name, _ in before.items() - api_servers(cluster).items()} == {"node1/kube-apiserver"}
+
+        audit_only(cluster, "limitranges")
+        cluster.run("cluster.yml", tags="control-plane")
+
+    assert_audits_only(cluster, "limitranges")
 
 
 def test_an_upgrade_keeps_the_cross_signed_ca_and_leaves_no_old_dates(cluster):
