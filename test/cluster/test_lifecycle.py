@@ -119,7 +119,7 @@ def test_a_control_plane_that_joins_again_keeps_its_etcd_key(cluster):
     before = serial(second.cert_dir / "node-node2.pem")
     second.run("kubeadm reset --force --cert-dir /etc/kubernetes/ssl", timeout=900)
     cluster.kubectl("delete", "node", "node2")
-    cluster.run("cluster.yml")
+    cluster.run("cluster.yml", extra_vars=cluster.joining_control_plane())
     assert serial(second.cert_dir / "node-node2.pem") == before
     assert_own_etcd_keys(cluster)
     assert_works(cluster, OLD, CONTROL_PLANES)

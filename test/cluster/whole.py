@@ -132,6 +132,14 @@ class WholeCluster:
         """Run kubectl as the administrator, against the API server of one control plane."""
         return (on or self.control_planes[0]).run("kubectl", *args, **{"timeout": 2 * PATIENCE, **options})
 
+    def joining_control_plane(self) -> dict[str, Any]:
+        """The extra variables that cluster.yml needs to add a control plane to a running cluster."""
+        if not self._variables.get("remove_anonymous_access"):
+            return {}
+        # Kubespray reads this only if the play's first host has yet to join, and then fails for want of it.
+        found = self.kubectl("get", "configmap/cluster-info", "-n", "kube-public", "-o", "jsonpath={.data.kubeconfig}")
+        return {"kubeconfig_file_discovery": {"stdout": found.stdout}}
+
     def serves(self, host: Host) -> bool:
         """Whether a control plane's API server is ready, which includes that it reaches etcd."""
         return self.kubectl("get", "--raw=/readyz", "--request-timeout=20s", on=host, check=False).returncode == 0
