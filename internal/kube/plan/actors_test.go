@@ -3,10 +3,13 @@ package plan
 import (
 	"crypto/x509"
 	"slices"
+	"testing"
 	"time"
 
 	"clustercerts/internal/pki"
 	"clustercerts/internal/rules"
+
+	"github.com/stretchr/testify/assert"
 )
 
 // Besides our runs, two others act on the world: an operator with flags of their own, and kubeadm.
@@ -86,5 +89,16 @@ func (w *world) checkIssuer(round Round) {
 			w.require(w.accepts(w.trusts(server, ClusterCA), login, x509.ExtKeyUsageClientAuth), "%s refuses what %s signs", server.Name(),
 				manager.Name())
 		}
+	}
+}
+
+func TestAnOrdinaryRunRestoresAnEarlierRotationsChainDuringTheNext(t *testing.T) {
+	w := newWorld(t, 0)
+	w.pods = w.pods[:1]
+	w.mustRun(rotateNow)
+	w.mustRun(until("reissue"))
+	w.kubeadmRemakesAPIServerCert()
+	for _, node := range w.controlPlanes() {
+		assert.Len(t, node.Observed.Credentials[APIServerCert].Cert.Certs, 3)
 	}
 }

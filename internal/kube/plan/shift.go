@@ -65,6 +65,10 @@ func (c *hostCheck) leftBehind(ca CA, leaf *x509.Certificate) bool {
 func (c *hostCheck) rotationReasons(kind Kind, ca CA, pair state.Pair) []finding.Finding {
 	shift := c.authorities[kind.CA].shift
 	chain, held := shift.chainFor(kind), rules.Filter(pair.Cert.Certs, shift.cross.Has)
+	// A leaf of the other CA needs only what an earlier rotation has left of the chain.
+	needs := func(cross *x509.Certificate) bool {
+		return !c.leftBehind(ca, pair.Leaf()) || !pki.SameCA(cross, c.authorities[kind.CA].Cert)
+	}
 	switch leaf := pair.Leaf(); {
 	case leaf == nil:
 		return nil
@@ -74,8 +78,7 @@ func (c *hostCheck) rotationReasons(kind Kind, ca CA, pair state.Pair) []finding
 		return nil
 	case chain.holds == exactly, chain.holds == exactlyButInKubelets && kind.Component != Kubelet:
 		return finding.One(finding.Rotated, pair.Cert.Path, "the cross-signed CA in its chain changes")
-	case chain.holds == inAPIServers && kind.Component == APIServer && kind.Verifier == "" && len(held) < len(chain.certs) &&
-		!c.leftBehind(ca, leaf):
+	case chain.holds == inAPIServers && kind.Component == APIServer && kind.Verifier == "" && len(held) < len(rules.Filter(chain.certs, needs)):
 		return finding.One(finding.CrossMissing, pair.Cert.Path, "it lacks the cross-signed CA, without which older pods do not trust it")
 	default:
 		return nil
