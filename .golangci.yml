@@ -18,14 +18,17 @@ linters:
             - &timer { pkg: clustercerts/internal/timer, desc: &down imports point down the table }
             - &audit { pkg: clustercerts/internal/audit, desc: *down }
             - &retired { pkg: clustercerts/internal/retired, desc: *down }
+            - &purge { pkg: clustercerts/internal/purge, desc: *down }
         live:
           files: ["**/internal/{etcd/live,kube/live,observe}/**", "!$test"]
           deny:
             - *timer
             - *audit
             - *retired
+            - *purge
             - { pkg: clustercerts/internal/etcd/apply, desc: *down }
             - { pkg: clustercerts/internal/kube/apply, desc: *down }
+            - { pkg: clustercerts/internal/kube/atrest, desc: *down }
             - { pkg: clustercerts/internal/kube/roll, desc: *down }
         shared:
           files: ["**/internal/{files,signer,report/history,handshake,kubeconfig,service,ansible}/**", "!$test"]
@@ -33,11 +36,12 @@ linters:
             - *timer
             - *audit
             - *retired
+            - *purge
             - { pkg: clustercerts/internal/etcd/, desc: &shared what both domains use knows neither of them }
             - { pkg: clustercerts/internal/kube/, desc: *shared }
             - { pkg: clustercerts/internal/observe, desc: *shared }
         pure:
-          files: ["**/internal/{etcd/plan,kube/plan,job,rules,report/outcome,state,finding,inventory,pki,encryption}/**", "!$test"]
+          files: ["**/internal/{etcd/plan,kube/plan,job,rules,report/outcome,state,finding,inventory,pki,encryption,lenient,release}/**", "!$test"]
           list-mode: lax
           allow:
             - net/netip
@@ -60,7 +64,7 @@ linters:
             - { pkg: golang.org/x/sys, desc: *pure }
             - { pkg: clustercerts/, desc: *pure }
         values:
-          files: ["**/internal/{state,finding,inventory,pki}/**", "!$test"]
+          files: ["**/internal/{state,finding,inventory,pki,encryption,lenient,release}/**", "!$test"]
           deny:
             - { pkg: clustercerts/internal/job, desc: &values values do not depend on the rules that judge them }
             - { pkg: clustercerts/internal/rules, desc: *values }
