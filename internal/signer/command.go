@@ -76,9 +76,10 @@ func (c *command) callUntilAnswered(order Order, request []byte, now time.Time) 
 			break
 		}
 		time.Sleep(pause)
-		// A proxy's error page may come with the exit code 0.
+		// A proxy's error page, or half of an answer, may come with the exit code 0.
 		answer, err = c.call(order, request, now)
-		if form, _ := otherForm(answer); err == nil && (form != "" || bytes.Contains(answer, []byte("-----BEGIN"))) {
+		_, unparsed := pki.ParseCerts(answer)
+		if form, _ := otherForm(answer); err == nil && (form != "" || unparsed == nil) {
 			break
 		}
 		c.failuresInARow.Add(1)

@@ -121,7 +121,7 @@ func calls(t *testing.T, by signer.Outside) []string {
 
 func TestAFailedCallIsTriedAgain(t *testing.T) {
 	t.Parallel()
-	for _, failure := range []string{"exit 1", "exec echo '<html>503'"} {
+	for _, failure := range []string{"exit 1", "exec echo '<html>503'", "exec echo '-----BEGIN CERTIFICATE-----'"} {
 		by, ca := company(t, "! mkdir $CERT_NAME || "+failure, "90")
 
 		signed, err := by.Sign(asking(time.Now(), order(t, ca, "w1", nil), order(t, ca, "w2", nil)))

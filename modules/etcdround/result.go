@@ -23,7 +23,7 @@ type Result struct {
 
 func (r *Result) fill(cluster etcdplan.Cluster, plan etcdplan.Plan, goal string) {
 	r.Pending, r.Again, r.Phase, r.Summary, r.First = plan.Pending(), plan.Again, plan.Phase, plan.Sentences(), plan.First
-	r.Members, r.Revivals = members(plan.Restarts), members(plan.Revivals)
+	r.Members, r.Revivals, r.Rotating = members(plan.Restarts), members(plan.Revivals), plan.Rotating
 	if plan.Undone != nil {
 		r.Undone, r.Pending = plan.Undone.Error(), true
 	}
@@ -82,6 +82,8 @@ func outlook(cluster etcdplan.Cluster, plan etcdplan.Plan, goal job.Goal) *outco
 	switch {
 	case !plan.Pending():
 		seen.Notes = plan.Summary
+	case goal.DryRun && goal.IsWhole():
+		seen.Notes = slices.Concat([]string{"etcd's CA, as rehearsed:"}, plan.Rounds)
 	case goal.DryRun && len(plan.Rounds) > 1:
 		seen.Notes = slices.Concat([]string{"The whole job, as rehearsed:"}, plan.Rounds)
 	}

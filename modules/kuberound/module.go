@@ -90,6 +90,10 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	if !planned.Again {
 		task.Outcome.Plan.Notes = planned.Summary
 	}
+	if goal.DryRun && goal.IsWhole() && planned.Pending {
+		heading := map[bool]string{false: "Kubernetes' CAs", true: "The encryption key"}[goal.Name == job.Encrypt]
+		task.Outcome.Plan.Notes = slices.Concat([]string{heading + ", as rehearsed:"}, planned.Summary)
+	}
 	result.fill(planned, len(args.Previous)+1)
 	result.Consults = len(args.Others) > 0 || args.Kubeconfigs != nil
 	result.Arrange(args.Previous, task.CheckMode)

@@ -32,7 +32,7 @@ type Result struct {
 
 func (r *Result) fill(planned kubeplan.Round, number int) {
 	r.Pending, r.Again, r.Phase, r.Wait = planned.Pending, planned.Again, planned.Phase, int(planned.Wait.Seconds())
-	r.Summary = planned.Summary
+	r.Summary, r.Rotating = planned.Summary, planned.Rotating
 	if r.Again {
 		r.Title, r.Shows = fmt.Sprintf("Step %d. %s", number, planned.Summary[0]), len(planned.Summary) > 1
 	}

@@ -36,7 +36,9 @@ type Round struct {
 	Of      string `json:"of"`
 	Pending bool   `json:"pending"`
 	Phase   string `json:"phase"`
-	Title   string `json:"title"`
+	// Rotating is for the hosts' history, to which the action plugin passes it.
+	Rotating bool   `json:"rotating"`
+	Title    string `json:"title"`
 	// Steps are the files of roles/certs_round/tasks/steps to run, in order.
 	Steps []string `json:"steps"`
 	// Summary is the plan in sentences, which the operator sees if Shows is set.

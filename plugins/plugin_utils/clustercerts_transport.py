@@ -63,7 +63,9 @@ class Transport:
     def run(self, module: str, args: dict[str, Any]) -> dict[str, Any]:
         # Like check mode, these must leave nothing on a host.
         read_only = self.outside_limit or module == "cert_summary" or args.get("of") in ("audit", "purge")
-        caller = {"bin_dir": self._bin_dir, "who": _who()}
+        planned = self._task_vars.get("certs_round")
+        rotating = isinstance(planned, dict) and bool(planned.get("rotating"))
+        caller = {"bin_dir": self._bin_dir, "who": _who(), "rotating": rotating}
         if args.get("sign_command"):
             # A local connection would run it in the playbook's directory.
             caller |= {"work_dir": os.getcwd(), "home": os.path.expanduser(f"{constants.ANSIBLE_HOME}/clustercerts")}

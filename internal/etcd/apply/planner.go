@@ -106,7 +106,11 @@ func storeCA(want etcdplan.Wanted, owner certstore.Owner, seen etcdplan.Dir, ca 
 		return err
 	}
 	defer s.Close()
-	defer history.Because(finding.One(finding.CAMissing, want.Dir, "the job needs a CA that no member had"))()
+	reasons := finding.One(finding.CAMissing, want.Dir, "the job needs a CA that no member had")
+	if request.AsNext {
+		reasons = finding.InRotation(reasons)
+	}
+	defer history.Because(reasons)()
 	certName, keyName := request.Files()
 	now, then := s.Before.CA, seen.CA
 	if request.AsNext {

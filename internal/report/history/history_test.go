@@ -123,3 +123,13 @@ func TestAKubeconfigsEntryHasTheLoginThatChangedWhicheverContextIsCurrent(t *tes
 	assert.Equal(t, moduletest.Judge(t, dir, "old").Serial, entries[0].OldSerial)
 	assert.Equal(t, moduletest.Judge(t, dir, "new").Serial, entries[0].NewSerial)
 }
+
+func TestARotationsRestartIsNoIncident(t *testing.T) {
+	path := history.Path(t.TempDir())
+	stop := history.Recorder{Path: path, Rotating: true}.Start()
+	history.Restart("etcd", finding.One(finding.CANotLoaded, "port", "it lacks a CA"))
+	require.NoError(t, stop())
+	entries, err := history.Read(path)
+	require.NoError(t, err)
+	assert.Equal(t, "restarted etcd (rotated: a phase of the rotation changes it)", entries[0].Line())
+}

@@ -23,6 +23,8 @@ type Recorder struct {
 	Path, By string
 	// Why is for a change that comes with no findings.
 	Why string
+	// Rotating keeps the work of a rotation from reading like repairs.
+	Rotating bool
 	// Tell, if set, gets each entry too.
 	Tell func(Entry)
 
@@ -95,6 +97,9 @@ func describe(reasons []finding.Finding) string {
 }
 
 func (r *Recorder) record(entry Entry, reasons []finding.Finding) {
+	if r.Rotating {
+		reasons = finding.InRotation(reasons)
+	}
 	if len(reasons) > 0 {
 		entry.Reason, entry.Why = reasons[0].Code, describe(reasons)
 	}

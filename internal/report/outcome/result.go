@@ -210,7 +210,9 @@ func (r Run) lastPlans() []Plan {
 			last[plan.Domain] = *plan
 		}
 	}
-	return slices.SortedFunc(maps.Values(last), func(a, b Plan) int { return cmp.Compare(a.Domain, b.Domain) })
+	// rotate_all.yml takes the encryption key last.
+	rank := func(p Plan) int { return slices.Index([]string{"encryption"}, p.Domain) }
+	return slices.SortedFunc(maps.Values(last), func(a, b Plan) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Domain, b.Domain)) })
 }
 
 func (r *Result) addPlans(plans []Plan) {
