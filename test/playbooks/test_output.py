@@ -42,7 +42,9 @@ def result(lab):
 
 
 def headline(run):
-    lines = run.output.partition("PLAY RECAP")[0].splitlines()
+    # From 2.19 on, Ansible quotes a task that failed.
+    ours = re.sub(r"^\[ERROR\]:.*?\^ column \d+$", "", run.output, flags=re.DOTALL | re.MULTILINE)
+    lines = ours.partition("PLAY RECAP")[0].splitlines()
     return [line for line in lines if line and not line.startswith(("ok: ", "fatal: "))][-1]
 
 
