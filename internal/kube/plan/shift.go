@@ -78,7 +78,8 @@ func (c *hostCheck) rotationReasons(kind Kind, ca CA, pair state.Pair) []finding
 		return nil
 	case chain.holds == exactly, chain.holds == exactlyButInKubelets && kind.Component != Kubelet:
 		return finding.One(finding.Rotated, pair.Cert.Path, "the cross-signed CA in its chain changes")
-	case chain.holds == inAPIServers && kind.Component == APIServer && kind.Verifier == "" && len(held) < len(rules.Filter(chain.certs, needs)):
+	case chain.holds == inAPIServers && kind.Component == APIServer && kind.Verifier == "" &&
+		len(held) < len(rules.Filter(chain.certs, needs)):
 		return finding.One(finding.CrossMissing, pair.Cert.Path, "it lacks the cross-signed CA, without which older pods do not trust it")
 	default:
 		return nil
