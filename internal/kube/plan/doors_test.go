@@ -98,3 +98,20 @@ func TestKubespraysMetricsServerDoesNotStopTheJobButItsRegistryDoes(t *testing.T
 	}
 	assert.NotEmpty(t, Workload{Namespace: "shop", Kind: Deployment, Name: "metrics-server", HasEmptyDir: true}.Stays())
 }
+
+// The encryption key's part goes by that time, and would otherwise replace its key on every repeat.
+func TestARepeatOfRotateAllFindsTheTimeOfTheFirstRunsDraft(t *testing.T) {
+	w := newWorld(t, 0)
+	goal := w.from()
+	goal.Part, goal.Regardless = jobs.Look, true
+	drafted := w.mustRun(goal).Record
+	for _, part := range []jobs.Part{jobs.Open, jobs.Replace} {
+		w.pass(time.Minute)
+		later := goal
+		later.Part, later.Record = part, drafted
+		w.mustRun(later)
+	}
+	found := w.mustRun(goal).Record
+	assert.True(t, found.Over)
+	assert.Equal(t, drafted.Began, found.Began)
+}

@@ -83,7 +83,9 @@ func (j job) begin(s standing) (*Rotation, error) {
 	}
 	record := &Rotation{Began: j.now.Truncate(time.Second), CAs: map[CA]pki.Certs{}}
 	if j.goal.IsWhole() {
-		record.By, record.Etcd, record.JoinSecrets = jobs.Whole, cmp.Or(j.goal.Record, record).Etcd, j.joinSecrets()
+		// The other parts know the job by its draft's time.
+		draft := cmp.Or(j.goal.Record, record)
+		record.By, record.Began, record.Etcd, record.JoinSecrets = jobs.Whole, draft.Began, draft.Etcd, j.joinSecrets()
 	}
 	wanted := func(target string) bool { return len(j.goal.Targets) == 0 || slices.Contains(j.goal.Targets, target) }
 	for ca, authority := range ordinary.Authorities {
