@@ -40,9 +40,12 @@ class Binary:
 def by_machine() -> dict[str, Binary]:
     """The binaries, by what `uname -m` prints on the hosts that they fit."""
     if not COMPARED.exists():
-        if _needs_build():
-            _build()
-        COMPARED.touch()
+        # A run's first forks all get here at once.
+        with COMPARED.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not COMPARED.exists() and _needs_build():
+                _build()
+            COMPARED.touch()
     return _built()
 
 
