@@ -9,13 +9,14 @@
 #   writer                        test/writer, built
 #   kubernetes                    kubeadm, kubelet, kubectl and the control plane
 #   kubeadm/1.30                  an older kubeadm, for the files that it makes
+#   crictl                        that program, as Kubespray installs it on every node
 #   promtool                      Prometheus' checker, for the audit's metrics and rules
 #   vault                         HashiCorp Vault, as an outside signer
 #   host-image                    the root file system of the test hosts (needs root)
 #   cluster/host-image            the same for a whole cluster: Kubespray's packages, and no container runtime
 #   cluster/pod-image             the root file system of its pods (needs root)
 #   cluster/runtime               containerd, runc and the CNI plugins
-#   cluster/crictl|coredns        those programs
+#   cluster/coredns               that program
 #   cluster/metrics-server        the same, for the hardened cluster
 #   cluster/kubernetes-1.33       the release to upgrade from
 #
@@ -177,7 +178,7 @@ case $name in
     tar unzip xfsprogs" ;;
   cluster/pod-image) recipe="build_pod_image bookworm base-passwd conntrack coreutils curl dash iptables libnginx-mod-stream nginx" ;;
   cluster/runtime) recipe="unpack_runtime containerd=1.6.20* containernetworking-plugins=1.1.1* runc=1.1.5*" ;;
-  cluster/crictl) recipe="build_program sigs.k8s.io/cri-tools/cmd/crictl@v1.34.0" ;;
+  crictl) recipe="build_program sigs.k8s.io/cri-tools/cmd/crictl@v1.34.0" ;;
   cluster/metrics-server) recipe="build_program sigs.k8s.io/metrics-server/cmd/metrics-server@v0.8.1" ;;
   cluster/coredns) recipe="fetch_conda --no-deps coredns==1.8.4" ;;
   cluster/kubernetes-1.33) recipe="fetch_conda kubernetes-client==1.33.4 kubernetes-node==1.33.4 kubernetes-server==1.33.4" ;;

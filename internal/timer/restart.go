@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"clustercerts/internal/finding"
+	kubelive "clustercerts/internal/kube/live"
 	kubeplan "clustercerts/internal/kube/plan"
 	kuberoll "clustercerts/internal/kube/roll"
 	"clustercerts/internal/report/outcome"
@@ -113,6 +114,7 @@ func (r *run) restart(restart kubeplan.Restart, timeout time.Duration) error {
 		Component: restart.Component, Paths: r.paths, Files: restart.Files, Recover: restart.Recover, Replaces: restart.Replaces,
 		Peers: r.peerAddresses(), Port: vars.Port, CheckMode: r.Check, WillChange: len(r.predicted) > 0,
 		BackupPrefix: vars.EtcdBackupPrefix, Etcdctl: filepath.Join(vars.BinDir, "etcdctl"), Timeout: timeout, Warn: r.warn,
+		Runtime: kubelive.Runtime(filepath.Join(vars.BinDir, "crictl")),
 	})
 	if r.Check && done.Changed {
 		r.predict(outcome.Restarted, restart.Component, slices.Concat(restart.Reasons, done.Reasons))

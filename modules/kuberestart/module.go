@@ -8,6 +8,7 @@ import (
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/finding"
 	"clustercerts/internal/inventory"
+	kubelive "clustercerts/internal/kube/live"
 	kuberoll "clustercerts/internal/kube/roll"
 )
 
@@ -49,7 +50,8 @@ type Args struct {
 	Recover      bool               `json:"recover" default:"false" doc:"Also bring back a component that has crashed or is not ready. An API server that still serves is gated as ever."`
 	BackupPrefix string             `json:"backup_prefix" default:"/var/backups" validate:"abspath" doc:"Where the snapshot goes that is taken before etcd restarts."`
 	Etcdctl      string             `json:"etcdctl" default:"/usr/local/bin/etcdctl" doc:"The program that takes that snapshot. Failing that, the PATH is searched."`
-	Crictl       string             `json:"crictl" validate:"omitempty,abspath" doc:"If set, this program also removes the static pod, whose successor gets the host's resolv.conf anew."`
+	Crictl       string             `json:"crictl" default:"/usr/local/bin/crictl" validate:"abspath" doc:"The program that removes the ended container, so that the kubelet starts the next with no pause."`
+	NewPod       bool               `json:"new_pod" default:"false" doc:"Remove the static pod too, whose successor gets the host's resolv.conf anew. That needs crictl."`
 	Timeout      inventory.Duration `json:"timeout" default:"5m" validate:"required" doc:"How long to wait for the new process to be ready."`
 }
 
@@ -67,7 +69,8 @@ func run(task *ansible.Task, args Args) (Result, error) {
 	done, err := kuberoll.Restart{
 		Component: args.Component, Paths: paths, Files: args.Files, Peers: args.Peers, Port: args.Port, Replaces: args.Replaces,
 		WillChange: args.WillChange, Recover: args.Recover, AllowOutage: args.AllowOutage, BackupPrefix: args.BackupPrefix,
-		Etcdctl: args.Etcdctl, Crictl: args.Crictl, Timeout: time.Duration(args.Timeout), CheckMode: task.CheckMode, Warn: task.Warn,
+		Etcdctl: args.Etcdctl, Runtime: kubelive.Runtime(args.Crictl), NewPod: args.NewPod, Timeout: time.Duration(args.Timeout),
+		CheckMode: task.CheckMode, Warn: task.Warn,
 	}.Run()
 	if task.Changed = done.Changed; done.Changed && len(done.Reasons) > 0 {
 		task.Message = fmt.Sprintf("restart %s: %s", args.Component, done.Reasons[0])

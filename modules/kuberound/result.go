@@ -76,13 +76,11 @@ func (r *Result) addRestarts(planned kubeplan.Round) {
 				Host: name, Wave: planned.Waves[name], Component: due.Component, Files: due.Files, Recover: due.Recover, Replaces: due.Replaces,
 				Peers: planned.Peers(node), AllowOutage: vars.AllowOutage, BackupPrefix: vars.EtcdBackupPrefix,
 				Etcdctl: path.Join(vars.BinDir, "etcdctl"), ConfigDir: paths.ConfigDir, CertDir: paths.CertDir, ManifestDir: paths.ManifestDir,
+				Crictl: path.Join(vars.BinDir, "crictl"), NewPod: planned.NewPods,
 			}
 			// These two end when their API server's restart costs them the lease, which no rehearsal can foresee.
 			leads := due.Component == kubeplan.ControllerManager || due.Component == kubeplan.Scheduler
 			restart.Expected = planned.Rotating && leads && len(due.Files) > 0
-			if planned.NewPods {
-				restart.Crictl = path.Join(vars.BinDir, "crictl")
-			}
 			if turn := slices.Index(planned.Turns, kubeplan.Turn{Host: name, Component: due.Component}); turn >= 0 {
 				r.Turns[turn] = restart
 			} else if due.Component == kubeplan.Kubelet {

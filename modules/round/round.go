@@ -142,6 +142,7 @@ type Restart struct {
 	BackupPrefix string   `json:"backup_prefix"`
 	Etcdctl      string   `json:"etcdctl"`
 	Crictl       string   `json:"crictl"`
+	NewPod       bool     `json:"new_pod"`
 	ConfigDir    string   `json:"kube_config_dir"`
 	CertDir      string   `json:"kube_cert_dir"`
 	ManifestDir  string   `json:"kube_manifest_dir"`

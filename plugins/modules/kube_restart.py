@@ -38,7 +38,8 @@ options:
     required: true
     type: str
   crictl:
-    description: If set, this program also removes the static pod, whose successor gets the host's resolv.conf anew.
+    default: /usr/local/bin/crictl
+    description: The program that removes the ended container, so that the kubelet starts the next with no pause.
     type: str
   etcdctl:
     default: /usr/local/bin/etcdctl
@@ -66,6 +67,10 @@ options:
   kube_manifest_dir:
     description: The static pods' directory. By default, manifests in kube_config_dir.
     type: str
+  new_pod:
+    default: false
+    description: Remove the static pod too, whose successor gets the host's resolv.conf anew. That needs crictl.
+    type: bool
   peers:
     description: The other control planes, each as a name or address, with a port if it differs.
     elements: str

@@ -88,7 +88,7 @@ class Mirror:
             **download("etcd", self._pack({f"etcd-v{etcd}-linux-{ARCH}": etcd_bin()}, gzip=True)),
             **download("runc", self._store((runtime / "runc").read_bytes())),
             **download("cni", self._pack(plugins, gzip=True)),
-            **download("crictl", self._pack({"crictl": tool("cluster/crictl") / "crictl"}, gzip=True)),
+            **download("crictl", self._pack({"crictl": tool("crictl") / "crictl"}, gzip=True)),
             **download("containerd", self._pack(containerd, gzip=True), "archive"),
             **download("nerdctl", self._pack({"nerdctl": nerdctl}, gzip=True), "archive"),
         }

@@ -149,6 +149,8 @@ class Kubernetes:
         programs = [tool("kubernetes") / "bin" / name for name in ("kubeadm", "kubelet")]
         if host in self.control_planes:
             programs += [tool("kubernetes") / "bin" / name for name in ("kubectl", *COMPONENTS)]
+            programs.append(tool("crictl") / "crictl")
+            host.write("/etc/crictl.yaml", "runtime-endpoint: unix:///run/containerd/containerd.sock\n")
             programs += [] if self.etcd else [tool("etcd/3.6") / name for name in ("etcd", "etcdctl")]
         for program in [*programs, FILES / "prepare-kubelet"]:
             shutil.copy(program, host.path("/usr/local/bin"))

@@ -13,16 +13,12 @@ import (
 	"clustercerts/internal/service"
 )
 
-const (
-	// drainTime lets requests in flight finish. An API server would wait a minute for open watches, serving nobody.
-	drainTime   = 10 * time.Second
-	commandTime = 30 * time.Second
-)
+const commandTime = 30 * time.Second
 
 var kubeletUnit = service.Unit{Name: kubeplan.Kubelet}
 
-// Stop ends the process, which may be none, so that systemd or the kubelet starts another.
-func (c Component) Stop(process service.Process) error {
+// Stop ends the process, which may be none, so that systemd or the kubelet starts another. A static pod's is killed after drain.
+func (c Component) Stop(process service.Process, drain time.Duration) error {
 	if c.Name == kubeplan.Kubelet {
 		ctx, cancel := context.WithTimeout(context.Background(), commandTime)
 		defer cancel()
@@ -37,13 +33,11 @@ func (c Component) Stop(process service.Process) error {
 	}
 	// For this long it keeps serving on purpose, until load balancers have noticed.
 	delay, _ := time.ParseDuration(Flag(process.Args, "shutdown-delay-duration"))
-	gone := func() error {
-		if now, running := c.Find(); running && now.PID == process.PID {
-			return errors.New("it is still running")
-		}
-		return nil
+	deadline := time.Now().Add(delay + drain)
+	for err = handle.Signal(syscall.SIGTERM); err == nil && time.Now().Before(deadline); err = handle.Signal(syscall.Signal(0)) {
+		time.Sleep(20 * time.Millisecond)
 	}
-	if err = handle.Signal(syscall.SIGTERM); err == nil && Await(delay+drainTime, gone) != nil {
+	if err == nil {
 		err = handle.Kill()
 	}
 	if err != nil && !errors.Is(err, os.ErrProcessDone) {

@@ -25,7 +25,7 @@ func (r restart) rollEtcd() (Result, error) {
 		Config: config, Policy: "drift", Serial: true, AllowOutage: r.AllowOutage, CheckMode: r.CheckMode,
 		BackupPrefix: r.BackupPrefix, Etcdctl: r.Etcdctl, Timeout: r.Timeout, Log: r.component.Log,
 		Restart: func(context.Context) error {
-			if err := r.component.Stop(process); err != nil {
+			if err := r.stop(process); err != nil {
 				return err
 			}
 			return r.awaitProcess(process.PID, func() error { return nil })

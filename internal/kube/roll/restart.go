@@ -24,6 +24,10 @@ const (
 	startTime = time.Minute
 	// backOffTime is longer than the kubelet's first pause before it starts a container again.
 	backOffTime = 15 * time.Second
+	// drainTime lets requests in flight finish. An API server would wait a minute for open watches, serving nobody.
+	drainTime = 10 * time.Second
+	// loneDrainTime is for a cluster's only API server, whose drain is part of the outage.
+	loneDrainTime = 2 * time.Second
 )
 
 // Restart restarts one component if it has not loaded its files. The fields are kube_restart's options.
@@ -35,7 +39,8 @@ type Restart struct {
 	WillChange, Recover   bool
 	AllowOutage           bool
 	BackupPrefix, Etcdctl string
-	Crictl                string
+	Runtime               kubelive.Runtime
+	NewPod                bool
 	Timeout               time.Duration
 	CheckMode             bool
 	Warn                  func(format string, args ...any)
@@ -118,10 +123,10 @@ func (r restart) replace(old service.Process, reasons []finding.Finding) (Result
 			return Result{State: Pending, Reasons: reasons}, err
 		}
 		history.Restart(r.component.Name, reasons)
-		if err := r.component.Stop(old); err != nil {
+		if err := r.stop(old); err != nil {
 			return result, err
 		}
-		if err := sandboxes.Remove(); err != nil {
+		if err := r.Runtime.Remove(sandboxes); err != nil {
 			r.Warn("%s restarts in its old pod, with the old resolv.conf: %v", r.component.Name, err)
 		}
 		if r.component.Name == kubeplan.ControllerManager && old.PID != 0 {
@@ -138,11 +143,26 @@ func (r restart) replace(old service.Process, reasons []finding.Finding) (Result
 	return result, nil
 }
 
-func (r restart) sandboxes() (found kubelive.Sandboxes, err error) {
-	if r.Crictl == "" || r.component.Name == kubeplan.Kubelet {
-		return found, nil
+func (r restart) stop(process service.Process) error {
+	if r.component.Name == kubeplan.Kubelet {
+		return r.kubelet.Stop(process, 0)
 	}
-	if found, err = r.component.Sandboxes(r.Crictl); err != nil {
+	containers, drain := r.Runtime.Containers(process), drainTime
+	if r.component.Name == kubeplan.APIServer && len(kubelive.OtherHosts(r.Peers, r.Port)) == 0 {
+		drain = loneDrainTime
+	}
+	if err := r.component.Stop(process, drain); err != nil {
+		return err
+	}
+	r.Runtime.Forget(containers)
+	return nil
+}
+
+func (r restart) sandboxes() (found []string, err error) {
+	if !r.NewPod || r.component.Name == kubeplan.Kubelet {
+		return nil, nil
+	}
+	if found, err = r.Runtime.Sandboxes(r.component); err != nil {
 		err = fmt.Errorf("refusing to restart %s, whose pod cannot be found: %w\nhint: mend crictl or the container runtime",
 			r.component.Name, err)
 	}

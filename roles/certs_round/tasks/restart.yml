@@ -13,6 +13,7 @@
     backup_prefix: "{{ certs_round_restart.backup_prefix }}"
     etcdctl: "{{ certs_round_restart.etcdctl }}"
     crictl: "{{ certs_round_restart.crictl }}"
+    new_pod: "{{ certs_round_restart.new_pod }}"
     kube_config_dir: "{{ certs_round_restart.kube_config_dir }}"
     kube_cert_dir: "{{ certs_round_restart.kube_cert_dir }}"
     kube_manifest_dir: "{{ certs_round_restart.kube_manifest_dir }}"
