@@ -106,7 +106,7 @@ def doors_open_to_the_copy(cluster):
     for member in NODES:
         for kind, port in (("node", 2379), ("admin", 2379), ("member", 2380)):
             pair = f"--cert etcd/{kind}-node1.pem --key etcd/{kind}-node1-key.pem"
-            if "etcdserver" in curl(f"{pair} https://{cluster.lab[member].ip}:{port}/version"):
+            if "etcdserver" in curl(f"--http1.1 {pair} https://{cluster.lab[member].ip}:{port}/version"):
                 found.add(f"etcd's {kind} pair on {member}")
     if opens_the_upload(cluster, stolen(cluster, "kubeadm-config.yaml", r"certificateKey: (\w+)")):
         found.add("the certificate key")

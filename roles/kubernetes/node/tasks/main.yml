@@ -13,16 +13,17 @@
     rolespec_validate: false
   when: "'upgrade/pre-upgrade' in ansible_play_role_names or upgrade_cluster_setup | default(false) | bool"
 
-# closing.yml can outrank the inventory, but not -e.
+# closing.yml can outrank the inventory, but neither -e nor --skip-tags.
 - name: Say that Kubespray's last play will leave Kubernetes' certificates out
   ansible.builtin.debug:
     msg: >-
-      WARNING: with dns_mode or resolvconf_mode set with -e, Kubespray's own playbooks do not renew Kubernetes' certificates.
-      hint: set it in the inventory instead, or run clustercerts' cluster.yml or upgrade_cluster.yml
+      WARNING: with dns_mode or resolvconf_mode set with -e, or resolvconf in --skip-tags,
+      Kubespray's own playbooks do not renew Kubernetes' certificates.
+      hint: set those variables in the inventory instead, or run clustercerts' cluster.yml or upgrade_cluster.yml
   vars:
     dns_mode: coredns
     resolvconf_mode: host_resolvconf
-  when: dns_mode == 'none' or resolvconf_mode != 'host_resolvconf'
+  when: dns_mode == 'none' or resolvconf_mode != 'host_resolvconf' or 'resolvconf' in ansible_skip_tags
   run_once: true # noqa: run-once[task]
 
 - name: Run Kubespray's node role
