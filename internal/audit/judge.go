@@ -171,18 +171,21 @@ func (h *hostAudit) dropRedundantNotes() {
 	h.findings = slices.DeleteFunc(h.findings, func(f Finding) bool { return f.Code == finding.PolicyDiffers && faulty[f.Path] })
 }
 
+// notInspected passes the host's own words on, with any hint that is in them.
 func (h *hostAudit) notInspected(code finding.Code, problem string) {
-	message, hint, _ := strings.Cut(problem, "\nhint: ")
+	hint := "mend that, or take the host out of the inventory; then audit again"
+	if code == finding.BadInventory {
+		hint = "correct the variable, then audit again"
+	}
 	h.Inspected = false
-	h.add(Critical, finding.Finding{Code: code, Message: message},
-		remedy{h.playbook("audit.yml"), cmp.Or(hint, "repair the host or take it out of the inventory, then audit again")})
+	h.add(Critical, finding.Finding{Code: code, Message: strings.Join(strings.Fields(problem), " ")}, remedy{h.playbook("audit.yml"), hint})
 }
 
 func (h *hostAudit) badInventory(err error) {
 	if refusal, ok := errors.AsType[*finding.Refusal](err); ok {
 		err = errors.New(refusal.Message)
 	}
-	h.notInspected(finding.BadInventory, err.Error()+"\nhint: correct the variable, then audit again")
+	h.notInspected(finding.BadInventory, err.Error())
 }
 
 func (h *hostAudit) add(severity Severity, f finding.Finding, r remedy) {

@@ -37,7 +37,7 @@ class ActionModule(Action):
         super().run(tmp, task_vars)
         module = self.task.action.rpartition(".")[2]
         self._refuse_hosts_out_of_step()
-        give_up_on_a_dead_host(self, task_vars)
+        give_up_on_a_dead_host(self)
         if module == "cert_summary":
             return self._summarise(task_vars)
 

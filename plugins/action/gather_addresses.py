@@ -16,5 +16,5 @@ from clustercerts_transport import give_up_on_a_dead_host
 class ActionModule(Action):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        give_up_on_a_dead_host(self, task_vars or {})
+        give_up_on_a_dead_host(self)
         return self.gather_addresses(task_vars or {}) | {"_ansible_verbose_override": True}  # As setup is, under -v.

@@ -23,7 +23,7 @@ TIMER, MARK = "/etc/systemd/system/clustercerts-renew.timer", "/run/clustercerts
 class ActionModule(Action):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        give_up_on_a_dead_host(self, task_vars or {})
+        give_up_on_a_dead_host(self)
         at_work = self.task.args["at_work"]
         if not at_work:
             MARKED.unlink(missing_ok=True)

@@ -33,18 +33,15 @@ class IsFlatcar(Exception):
     """Kubespray gives such a host its own bin_dir, whatever the inventory says. Nothing has run yet."""
 
 
-def give_up_on_a_dead_host(action: Action, task_vars: dict[str, Any]) -> None:
-    """Kubespray's ssh settings wait minutes for one. Any task may be the one that opens the shared connection."""
-    if action.connection.transport == "ssh":
-        bounds = "-o ConnectionAttempts=1 -o ConnectTimeout=15 -o ServerAliveInterval=10"
-        # A shared connection from an earlier run would hang, and nothing else would find this host dead.
-        fresh = "-o ControlPath=none" if _is_outside_limit(action, task_vars) else ""
+def give_up_on_a_dead_host(action: Action) -> None:
+    """Kubespray's ssh settings wait minutes for one, and so would a shared connection that was opened with them."""
+    connection = action.connection
+    if connection.transport == "ssh":
         # ssh takes the first value of an option.
-        action.connection.set_option("ssh_args", f"{bounds} {fresh} {action.connection.get_option('ssh_args') or ''}")
-
-
-def _is_outside_limit(action: Action, task_vars: dict[str, Any]) -> bool:
-    return bool(action.task.delegate_to) and action.task.delegate_to not in task_vars["ansible_play_hosts"]
+        bounds = "-o ConnectionAttempts=1 -o ConnectTimeout=15 -o ServerAliveInterval=10"
+        connection.set_option("ssh_args", f"{bounds} {connection.get_option('ssh_args') or ''}")
+        # The name is short because a socket's path has to be.
+        connection.set_option("control_path_dir", f"{connection.get_option('control_path_dir')}/cc")
 
 
 class Transport:
@@ -52,9 +49,10 @@ class Transport:
         self._action = action
         self._connection = action.connection
         self._task_vars = task_vars
-        self.outside_limit = _is_outside_limit(action, task_vars)
+        delegate = action.task.delegate_to
+        self.outside_limit = bool(delegate) and delegate not in task_vars["ansible_play_hosts"]
         # The controller keeps no history.
-        self._bin_dir = "" if self.outside_limit and action.task.delegate_to == "localhost" else bin_dir
+        self._bin_dir = "" if self.outside_limit and delegate == "localhost" else bin_dir
         self._cache = f"{bin_dir}/etcd-scripts"
         self._is_guess = bin_dir != FLATCAR_BIN_DIR and not is_extra_variable(task_vars["hostvars"], "bin_dir")
         if not self._cache.startswith("/"):

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.fleet import SSH
+from bench.timing import FLOOR
 from kubespray.story import disk_state
 from lab import ROOT, Lab, install_etcd, tool
 from lab.certs import append_ca, install_stock_certs, make_certs
@@ -247,11 +249,14 @@ def test_a_limited_run_in_check_mode_still_compares_the_members(lab, faulty, tmp
 
 
 def test_hosts_that_cannot_be_audited_are_findings(lab, faulty, tmp_path):
+    # Kubespray leaves such a connection open, which would wait a quarter of an hour for a dead host.
+    ssh = {**SSH, "ANSIBLE_SSH_CONTROL_PATH_DIR": str(lab.dir / "left")}
+    lab.playbook(FLOOR, env=ssh)
     lab["e1"].cut_off()
     lab["w1"].run(f"mkfifo {CONFIG_DIR}/admin.conf")
     # The group all also reaches localhost, where the reports are written.
     write_inventory(lab, ansible_become=True, ansible_become_user="root", ansible_connection="ssh")
-    audit = Audit(lab, tmp_path / "out", env={"ANSIBLE_SSH_ARGS": "-o ControlPath=none"})
+    audit = Audit(lab, tmp_path / "out", env=ssh, timeout=300)
     assert {finding for finding in audit.found if finding[0] != "info"} == {
         ("critical", "host_absent", "e1", ""),
         ("critical", "not_inspected", "w1", ""),

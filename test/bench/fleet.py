@@ -21,6 +21,7 @@ from lab.systemd import add_etcd_user
 
 # Kubespray's ansible.cfg has these, so every contestant gets them.
 SSH = {"ANSIBLE_PIPELINING": "1", "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=30m"}
+SOCKETS = "ANSIBLE_SSH_CONTROL_PATH_DIR"
 
 # With five, a ratio moves by a tenth from one run to the next.
 ROUNDS = 11
@@ -71,8 +72,9 @@ def measure_converged(lab: Lab, playbooks: list[str]) -> dict[str, float]:
 
 def connect(lab: Lab) -> None:
     """Open new connections. On one that has carried an upload before, sshd takes the next more cheaply."""
-    lab.env["ANSIBLE_SSH_CONTROL_PATH_DIR"] = tempfile.mkdtemp(prefix="ssh", dir=lab.dir)
-    lab.playbook(FLOOR)
+    lab.env[SOCKETS] = theirs = tempfile.mkdtemp(prefix="ssh", dir=lab.dir)
+    for directory in (theirs, f"{theirs}/cc"):  # Our tasks have their own.
+        lab.playbook(FLOOR, env={SOCKETS: directory})
 
 
 def first_issue(lab: Lab, uploads: bool) -> float:
