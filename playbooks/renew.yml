@@ -14,9 +14,7 @@
     renew_nodes: "{{ groups.k8s_cluster | default([]) | intersect(ansible_play_batch) }}"
     renew_tags_kube: "{{ ['all', 'kube-certs'] | intersect(ansible_run_tags) | length > 0 and 'kube-certs' not in ansible_skip_tags }}"
     renew_wants_kube: "{{ renew_tags_kube and renew_nodes | length > 0 }}"
-    renew_saw_kube: >-
-      {{ ansible_play_hosts | length == ansible_play_hosts_all | length and not kube_certs_controller.failed | default(false)
-         and renew_nodes | map('extract', hostvars, 'etcd_certs_survey') | selectattr('kube_failed', 'defined') | list == [] }}
+    renew_saw_kube: "{{ ansible_play_hosts | length == ansible_play_hosts_all | length and not kube_certs_controller.failed | default(false) }}"
   tasks:
     - name: Look at every host, and decide
       tags: [etcd, etcd-secrets]

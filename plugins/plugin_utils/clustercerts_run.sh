@@ -2,8 +2,8 @@
 # shellcheck disable=SC2015 # miss is meant to run when any step before it fails
 # Runs the binary on a host, with the task's arguments on standard input.
 #
-#   cached DIR MACHINE=SUM:CRC  run the copy in DIR, or print "clustercerts-miss MACHINE keep|once"
-#   guessed DIR MACHINE=SUM:CRC the same, but on Flatcar, where DIR is wrong, print "clustercerts-miss flatcar"
+#   cached DIR SUM:CRC...       run the copy in DIR, or print "clustercerts-miss MACHINE keep|once"
+#   guessed DIR SUM:CRC...      the same, but on Flatcar, where DIR is wrong, print "clustercerts-miss flatcar"
 #   keep DIR SUM CRC SIZE       read the binary from standard input first, and leave it in DIR
 #   once DIR SUM CRC SIZE       the same, but leave nothing
 #
@@ -11,17 +11,8 @@
 # and puts a semicolon after each line that does not end in {, (, do, then, else, in or ;;.
 
 cached() {
+  run_copy "$@"
   machine=$(uname -m)
-  sum=none crc=none
-  for pair in "$@"; do
-    case $pair in
-      "$machine="*) sum=${pair#*=} crc=${pair#*:} ;;
-    esac
-  done
-  name=clustercerts-${sum%:*}
-  if [ -x "$dir/$name" ] && enter_private "$dir" "$name" && is_undamaged "$name"; then
-    exec "./$name" -
-  fi
   if can_keep; then
     miss "$machine" keep
   fi
@@ -29,10 +20,21 @@ cached() {
 }
 
 guessed() {
+  run_copy "$@"
   if grep -Eqs '^ID="?flatcar"?$' /etc/os-release; then
     miss flatcar
   fi
-  cached "$@"
+  cached
+}
+
+# A copy that is there was sent for this host, so nothing has to be asked about it.
+run_copy() {
+  for pair in "$@"; do
+    name=clustercerts-${pair%:*} crc=${pair#*:}
+    if [ -x "$dir/$name" ] && enter_private "$dir" "$name" && is_undamaged "$name"; then
+      exec "./$name" -
+    fi
+  done
 }
 
 keep() {

@@ -179,8 +179,6 @@ def take(
     result |= {"answered": True, "survey": _envelope(inventory, report)}
     if kube_half and kube_report:
         result["kube_survey"] = _envelope(kube_half["kube_inventory"], kube_report)
-    elif wants_kube_half:
-        result["kube_failed"] = True
     return result
 
 

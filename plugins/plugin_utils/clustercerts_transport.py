@@ -90,7 +90,7 @@ class Transport:
         task = self._action.task
         flags = {"_ansible_check_mode": bool(task.check_mode), "_ansible_diff": bool(task.diff)}
         payload = json.dumps({**args, **flags}, default=str).encode()
-        sums = [f"{machine}={binary.checksum}:{binary.crc}" for machine, binary in binaries.by_machine().items()]
+        sums = [f"{binary.checksum}:{binary.crc}" for binary in binaries.by_machine().values()]
         try:
             reply = self._shell(payload, "guessed" if self._is_guess else "cached", *sums)
         except AnsibleError as error:

@@ -14,10 +14,12 @@ kube_certs_planner: >-
       or kube_certs_outside | selectattr('answered') | map(attribute='item') | list or [inventory_hostname]) | first }}
 # Where among its variables each host has its survey.
 kube_certs_surveyed: [kube_certs_survey, survey]
-# For renew.yml, whose one task for both plans only asks whether anything is due.
+# For renew.yml, whose one task for both plans only asks whether anything is due. A missing survey counts as a yes.
 kube_certs_plan_options:
   of: kube
-  surveys: "{{ ansible_play_hosts_all | map('extract', hostvars, kube_certs_surveyed) | select('defined') | list }}"
+  surveys: >-
+    {{ ansible_play_hosts_all | reject('in', groups.etcd | default([]) | difference(groups.k8s_cluster))
+       | map('extract', hostvars, kube_certs_surveyed) | map('mandatory') | list }}
   others: "{{ kube_certs_outside | map(attribute='survey') | list }}"
   has_sign_command: "{{ kube_certs_sign_command is truthy }}"
   has_sign_dir: "{{ kube_certs_sign_dir is truthy }}"
