@@ -13,6 +13,11 @@
       when: "'k8s_cluster' in group_names and kubernetes_renewal | default({'skipped': true}) is skipped"
       tags: kube-certs
 
+    - name: Let the renewal timers go on
+      ansible.builtin.import_tasks: ../../roles/etcd/tasks/mark.yml
+      vars:
+        kubespray_is_at_work: false
+
     # The closing lines come again only if they differ.
     - name: Summary
       ansible.builtin.include_role:

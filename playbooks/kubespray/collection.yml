@@ -46,3 +46,8 @@
           refusing to run Kubespray: etcd's certificates are not done on {{ ansible_play_hosts_all | difference(ansible_play_hosts) | join(', ') }}
           hint: see the errors above, or leave those hosts out with --limit
       run_once: true # noqa: run-once[task]
+
+    - name: Have the renewal timers stand aside
+      ansible.builtin.import_tasks: ../../roles/etcd/tasks/mark.yml
+      vars:
+        kubespray_is_at_work: true

@@ -44,6 +44,9 @@ def test_the_collection_installs_etcd_on_our_certificates(kubespray):
 
     assert stock_tasks(first) == stock_tasks(second) == []
     assert second.results("certs_plan kube")
+    marks = [index for index, task in enumerate(second.tasks) if task.action.endswith("mark_kubespray")]
+    theirs = [index for index, task in enumerate(second.tasks) if "/kubernetes_sigs/" in task.path]
+    assert marks[0] < theirs[0] and theirs[-1] < marks[-1]
     assert not differences(before, cluster_state(lab))
 
 
