@@ -254,8 +254,7 @@ func keyless(dir string) map[pki.KeyID]string {
 }
 
 func keyIn(path string) pki.KeyID {
-	data, _, _ := certstore.Read(path)
-	if key, err := pki.ParseKey(data); err == nil {
+	if key, _ := certstore.Key(path); key != nil {
 		return pki.KeyIDOf(key.Public())
 	}
 	return ""

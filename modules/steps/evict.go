@@ -1,8 +1,6 @@
 package steps
 
 import (
-	"fmt"
-
 	"clustercerts/internal/ansible"
 	"clustercerts/internal/inventory"
 	kubelive "clustercerts/internal/kube/live"
@@ -22,7 +20,7 @@ func evict(task *ansible.Task, work kubeplan.Work) (result evicted, err error) {
 			result.Pods += len(w.Pods)
 		}
 	} else {
-		api, unreachable := localAPI(work.Paths)
+		api, unreachable := kubelive.NeededAPI(work.Paths)
 		if unreachable != nil {
 			return result, unreachable
 		}
@@ -37,18 +35,10 @@ func evict(task *ansible.Task, work kubeplan.Work) (result evicted, err error) {
 
 // evictPlugins is the same for a rotation of etcd's CA, whose planner reads no objects.
 func evictPlugins(task *ansible.Task, paths inventory.KubePaths) (result evicted, err error) {
-	api, err := localAPI(paths)
+	api, err := kubelive.NeededAPI(paths)
 	if err == nil && !task.CheckMode {
 		result.Pods, err = api.EvictEtcdUsers(paths.PluginDirs, kubelive.UsualPatience)
 	}
 	task.Changed, task.Outcome.Evicted = result.Pods > 0 || task.CheckMode, result.Pods
 	return result, err
-}
-
-func localAPI(paths inventory.KubePaths) (kubelive.API, error) {
-	api, err := kubelive.LocalAPI(paths)
-	if err != nil {
-		err = fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
-	}
-	return api, err
 }

@@ -13,10 +13,7 @@ func (s *Store) target(path string) string {
 	if _, err := os.Readlink(path); err != nil || !slices.Contains(s.Through, filepath.Base(path)) {
 		return path
 	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return path
+	return Resolved(path)
 }
 
 // move renames a file of this directory onto the target of path.

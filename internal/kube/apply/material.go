@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -216,9 +215,9 @@ func (in installer) follow() (bool, error) {
 }
 
 func (in installer) writeObject() error {
-	switch api, err := kubelive.LocalAPI(in.work.Paths); {
+	switch api, err := kubelive.NeededAPI(in.work.Paths); {
 	case err != nil:
-		return fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
+		return err
 	case in.change.Does == kubeplan.RenewSecret:
 		return in.renewSecret(api)
 	case in.change.Does == kubeplan.DeleteSecret:

@@ -93,9 +93,9 @@ func (h held) isStale(v value) bool { return v.counts && v.key != h.Shape.KeysOf
 // rewrite goes on past objects that are refused, so that one run names them all. It gives up where nearly none gets through.
 func (h held) rewrite(ctx context.Context, server kubelive.Component) error {
 	const atOnce, hopeless = 8, 200
-	api, err := kubelive.LocalAPI(server.Paths)
+	api, err := kubelive.NeededAPI(server.Paths)
 	if err != nil {
-		return fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
+		return err
 	}
 	rewriter := api.Rewriter(atOnce)
 	defer rewriter.Close()

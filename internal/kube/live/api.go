@@ -60,6 +60,15 @@ func LocalAPI(paths inventory.KubePaths) (API, error) {
 	return api.as(login, nil), err
 }
 
+// NeededAPI is LocalAPI for a step that fails without it.
+func NeededAPI(paths inventory.KubePaths) (API, error) {
+	api, err := LocalAPI(paths)
+	if err != nil {
+		err = fmt.Errorf("cannot reach this host's API server: %w\nhint: run again once it is back", err)
+	}
+	return api, err
+}
+
 // apiAt is a server that must prove itself with the cluster's CA, or with another that this host's scheduler.conf trusts.
 func apiAt(address string, paths inventory.KubePaths) (API, error) {
 	ca, err := ProbeCA(paths)

@@ -2,7 +2,6 @@ package history
 
 import (
 	"cmp"
-	"crypto/x509"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -158,7 +157,7 @@ func certsIn(path string) (certs pki.Certs, areLogins bool) {
 }
 
 func without(certs, others pki.Certs) pki.Certs {
-	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return slices.ContainsFunc(others, cert.Equal) })
+	return slices.DeleteFunc(slices.Clone(certs), others.Has)
 }
 
 func serials(certs pki.Certs) string {
