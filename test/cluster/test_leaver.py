@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import signal
 from collections import Counter
 
 import pytest
@@ -202,9 +203,33 @@ def test_cluster_yml_changes_neither_a_certificate_nor_the_encryption_file(clust
     assert doors_open_to_the_copy(cluster) == set()
 
 
+def test_the_encryption_job_is_killed_after_each_step_with_cluster_yml_between(cluster):
+    """Kubespray's whole run comes once, while the API servers differ. Otherwise only its tasks for that file run."""
+    old, until, has_run_whole = encryption_files(cluster), "retire", False
+    secrets = secrets_seen_by(cluster, cluster.lab["node1"])
+    for _ in range(40):
+        options = {"extra_vars": {"kube_certs_rotate_until": until}, "env": {"LAB_KILL_AFTER_CHANGE": ""}}
+        run = cluster.lab.playbook("rotate_encryption_key.yml", "--become", may_fail=True, **options)
+        if run.code == 0:
+            break
+        assert run.code == -signal.SIGKILL, run
+        if "Step 1. switch" in run.output and story.restarts(run) and not has_run_whole:
+            cluster.run("cluster.yml")
+            has_run_whole = True
+        else:
+            cluster.run("cluster.yml", tags="kube-apiserver", limit="kube_control_plane")
+        for host in cluster.control_planes:
+            assert secrets_seen_by(cluster, host) == secrets
+        until = "finish"
+    assert (run.code, has_run_whole) == (0, True)
+    (text,) = encryption_files(cluster) - old
+    assert values_opened(cluster, re.search(r"secret: (\S+)", text)[1]) > len(secrets)
+    assert values_opened(cluster, re.search(r"secret: (\S+)", old.pop())[1]) == 0
+
+
 def test_a_new_control_plane_joins_and_reads_secrets(cluster):
     files, secrets = encryption_files(cluster), secrets_seen_by(cluster, cluster.lab["node1"])
     cluster.inventory(etcd=NODES, control_plane=[*CONTROL_PLANES, "node4"], workers=["node3"])
-    cluster.run("cluster.yml")
+    cluster.run("cluster.yml", extra_vars=cluster.joining_control_plane())
     assert encryption_files(cluster) == files
     assert secrets_seen_by(cluster, cluster.lab["node4"]) == secrets
