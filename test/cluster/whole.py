@@ -25,7 +25,7 @@ from cluster.mirror import ADDRESS, SHELL_IMAGE, Mirror
 from cluster.node import Nodes
 from lab import ROOT, Host, Run
 from lab.host import GATEWAY
-from lab.kubespray import Kubespray
+from lab.kubespray import PATIENT, Kubespray
 from lab.shell import Arg, Completed, LabError, sh, wait_for
 
 PROGRAMS = (
@@ -56,7 +56,7 @@ class WholeCluster:
         self.lab = lab
         self.kubespray = Kubespray(lab)
         self.kubespray.env["KUBESPRAY_DIR"] = str(self.kubespray.dir)  # our playbooks must find the copy
-        lab.env["ANSIBLE_INTERNAL_POLL_INTERVAL"] = "0.01"  # by default it wakes every millisecond
+        lab.env |= PATIENT
         self.control_planes: list[Host] = []
         self.mirror = Mirror(lab)
         self.mirror.up()

@@ -26,6 +26,7 @@ from lab.tools import ROOT, ansible_bin, etcd_bin, tool
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 RELEASE_DIR = "/opt/releases"
+PATIENT = {"ANSIBLE_INTERNAL_POLL_INTERVAL": "0.01"}  # By default Ansible wakes every millisecond.
 
 Version = tuple[int, ...]
 
@@ -101,7 +102,7 @@ class Kubespray:
             "--become",
             f"--tags={tags}",
             extra_vars={**self._overrides, **(extra_vars or {})},
-            env=self.env,
+            env=self.env | PATIENT,
             cwd=self.dir,
             **options,
         )
