@@ -16,6 +16,7 @@ tags:
 build_ignore:
   - .*
   - "*_test.go"
+  - cert-audit
   - dist
   - internal/etcdtest
   - internal/moduletest
