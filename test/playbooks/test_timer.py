@@ -250,7 +250,7 @@ def test_the_manuals_way_to_put_a_backup_back_works(lab):
     find, restore = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     owner = (e2.cert_dir / name).stat().st_uid
 
-    old = re.search(rf"(\S+)\nserial={entry['old_serial']}", e2.run(find).stdout)[1]
+    old = re.search(rf"(\S+): OK\nserial={entry['old_serial']}", e2.run(find).stdout)[1]
     e2.run(find + re.sub(r"old=\S+", f"old={old}", restore))
 
     assert (serial(e2.cert_dir / name), (e2.cert_dir / name).stat().st_uid) == (entry["old_serial"], owner)

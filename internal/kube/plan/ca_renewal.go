@@ -11,6 +11,8 @@ import (
 	"clustercerts/internal/state"
 )
 
+const renewPhase, spreadPhase = "renew", "spread"
+
 // caRenewal gives the CAs new dates under the same keys. Every leaf stays valid, so the order matters only for the restarts.
 type caRenewal struct {
 	job
@@ -77,7 +79,7 @@ func (r caRenewal) extend() (Round, error) {
 		made[authority.Holder] = append(made[authority.Holder], renewal)
 	}
 	return r.round(stance{
-		phase: "renew", does: "sign each CA that is due again, on one control plane", extent: filesAlone,
+		phase: renewPhase, does: "sign each CA that is due again, on one control plane", extent: filesAlone,
 		place: func(node Node) []Placement { return made[node.Name()] },
 	})
 }
@@ -110,11 +112,11 @@ func (r caRenewal) editions(node Node) []Placement {
 // spread also renews the leaves that ended with their CA.
 func (r caRenewal) spread() (Round, error) {
 	return r.round(stance{
-		phase: "spread", does: "put the new dates into every copy", place: r.editions,
+		phase: spreadPhase, does: "put the new dates into every copy", place: r.editions,
 		judge: loading(func(n Named) bool { return isMaterial(n) && n.readsOnce() }, func(node Node) map[string]finding.Finding {
 			// kube_restart asks etcd itself, and may find that a newer file changed nothing. So that counts once.
 			newer := state.ChangedSince(node.Observed.Authorities[EtcdCA].Cert.Modified, node.Observed.Components[KubeadmEtcd].Started)
-			return etcdRestart(node, newer && !slices.Contains(r.goal.Previous, "spread"))
+			return etcdRestart(node, newer && !slices.Contains(r.goal.Previous, spreadPhase))
 		}),
 		beside: func(node Node) []Change {
 			return copiesOf(node, func(ca CA) pki.Certs { return r.withNewest(ca, node) })
@@ -127,7 +129,7 @@ func (r caRenewal) publishNewest() (Round, error) {
 	for entry, ca := range publishedCAs {
 		wanted[entry] = r.withNewest(ca, r.controlPlanes[0])
 	}
-	return r.publish("spread", wanted, func(CA, *x509.Certificate) bool { return true })
+	return r.publish(spreadPhase, wanted, func(CA, *x509.Certificate) bool { return true })
 }
 
 func (r caRenewal) proveNewest() (Round, error) {
@@ -139,7 +141,7 @@ func (r caRenewal) proveNewest() (Round, error) {
 			}
 		}
 	}
-	return r.proven("spread", doubts)
+	return r.proven(spreadPhase, doubts)
 }
 
 func (r caRenewal) outcome() (Round, error) {

@@ -86,6 +86,18 @@ func TestCheckModeCountsWhatARotationDoesAndNoReasonReadsLikeAFault(t *testing.T
 	}
 }
 
+func TestARenewalOfTheCAsIsNotCalledARotation(t *testing.T) {
+	w := newWorld(t, 0)
+	for i := range w.nodes {
+		w.nodes[i].Variables.Force = true
+	}
+
+	first, err := NextFor(w.survey(), renew)
+
+	require.NoError(t, err)
+	require.Equal(t, finding.CAOutdated, first.Work["cp1"].Changes[0].Reasons[0].Code)
+}
+
 func TestOfTwoRotationsAtOnceTheSecondCannotReplaceTheFirstOnesKey(t *testing.T) {
 	w, goal := newWorld(t, 1), Goal{Name: "rotate", Until: "stage"}
 	late, err := NextFor(w.survey(), goal)

@@ -177,8 +177,11 @@ func (p Placement) change(path string, old Material, phase string) Change {
 		after = string(p.Make.Makes) + "\n"
 	}
 	reasons := finding.One(finding.RotationFiles, path, "the phase %s changes it", phase)
-	if phase == seedPhase {
+	switch phase {
+	case seedPhase:
 		reasons = finding.One(finding.Missing, path, "it does not exist")
+	case renewPhase, spreadPhase:
+		reasons = finding.One(finding.CAOutdated, path, "the CA gets new dates")
 	}
 	return Change{Does: PlaceMaterial, Path: path, Place: &p, Issue: p.issue, Before: old.describe(), After: after, Reasons: reasons}
 }
