@@ -6,6 +6,7 @@ import (
 	"clustercerts/internal/audit"
 	etcdapply "clustercerts/internal/etcd/apply"
 	"clustercerts/internal/inventory"
+	kubeplan "clustercerts/internal/kube/plan"
 	"clustercerts/internal/observe"
 )
 
@@ -30,6 +31,7 @@ func (h Host) Widened(s audit.Settings, clients []inventory.EtcdClient) Host {
 		return h
 	}
 	paths := s.Kube.Paths()
+	h.Marks = []string{kubeplan.AskedFile}
 	h.Dirs = append(h.Dirs, paths.ConfigDir, filepath.Join(paths.CertDir, "etcd"), filepath.Join(paths.KubeletDir, "pki"))
 	h.Dirs = append(h.Dirs, paths.PluginDirs...)
 	// A host on which Kubernetes is damaged or gone is purged all the same.

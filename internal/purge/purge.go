@@ -34,6 +34,8 @@ type Host struct {
 	Dirs []string
 	// InUse are the files that Kubernetes' programs and kubeconfigs name.
 	InUse []string
+	// Marks are files of ours that lie elsewhere.
+	Marks []string
 	All   bool
 }
 
@@ -136,8 +138,8 @@ func (h Host) Items() ([]Item, error) {
 		}
 		err = errors.Join(err, failure)
 	}
-	if certstore.Exists(history.Path(h.BinDir)) {
-		items = append(items, Item{Path: history.Path(h.BinDir)})
+	for _, path := range rules.Filter(append([]string{history.Path(h.BinDir)}, h.Marks...), certstore.Exists) {
+		items = append(items, Item{Path: path})
 	}
 	return items, err
 }

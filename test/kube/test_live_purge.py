@@ -24,7 +24,7 @@ def files(lab):
 
 
 def ours(host):
-    find = "find / -xdev \\( -path '*clustercerts*' -o -name ca-retired.txt \\)"
+    find = "find / /run -xdev \\( -path '*clustercerts*' -o -name ca-retired.txt \\)"
     return set(host.run(f"{find}; systemctl list-units --all --plain --no-legend 'clustercerts*'").stdout.splitlines())
 
 
@@ -60,6 +60,7 @@ def test_it_takes_all_that_is_ours_and_nothing_in_use():
         lab.playbook("rotate_etcd_ca.yml")
 
         cluster.wait_until_ready()
+        cp.run("touch /run/clustercerts-kubespray-asked")
         before, pids = files(lab), (cluster.pids(), etcd.pids())
         assert ours(app) and any("clustercerts-snapshots/" in path for path in ours(cp))
         print(lab.playbook("purge.yml", check=True).output)

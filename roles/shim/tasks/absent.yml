@@ -22,4 +22,4 @@
       - "WARNING: run stock Kubespray first with no --limit, because it expects every host's files on the first member."
       - "WARNING: stock Kubespray replaces the CA if the first member lacks ca-key.pem. Check that it is there."
       - "WARNING: finish or roll back a CA rotation before that run."
-      - "The hosts keep the timer, the program, backups of keys and snapshots until you run purge.yml."
+      - "Unless you have run purge.yml, the hosts still have the timer, the program, backups of keys and snapshots."
