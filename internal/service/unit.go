@@ -49,14 +49,21 @@ func (u Unit) Reload(ctx context.Context) error {
 	return err
 }
 
+// State is Show's ActiveState, for which systemd need not work out all the other properties.
+func (u Unit) State(ctx context.Context) string { return strings.TrimSpace(u.ask(ctx, "is-active")) }
+
+func (u Unit) ask(ctx context.Context, args ...string) string {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	answer, _ := exec.CommandContext(ctx, "systemctl", append(args, "--", u.Name)...).Output() //nolint:gosec // No shell.
+	return string(answer)
+}
+
 // Show asks systemd for properties, named with commas between them. One that has several values has a line for each.
 // Where there is no systemd, there are none.
 func (u Unit) Show(ctx context.Context, names string) map[string]string {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	shown, _ := exec.CommandContext(ctx, "systemctl", "show", "--property="+names, "--", u.Name).Output() //nolint:gosec // No shell.
 	properties := map[string]string{}
-	for line := range strings.Lines(string(shown)) {
+	for line := range strings.Lines(u.ask(ctx, "show", "--property="+names)) {
 		name, value, _ := strings.Cut(line, "=")
 		properties[name] = strings.TrimSpace(properties[name] + "\n" + value)
 	}

@@ -60,7 +60,7 @@ func newCA(t *testing.T) pki.CA {
 
 func newControlPlanes(t *testing.T, flags ...string) (first, second controlPlane) {
 	ca, bin := newCA(t), t.TempDir()
-	require.NoError(t, os.WriteFile(bin+"/systemctl", []byte("#!/bin/sh\necho ActiveState=active\n"), 0o700))
+	require.NoError(t, os.WriteFile(bin+"/systemctl", []byte("#!/bin/sh\necho active\n"), 0o700))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	// 127.0.0.1 would be taken for this host, which is no peer of its own.
 	return newControlPlane(t, ca, "127.0.0.2", flags), newControlPlane(t, ca, "127.0.0.3", flags)

@@ -311,7 +311,7 @@ def test_a_kubelet_that_cannot_be_restarted_stops_the_others(lab):
     """Stand-ins for the kubelet run, and one for systemctl refuses to restart them."""
     for host in lab:
         host.write("/usr/local/bin/kubelet", "#!/bin/sh\nwhile sleep 1; do :; done\n", 0o755)
-        host.write("/usr/local/bin/systemctl", '#!/bin/sh\n[ "$1" = show ] && echo ActiveState=active\n', 0o755)
+        host.write("/usr/local/bin/systemctl", '#!/bin/sh\n[ "$1" = is-active ] && echo active\n', 0o755)
         host.run(f"systemd-run --unit stand-in --collect /usr/local/bin/kubelet --kubeconfig={CONFIG_DIR}/kubelet.conf")
     try:
         run = lab.playbook("kube_certs.yml", extra_vars={"kube_certs_force": True}, may_fail=True)

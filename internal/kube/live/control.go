@@ -1,11 +1,11 @@
 package live
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -60,7 +60,7 @@ func (c Component) StoppedPods() []string {
 
 // KubeletWanted reports whether systemd runs the kubelet or has been trying to.
 func KubeletWanted() bool {
-	return cmp.Or(kubeletUnit.Show(context.Background(), "ActiveState")["ActiveState"], "inactive") != "inactive"
+	return !slices.Contains([]string{"", "inactive", "unknown"}, kubeletUnit.State(context.Background()))
 }
 
 // Await calls check until it passes or the time is up, and returns its last answer.
