@@ -15,7 +15,7 @@ from bench.kubernetes import install_credentials
 from bench.stock import Stock
 from bench.timing import FLOOR, seconds, show
 from lab import Cluster, Lab, Run, install_etcd
-from lab.shell import LabError
+from lab.shell import LabError, sh
 from lab.stories import CILIUM_ON_ETCD
 from lab.systemd import add_etcd_user
 
@@ -71,7 +71,10 @@ def measure_converged(lab: Lab, playbooks: list[str]) -> dict[str, float]:
 
 
 def connect(lab: Lab) -> None:
-    """Open new connections. On one that has carried an upload before, sshd takes the next more cheaply."""
+    """Replace the connections. On one that has carried an upload before, sshd takes the next more cheaply."""
+    for socket in lab.dir.glob("ssh*/**/*"):
+        if socket.is_socket():
+            sh("ssh", "-F", "/dev/null", "-S", socket, "-O", "exit", "any")
     lab.env[SOCKETS] = theirs = tempfile.mkdtemp(prefix="ssh", dir=lab.dir)
     for directory in (theirs, f"{theirs}/cc"):  # Our tasks have their own.
         lab.playbook(FLOOR, env={SOCKETS: directory})

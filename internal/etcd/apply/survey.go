@@ -62,8 +62,8 @@ func plugins(host etcdplan.Host) (running, stale []string) {
 			continue
 		}
 		changed := observe.Directory(plugin.CertDir).Modified
-		for _, program := range plugin.Programs {
-			for _, process := range service.Named(program) {
+		for _, processes := range service.ByProgram(plugin.Programs...) {
+			for _, process := range processes {
 				if running = append(running, plugin.Name); state.ChangedSince(changed, process.Started) {
 					stale = append(stale, plugin.Name)
 				}
