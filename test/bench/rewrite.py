@@ -9,8 +9,8 @@ from itertools import batched
 from bench.objects import ETCDCTL, peak_memory, put
 from bench.timing import show
 from lab import Lab
-from lab.kubernetes import CERT_DIR, PATIENCE, Kubernetes
-from lab.shell import LabError, wait_for
+from lab.kubernetes import CERT_DIR, Kubernetes
+from lab.shell import LabError
 
 FILE = f"{CERT_DIR}/secrets_encryption.yaml"
 
@@ -26,7 +26,6 @@ def measure(size: int) -> None:
         kind = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration"}
         host.write(FILE, json.dumps({**kind, "resources": [entry]}))
         cluster.set_flags(host, "kube-apiserver", {"encryption-provider-config": FILE})
-        wait_for("the new flag", lambda: FILE in host.run("ps", "-wwo", "args", "-e").stdout, PATIENCE, pause=1)
         cluster.wait_until_ready()
         lab.playbook("rotate_encryption_key.yml", "-e", "kube_certs_rotate_until=switch")
         data = {"a": base64.b64encode(bytes(2000)).decode()}

@@ -123,7 +123,8 @@ class Kubernetes:
         container["command"] += [f"--{name}={value}" for name, value in values.items() if value is not None]
         host.write(f"{CONFIG_DIR}/edited.yaml", yaml.safe_dump(pod))
         host.run("mv", f"{CONFIG_DIR}/edited.yaml", path)
-        wait_for(f"{program} to end", lambda: not old or self.pid(host, program) != old, PATIENCE)
+        # A kubelet that has only just started may run the new one beside it.
+        wait_for(f"{program} to end", lambda: host.run(f"test -e /proc/{old}", check=False).returncode, PATIENCE)
 
     def create(self, kind: str, name: str, api: str = "v1", **fields: Any) -> None:
         metadata = {"name": name, "labels": {"app": name.partition("-")[0]}}
