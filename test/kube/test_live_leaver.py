@@ -101,6 +101,7 @@ def test_the_result_has_the_whole_job_before_it_and_each_refusal_after_it(lab: L
     assert certificates_and_programs(predicted) == certificates_and_programs(done)
     assert restarts(predicted) == restarts(done)
     assert restarts(done)["cp2", "kube-controller-manager"] == 2
+    assert "the kubelet was restarted too" not in " ".join(run.output.split()), "it took a restart for a crash"
     assert {step["reason"] for step in done["steps"]} <= {"", "rotated", "rotation_files"}
     refused = {(entry["host"], entry["credential"]) for entry in done["refused"]}
     assert {("cp1", "the old admin-cp1.pem"), ("cp1", "the old admin.conf"), ("cp2", "the old admin.conf")} <= refused
