@@ -14,9 +14,10 @@
       tags: kube-certs
 
     - name: Let the renewal timers go on
-      ansible.builtin.import_tasks: ../../roles/etcd/tasks/mark.yml
+      ansible.builtin.include_tasks: ../../roles/etcd/tasks/mark.yml
       vars:
         kubespray_is_at_work: false
+      tags: always
 
     # The closing lines come again only if they differ.
     - name: Summary

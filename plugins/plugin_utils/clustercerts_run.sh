@@ -12,11 +12,7 @@
 
 cached() {
   run_copy "$@"
-  machine=$(uname -m)
-  if can_keep; then
-    miss "$machine" keep
-  fi
-  miss "$machine" once
+  ask_for_one
 }
 
 guessed() {
@@ -24,7 +20,15 @@ guessed() {
   if grep -Eqs '^ID="?flatcar"?$' /etc/os-release; then
     miss flatcar
   fi
-  cached
+  ask_for_one
+}
+
+ask_for_one() {
+  machine=$(uname -m)
+  if can_keep; then
+    miss "$machine" keep
+  fi
+  miss "$machine" once
 }
 
 # A copy that is there was sent for this host, so nothing has to be asked about it.

@@ -202,9 +202,9 @@ def test_each_planted_fault_is_found_and_nothing_else(healthy, faulty):
     assert faulty.found - healthy.found == PLANTED
     assert (faulty.run.code, faulty.report["verdict"]) == (2, "critical")
     assert faulty.summary[0] == "CRITICAL: 3 critical findings and 8 warnings on 6 of 6 hosts"
-    assert 'clustercerts_drift{host="e3",process="etcd"} 1\n' in faulty.texts["prom"]
-    assert 'clustercerts_drift{host="cp2",process="kube-scheduler"} 1\n' in faulty.texts["prom"]
-    assert 'clustercerts_drift{host="e2",process="etcd"} 0\n' in faulty.texts["prom"]
+    assert 'clustercerts_drift{cluster="inventory",host="e3",process="etcd"} 1\n' in faulty.texts["prom"]
+    assert 'clustercerts_drift{cluster="inventory",host="cp2",process="kube-scheduler"} 1\n' in faulty.texts["prom"]
+    assert 'clustercerts_drift{cluster="inventory",host="e2",process="etcd"} 0\n' in faulty.texts["prom"]
 
 
 def test_a_hostile_subject_stays_text_through_ansible(faulty):
@@ -263,4 +263,4 @@ def test_hosts_that_cannot_be_audited_are_findings(lab, faulty, tmp_path):
     }
     assert audit.run.code == 2
     assert ("w1", f"{SSL}/node-w1.pem") in files_of(audit.report)
-    assert 'clustercerts_host_inspected{host="e1"} 0\n' in audit.texts["prom"]
+    assert 'clustercerts_host_inspected{cluster="inventory",host="e1"} 0\n' in audit.texts["prom"]
