@@ -6,6 +6,7 @@ import pytest
 
 from kubespray.story import changed_by_us, cluster_state, differences
 from lab import ROOT, Lab, installed_etcd
+from lab.hosts import SSH_OPTIONS
 from lab.kubespray import Kubespray
 
 STOCK_TASKS = ("check_certs.yml", "gen_certs_script.yml")
@@ -24,6 +25,7 @@ def kubespray():
 def run_with_collection(kubespray, playbook, **extra_vars):
     lab = kubespray.lab
     env = {"ANSIBLE_COLLECTIONS_PATH": f"{lab.dir}/collections:{kubespray.env['ANSIBLE_COLLECTIONS_PATH']}"}
+    env["ANSIBLE_SSH_EXTRA_ARGS"] = SSH_OPTIONS  # Kubespray's defaults replace the lab's common arguments.
     variables = {"minimal_ansible_version": "2.0.0", "maximal_ansible_version": "3.0.0", **extra_vars}
     options = {"extra_vars": variables, "env": {**env, "KUBESPRAY_DIR": ""}, "may_fail": bool(extra_vars)}
     return lab.playbook(playbook, "--become", "--tags=etcd,kube-certs", **options)
