@@ -17,7 +17,7 @@ from lab import ROOT, Lab, install_etcd, tool
 from lab.certs import append_ca, install_stock_certs, make_certs
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, KUBEADM_CONFIG, Kubernetes
 from lab.leaks import assert_no_etcd_key
-from lab.shell import sh
+from lab.shell import sh, wait_for
 from lab.stories import CILIUM_ON_ETCD
 
 pytestmark = pytest.mark.slow
@@ -122,7 +122,9 @@ def test_dates_and_serials_equal_openssls(lab, healthy):
     for (host, path), file in files_of(healthy.report).items():
         if not file["certificates"]:
             continue
-        cert, text = file["certificates"][0], lab[host].run("cat", path).stdout
+        served = "openssl s_client -connect 127.0.0.1:6443 -servername apiserver-loopback-client </dev/null; true"
+        read = [served] if path == "kube-apiserver (in memory)" else ["cat", path]
+        cert, text = file["certificates"][0], lab[host].run(*read).stdout
         if field := {"user": "client-certificate", "cluster": "certificate-authority"}.get(cert.get("embedded")):
             text = base64.b64decode(re.search(rf"{field}-data: (\S+)", text)[1]).decode()
         options = ["-serial", "-dates", "-dateopt", "iso_8601", "-fingerprint", "-sha256"]
@@ -253,6 +255,9 @@ def test_hosts_that_cannot_be_audited_are_findings(lab, faulty, tmp_path):
     ssh = {**SSH, "ANSIBLE_SSH_CONTROL_PATH_DIR": str(lab.dir / "left")}
     lab.playbook(FLOOR, env=ssh)
     lab["e1"].cut_off()
+    # Until an API server has given that member up, it may well be out of service.
+    held = f"ss -Htn state established dst {lab['e1'].ip}"
+    wait_for("the API servers to drop e1", lambda: not any(lab[name].run(held).stdout for name in CONTROL_PLANES))
     lab["w1"].run(f"mkfifo {CONFIG_DIR}/admin.conf")
     # The group all also reaches localhost, where the reports are written.
     write_inventory(lab, ansible_become=True, ansible_become_user="root", ansible_connection="ssh")
