@@ -17,7 +17,7 @@ from lab import ROOT, Lab, install_etcd, tool
 from lab.certs import append_ca, install_stock_certs, make_certs
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, KUBEADM_CONFIG, Kubernetes
 from lab.leaks import assert_no_etcd_key
-from lab.shell import sh, wait_for
+from lab.shell import sh
 from lab.stories import CILIUM_ON_ETCD
 
 pytestmark = pytest.mark.slow
@@ -254,10 +254,8 @@ def test_hosts_that_cannot_be_audited_are_findings(lab, faulty, tmp_path):
     # Kubespray leaves such a connection open, which would wait a quarter of an hour for a dead host.
     ssh = {**SSH, "ANSIBLE_SSH_CONTROL_PATH_DIR": str(lab.dir / "left")}
     lab.playbook(FLOOR, env=ssh)
+    lab["e1"].run("systemctl stop etcd")  # An API server that still waited for it would be out of service.
     lab["e1"].cut_off()
-    # Until an API server has given that member up, it may well be out of service.
-    held = f"ss -Htn state established dst {lab['e1'].ip}"
-    wait_for("the API servers to drop e1", lambda: not any(lab[name].run(held).stdout for name in CONTROL_PLANES))
     lab["w1"].run(f"mkfifo {CONFIG_DIR}/admin.conf")
     # The group all also reaches localhost, where the reports are written.
     write_inventory(lab, ansible_become=True, ansible_become_user="root", ansible_connection="ssh")
