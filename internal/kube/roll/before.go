@@ -64,7 +64,7 @@ func (r restart) checkEncryption(seen kubeplan.Host, running bool) error {
 	if file == nil || err != nil {
 		return err
 	}
-	faults := file.Hazards(len(kubelive.OtherHosts(r.Peers, r.Port)) == 0)
+	faults := file.Hazards(r.isAlone())
 	isDown := func() bool { return r.component.Ready() != nil }
 	if faults == nil || file.Unreadable() == nil && (slices.Contains(r.Files, file.Path) || isDown()) {
 		return nil

@@ -55,6 +55,9 @@ func (r restart) runInTurn(old service.Process, reasons []finding.Finding) (Resu
 	return r.replace(old, reasons)
 }
 
+// isAlone reports the cluster's only control plane.
+func (r restart) isAlone() bool { return len(kubelive.OtherHosts(r.Peers, r.Port)) == 0 }
+
 func (r restart) etcdOf(apiServer service.Process) etcdlive.Client {
 	return atrest.EtcdOf(r.component.Pod().ArgsOnHost(apiServer.Args))
 }

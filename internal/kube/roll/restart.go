@@ -148,7 +148,7 @@ func (r restart) stop(process service.Process) error {
 		return r.kubelet.Stop(process, 0)
 	}
 	containers, drain := r.Runtime.Containers(process), drainTime
-	if r.component.Name == kubeplan.APIServer && len(kubelive.OtherHosts(r.Peers, r.Port)) == 0 {
+	if r.component.Name == kubeplan.APIServer && r.isAlone() {
 		drain = loneDrainTime
 	}
 	if err := r.component.Stop(process, drain); err != nil {
