@@ -1,4 +1,17 @@
 ---
+- name: Check that Kubespray can write artifacts/admin.conf
+  hosts: kube_control_plane
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tags: client
+  tasks:
+    - name: Look for what it needs
+      ansible.builtin.include_tasks: ../../roles/kubernetes/preinstall/tasks/check_client.yml
+      when:
+        - kube_certs_signs | default('ca') == 'leaves' and kubeconfig_localhost | default(false) | bool
+        - lookup('community.general.collection_version', 'kubernetes_sigs.kubespray') is version('2.31', '>=')
+
 # No link can stand in for a collection's role, so our certificates come first and Kubespray's are switched off.
 - name: Converge etcd's certificates
   ansible.builtin.import_playbook: ../etcd_certs.yml

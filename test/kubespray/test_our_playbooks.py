@@ -22,13 +22,13 @@ def kubespray():
         yield kubespray
 
 
-def run_with_collection(kubespray, playbook, **extra_vars):
+def run_with_collection(kubespray, playbook, tags="etcd,kube-certs", **extra_vars):
     lab = kubespray.lab
     env = {"ANSIBLE_COLLECTIONS_PATH": f"{lab.dir}/collections:{kubespray.env['ANSIBLE_COLLECTIONS_PATH']}"}
     env["ANSIBLE_SSH_EXTRA_ARGS"] = SSH_OPTIONS  # Kubespray's defaults replace the lab's common arguments.
     variables = {"minimal_ansible_version": "2.0.0", "maximal_ansible_version": "3.0.0", **extra_vars}
     options = {"extra_vars": variables, "env": {**env, "KUBESPRAY_DIR": ""}, "may_fail": bool(extra_vars)}
-    return lab.playbook(playbook, "--become", "--tags=etcd,kube-certs", **options)
+    return lab.playbook(playbook, "--become", f"--tags={tags}", **options)
 
 
 def stock_tasks(run):
@@ -57,6 +57,13 @@ def test_an_extra_variable_cannot_bring_the_stock_tasks_back(kubespray):
     assert "leave that variable out" in run.output
     assert run.code != 0
     assert stock_tasks(run) == []
+
+
+def test_kubeconfig_localhost_is_refused_at_the_start_where_it_needs_a_key_that_stays_outside(kubespray):
+    run = run_with_collection(kubespray, "cluster.yml", "client", kubeconfig_localhost=True, kube_certs_signs="leaves")
+    refused = "hint: set kubeconfig_localhost to false" in run.output
+    assert refused == (kubespray.release >= (2, 31)), run
+    assert refused != any("/kubernetes_sigs/" in task.path for task in run.tasks), run
 
 
 def test_a_checkout_runs_only_with_the_link(kubespray):

@@ -17,13 +17,15 @@ const commandTime = 30 * time.Second
 
 var kubeletUnit = service.Unit{Name: kubeplan.Kubelet}
 
-// Stop ends the process, which may be none, so that systemd or the kubelet starts another. A static pod's is killed after drain.
+// RestartKubelet has systemd start it anew, whether or not it runs.
+func RestartKubelet() error {
+	ctx, cancel := context.WithTimeout(context.Background(), commandTime)
+	defer cancel()
+	return kubeletUnit.Restart(ctx)
+}
+
+// Stop ends a static pod's process, which may be none, so that the kubelet starts another. It is killed after drain.
 func (c Component) Stop(process service.Process, drain time.Duration) error {
-	if c.Name == kubeplan.Kubelet {
-		ctx, cancel := context.WithTimeout(context.Background(), commandTime)
-		defer cancel()
-		return kubeletUnit.Restart(ctx)
-	}
 	if process.PID == 0 {
 		return nil
 	}

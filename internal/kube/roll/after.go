@@ -96,7 +96,7 @@ func (r restart) endBackOff() bool {
 	if running && time.Since(process.Started) < backOffTime || !r.kubeletCanStart() || !kubelive.KubeletWanted() {
 		return false
 	}
-	if r.kubelet.Stop(process, 0) != nil {
+	if kubelive.RestartKubelet() != nil {
 		return false
 	}
 	history.Restart(kubeplan.Kubelet, finding.One(finding.NotRunning, r.component.Name, "it was holding %s back", r.component.Name))

@@ -145,7 +145,7 @@ func (r restart) replace(old service.Process, reasons []finding.Finding) (Result
 
 func (r restart) stop(process service.Process) error {
 	if r.component.Name == kubeplan.Kubelet {
-		return r.kubelet.Stop(process, 0)
+		return kubelive.RestartKubelet()
 	}
 	containers, drain := r.Runtime.Containers(process), drainTime
 	if r.component.Name == kubeplan.APIServer && r.isAlone() {

@@ -3,7 +3,7 @@
 # plugin is installed, and the next run would wait for Ready control planes.
 - name: Look for the key that signs artifacts/admin.conf
   ansible.builtin.stat:
-    path: "{{ kube_cert_dir }}/ca.key"
+    path: "{{ kube_cert_dir | default(kube_config_dir | default('/etc/kubernetes') ~ '/ssl') }}/ca.key"
     get_checksum: false
   delegate_to: "{{ groups.kube_control_plane | first }}"
   register: kubernetes_ca_key
@@ -13,6 +13,4 @@
     msg: >-
       this Kubespray needs ca.key on {{ groups.kube_control_plane | first }} for kubeconfig_localhost, and kube_certs_signs=leaves keeps it outside.
       hint: set kubeconfig_localhost to false, and list a login with the group kubeadm:cluster-admins in kube_certs_kubeconfigs
-  when:
-    - not kubernetes_ca_key.stat.exists
-    - "'kubeadm kubeconfig user' in lookup('file', playbook_dir ~ '/../roles/kubernetes/client/tasks/main.yml')"
+  when: not kubernetes_ca_key.stat.exists

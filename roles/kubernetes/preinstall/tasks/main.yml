@@ -23,6 +23,7 @@
       when:
         - kube_certs_signs | default('ca') == 'leaves' and kubeconfig_localhost | bool
         - "'kube_control_plane' in group_names and 'reset' not in ansible_play_role_names"
+        - "'kubeadm kubeconfig user' in lookup('file', playbook_dir ~ '/../roles/kubernetes/client/tasks/main.yml')"
       tags: client
 
     - name: Have the renewal timers stand aside
