@@ -57,7 +57,8 @@ def audit_only(cluster, resource, level="Metadata"):
 
 def assert_audits_only(cluster, resource):
     for host in cluster.control_planes:
-        host.run(f": >{AUDIT_LOG}; kubectl get limitranges,podtemplates,resourcequotas")
+        host.run(f": >{AUDIT_LOG}")
+        cluster.kubectl("get", "limitranges,podtemplates,resourcequotas", on=host)
         assert set(re.findall(r'"objectRef":{"resource":"(\w+)"', host.run("cat", AUDIT_LOG).stdout)) == {resource}
 
 

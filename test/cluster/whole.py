@@ -130,7 +130,9 @@ class WholeCluster:
 
     def kubectl(self, *args: str, on: Host | None = None, **options: Any) -> Completed:
         """Run kubectl as the administrator, against the API server of one control plane."""
-        return (on or self.control_planes[0]).run("kubectl", *args, **{"timeout": 2 * PATIENCE, **options})
+        host = on or self.control_planes[0]
+        server = f"--server=https://{host.ip}:6443"  # from 2.31, every admin.conf names the first control plane
+        return host.run("kubectl", server, *args, **{"timeout": 2 * PATIENCE, **options})
 
     def joining_control_plane(self) -> dict[str, Any]:
         """The extra variables that cluster.yml needs to add a control plane to a running cluster."""
