@@ -99,7 +99,9 @@ def test_both_ways_want_the_same(kubespray, variables):
     (lab.inventory_file.parent / "group_vars/k8s_cluster/zz-case.yml").write_text(json.dumps(variables))
 
     linked = wanted(kubespray.run("playbooks/certificates.yml", "--diff", tags="etcd,etcd-secrets", check=True))
-    standalone = wanted(lab.playbook("etcd_certs.yml", "--diff", check=True, env={"KUBESPRAY_DIR": ""}))
+    # Only the checkout can tell that Cilium is on etcd by default, as it is in 2.27.
+    checkout = str(kubespray.dir) if kubespray.release < (2, 28) else ""
+    standalone = wanted(lab.playbook("etcd_certs.yml", "--diff", check=True, env={"KUBESPRAY_DIR": checkout}))
 
     assert standalone == linked
     assert bool(linked.get(f"{lab['e1'].cert_dir}/member-e1.pem")) == (
