@@ -1,6 +1,7 @@
 """Rotations of a cluster with workloads of every sort. Each test starts where the last ended."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -60,7 +61,11 @@ def lab():
 
 @pytest.fixture(scope="module")
 def cluster(lab):
+    # Without a network the node is not Ready, and each new controller manager marks its pods unready.
+    network = {"cniVersion": "0.3.1", "name": "lab", "plugins": [{"type": "loopback"}]}
+    lab["cp1"].write("/etc/cni/net.d/lab.conflist", json.dumps(network))
     cluster = Kubernetes([lab["cp1"]], controllers=["*"]).up()
+    cluster.kubectl("wait", "node/cp1", "--for=condition=Ready", f"--timeout={PATIENCE}s")
 
     wait_for("the account", lambda: "default" in cluster.kubectl("get", "serviceaccounts").stdout, PATIENCE)
     workload(cluster, "DaemonSet", "driver", updateStrategy={"type": "OnDelete"})
@@ -93,6 +98,30 @@ def run_listed_commands(lab, cluster):
         cluster.first.run(dependent["command"], timeout=PATIENCE)
 
 
+def watch_endpoints(host):
+    watch = f"kubectl --kubeconfig={CONFIG_DIR}/admin.conf get endpointslices -l app --watch --no-headers"
+    fields = ("targetRef.uid", "conditions.ready", "conditions.terminating")
+    columns = ",".join([":.metadata.labels.app", *(f":.endpoints[*].{field}" for field in fields)])
+    host.run(
+        "systemd-run", "sh", "-c", f"while sleep 1; do {watch} -o 'custom-columns={columns}' >>/root/endpoints; done"
+    )
+
+
+def assert_no_eviction_left_a_service_unserved(host):
+    """A restart of the only kubelet makes all of a service's pods unready. But then none is ending, and none is new."""
+    seen = [line.split() for line in host.path("/root/endpoints").read_text().splitlines()]
+    assert {service for service, _, _, ending in seen if "true" in ending} == {"single", "pair", "vault"}
+    were_ready, gaps = set(), Counter()
+    for service, uids, ready, ending in seen:
+        were_ready |= {uid for uid, state in zip(uids.split(","), ready.split(","), strict=True) if state == "true"}
+        if "true" not in ready:
+            assert "true" not in ending, service
+            assert set(uids.split(",")) <= were_ready, service
+            gaps[service] += 1
+    kubelet_starts = host.run("journalctl --unit=kubelet _PID=1").stdout.count("Started")
+    assert max(gaps.values(), default=0) < kubelet_starts
+
+
 def test_once_the_listed_commands_have_run_nothing_is_listed_again(lab, cluster):
     before, account_key = pods(cluster), {"kube_certs_rotate": "sa"}
     assert refusal(lab.playbook(ROTATE, extra_vars=account_key, may_fail=True)) == "dependents_remain"
@@ -108,9 +137,7 @@ def test_once_the_listed_commands_have_run_nothing_is_listed_again(lab, cluster)
 
 def test_a_rotation_evicts_what_comes_back_and_names_the_rest(lab, cluster):
     host, before = cluster.first, pods(cluster)
-    watch = f"kubectl --kubeconfig={CONFIG_DIR}/admin.conf get endpointslices -l kubernetes.io/service-name --watch"
-    columns = "--no-headers -o 'custom-columns=:.metadata.name,:.endpoints[*].conditions.ready'"
-    host.run("systemd-run", "sh", "-c", f"while sleep 1; do {watch} {columns} >>/root/endpoints; done")
+    watch_endpoints(host)
     evict = {
         "kube_certs_restart_pods": True,
         "kube_certs_rotate_from": fingerprints(host.path(f"{CERT_DIR}/ca.crt"))[0],
@@ -130,9 +157,7 @@ def test_a_rotation_evicts_what_comes_back_and_names_the_rest(lab, cluster):
 
     assert result(lab)["dependents"] == []
     assert not host.path(f"{CERT_DIR}/ca-cross.crt").exists()
-    seen = host.path("/root/endpoints").read_text().splitlines()
-    assert any("false" in line for line in seen)
-    assert [line for line in seen if "true" not in line] == []
+    assert_no_eviction_left_a_service_unserved(host)
     assert not lab.playbook(ROTATE, extra_vars=evict).changed
 
 
