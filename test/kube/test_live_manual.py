@@ -1,4 +1,4 @@
-"""The task pages' commands, as they are printed, on one control plane. Each test starts where the last ended."""
+"""The task pages' commands, as they are printed. Each test of the one control plane starts where the last ended."""
 
 import json
 import os
@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 from kube import story
-from lab import Lab
-from lab.certs import sans
+from lab import Lab, install_etcd
+from lab.certs import install_stock_certs, sans
 from lab.hosts import SSH_OPTIONS
 from lab.kubernetes import CERT_DIR, CONFIG_DIR, PATIENCE, Kubernetes
 from lab.shell import wait_for
-from lab.stories import manual
+from lab.stories import fingerprints, manual
 from lab.tools import ROOT, ansible_bin
 
 pytestmark = pytest.mark.slow
@@ -24,8 +24,6 @@ VARIABLES = {"etcd_deployment_type": "kubeadm"}
 def lab():
     with Lab(["node1"]) as lab:
         lab.inventory(["node1"], ["node1"], variables=VARIABLES)
-        for name in ("playbooks", "library"):
-            (lab.dir / name).symlink_to(ROOT / name)
         yield lab
 
 
@@ -35,10 +33,10 @@ def cluster(lab):
 
 
 def type_in(lab, commands, check=True):
-    """In a shell on the controller, which knows the host by its name, and has kubectl there."""
+    """In a shell on the controller, which reaches node1 by any name, and has kubectl there."""
     options = f"{SSH_OPTIONS} -i {lab.key} -o User=root -o HostName={lab['node1'].ip}"
     prelude = f"""
-        cd {lab.dir}; inventory={lab.inventory_file}
+        cd {lab.dir}; ln -sf {ROOT}/playbooks {ROOT}/library .; inventory={lab.inventory_file}
         ssh() {{ command ssh {options} "$@"; }}
         scp() {{ command scp {options} "$@"; }}
         kubectl() {{ ssh node1 kubectl --kubeconfig={CONFIG_DIR}/admin.conf "$@"; }}
@@ -94,6 +92,18 @@ def test_names_are_added_and_dropped(lab, cluster):
     assert cluster.ready(cluster.first)
 
 
+def test_the_runbook_with_only_ssh(lab, cluster):
+    admin = cluster.first.path(f"{CONFIG_DIR}/admin.conf")
+    cluster.reissue(cluster.first, "1s")
+    expired = admin.read_text()
+    wait_for("the login to end", lambda: not cluster.ready(cluster.first))
+
+    type_in(lab, manual("Everything has expired: renew with only ssh", "sh"))
+
+    assert admin.read_text() != expired
+    assert cluster.ready(cluster.first)
+
+
 def test_the_timer_takes_over_from_kubesprays(lab, cluster):
     host, unit = cluster.first, "/etc/systemd/system/k8s-certs-renew"
     host.write(f"{unit}.timer", "[Timer]\nOnCalendar=2099-01-01\n[Install]\nWantedBy=timers.target\n")
@@ -110,10 +120,48 @@ def test_the_audits_and_the_last_clean_up(lab, cluster):
     host = cluster.first
     host.run("mkdir -p /var/lib/node_exporter /var/backups/clustercerts-snapshots /var/backups/etcd-1")
 
-    type_in(lab, manual("Audit", "sh"))
+    type_in(lab, manual("Audit", "sh") + manual("Many clusters", "sh"))
     assert type_in(lab, manual("One node", "sh"), check=False).returncode in (0, 1)
     host.run(manual("One node", "sh", skip=1))
     type_in(lab, manual("After a reset", "sh"))
 
+    assert "hook.crt" in (lab.dir / "clusters.html").read_text()
     assert "hook.crt" in host.path("/var/lib/node_exporter/certs.prom").read_text()
     assert not [*host.path("/var/backups").glob("etcd-*"), *host.path("/var/backups").glob("clustercerts-*")]
+
+
+def test_kubernetes_cas_are_rotated():
+    with Lab(["node1"]) as lab:
+        lab.inventory(["node1"], ["node1"], variables=VARIABLES | {"kube_certs_allow_outage": True})
+        cluster, ca = Kubernetes(lab).up(), lab["node1"].path(f"{CERT_DIR}/ca.crt")
+        old = fingerprints(ca)
+
+        type_in(lab, manual("Rotate Kubernetes' CAs", "sh"))
+
+        assert len(fingerprints(ca)) == 1
+        assert fingerprints(ca) != old
+        assert not ca.with_name("ca-cross.crt").exists()
+        assert cluster.ready(cluster.first)
+
+
+def test_etcds_ca_is_rotated_and_recovered():
+    members = ["node1", "node2", "node3"]
+    with Lab(members) as lab:
+        etcd, ca = install_etcd(lab, members), lab["node2"].cert_dir / "ca.pem"
+        install_stock_certs(lab, [])
+        etcd.start()
+        lab.inventory(members)
+        old = fingerprints(ca)
+
+        type_in(lab, manual("Rotate etcd's CA", "sh"))
+
+        assert len(fingerprints(ca)) == 1
+        assert fingerprints(ca) != old
+        etcd.etcdctl("put", "kept", "value")
+
+        install_stock_certs(lab, [])
+        attempt, with_consent = manual("Recover etcd", "sh").splitlines()
+        assert "etcd_certs_allow_outage" in type_in(lab, attempt, check=False).stdout
+        type_in(lab, with_consent)
+
+        assert etcd.etcdctl("get", "kept").stdout.split() == ["kept", "value"]
