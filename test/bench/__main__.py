@@ -1,10 +1,10 @@
 """python -m bench [--ssh SIZE...] [--local SIZE...] [--idle SIZE...] [--objects SIZE...] [--rotation SIZE...]
-[--only first|converged]
+[--rewrite SIZE...] [--share SIZE...] [--only first|converged]
 """
 
 import argparse
 
-from bench import fleet, growth, idle, objects, rewrite, rotation
+from bench import fleet, growth, idle, objects, rewrite, rotation, share
 from lab.shell import LabError
 
 MODES = {
@@ -14,6 +14,7 @@ MODES = {
     "objects": (objects, [30000], "the audit and a rotation's --check, with so many pods and Secrets; needs root"),
     "rotation": (rotation, [3, 30], "rotate_all.yml with so many workers, against the last release; needs root"),
     "rewrite": (rewrite, [5000, 50000], "rotate_encryption_key.yml with so many Secrets; needs root"),
+    "share": (share, [2], "what our tasks add to cluster.yml with so many control planes; needs root"),
 }
 
 parser = argparse.ArgumentParser(prog="bench", description="With no mode named, all run at their default sizes.")
@@ -23,17 +24,11 @@ parser.add_argument("--only", choices=["first", "converged"], help="over ssh, ti
 options = vars(parser.parse_args())
 chosen = {name: options[name] for name in MODES if options[name]} or {name: mode[1] for name, mode in MODES.items()}
 try:
-    for size in chosen.get("ssh", []):
-        fleet.measure(size, options["only"])
-    for size in chosen.get("local", []):
-        growth.measure(size)
-    for size in chosen.get("idle", []):
-        idle.measure(size)
-    for size in chosen.get("objects", []):
-        objects.measure(size)
-    for size in chosen.get("rotation", []):
-        rotation.measure(size)
-    for size in chosen.get("rewrite", []):
-        rewrite.measure(size)
+    for name, sizes in chosen.items():
+        for size in sizes:
+            if name == "ssh":
+                fleet.measure(size, options["only"])
+            else:
+                MODES[name][0].measure(size)
 except LabError as error:
     parser.exit(1, f"the benchmark failed: {error}\n")
